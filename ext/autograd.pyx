@@ -1,0 +1,212 @@
+"""Recording the graph. It knows no op by name; engine.pyx runs it backward."""
+cimport cython
+
+from pydl._core.dtypes cimport FLOATING
+from pydl._core.sparse_rows cimport SparseRows
+from pydl._core.tensor cimport alias, version_of, wrap
+
+from pydl.errors import AutogradError, DTypeError, ShapeError
+
+
+cdef extern from *:
+    "static _Thread_local int grad_is_enabled = 1;"
+    bint grad_is_enabled
+
+
+cpdef bint is_grad_enabled() noexcept:
+    """Whether ops on this thread are being recorded."""
+    return grad_is_enabled
+
+
+def swap_grad_mode(bint enabled):
+    """Turn recording on or off for this thread, and return what it was."""
+    global grad_is_enabled
+    previous, grad_is_enabled = grad_is_enabled, enabled
+    return previous
+
+
+@cython.final
+@cython.trashcan(True)  # A user's rule may hold earlier tensors directly, outside `sources`.
+cdef class Node:
+    """One recorded op: a tensor's `grad_fn`."""
+
+    cdef int guard(self, Tensor saved) except -1:
+        if self.guards is None:
+            self.guards = []
+        if saved is not None:
+            self.guards.append((version_of(saved), saved.version.count, saved.array.shape))
+        return 0
+
+    def __repr__(self):
+        return f"<{self.name}>"
+
+
+@cython.final
+cdef class Deferred:
+    def __init__(self, add_to):
+        self.add_to = add_to
+
+
+cdef bint is_tracked(Tensor tensor) except -1:
+    if tensor is None:
+        return False
+    if tensor.base is not None and tensor.base.node is not tensor.base_node:
+        rederive_view(tensor)
+    return tensor.requires_grad
+
+
+cdef bint needs_grad(Tensor tensor) except -1:
+    return grad_is_enabled and is_tracked(tensor)
+
+
+cdef bint any_needs_grad(tuple inputs) except -1:
+    for tensor in inputs:
+        if needs_grad(tensor):
+            return True
+    return False
+
+
+cdef Node new_node(str name, tuple inputs, object rule, tuple reads):
+    cdef Node node = Node.__new__(Node)
+    cdef Tensor tensor
+    node.name, node.rule = name, rule
+    node.sources = tuple([
+        None if not is_tracked(tensor) else tensor if tensor.node is None else tensor.node for tensor in inputs
+    ])
+    node.ports = tuple([0 if tensor is None else tensor.port for tensor in inputs])
+    node.expected = tuple([description(tensor) if is_tracked(tensor) else None for tensor in inputs])
+    if reads is not None:
+        for tensor in reads:
+            node.guard(tensor)
+    return node
+
+
+cdef inline void become_output(Tensor tensor, Node node) noexcept:
+    if tensor.dtype.kind == FLOATING:
+        tensor.requires_grad, tensor.node, tensor.port = True, node, node.output_count
+    node.output_count += 1
+
+
+cdef int check_grad(Tensor tensor, object grad) except -1:
+    if grad is None:
+        return 0
+    if type(grad) is SparseRows:
+        found = (<SparseRows>grad).full_shape, (<SparseRows>grad).dtype, (<SparseRows>grad).backend
+    elif isinstance(grad, Tensor):
+        found = description(grad)
+    else:
+        raise DTypeError(f"A gradient must be a Tensor or None, not {type(grad).__name__}.")
+    if found != description(tensor):
+        raise (ShapeError if found[0] != tensor.array.shape else DTypeError)(
+            f"A {tensor.dtype} tensor of shape {tensor.array.shape} cannot have a {found[1]} gradient of shape {found[0]}."
+        )
+    return 0
+
+
+cdef Tensor record(str name, tuple inputs, object result, object rule, tuple reads=None, bint reads_result=False):
+    cdef Tensor output = wrap(result, (<Tensor?>inputs[0]).backend)
+    cdef Node node
+    if any_needs_grad(inputs):
+        node = new_node(name, inputs, rule, reads)
+        become_output(output, node)
+        if reads_result:
+            node.guard(output)
+    return output
+
+
+cdef Tensor view_of(Tensor source, object array):
+    cdef Tensor view = alias(source, array)
+    if grad_is_enabled or not is_tracked(source):  # Otherwise it is cut off from the graph, as by detach().
+        view.base = source if source.base is None else source.base
+        view.base_node = view.base.node
+    return view
+
+
+cdef Tensor record_view(str name, Tensor source, object result, object rule):
+    cdef Tensor view = view_of(source, result)
+    cdef Node node
+    if needs_grad(source):
+        node = new_node(name, (source,), rule, None)
+        become_output(view, node)
+    return view
+
+
+cdef Node record_outputs(str name, tuple inputs, list outputs, object rule, tuple reads):
+    if not any_needs_grad(inputs):
+        return None
+    cdef Node node = new_node(name, inputs, rule if len(outputs) > 1 else lambda grad: rule([grad]), reads)
+    for output in outputs:
+        become_output(output, node)
+    return node
+
+
+# In-place writes. Writing to a view changes its base, and so every other view of that base. The base gets a new node
+# at once; the other views notice on their next use, and are then described afresh by where they lie in it.
+
+cdef object byte_offsets(object array, object xp):
+    offsets = xp.zeros((), xp.int64)
+    for size, step in zip(array.shape, array.strides):
+        offsets = offsets[..., None] + xp.arange(size) * step
+    return offsets.ravel()
+
+
+cdef object positions_in_base(Tensor view):
+    """For each element of `view` in order, its index in the flattened base."""
+    xp, address, base = view.backend.xp, view.backend.memory.address, view.base.array
+    offsets = byte_offsets(view.array, xp) + (address(view.array) - address(base))
+    if base.flags.c_contiguous:
+        return offsets // base.itemsize
+    base_offsets = byte_offsets(base, xp)
+    order = xp.argsort(base_offsets)
+    return order[xp.searchsorted(base_offsets[order], offsets)]
+
+
+cdef bint still_shares_memory(Tensor view) noexcept:
+    if view.version is not view.base.version:  # Someone has assigned to base.data.
+        view.base = view.base_node = None
+    return view.base is not None
+
+
+cdef int rederive_view(Tensor view) except -1:
+    if not still_shares_memory(view):
+        return 0
+    view.base_node = view.base.node
+    if not view.base.requires_grad:
+        return 0
+    positions, xp = positions_in_base(view), view.backend.xp
+
+    def backward(grad):
+        return (Deferred(lambda total: xp.add.at(total.reshape(-1), positions, grad.reshape(-1))),)
+
+    cdef Node node = new_node("view", (view.base,), backward, None)
+    become_output(view, node)
+    return 0
+
+
+cdef int adopt_history(Tensor target, Tensor written) except -1:
+    if target.base is None or not still_shares_memory(target):
+        target.requires_grad, target.node, target.port = written.requires_grad, written.node, written.port
+        return 0
+    positions, copy, shape = positions_in_base(target), target.backend.memory.copy, target.array.shape
+
+    def backward(grad):
+        elsewhere = copy(grad)
+        inside = elsewhere.reshape(-1)[positions].reshape(shape)
+        elsewhere.reshape(-1)[positions] = 0
+        return elsewhere, inside
+
+    cdef Node node = new_node("write_view", (target.base, written), backward, None)
+    become_output(target.base, node)
+    return rederive_view(target)
+
+
+def check_writable(str op, Tensor target not None):
+    """Refuse an in-place write that cannot be done, or that would corrupt a gradient."""
+    cdef Tensor owner = target if target.base is None else target.base
+    if needs_grad(owner) and owner.node is None:
+        raise AutogradError(
+            f"{op}: cannot write in place to a leaf that requires a gradient, or to a view of one. "
+            "To change a parameter, do it inside `with pydl.no_grad():`."
+        )
+    if not target.backend.memory.is_writable(target.array):
+        raise AutogradError(f"{op}: the tensor is read-only, as a result of expand() is. Write to a clone() of it.")

@@ -1,0 +1,187 @@
+"""Host arrays. Large buffers are kept for the next step: touching fresh pages costs more than most kernels."""
+cimport cython
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF, _Py_REFCNT
+from libc.stdlib cimport free
+from libc.string cimport memset
+from posix.stdlib cimport posix_memalign
+
+import numpy
+
+from pydl.errors import OutOfMemoryError, ShapeError
+
+cnp.import_array()
+
+
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    #ifdef MADV_HUGEPAGE
+    #define prefer_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
+    #else
+    #define prefer_huge_pages(start, size) ((void)0)
+    #endif
+    """
+    void prefer_huge_pages(void* start, size_t size)
+    object PyArray_NewFromDescr(PyTypeObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, void*)
+
+
+cdef enum:
+    MAX_DIMENSIONS = 32
+    CACHE_LINE = 64
+    HUGE_PAGE = 2 << 20
+    SMALLEST_CACHED = 16 << 10  # NumPy's own allocator is quicker below this.
+    CACHE_LIMIT = 512 << 20
+    SIZE_CLASSES = 4 * 64
+
+# Guarded by the GIL. A free buffer's first word points at the next one of its size class.
+cdef void* free_lists[SIZE_CLASSES]
+cdef size_t cached = 0
+
+cdef cnp.dtype INDEX = numpy.dtype(numpy.int64)
+
+
+@cython.final
+@cython.internal
+@cython.no_gc
+cdef class Buffer:
+    """Owns the memory of one array, and returns it to the cache when the last view has gone."""
+
+    cdef void* start
+    cdef size_t size
+    cdef int size_class
+
+    def __dealloc__(self):
+        global cached
+        if self.start == NULL or self.size > CACHE_LIMIT:
+            free(self.start)
+            return
+        if cached + self.size > CACHE_LIMIT:
+            empty_cache()
+        (<void**>self.start)[0] = free_lists[self.size_class]
+        free_lists[self.size_class] = self.start
+        cached += self.size
+
+
+cpdef void empty_cache() noexcept:
+    global cached
+    cdef void* start
+    for size_class in range(<int>SIZE_CLASSES):
+        while free_lists[size_class] != NULL:
+            start = free_lists[size_class]
+            free_lists[size_class] = (<void**>start)[0]
+            free(start)
+    cached = 0
+
+
+def cached_bytes():
+    return cached
+
+
+cdef Buffer take_buffer(size_t size):
+    global cached
+    # Four size classes to each doubling, so that a buffer fits next step's slightly different batch.
+    cdef int shift = 0
+    while (size - 1) >> shift >= 8:
+        shift += 1
+    cdef size_t units = ((size - 1) >> shift) + 1
+    cdef Buffer buffer = Buffer.__new__(Buffer)
+    buffer.size = units << shift
+    buffer.size_class = 4 * shift + <int>units - 5
+    buffer.start = free_lists[buffer.size_class]
+    if buffer.start != NULL:
+        free_lists[buffer.size_class] = (<void**>buffer.start)[0]
+        cached -= buffer.size
+        return buffer
+    cdef size_t alignment = HUGE_PAGE if size >= HUGE_PAGE else CACHE_LINE
+    if posix_memalign(&buffer.start, alignment, buffer.size) != 0:
+        empty_cache()
+        if posix_memalign(&buffer.start, alignment, buffer.size) != 0:
+            buffer.start = NULL
+            raise OutOfMemoryError(f"Could not allocate {size:,} bytes.")
+    if size >= HUGE_PAGE:
+        prefer_huge_pages(buffer.start, buffer.size // HUGE_PAGE * HUGE_PAGE)
+    return buffer
+
+
+cpdef ndarray empty(tuple shape, cnp.dtype dtype):
+    cdef cnp.npy_intp sizes[MAX_DIMENSIONS]
+    cdef int axis, ndim = len(shape)
+    cdef double size = dtype.itemsize  # A double cannot overflow, and is exact for any size that could fit.
+    if ndim > MAX_DIMENSIONS:
+        raise ShapeError(f"A tensor has at most {<int>MAX_DIMENSIONS} dimensions, not {ndim}.")
+    for axis in range(ndim):
+        sizes[axis] = shape[axis]
+        if sizes[axis] < 0:
+            raise ShapeError(f"The shape {shape} has a negative size.")
+        size *= sizes[axis]
+    if size > 2.0 ** 52:
+        raise OutOfMemoryError(f"An array of shape {shape} needs {size:.3g} bytes.")
+    cdef Buffer buffer = take_buffer(<size_t>size) if size >= SMALLEST_CACHED else None
+    Py_INCREF(dtype)  # NumPy steals this reference.
+    if buffer is None:
+        return PyArray_NewFromDescr(<PyTypeObject*>ndarray, dtype, ndim, sizes, NULL, NULL, 0, NULL)
+    cdef ndarray array = PyArray_NewFromDescr(
+        <PyTypeObject*>ndarray, dtype, ndim, sizes, NULL, buffer.start, cnp.NPY_ARRAY_CARRAY, NULL
+    )
+    cnp.set_array_base(array, buffer)
+    return array
+
+
+cpdef ndarray zeros(tuple shape, cnp.dtype dtype):
+    cdef ndarray array = empty(shape, dtype)
+    memset(data(array), 0, cnp.PyArray_NBYTES(array))
+    return array
+
+
+cdef ndarray new_indices(Py_ssize_t size):
+    return empty((size,), INDEX)
+
+
+cpdef ndarray copy(ndarray array):
+    cdef ndarray result = empty(shape_of(array), array.dtype)
+    cnp.PyArray_CopyInto(result, array)
+    return result
+
+
+cpdef ndarray contiguous(ndarray array):
+    return array if cnp.PyArray_ISCARRAY_RO(array) else copy(array)
+
+
+cdef ndarray aligned(ndarray array):
+    return array if cnp.PyArray_ISALIGNED(array) else copy(array)
+
+
+cdef ndarray with_contiguous_rows(ndarray matrix):
+    return matrix if cnp.PyArray_ISALIGNED(matrix) and stride(matrix, 1) == 1 else contiguous(matrix)
+
+
+def is_exclusive(ndarray array not None):
+    """Whether `array` is contiguous and writable, and no other array can reach its memory."""
+    if not cnp.PyArray_ISCARRAY(array):
+        return False
+    cdef PyObject* owner = cnp.PyArray_BASE(array)
+    while owner != NULL:
+        if _Py_REFCNT(owner) > 1:
+            return False
+        if type(<object>owner) is not ndarray:
+            return type(<object>owner) is Buffer
+        array = <ndarray>owner
+        owner = cnp.PyArray_BASE(array)
+    return cnp.PyArray_CHKFLAGS(array, cnp.NPY_ARRAY_OWNDATA)
+
+
+def is_writable(ndarray array not None):
+    return cnp.PyArray_ISWRITEABLE(array)
+
+
+def address(ndarray array not None):
+    return <size_t>data(array)
+
+
+def to_host(ndarray array not None):
+    return array
+
+
+def from_host(ndarray array not None):
+    return array

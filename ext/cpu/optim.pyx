@@ -1,0 +1,84 @@
+"""Optimizer updates, on a whole parameter or on chosen rows of it."""
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from numpy cimport ndarray
+
+from pydl._core.cpu.memory cimport contiguous, data, indices, length
+from pydl._core.cpu.native cimport MAX_OPTIMIZER_STATES, Kernels, StepSettings, UpdateRule
+from pydl._core.cpu.runtime cimport kernels_for, run_spans
+
+cnp.import_array()
+
+
+cdef struct Update:
+    UpdateRule rule
+    const StepSettings* settings
+    ptrdiff_t itemsize
+    char* parameter
+    char* grad
+    char* states[MAX_OPTIMIZER_STATES]
+    int64_t* ids
+    ptrdiff_t width
+
+
+cdef inline void update_run(const Update* update, ptrdiff_t first, ptrdiff_t first_grad, ptrdiff_t size) noexcept nogil:
+    cdef char* states[MAX_OPTIMIZER_STATES]
+    cdef ptrdiff_t offset = first * update.itemsize
+    for i in range(<int>MAX_OPTIMIZER_STATES):
+        states[i] = NULL if update.states[i] == NULL else update.states[i] + offset
+    update.rule(size, update.parameter + offset, update.grad + first_grad * update.itemsize, states, update.settings)
+
+
+cdef void update_elements(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    update_run(<Update*>job, start, start, stop - start)
+
+
+cdef void update_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Update* update = <Update*>job
+    cdef ptrdiff_t end
+    while start < stop:
+        end = start + 1
+        while end < stop and update.ids[end] == update.ids[end - 1] + 1:
+            end += 1
+        update_run(update, update.ids[start] * update.width, start * update.width, (end - start) * update.width)
+        start = end
+
+
+cdef int apply_rule(
+    UpdateRule rule, const StepSettings* settings, ndarray parameter, ndarray ids, ndarray grad, list states
+) except -1:
+    # The kernels need contiguous memory. Anything else is updated in a copy and written back.
+    originals = [parameter, *states]
+    working = [contiguous(array) for array in originals]
+    grad = contiguous(grad)
+    cdef Update update
+    update.rule, update.settings, update.itemsize = rule, settings, cnp.PyArray_ITEMSIZE(grad)
+    update.parameter, update.grad, update.ids = data(working[0]), data(grad), indices(ids)
+    for i in range(<int>MAX_OPTIMIZER_STATES):
+        update.states[i] = data(working[i + 1]) if i < len(states) else NULL
+    cdef double cost = cnp.PyArray_SIZE(grad) * (1 + len(states)) / 2.0
+    if ids is None:
+        run_spans(update_elements, &update, cnp.PyArray_SIZE(grad), cost)
+    elif length(ids, 0) > 0:
+        update.width = cnp.PyArray_SIZE(grad) // length(ids, 0)
+        run_spans(update_rows, &update, length(ids, 0), cost)
+    for original, array in zip(originals, working):
+        if array is not original:
+            original[...] = array
+    return 0
+
+
+def step(str rule, ndarray parameter not None, ndarray ids, ndarray grad not None, list states, dict settings):
+    """Apply `rule` in place. With `ids`, distinct and ascending, `grad` holds those rows alone.
+
+    `settings` are fields of StepSettings; native/simd/optim.h gives each rule's `states`.
+    """
+    cdef const Kernels* kernels = kernels_for(parameter)
+    cdef StepSettings values = StepSettings(
+        rate=settings["rate"], grad_scale=settings["grad_scale"], weight_decay=settings["weight_decay"],
+        shrink=settings.get("shrink", 1), momentum=settings.get("momentum", 0),
+        dampening=settings.get("dampening", 0), nesterov=settings.get("nesterov", False),
+        beta1=settings.get("beta1", 0), beta2=settings.get("beta2", 0), epsilon=settings.get("epsilon", 0),
+        second_moment_scale=settings.get("second_moment_scale", 1),
+    )
+    apply_rule(kernels.sgd if rule == "sgd" else kernels.adam, &values, parameter, ids, grad, states)

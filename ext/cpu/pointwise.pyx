@@ -1,0 +1,182 @@
+"""Element-wise kernels on float arrays, with broadcasting."""
+cimport numpy as cnp
+from libc.stdint cimport uint32_t, uint64_t
+from numpy cimport ndarray
+
+from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, shape_of
+from pydl._core.cpu.native cimport Kernels, Map
+from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
+
+import numpy
+
+cnp.import_array()
+
+cdef enum:
+    MAX_DIMENSIONS = 64
+    BLOCK = 1 << 14  # Fixed, so that a sum's order does not depend on the thread count.
+
+
+cdef dict list_maps():
+    cdef const Kernels* kernels = kernels_for(numpy.empty(0))
+    positions = {}
+    while kernels.maps[<int>len(positions)].name != NULL:
+        positions[kernels.maps[<int>len(positions)].name.decode()] = len(positions)
+    return positions
+
+
+cdef dict MAP_POSITIONS = list_maps()
+
+
+# The result's axes, innermost first, after merging those that both operands cross in one stride.
+cdef struct Walk:
+    Map map
+    ptrdiff_t itemsize
+    char* out
+    char* a
+    char* b
+    int ndim
+    ptrdiff_t sizes[MAX_DIMENSIONS]
+    ptrdiff_t a_strides[MAX_DIMENSIONS]  # Bytes; 0 along a broadcast axis.
+    ptrdiff_t b_strides[MAX_DIMENSIONS]
+
+
+cdef inline ptrdiff_t broadcast_stride(ndarray array, int from_end) noexcept:
+    cdef int axis = cnp.PyArray_NDIM(array) - 1 - from_end
+    return 0 if axis < 0 or length(array, axis) == 1 else cnp.PyArray_STRIDE(array, axis)
+
+
+cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b) noexcept:
+    cdef int from_end, last = 0
+    cdef ptrdiff_t size, a_stride, b_stride
+    walk.out, walk.a, walk.b = data(out), data(a), data(b)
+    walk.sizes[0], walk.a_strides[0], walk.b_strides[0] = 1, 0, 0
+    for from_end in range(cnp.PyArray_NDIM(out)):
+        size = length(out, cnp.PyArray_NDIM(out) - 1 - from_end)
+        a_stride, b_stride = broadcast_stride(a, from_end), broadcast_stride(b, from_end)
+        if size == 1:
+            continue
+        if walk.sizes[last] > 1:
+            if a_stride == walk.a_strides[last] * walk.sizes[last] and (
+                b_stride == walk.b_strides[last] * walk.sizes[last]
+            ):
+                walk.sizes[last] *= size
+                continue
+            last += 1
+        walk.sizes[last], walk.a_strides[last], walk.b_strides[last] = size, a_stride, b_stride
+    walk.ndim = last + 1
+
+
+cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Walk* walk = <Walk*>job
+    cdef ptrdiff_t rest, position, count
+    cdef int axis
+    cdef char* a
+    cdef char* b
+    while start < stop:
+        a, b, rest = walk.a, walk.b, start
+        for axis in range(walk.ndim):
+            rest, position = rest // walk.sizes[axis], rest % walk.sizes[axis]
+            a += position * walk.a_strides[axis]
+            b += position * walk.b_strides[axis]
+        count = min(walk.sizes[0] - start % walk.sizes[0], stop - start)
+        walk.map(count, walk.out + start * walk.itemsize, a, walk.a_strides[0] != 0, b, walk.b_strides[0] != 0)
+        start += count
+
+
+cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
+    cdef const Kernels* kernels = kernels_for(out)
+    cdef Walk walk
+    walk.map, walk.itemsize = kernels.maps[<int>MAP_POSITIONS[name]].map, kernels.itemsize
+    cdef bint unary = a is b
+    a = aligned(a)
+    b = a if unary else aligned(b)
+    plan_walk(&walk, out, a, b)
+    cdef bint a_is_scattered = walk.a_strides[0] != 0 and walk.a_strides[0] != walk.itemsize
+    cdef bint b_is_scattered = walk.b_strides[0] != 0 and walk.b_strides[0] != walk.itemsize
+    if a_is_scattered or b_is_scattered:
+        a = contiguous(a) if a_is_scattered else a
+        b = a if unary else contiguous(b) if b_is_scattered else b
+        plan_walk(&walk, out, a, b)
+    return run_spans(map_span, &walk, cnp.PyArray_SIZE(out), cnp.PyArray_SIZE(out) / 2.0)
+
+
+def unary(str name, ndarray x not None):
+    """`name` is a row of EACH_MAP in native/simd/pointwise.h."""
+    out = empty(shape_of(x), x.dtype)
+    map_into(out, name, x, x)
+    return out
+
+
+def binary(str name, ndarray x not None, ndarray y not None, tuple shape=None):
+    """`x` and `y` have one dtype and broadcast to `shape`, which is x's by default."""
+    out = empty(shape_of(x) if shape is None else shape, x.dtype)
+    map_into(out, name, x, y)
+    return out
+
+
+def update(str name, ndarray x not None, ndarray y not None):
+    """x = name(x, y), where `y` broadcasts to `x` and does not overlap it."""
+    if cnp.PyArray_ISCARRAY(x):
+        map_into(x, name, x, y)
+    else:
+        x[...] = binary(name, x, y)
+
+
+cdef struct Blocks:
+    const Kernels* kernels
+    ptrdiff_t size
+    char* x
+    char* out
+    double scale
+    uint32_t threshold
+    uint64_t seed
+
+
+cdef int run_blocks(void (*task)(void*, ptrdiff_t, ptrdiff_t, void*) noexcept nogil, Blocks* job, ndarray x,
+                    ndarray out, double cost_per_element) except -1:
+    job.kernels, job.size, job.x, job.out = kernels_for(x), cnp.PyArray_SIZE(x), data(x), data(out)
+    return run_spans(task, job, ceil_divide(job.size, BLOCK), job.size * cost_per_element)
+
+
+cdef void square_blocks(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Blocks* blocks = <Blocks*>job
+    cdef ptrdiff_t block, first
+    for block in range(start, stop):
+        first = block * BLOCK
+        (<double*>blocks.out)[block] = blocks.kernels.sum_squares(
+            min(<ptrdiff_t>BLOCK, blocks.size - first), blocks.x + first * blocks.kernels.itemsize
+        )
+
+
+def sum_squares(ndarray x not None):
+    """A float64 scalar."""
+    cdef Blocks job
+    cdef ndarray sums = numpy.empty(ceil_divide(cnp.PyArray_SIZE(x), BLOCK))
+    run_blocks(square_blocks, &job, contiguous(x), sums, 0.25)
+    cdef double total = 0
+    for block in range(length(sums, 0)):
+        total += (<double*>data(sums))[block]
+    return total
+
+
+cdef void drop_blocks(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Blocks* blocks = <Blocks*>job
+    cdef ptrdiff_t block, first, offset
+    for block in range(start, stop):
+        first = block * BLOCK
+        offset = first * blocks.kernels.itemsize
+        blocks.kernels.dropout(
+            min(<ptrdiff_t>BLOCK, blocks.size - first), blocks.out + offset, blocks.x + offset,
+            blocks.scale, blocks.threshold, blocks.seed, first,
+        )
+
+
+def dropout(ndarray x not None, double probability, uint64_t seed):
+    """Zero each element with `probability` and scale up the rest. The mask depends on `seed` and position alone."""
+    cdef Blocks job
+    job.scale = 1 / (1 - probability) if probability < 1 else 0
+    job.threshold = <uint32_t>min(probability * 4294967296.0, 4294967295.0)
+    job.seed = seed
+    out = empty(shape_of(x), x.dtype)
+    run_blocks(drop_blocks, &job, contiguous(x), out, 1)
+    return out

@@ -1,0 +1,112 @@
+"""Reading and updating chosen rows of a matrix. `ids` are contiguous int64 that have been checked against it."""
+cimport numpy as cnp
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+from numpy cimport ndarray
+
+from pydl._core.cpu.memory cimport data, empty, indices, length, with_contiguous_rows, zeros
+from pydl._core.cpu.native cimport Kernels, read_real, write_real
+from pydl._core.cpu.runtime cimport kernels_for, run_spans, run_tasks, threads_for
+
+import numpy
+
+cnp.import_array()
+
+
+cdef struct Transfer:
+    const Kernels* kernels
+    char* table
+    char* rows
+    ptrdiff_t table_stride, rows_stride  # Bytes.
+    int64_t* ids
+    ptrdiff_t count, width, owners
+
+
+cdef Transfer transfer_of(ndarray table, ndarray ids, ndarray rows) except *:
+    return Transfer(
+        kernels_for(table), data(table), data(rows), cnp.PyArray_STRIDE(table, 0), cnp.PyArray_STRIDE(rows, 0),
+        indices(ids), length(ids, 0), length(table, 1), 1,
+    )
+
+
+cdef inline double cost_of(const Transfer* transfer) noexcept:
+    return transfer.count * (transfer.width / 2.0 + 20)
+
+
+cdef void gather_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Transfer* t = <Transfer*>job
+    cdef ptrdiff_t i
+    for i in range(start, stop):
+        memcpy(t.rows + i * t.rows_stride, t.table + t.ids[i] * t.table_stride, t.width * t.kernels.itemsize)
+
+
+def gather(ndarray table not None, ndarray ids not None):
+    """table[ids]."""
+    if not cnp.PyArray_ISALIGNED(table) or cnp.PyArray_STRIDE(table, 1) != cnp.PyArray_ITEMSIZE(table):
+        return numpy.ascontiguousarray(table[ids])
+    cdef ndarray rows = empty((length(ids, 0), length(table, 1)), table.dtype)
+    cdef Transfer transfer = transfer_of(table, ids, rows)
+    run_spans(gather_span, &transfer, transfer.count, cost_of(&transfer))
+    return rows
+
+
+cdef void add_owned_rows(void* job, ptrdiff_t owner, void* scratch) noexcept nogil:
+    # Each table row has one owner, who adds to it in the order of `ids`: no races, and one result for any split.
+    cdef Transfer* t = <Transfer*>job
+    cdef ptrdiff_t i
+    cdef char* row
+    for i in range(t.count):
+        if (t.ids[i] >> 4) % t.owners == owner:
+            row = t.table + t.ids[i] * t.table_stride
+            t.kernels.add(t.width, row, row, 1, t.rows + i * t.rows_stride, 1)
+
+
+def scatter_add(ndarray table not None, ndarray ids not None, ndarray rows not None):
+    """table[ids] += rows, with repeated ids adding up. `table` is contiguous."""
+    if cnp.PyArray_SIZE(rows) == 0:
+        return
+    rows = with_contiguous_rows(rows)
+    cdef Transfer transfer = transfer_of(table, ids, rows)
+    transfer.owners = threads_for(cost_of(&transfer))
+    run_tasks(add_owned_rows, &transfer, transfer.owners, cost_of(&transfer))
+
+
+def scatter(ndarray ids not None, ndarray rows not None, Py_ssize_t height):
+    """A matrix of `height` rows that is zero but for the sums of `rows` at `ids`."""
+    table = zeros((height, length(rows, 1)), rows.dtype)
+    scatter_add(table, ids, rows)
+    return table
+
+
+def coalesce(ndarray ids not None, ndarray rows not None):
+    """The distinct ids, ascending, and the sum of each one's rows."""
+    distinct, slots = numpy.unique(ids, return_inverse=True)
+    return distinct, scatter(slots.astype(numpy.int64, copy=False), rows, len(distinct))
+
+
+def limit_norms(ndarray table not None, ndarray ids not None, double max_norm):
+    """Scale each of those rows whose L2 norm exceeds `max_norm` down to it, in place."""
+    ids = numpy.unique(ids)
+    cdef ndarray rows = gather(table, ids)
+    cdef const Kernels* kernels = kernels_for(rows)
+    cdef ptrdiff_t i, column, width = length(rows, 1)
+    cdef double norm
+    cdef char* row
+    for i in range(length(rows, 0)):
+        row = data(rows) + i * width * kernels.itemsize
+        norm = sqrt(kernels.sum_squares(width, row))
+        if norm > max_norm:
+            for column in range(width):
+                write_real(kernels, row, column, read_real(kernels, row, column) * max_norm / (norm + 1e-7))
+    table[ids] = rows
+
+
+def first_outside(ndarray ids not None, int64_t limit, ignored=None):
+    """The first id that is neither in [0, limit) nor equal to `ignored`, or None."""
+    cdef int64_t* values = indices(ids)
+    cdef ptrdiff_t i
+    for i in range(length(ids, 0)):
+        if not 0 <= values[i] < limit and values[i] != ignored:
+            return values[i]
+    return None

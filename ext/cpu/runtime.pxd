@@ -1,0 +1,23 @@
+from numpy cimport ndarray
+
+from pydl._core.cpu.native cimport Kernels, Task
+
+# A cost is a rough count of one core's cycles. It only decides how many threads a job is worth.
+
+ctypedef void (*SpanTask)(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil
+
+cdef const Kernels* kernels_for(ndarray array) except NULL
+cdef bint has_tuned_kernels() noexcept nogil
+
+# How many threads a job of this cost should use.
+cdef ptrdiff_t threads_for(double cost) noexcept nogil
+
+# Run task(job, i) for i in [0, count) on the pool. Unless the job is small, the GIL is released meanwhile.
+cdef int run_tasks(Task task, void* job, ptrdiff_t count, double cost) except -1
+
+# Run task(job, start, stop) on spans that cover [0, size). The result must not depend on where spans are cut.
+cdef int run_spans(SpanTask task, void* job, ptrdiff_t size, double cost) except -1
+
+
+cdef inline ptrdiff_t ceil_divide(ptrdiff_t size, ptrdiff_t unit) noexcept nogil:
+    return (size + unit - 1) // unit

@@ -1,0 +1,112 @@
+"""Softmax and cross-entropy along the rows of a matrix."""
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+from numpy cimport ndarray
+
+from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, shape_of, with_contiguous_rows
+from pydl._core.cpu.native cimport Kernels, Normaliser, read_real, write_real
+from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
+
+import numpy
+
+cnp.import_array()
+
+
+cdef struct Rows:
+    const Kernels* kernels
+    ptrdiff_t width
+    char* logits
+    ptrdiff_t logits_stride  # Bytes.
+    char* out
+    int64_t* targets
+    int64_t ignored
+    Normaliser* normalisers
+    char* grads  # One for each row.
+
+
+cdef int run_rows(SpanTask task, Rows* rows, ndarray logits, ndarray out) except -1:
+    logits = with_contiguous_rows(logits)
+    rows.kernels, rows.width, rows.out = kernels_for(logits), length(logits, 1), data(out)
+    rows.logits, rows.logits_stride = data(logits), cnp.PyArray_STRIDE(logits, 0)
+    return run_spans(task, rows, length(logits, 0), length(logits, 0) * (1.5 * rows.width + 100))
+
+
+cdef void softmax_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Rows* rows = <Rows*>job
+    cdef const Kernels* kernels = rows.kernels
+    cdef ptrdiff_t i
+    for i in range(start, stop):
+        logits = rows.logits + i * rows.logits_stride
+        out = rows.out + i * rows.width * kernels.itemsize
+        kernels.probabilities(rows.width, out, logits, kernels.normaliser(rows.width, logits), 1)
+
+
+cdef void log_softmax_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Rows* rows = <Rows*>job
+    cdef const Kernels* kernels = rows.kernels
+    cdef ptrdiff_t i
+    for i in range(start, stop):
+        logits = rows.logits + i * rows.logits_stride
+        out = rows.out + i * rows.width * kernels.itemsize
+        kernels.log_probabilities(rows.width, out, logits, kernels.normaliser(rows.width, logits))
+
+
+def softmax(ndarray logits not None, bint log):
+    cdef Rows rows
+    out = empty(shape_of(logits), logits.dtype)
+    run_rows(log_softmax_rows if log else softmax_rows, &rows, logits, out)
+    return out
+
+
+cdef void loss_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Rows* rows = <Rows*>job
+    cdef const Kernels* kernels = rows.kernels
+    cdef ptrdiff_t i
+    cdef double loss
+    for i in range(start, stop):
+        loss = 0
+        if rows.targets[i] != rows.ignored:
+            logits = rows.logits + i * rows.logits_stride
+            rows.normalisers[i] = kernels.normaliser(rows.width, logits)
+            loss = rows.normalisers[i].peak - read_real(kernels, logits, rows.targets[i]) + rows.normalisers[i].log_sum
+        write_real(kernels, rows.out, i, loss)
+
+
+def cross_entropy_forward(ndarray logits not None, ndarray targets not None, int64_t ignored):
+    """Each row's loss, and the normalisers for backward. The probabilities are never stored."""
+    cdef Rows rows
+    cdef ndarray normalisers = numpy.empty((length(logits, 0), 2))
+    rows.targets, rows.ignored, rows.normalisers = indices(targets), ignored, <Normaliser*>data(normalisers)
+    losses = empty((length(logits, 0),), logits.dtype)
+    run_rows(loss_rows, &rows, logits, losses)
+    return losses, normalisers
+
+
+cdef void loss_grad_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Rows* rows = <Rows*>job
+    cdef const Kernels* kernels = rows.kernels
+    cdef ptrdiff_t i
+    cdef double grad
+    for i in range(start, stop):
+        out = rows.out + i * rows.width * kernels.itemsize
+        if rows.targets[i] == rows.ignored:
+            memset(out, 0, rows.width * kernels.itemsize)
+            continue
+        grad = read_real(kernels, rows.grads, i)
+        kernels.probabilities(rows.width, out, rows.logits + i * rows.logits_stride, rows.normalisers[i], grad)
+        write_real(kernels, out, rows.targets[i], read_real(kernels, out, rows.targets[i]) - grad)
+
+
+def cross_entropy_backward(
+    ndarray logits not None, ndarray targets not None, int64_t ignored, ndarray normalisers not None,
+    ndarray grads not None,
+):
+    """grads[i] * (softmax(logits[i]) - onehot(targets[i]))."""
+    cdef Rows rows
+    grads = contiguous(grads)
+    rows.targets, rows.ignored, rows.normalisers = indices(targets), ignored, <Normaliser*>data(normalisers)
+    rows.grads = data(grads)
+    out = empty(shape_of(logits), logits.dtype)
+    run_rows(loss_grad_rows, &rows, logits, out)
+    return out

@@ -1,0 +1,211 @@
+"""The softmax tree's training path: the log-probability of each example's target, and its gradients.
+
+A visit is one example choosing a child at one node on its path. Visits are sorted by node, so the examples at a
+node are consecutive rows of one matrix and share a GEMM with that node's block of weights.
+"""
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from numpy cimport ndarray
+
+from pydl._core.cpu.gemm cimport Products, column_sums_of, multiply_all
+from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, indices, length, new_indices, stride
+from pydl._core.cpu.native cimport Kernels, Normaliser, Product, read_real, write_real
+from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
+from pydl._core.topology cimport Topology
+
+import numpy
+
+from pydl._core.cpu.rows import gather, scatter
+
+cnp.import_array()
+
+
+# One node's visits. `first_slot` is where its children's rows begin in the row-sparse gradients.
+cdef struct Group:
+    int64_t first_visit, visits, first_row, fan_out, first_logit, first_slot
+
+
+cdef struct Visit:
+    int64_t example, choice, first_logit, fan_out
+
+
+cdef struct Choices:
+    const Kernels* kernels
+    Visit* visits
+    Normaliser* normalisers
+    char* logits
+    char* grads  # One for each example.
+    char* logit_grads
+
+
+cdef void normalise_visits(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Choices* choices = <Choices*>job
+    cdef const Kernels* kernels = choices.kernels
+    cdef ptrdiff_t i
+    for i in range(start, stop):
+        visit = choices.visits[i]
+        choices.normalisers[i] = kernels.normaliser(
+            visit.fan_out, choices.logits + visit.first_logit * kernels.itemsize
+        )
+
+
+cdef void differentiate_visits(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    # d log p(choice) / d logits = onehot(choice) - softmax(logits)
+    cdef Choices* choices = <Choices*>job
+    cdef const Kernels* kernels = choices.kernels
+    cdef ptrdiff_t i, offset
+    cdef double grad
+    for i in range(start, stop):
+        visit = choices.visits[i]
+        offset, grad = visit.first_logit * kernels.itemsize, read_real(kernels, choices.grads, visit.example)
+        out = choices.logit_grads + offset
+        kernels.probabilities(visit.fan_out, out, choices.logits + offset, choices.normalisers[i], -grad)
+        write_real(kernels, out, visit.choice, read_real(kernels, out, visit.choice) + grad)
+
+
+cdef tuple walk_to_root(Topology tree, ndarray nodes):
+    """The example and the chosen child of every visit, sorted by the visited node and then by example."""
+    cdef int64_t* parents = indices(tree.parents)
+    cdef int64_t node
+    cdef ptrdiff_t example, count = 0
+    for example in range(length(nodes, 0)):
+        node = indices(nodes)[example]
+        while node > 0:
+            node = parents[node]
+            count += 1
+    cdef ndarray examples = new_indices(count), children = new_indices(count)
+    count = 0
+    for example in range(length(nodes, 0)):
+        node = indices(nodes)[example]
+        while node > 0:
+            indices(examples)[count], indices(children)[count] = example, node
+            node = parents[node]
+            count += 1
+    order = numpy.argsort(tree.parents[children], kind="stable")
+    return examples[order], children[order]
+
+
+@cython.final
+cdef class Paths:
+    """The paths from the root to `nodes`. `forward` keeps here what `backward` needs."""
+
+    cdef readonly ndarray rows  # The rows of the weights that the paths touch, ascending.
+    cdef ndarray examples, visit_memory, group_memory
+    cdef Visit* visits
+    cdef Group* groups
+    cdef ptrdiff_t example_count, visit_count, group_count, logit_count
+    cdef ndarray inputs, weight, logits, normalisers
+
+    def __init__(self, Topology tree not None, ndarray nodes not None):
+        cdef ndarray children
+        self.examples, children = walk_to_root(tree, nodes)
+        self.example_count, self.visit_count = length(nodes, 0), length(children, 0)
+        self.visit_memory = new_indices(self.visit_count * sizeof(Visit) // sizeof(int64_t))
+        self.group_memory = new_indices(self.visit_count * sizeof(Group) // sizeof(int64_t))
+        self.visits, self.groups = <Visit*>data(self.visit_memory), <Group*>data(self.group_memory)
+        cdef Group* group = NULL
+        cdef int64_t child, parent, first_row, slots = 0
+        cdef ptrdiff_t i
+        for i in range(self.visit_count):
+            child = indices(children)[i]
+            parent = indices(tree.parents)[child]
+            first_row = indices(tree.first_children)[parent] - 1
+            if group == NULL or group.first_row != first_row:
+                group = &self.groups[self.group_count]
+                group[0] = Group(i, 0, first_row, indices(tree.fan_outs)[parent], self.logit_count, slots)
+                self.group_count += 1
+                slots += group.fan_out
+            self.visits[i] = Visit(indices(self.examples)[i], child - 1 - first_row, self.logit_count, group.fan_out)
+            group.visits += 1
+            self.logit_count += group.fan_out
+        self.rows = new_indices(slots)
+        for group in self.groups[:self.group_count]:
+            for i in range(group.fan_out):
+                indices(self.rows)[group.first_slot + i] = group.first_row + i
+
+    cdef int run_visits(self, SpanTask task, ndarray grads, ndarray logit_grads) except -1:
+        cdef Choices choices = Choices(
+            kernels_for(self.logits), self.visits, <Normaliser*>data(self.normalisers), data(self.logits),
+            data(grads), data(logit_grads),
+        )
+        return run_spans(task, &choices, self.visit_count, 1.5 * self.logit_count + 100 * self.visit_count)
+
+    def forward(self, ndarray x not None, ndarray weight not None, ndarray bias):
+        """log p(node | x) for each example."""
+        cdef const Kernels* kernels = kernels_for(x)
+        cdef ptrdiff_t i, itemsize = kernels.itemsize, width = length(x, 1)
+        self.inputs, self.weight = gather(x, self.examples), aligned(weight)
+        self.logits = empty((self.logit_count,), x.dtype)
+        self.normalisers = numpy.empty((self.visit_count, 2))
+        bias = None if bias is None else contiguous(bias)
+        cdef ptrdiff_t weight_row = stride(self.weight, 0), weight_column = stride(self.weight, 1)
+        cdef Products products = Products(self.group_count)
+        for i in range(self.group_count):
+            group = self.groups[i]
+            products.items[i] = Product(
+                m=group.visits, n=group.fan_out, k=width,
+                a=data(self.inputs) + group.first_visit * width * itemsize, a_row=width, a_column=1,
+                b=data(self.weight) + group.first_row * weight_row * itemsize, b_row=weight_column, b_column=weight_row,
+                c=data(self.logits) + group.first_logit * itemsize, c_row=group.fan_out,
+                bias=NULL, accumulate=False,
+            )
+            if bias is not None:
+                products.items[i].bias = data(bias) + group.first_row * itemsize
+        multiply_all(kernels, products.items, products.count)
+        self.run_visits(normalise_visits, None, None)
+
+        cdef ndarray totals = numpy.zeros(self.example_count)
+        cdef Normaliser* normalisers = <Normaliser*>data(self.normalisers)
+        cdef double logit
+        for i in range(self.visit_count):
+            visit = self.visits[i]
+            logit = read_real(kernels, data(self.logits), visit.first_logit + visit.choice)
+            (<double*>data(totals))[visit.example] += logit - normalisers[i].peak - normalisers[i].log_sum
+        cdef ndarray log_probs = empty((self.example_count,), x.dtype)
+        for i in range(self.example_count):
+            write_real(kernels, data(log_probs), i, (<double*>data(totals))[i])
+        return log_probs
+
+    def backward(self, ndarray grads not None, bint for_x, bint for_weight, bint for_bias):
+        """The gradients of x, of weight[self.rows] and of bias[self.rows]; None where not asked for."""
+        cdef const Kernels* kernels = kernels_for(self.logits)
+        cdef ptrdiff_t i, itemsize = kernels.itemsize, width = length(self.inputs, 1)
+        dtype, slots = self.logits.dtype, length(self.rows, 0)
+        cdef ndarray logit_grads = empty((self.logit_count,), dtype)
+        self.run_visits(differentiate_visits, contiguous(grads), logit_grads)
+
+        cdef ndarray input_grads = empty((self.visit_count, width), dtype) if for_x else None
+        cdef ndarray weight_grad = empty((slots, width), dtype) if for_weight else None
+        cdef ndarray bias_grad = empty((slots,), dtype) if for_bias else None
+        cdef ptrdiff_t weight_row = stride(self.weight, 0), weight_column = stride(self.weight, 1)
+        cdef Products products = Products(self.group_count * (for_x + for_weight + for_bias))
+        cdef Product* product = products.items
+        for i in range(self.group_count):
+            group = self.groups[i]
+            deltas = data(logit_grads) + group.first_logit * itemsize  # (visits, fan_out)
+            if for_x:
+                product[0] = Product(
+                    m=group.visits, n=width, k=group.fan_out, a=deltas, a_row=group.fan_out, a_column=1,
+                    b=data(self.weight) + group.first_row * weight_row * itemsize,
+                    b_row=weight_row, b_column=weight_column,
+                    c=data(input_grads) + group.first_visit * width * itemsize, c_row=width,
+                    bias=NULL, accumulate=False,
+                )
+                product += 1
+            if for_weight:
+                product[0] = Product(
+                    m=group.fan_out, n=width, k=group.visits, a=deltas, a_row=1, a_column=group.fan_out,
+                    b=data(self.inputs) + group.first_visit * width * itemsize, b_row=width, b_column=1,
+                    c=data(weight_grad) + group.first_slot * width * itemsize, c_row=width,
+                    bias=NULL, accumulate=False,
+                )
+                product += 1
+            if for_bias:
+                product[0] = column_sums_of(
+                    kernels, deltas, group.visits, group.fan_out, data(bias_grad) + group.first_slot * itemsize
+                )
+                product += 1
+        multiply_all(kernels, products.items, products.count)
+        x_grad = scatter(self.examples, input_grads, self.example_count) if for_x else None
+        return x_grad, weight_grad, bias_grad

@@ -1,0 +1,90 @@
+"""The element types of tensors."""
+cimport cython
+cimport numpy as cnp
+
+import numpy
+
+from pydl.errors import DTypeError
+
+cnp.import_array()
+
+cdef dict BY_NUMPY_DTYPE = {}
+cdef list BY_TYPE_NUMBER = [None] * 32
+
+
+@cython.final
+cdef class dtype:
+    """An element type, such as `pydl.float32`."""
+
+    def __cinit__(self, str name not None):
+        self.name, self.numpy = name, numpy.dtype(name)
+        if self.numpy in BY_NUMPY_DTYPE or self.numpy.kind not in "biuf":
+            raise DTypeError("New dtypes cannot be made.")
+        self.kind = FLOATING if self.numpy.kind == "f" else BOOLEAN if self.numpy.kind == "b" else INTEGER
+
+    @property
+    def is_floating_point(self):
+        return self.kind == FLOATING
+
+    @property
+    def itemsize(self):
+        return self.numpy.itemsize
+
+    def __repr__(self):
+        return f"pydl.{self.name}"
+
+    def __reduce__(self):
+        return "bool_" if self.kind == BOOLEAN else self.name
+
+
+cdef dtype define(str name):
+    cdef dtype defined = dtype(name)
+    BY_NUMPY_DTYPE[defined.numpy] = defined
+    for code in numpy.typecodes["All"]:  # C's long and long long may both be int64.
+        if numpy.dtype(code) == defined.numpy:
+            BY_TYPE_NUMBER[numpy.dtype(code).num] = defined
+    return defined
+
+
+float32, float64 = define("float32"), define("float64")
+int8, int16, int32, int64 = define("int8"), define("int16"), define("int32"), define("int64")
+uint8, bool_ = define("uint8"), define("bool")
+
+
+cdef dtype dtype_of(object array):
+    cdef dtype found = None
+    if not cnp.PyArray_Check(array):
+        found = BY_NUMPY_DTYPE.get(array.dtype)
+    elif cnp.PyArray_TYPE(array) < len(BY_TYPE_NUMBER) and cnp.PyArray_ISNOTSWAPPED(array):
+        found = BY_TYPE_NUMBER[cnp.PyArray_TYPE(array)]
+    if found is None:
+        supported = ", ".join(map(str, BY_NUMPY_DTYPE))
+        raise DTypeError(f"A tensor cannot hold {array.dtype}. Convert the array with astype() to one of {supported}.")
+    return found
+
+
+cdef dtype chosen_dtype(str op, object requested, dtype default):
+    if requested is None:
+        return default
+    if requested is float or requested is int or requested is bool:
+        return float64 if requested is float else int64 if requested is int else bool_
+    if type(requested) is not dtype:
+        raise DTypeError(f"{op}: `dtype` must be a pydl dtype such as pydl.float32, not {requested!r}.")
+    return requested
+
+
+cdef dtype dtype_of_number(object value):
+    if isinstance(value, (float, numpy.floating)):
+        return float32
+    if isinstance(value, (bool, numpy.bool_)):
+        return bool_
+    return int64 if isinstance(value, (int, numpy.integer)) else None
+
+
+cpdef dtype promote_types(dtype type1, dtype type2):
+    """The smallest dtype that holds both. Unlike NumPy's rule, int64 and float32 give float32."""
+    if type1 is None or type2 is None:
+        raise DTypeError("promote_types: both arguments must be dtypes.")
+    if type1 is type2 or type1.kind != type2.kind:
+        return type1 if type1.kind > type2.kind else type2
+    return BY_NUMPY_DTYPE[numpy.promote_types(type1.numpy, type2.numpy)]

@@ -1,0 +1,79 @@
+/* exp, tanh and sigmoid on vectors. float32 is within a few units in the last place; float64 calls libm. */
+#ifndef PYDL_FUNCTIONS_H
+#define PYDL_FUNCTIONS_H
+
+#include "vector.h"
+
+#if REAL_BITS == 32
+
+/* Write x as k ln 2 + r with |r| <= (ln 2) / 2. Returns exp(r) - 1; the low bits of `*k_bits` hold k. */
+INLINE vec reduced_expm1(vec x, mask *k_bits) {
+    const real rounder = 12582912.0f; /* 1.5 * 2^23: adding it leaves an integer in the low bits. */
+    vec shifted = x * 1.44269504088896341f + rounder;
+    vec k = shifted - rounder;
+    vec r = (x - k * 0.693359375f) + k * 2.12194440e-4f; /* ln 2 in two parts, the first exact when multiplied. */
+    *k_bits = (mask)shifted;
+    vec r2 = r * r;
+    vec low = r * (1.0f / 6) + 0.5f, middle = r * (1.0f / 120) + 1.0f / 24, high = r * (1.0f / 5040) + 1.0f / 720;
+    return ((high * r2 + middle) * r2 + low) * r2 + r;
+}
+
+/* 2^(k + offset), for exponents from -127, which gives 0, to 128, which gives infinity. */
+INLINE vec power_of_two(mask k_bits, int offset) {
+    typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
+    return (vec)(((bits)k_bits + (uint32_t)(127 + offset)) << 23);
+}
+
+/* For x <= 88: past that it overflows early. Results too small for a normal number are 0. */
+INLINE vec exp_bounded(vec x) {
+    mask k;
+    vec fraction = reduced_expm1(at_least(x, splat(-88.0f)), &k);
+    return (fraction + 1.0f) * power_of_two(k, 0);
+}
+
+INLINE vec exp_vec(vec x) {
+    mask k;
+    vec fraction = reduced_expm1(at_most(at_least(x, splat(-88.0f)), splat(89.0f)), &k);
+    /* k reaches 128 for finite results, so a factor of two is applied apart from it. */
+    vec doubled = (fraction + 1.0f) * power_of_two(k, -1) * 2.0f;
+    return WHERE(x > 0, doubled, (fraction + 1.0f) * power_of_two(k, 0));
+}
+
+/* tanh x = e / (e + 2) with e = exp(2x) - 1, which keeps its precision near 0. */
+INLINE vec tanh_vec(vec x) {
+    mask k;
+    vec fraction = reduced_expm1(at_most(at_least(x + x, splat(-20.0f)), splat(20.0f)), &k);
+    vec scale = power_of_two(k, 0);
+    vec e = fraction * scale + (scale - 1.0f);
+    return e / (e + 2.0f);
+}
+
+INLINE vec sigmoid_vec(vec x) { return 1.0f / (1.0f + exp_bounded(at_most(-x, splat(88.5f)))); }
+
+#else
+
+INLINE vec exp_vec(vec x) {
+    for (int i = 0; i < LANES; i++) x[i] = exp(x[i]);
+    return x;
+}
+
+INLINE vec exp_bounded(vec x) { return exp_vec(x); }
+
+INLINE vec tanh_vec(vec x) {
+    for (int i = 0; i < LANES; i++) x[i] = tanh(x[i]);
+    return x;
+}
+
+INLINE vec sigmoid_vec(vec x) { return 1.0 / (1.0 + exp_vec(-x)); }
+
+#endif
+
+INLINE vec relu_vec(vec x) { return at_least(x, splat(0)); }
+INLINE vec sign_vec(vec x) { return WHERE(x > 0, splat(1), WHERE(x < 0, splat(-1), splat(0))); }
+
+/* Gradients, from the function's output `y` and the incoming gradient `g`. */
+INLINE vec tanh_grad(vec y, vec g) { return g * (1 - y * y); }
+INLINE vec sigmoid_grad(vec y, vec g) { return g * y * (1 - y); }
+INLINE vec relu_grad(vec y, vec g) { return WHERE(y <= 0, splat(0), g); }
+
+#endif

@@ -1,0 +1,138 @@
+/* Matrix-product micro-kernels. Blocking for the caches and the choice of kernel are in ext/cpu/gemm.pyx. */
+#ifndef PYDL_GEMM_H
+#define PYDL_GEMM_H
+
+#include "vector.h"
+
+/* A tile's sums, one row of b and one element of a fill the registers: there are 16 of them, or 32. */
+#define TILE_ROWS 6
+#if VECTOR_BYTES == 64 || defined(__aarch64__)
+#define TILE_VECTORS 4
+#else
+#define TILE_VECTORS 2
+#endif
+#define TILE_COLUMNS (TILE_VECTORS * LANES)
+#define WIDE_VECTORS 8 /* Independent sums needed to hide the latency of a multiply-add. */
+
+/* What stays the same for every tile of a product. A panel is TILE_COLUMNS columns of b. */
+typedef struct {
+    ptrdiff_t k, a_row, a_column, b_row, b_panel, c_row;
+    int accumulate;
+} TileLayout;
+
+/* c (rows, vectors * LANES) from a (rows, k) and b; only `n` lanes of each vector are in use. */
+INLINE void tile(const int rows, const int vectors, const int n, const TileLayout *layout, const real *a,
+                 const real *b, real *c, const real *bias) {
+    const ptrdiff_t a_row = layout->a_row, a_column = layout->a_column;
+    const ptrdiff_t b_row = layout->b_row, b_panel = layout->b_panel, c_row = layout->c_row;
+    vec sums[TILE_ROWS][WIDE_VECTORS];
+    UNROLLED for (int i = 0; i < rows; i++) {
+        __builtin_prefetch(c + i * c_row, 1);
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
+    }
+    _Pragma("GCC unroll 4") for (ptrdiff_t left = layout->k; left > 0; left--, a += a_column, b += b_row) {
+        vec across[WIDE_VECTORS];
+        UNROLLED for (int j = 0; j < vectors; j++)
+            across[j] = load(b + j / TILE_VECTORS * b_panel + j % TILE_VECTORS * LANES, n);
+        UNROLLED for (int i = 0; i < rows; i++) {
+            vec element = splat(a[i * a_row]);
+            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += element * across[j];
+        }
+    }
+    const int accumulate = layout->accumulate;
+    UNROLLED for (int i = 0; i < rows; i++, c += c_row) {
+        const real *start = accumulate ? c : bias;
+        UNROLLED for (int j = 0; j < vectors; j++)
+            store(c + j * LANES, start ? sums[i][j] + load(start + j * LANES, n) : sums[i][j], n);
+    }
+}
+
+typedef void (*Tile)(const TileLayout *, const real *a, const real *b, real *c, const real *bias, int lanes);
+
+#define DEFINE_TILE(name, rows, vectors, n)                                                                         \
+    static void name(const TileLayout *layout, const real *a, const real *b, real *c, const real *bias, int lanes) { \
+        (void)lanes;                                                                                                \
+        tile(rows, vectors, n, layout, a, b, c, bias);                                                              \
+    }
+#define DEFINE_TILES(rows)                                   \
+    DEFINE_TILE(panel_tile_##rows, rows, TILE_VECTORS, LANES) \
+    DEFINE_TILE(vector_tile_##rows, rows, 1, LANES)          \
+    DEFINE_TILE(ragged_tile_##rows, rows, 1, lanes)
+DEFINE_TILES(1)
+DEFINE_TILES(2)
+DEFINE_TILES(3)
+DEFINE_TILES(4)
+DEFINE_TILES(5)
+DEFINE_TILES(6)
+DEFINE_TILE(wide_tile_1, 1, WIDE_VECTORS, LANES)
+DEFINE_TILE(wide_tile_2, 2, WIDE_VECTORS / 2, LANES)
+
+#define BY_ROWS(kind) {NULL, kind##_1, kind##_2, kind##_3, kind##_4, kind##_5, kind##_6}
+static const Tile panel_tiles[] = BY_ROWS(panel_tile), vector_tiles[] = BY_ROWS(vector_tile);
+static const Tile ragged_tiles[] = BY_ROWS(ragged_tile), wide_tiles[] = {NULL, wide_tile_1, wide_tile_2};
+
+static void multiply(const Product *p, const void *packed_a, const void *packed_b) {
+    if (p->m == 0) return;
+    const TileLayout layout = {
+        .k = p->k,
+        .a_row = packed_a ? 1 : p->a_row,
+        .a_column = packed_a ? TILE_ROWS : p->a_column,
+        .b_row = packed_b ? TILE_COLUMNS : p->b_row,
+        .b_panel = packed_b ? TILE_COLUMNS * p->k : TILE_COLUMNS,
+        .c_row = p->c_row,
+        .accumulate = p->accumulate,
+    };
+    const real *a = packed_a ? packed_a : (void *)p->a, *b = packed_b ? packed_b : (void *)p->b;
+    const ptrdiff_t a_stride = packed_a ? p->k : p->a_row;
+    /* Strips of nearly equal height, where the layout allows: a last strip of one or two rows runs at half speed. */
+    const ptrdiff_t strips = (p->m + TILE_ROWS - 1) / TILE_ROWS;
+    const ptrdiff_t tall_strips = packed_a ? strips : (p->m - 1) % strips + 1;
+    const ptrdiff_t tall = packed_a ? TILE_ROWS : (p->m + strips - 1) / strips;
+
+    for (ptrdiff_t column = 0, width; column < p->n; column += width) {
+        const ptrdiff_t left = p->n - column;
+        const Tile *tiles;
+        if (p->m <= 2 && left >= WIDE_VECTORS * LANES / p->m) tiles = wide_tiles, width = WIDE_VECTORS * LANES / p->m;
+        else if (left >= TILE_COLUMNS) tiles = panel_tiles, width = TILE_COLUMNS;
+        else if (left >= LANES) tiles = vector_tiles, width = LANES;
+        else tiles = ragged_tiles, width = left;
+        const real *panel = b + column / TILE_COLUMNS * layout.b_panel + column % TILE_COLUMNS;
+        const real *bias = p->bias ? (const real *)p->bias + column : NULL;
+        for (ptrdiff_t strip = 0, row = 0, height; strip < strips; strip++, row += height) {
+            height = smaller(tall - (strip >= tall_strips), p->m - row);
+            tiles[height](&layout, a + row * a_stride, panel, (real *)p->c + row * p->c_row + column, bias, (int)width);
+        }
+    }
+}
+
+/* c (rows, columns) as dot products along k. */
+INLINE void dot_tile(const int rows, const int columns, const Product *p, ptrdiff_t row, ptrdiff_t column) {
+    const real *a = (const real *)p->a + row * p->a_row, *b = (const real *)p->b + column * p->b_column;
+    vec sums[2][4];
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int j = 0; j < columns; j++) sums[r][j] = splat(0);
+    FOR_VECTORS(p->k, {
+        UNROLLED for (int j = 0; j < columns; j++) {
+            vec down = load(b + j * p->b_column + i, n);
+            UNROLLED for (int r = 0; r < rows; r++) sums[r][j] += load(a + r * p->a_row + i, n) * down;
+        }
+    });
+    UNROLLED for (int r = 0; r < rows; r++) {
+        real *c = (real *)p->c + (row + r) * p->c_row + column;
+        const real *start = p->accumulate ? c : p->bias ? (const real *)p->bias + column : NULL;
+        UNROLLED for (int j = 0; j < columns; j++) c[j] = sum_lanes(sums[r][j]) + (start ? start[j] : 0);
+    }
+}
+
+INLINE void dot_columns(const int columns, const Product *p, ptrdiff_t column) {
+    ptrdiff_t row = 0;
+    for (; row + 2 <= p->m; row += 2) dot_tile(2, columns, p, row, column);
+    if (row < p->m) dot_tile(1, columns, p, row, column);
+}
+
+static void dot_rows(const Product *p) {
+    ptrdiff_t column = 0;
+    for (; column + 4 <= p->n; column += 4) dot_columns(4, p, column);
+    for (; column < p->n; column++) dot_columns(1, p, column);
+}
+
+#endif

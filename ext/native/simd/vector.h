@@ -1,0 +1,137 @@
+/* The vector type and its primitives: the only place, with the transpose in pack.h, that names an instruction set. */
+#ifndef PYDL_VECTOR_H
+#define PYDL_VECTOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "../kernels.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#if REAL_BITS == 32
+typedef float real;
+typedef int32_t real_bits;
+#define LIBM(name) name##f
+#else
+typedef double real;
+typedef int64_t real_bits;
+#define LIBM(name) name
+#endif
+
+#define LANES (VECTOR_BYTES * 8 / REAL_BITS)
+#define FLOAT_AVX512 (REAL_BITS == 32 && VECTOR_BYTES == 64 && __AVX512F__)
+#define FLOAT_AVX2 (REAL_BITS == 32 && VECTOR_BYTES == 32 && __AVX2__)
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
+typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
+
+/* Run the body with `i` at each vector of [0, size) and `n` lanes in use. The ragged end runs the same
+   instructions as the rest, so an element's result does not depend on where it lies. */
+#define FOR_VECTORS(size, ...)                    \
+    do {                                          \
+        ptrdiff_t i = 0;                          \
+        for (; i + LANES <= (size); i += LANES) { \
+            const int n = LANES;                  \
+            __VA_ARGS__                           \
+        }                                         \
+        if (i < (size)) {                         \
+            const int n = (int)((size) - i);      \
+            __VA_ARGS__                           \
+        }                                         \
+    } while (0)
+
+INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+INLINE vec splat(real value) { return value - (vec){0}; }
+
+INLINE mask first_lanes(int n) {
+    mask lane = {0};
+    UNROLLED for (int i = 0; i < LANES; i++) lane[i] = i;
+    return (mask)(lane < n);
+}
+
+/* Read `n` elements, touching no memory beyond them. The other lanes are 0. */
+INLINE vec load(const real *from, int n) {
+    if (__builtin_constant_p(n) && n == LANES) return *(const unaligned_vec *)from;
+#if FLOAT_AVX512
+    return (vec)_mm512_maskz_loadu_ps((__mmask16)((1u << n) - 1), from);
+#elif FLOAT_AVX2
+    return (vec)_mm256_maskload_ps(from, (__m256i)first_lanes(n));
+#else
+    vec value = {0};
+    UNROLLED for (int i = 0; i < LANES; i++) if (i < n) value[i] = from[i];
+    return value;
+#endif
+}
+
+INLINE void store(real *to, vec value, int n) {
+    if (__builtin_constant_p(n) && n == LANES) {
+        *(unaligned_vec *)to = value;
+        return;
+    }
+#if FLOAT_AVX512
+    _mm512_mask_storeu_ps(to, (__mmask16)((1u << n) - 1), (__m512)value);
+#else
+    /* AVX2's masked store is slower than this on AMD processors. */
+    UNROLLED for (int i = 0; i < LANES; i++) if (i < n) to[i] = value[i];
+#endif
+}
+
+#define WHERE(condition, yes, no) choose((mask)(condition), yes, no)
+INLINE vec choose(mask condition, vec yes, vec no) { return (vec)((condition & (mask)yes) | (~condition & (mask)no)); }
+
+/* Both return `x` where either argument is NaN. */
+INLINE vec at_least(vec x, vec limit) {
+#if FLOAT_AVX2
+    return (vec)_mm256_max_ps((__m256)limit, (__m256)x);
+#else
+    return WHERE(limit > x, limit, x);
+#endif
+}
+
+INLINE vec at_most(vec x, vec limit) {
+#if FLOAT_AVX2
+    return (vec)_mm256_min_ps((__m256)limit, (__m256)x);
+#else
+    return WHERE(limit < x, limit, x);
+#endif
+}
+
+INLINE vec absolute(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
+
+INLINE vec square_root(vec x) {
+#if FLOAT_AVX512
+    return (vec)_mm512_sqrt_ps((__m512)x);
+#elif FLOAT_AVX2
+    return (vec)_mm256_sqrt_ps((__m256)x);
+#else
+    UNROLLED for (int i = 0; i < LANES; i++) x[i] = LIBM(sqrt)(x[i]);
+    return x;
+#endif
+}
+
+INLINE real sum_lanes(vec x) {
+    typedef real quarter __attribute__((vector_size(16)));
+    union {
+        vec whole;
+        quarter parts[VECTOR_BYTES / 16];
+    } split = {x};
+    quarter folded = split.parts[0];
+    UNROLLED for (int part = 1; part < VECTOR_BYTES / 16; part++) folded += split.parts[part];
+#if REAL_BITS == 32
+    return (folded[0] + folded[2]) + (folded[1] + folded[3]);
+#else
+    return folded[0] + folded[1];
+#endif
+}
+
+#endif

@@ -1,0 +1,199 @@
+"""Arithmetic, comparison and logic between two tensors, with broadcasting and PyTorch's type promotion."""
+from pydl._core.autograd cimport needs_grad, record
+from pydl._core.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_number, promote_types
+from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
+from pydl._core.ops.creation cimport number_array
+from pydl._core.tensor cimport shape_of, wrap
+
+import numpy
+
+from pydl._core.dtypes import float32
+from pydl._core.ops.creation import from_numpy
+from pydl._core.tensor import attach, method
+from pydl.errors import ArgumentError, DTypeError
+
+
+cdef DType result_dtype(Tensor tensor, DType other, int other_rank):
+    """Ranks: 2 for a tensor with dimensions, 1 for a 0-d one, 0 for a number. A lower rank can change only the kind."""
+    cdef int rank = 2 if tensor.array.ndim else 1
+    if rank == other_rank:
+        return promote_types(tensor.dtype, other)
+    cdef DType major = tensor.dtype if rank > other_rank else other, minor = other if rank > other_rank else tensor.dtype
+    return minor if minor.kind > major.kind else major
+
+
+cdef tuple promoted(str op, object first, object second, bint floating):
+    if not isinstance(first, Tensor):
+        return promoted(op, require_tensor(op, "input", second), first, floating)[::-1]
+    cdef Tensor other, tensor = first
+    cdef DType dtype
+    if isinstance(second, (Tensor, numpy.ndarray)):
+        other = second if isinstance(second, Tensor) else from_numpy(second)
+        require_same_device(op, tensor, other)
+        dtype = tensor.dtype
+        if other.dtype is not dtype:
+            dtype = result_dtype(tensor, other.dtype, 2 if other.array.ndim else 1)
+    else:
+        other, dtype = None, dtype_of_number(second)
+        if dtype is None:
+            raise DTypeError(f"{op}: an operand must be a Tensor or a number, not {type(second).__name__}.")
+        dtype = result_dtype(tensor, dtype, 0)
+    if floating and dtype.kind != FLOATING:
+        dtype = float32
+    if other is None:
+        other = wrap(number_array(second, dtype, tensor.backend), tensor.backend)
+    return tensor if tensor.dtype is dtype else tensor.to(dtype), other if other.dtype is dtype else other.to(dtype)
+
+
+cdef object combine(str name, Tensor a, Tensor b):
+    """`name` is a kernel for floats, and otherwise the array module's function."""
+    shape = broadcast_shapes(name, shape_of(a), shape_of(b))
+    if a.dtype.kind == FLOATING:
+        return a.backend.pointwise.binary(name, a.array, b.array, shape)
+    return getattr(a.backend.xp, name)(a.array, b.array)
+
+
+def add_backward(grad):
+    return grad, grad
+
+
+@method
+def add(input, other, *, alpha=1):
+    """input + alpha * other."""
+    cdef Tensor a, b
+    a, b = promoted("add", input, other, False)
+    b = b if alpha == 1 else mul(b, alpha)
+    if b.dtype is not a.dtype:
+        raise DTypeError(f"add: `alpha` must be an integer for {a.dtype.name} tensors, not {alpha}.")
+    return record("add", (a, b), combine("add", a, b), add_backward)
+
+
+@method
+def sub(input, other, *, alpha=1):
+    """input - alpha * other."""
+    cdef Tensor a, b
+    a, b = promoted("sub", input, other, False)
+    if a.dtype.kind == BOOLEAN:
+        raise DTypeError("sub: bool tensors cannot be subtracted. Use ^ or ~.")
+    if alpha != 1:
+        return add(a, b, alpha=-alpha)
+    kernels, for_b = a.backend.pointwise, needs_grad(b)
+
+    def backward(grad):
+        return grad, kernels.unary("negative", grad) if for_b else None
+
+    return record("sub", (a, b), combine("subtract", a, b), backward)
+
+
+@method
+def mul(input, other):
+    cdef Tensor a, b
+    a, b = promoted("mul", input, other, False)
+    reads = (b if needs_grad(a) else None, a if needs_grad(b) else None)
+    kernels, factors = a.backend.pointwise, [None if tensor is None else (<Tensor>tensor).array for tensor in reads]
+
+    def backward(grad):
+        return [None if factor is None else kernels.binary("multiply", grad, factor) for factor in factors]
+
+    return record("mul", (a, b), combine("multiply", a, b), backward, reads)
+
+
+@method
+def div(input, other):
+    """True division: integers give float32."""
+    cdef Tensor a, b
+    a, b = promoted("div", input, other, True)
+    kernels, divisor, dividend = a.backend.pointwise, b.array, a.array if needs_grad(b) else None
+
+    def backward(grad):
+        scaled = kernels.binary("divide", grad, divisor)
+        if dividend is None:
+            return scaled, None
+        quotient = kernels.binary("divide", kernels.unary("negative", dividend), divisor, grad.shape)
+        return scaled, kernels.binary("multiply", scaled, quotient)
+
+    return record("div", (a, b), combine("divide", a, b), backward, (None if dividend is None else a, b))
+
+
+@method
+def pow(input, exponent):
+    cdef Tensor a, b
+    a, b = promoted("pow", input, exponent, False)
+    broadcast_shapes("pow", shape_of(a), shape_of(b))
+    xp, base, power, for_exponent = a.backend.xp, a.array, b.array, needs_grad(b)
+    if a.dtype.kind != FLOATING and (power < 0).any():
+        raise ArgumentError("pow: integers cannot be raised to a negative power. Use .float().")
+
+    def backward(grad):
+        # At 0^0 and 0^p the formulas give NaN, where the gradients are 0.
+        with numpy.errstate(all="ignore"):
+            base_grad = grad * xp.where(power == 0, 0, power * xp.power(base, power - power.dtype.type(1)))
+            if not for_exponent:
+                return base_grad, None
+            return base_grad, grad * xp.where((base == 0) & (power >= 0), 0, xp.power(base, power) * xp.log(base))
+
+    with numpy.errstate(all="ignore"):
+        result = xp.power(base, power).astype(a.dtype.numpy, copy=False)
+    return record("pow", (a, b), result, backward, (a, b))
+
+
+cdef attach_operator(str name, function):
+    attach(f"__{name}__", function)
+    attach(f"__r{name}__", lambda self, other: function(other, self))
+
+
+attach_operator("add", add)
+attach_operator("sub", sub)
+attach_operator("mul", mul)
+attach_operator("truediv", div)
+attach_operator("pow", pow)
+
+
+cdef object without_gradient(str name, str array_function, bint allows_floats):
+    def function(input, other):
+        cdef Tensor a, b
+        a, b = promoted(name, input, other, False)
+        if a.dtype.kind == FLOATING and not allows_floats:
+            raise DTypeError(f"{name}: the operands must be bool or integer tensors, not {a.dtype.name}.")
+        broadcast_shapes(name, shape_of(a), shape_of(b))
+        return wrap(getattr(a.backend.xp, array_function)(a.array, b.array), a.backend)
+
+    function.__name__ = name
+    return method(function)
+
+
+cdef object comparison(str name, str array_function):
+    compare = without_gradient(name, array_function, True)
+
+    def operator(self, other):
+        is_operand = isinstance(other, (Tensor, numpy.ndarray)) or dtype_of_number(other) is not None
+        return compare(self, other) if is_operand else NotImplemented
+
+    attach(f"__{name}__", operator)
+    return compare
+
+
+eq, ne = comparison("eq", "equal"), comparison("ne", "not_equal")
+lt, le = comparison("lt", "less"), comparison("le", "less_equal")
+gt, ge = comparison("gt", "greater"), comparison("ge", "greater_equal")
+
+attach_operator("and", without_gradient("bitwise_and", "bitwise_and", False))
+attach_operator("or", without_gradient("bitwise_or", "bitwise_or", False))
+attach_operator("xor", without_gradient("bitwise_xor", "bitwise_xor", False))
+attach("__invert__", lambda self: self ^ (True if (<Tensor?>self).dtype.kind == BOOLEAN else -1))
+
+
+@method
+def equal(input, other):
+    """Whether two tensors have the same shape and values."""
+    shapes = shape_of(require_tensor("equal", "input", input)), shape_of(require_tensor("equal", "other", other))
+    return shapes[0] == shapes[1] and bool((<Tensor>eq(input, other)).array.all())
+
+
+@method
+def allclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False):
+    """Whether |input - other| <= atol + rtol * |other| everywhere."""
+    cdef Tensor a, b
+    a, b = promoted("allclose", input, other, False)
+    broadcast_shapes("allclose", shape_of(a), shape_of(b))
+    return bool(a.backend.xp.allclose(a.array, b.array, rtol, atol, equal_nan))

@@ -1,0 +1,84 @@
+"""Argument checks. An op validates once, so that its kernels can trust their pointers."""
+from pydl._core.dtypes cimport FLOATING, INTEGER
+from pydl._core.tensor cimport shape_of
+
+from operator import index
+
+from pydl.errors import ArgumentError, DeviceError, DTypeError, IndexRangeError, ShapeError
+
+
+cdef Tensor require_tensor(str op, str name, object value):
+    if not isinstance(value, Tensor):
+        hint = " Convert it with pydl.from_numpy()." if type(value).__name__ == "ndarray" else ""
+        raise DTypeError(f"{op}: `{name}` must be a Tensor, not {type(value).__name__}.{hint}")
+    return value
+
+
+cdef Tensor require_floating(str op, str name, object value):
+    cdef Tensor tensor = require_tensor(op, name, value)
+    if tensor.dtype.kind != FLOATING:
+        raise DTypeError(f"{op}: `{name}` must be float32 or float64, not {tensor.dtype.name}. Use .float().")
+    return tensor
+
+
+cdef int require_same_device(str op, Tensor first, Tensor second) except -1:
+    if first.backend is not second.backend:
+        raise DeviceError(f"{op}: the tensors are on different devices, {first.device} and {second.device}.")
+    return 0
+
+
+cdef Tensor require_like(str op, str name, object value, str like_name, Tensor like, tuple shape):
+    cdef Tensor tensor = require_tensor(op, name, value)
+    require_same_device(op, like, tensor)
+    if tensor.dtype is not like.dtype:
+        raise DTypeError(
+            f"{op}: `{name}` is {tensor.dtype.name}, but `{like_name}` is {like.dtype.name}. Convert one with .to()."
+        )
+    if shape is not None and shape_of(tensor) != shape:
+        raise ShapeError(
+            f"{op}: `{name}` has shape {shape_of(tensor)}, but `{like_name}` of shape {shape_of(like)} needs {shape}."
+        )
+    return tensor
+
+
+cdef double require_probability(str op, str name, object value) except -1:
+    if not 0 <= value <= 1:
+        raise ArgumentError(f"{op}: `{name}` must be between 0 and 1, not {value}.")
+    return value
+
+
+cdef object private_ids(str op, str name, object value):
+    cdef Tensor tensor = require_tensor(op, name, value)
+    if tensor.dtype.kind != INTEGER:
+        raise DTypeError(f"{op}: `{name}` must hold integers, not {tensor.dtype.name}. Use .long().")
+    return tensor.array.astype("int64", order="C").reshape(-1)
+
+
+cdef Py_ssize_t normalise_dim(str op, object dim, Py_ssize_t ndim) except -1:
+    cdef Py_ssize_t limit = max(ndim, 1)  # As in PyTorch, a scalar accepts 0 and -1.
+    if not hasattr(dim, "__index__"):
+        raise DTypeError(f"{op}: a dimension must be an integer, not {dim!r}.")
+    dim = index(dim)
+    if not -limit <= dim < limit:
+        raise IndexRangeError(f"{op}: dimension {dim} is out of range; it must be from {-limit} to {limit - 1}.")
+    return dim + limit if dim < 0 else dim
+
+
+cdef tuple as_sizes(str op, tuple arguments):
+    sizes = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], (tuple, list)) else arguments
+    try:
+        return tuple([index(size) for size in sizes])
+    except TypeError:
+        raise DTypeError(f"{op}: expected integers, not {sizes!r}.") from None
+
+
+cdef tuple broadcast_shapes(str op, tuple first, tuple second):
+    if first == second or not second:
+        return first
+    cdef Py_ssize_t ndim = max(len(first), len(second))
+    sizes = []
+    for a, b in zip((1,) * (ndim - len(first)) + first, (1,) * (ndim - len(second)) + second):
+        if a != b and a != 1 and b != 1:
+            raise ShapeError(f"{op}: the shapes {first} and {second} do not broadcast, since {a} is not {b}.")
+        sizes.append(b if a == 1 else a)
+    return tuple(sizes)

@@ -1,0 +1,9 @@
+from pydl._core.dtypes cimport dtype as DType
+from pydl._core.tensor cimport Tensor
+
+
+# A new leaf from a host array that the caller owns, on `device`.
+cdef Tensor new_leaf(object host_array, object device, object requires_grad)
+
+# `value` as a 0-d array. An integer that does not fit wraps around, as in PyTorch.
+cdef object number_array(object value, DType dtype, object backend)

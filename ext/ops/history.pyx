@@ -1,0 +1,114 @@
+"""The Tensor members that read or cut its history, and the recording of users' own ops."""
+from pydl._core.autograd cimport check_grad, is_tracked, record_outputs
+from pydl._core.dtypes cimport FLOATING
+from pydl._core.ops.checks cimport require_tensor
+from pydl._core.tensor cimport Tensor, alias, version_of, wrap
+
+from copy import deepcopy
+
+from pydl._core.tensor import attach, method
+from pydl.errors import AutogradError, DTypeError
+
+
+@method
+def detach(Tensor self not None):
+    """The same memory, without the history."""
+    return alias(self, self.array)
+
+
+@method
+def requires_grad_(Tensor self not None, requires_grad=True):
+    if is_tracked(self) and self.node is not None:
+        if not requires_grad:
+            raise AutogradError("requires_grad can be turned off only on a leaf. Use detach().")
+    elif requires_grad and self.dtype.kind != FLOATING:
+        raise DTypeError(f"Only a floating-point tensor can require a gradient, and this one is {self.dtype.name}.")
+    else:
+        self.requires_grad = bool(requires_grad)
+        if requires_grad:  # A leaf in its own right, no longer a window on another tensor's history.
+            self.base = self.base_node = None
+    return self
+
+
+def get_requires_grad(Tensor self not None):
+    return is_tracked(self)
+
+
+def get_grad_fn(Tensor self not None):
+    return self.node if is_tracked(self) else None
+
+
+def get_is_leaf(Tensor self not None):
+    return get_grad_fn(self) is None
+
+
+def get_grad(Tensor self not None):
+    return self.grad
+
+
+def set_grad(Tensor self not None, grad):
+    check_grad(self, grad)
+    if isinstance(grad, Tensor) and not self.backend.memory.is_writable((<Tensor>grad).array):
+        grad = wrap(self.backend.memory.copy((<Tensor>grad).array), self.backend)  # backward() adds to it in place.
+    self.grad = grad
+
+
+def get_data(Tensor self not None):
+    """The same memory, with no history, and hidden from the check on in-place writes."""
+    return wrap(self.array, self.backend)
+
+
+def set_data(Tensor self not None, data):
+    cdef Tensor source = require_tensor("Tensor.data", "data", data)
+    if source.array is self.array:
+        return
+    if is_tracked(self) and source.dtype.kind != FLOATING:
+        raise DTypeError(f"A tensor that requires a gradient cannot be given {source.dtype.name} data.")
+    if self.node is not None and (source.array.shape, source.dtype) != (self.array.shape, self.dtype):
+        raise AutogradError("Only a leaf can be given data of another shape or dtype.")
+    self.array, self.backend, self.dtype, self.version = source.array, source.backend, source.dtype, version_of(source)
+    self.base = self.base_node = None
+
+
+def copy_leaf(Tensor self not None, memo):
+    if not self.is_leaf:
+        raise AutogradError("Only a leaf tensor can be deep-copied. Use detach().")
+    cdef Tensor twin = Tensor.__new__(type(self))
+    set_data(twin, wrap(self.backend.memory.copy(self.array), self.backend))
+    memo[id(self)] = twin
+    twin.requires_grad, twin.grad = self.requires_grad, deepcopy(self.grad, memo)
+    if hasattr(self, "__dict__"):
+        twin.__dict__.update(deepcopy(self.__dict__, memo))
+    return twin
+
+
+attach("requires_grad", property(get_requires_grad, requires_grad_))
+attach("grad_fn", property(get_grad_fn))
+attach("is_leaf", property(get_is_leaf))
+attach("grad", property(get_grad, set_grad))
+attach("data", property(get_data, set_data))
+attach("__deepcopy__", copy_leaf)
+
+
+def record_function(str name, tuple arguments, list results, list differentiable, list saved, backward):
+    """Record an op written in Python, and return its `results` as new Tensors over the same memory.
+
+    `backward` maps a list of Tensors, one for each `differentiable` result, to a gradient for each argument.
+    """
+    cdef Tensor tensor
+    inputs = tuple([argument if isinstance(argument, Tensor) else None for argument in arguments])
+    results = [alias(result, (<Tensor>result).array) if isinstance(result, Tensor) else result for result in results]
+    outputs = [require_tensor(name, "result", results[position]) for position in differentiable]
+    described = [(tensor.array.shape, tensor.dtype.numpy, tensor.backend) for tensor in outputs]
+
+    def rule(grads):
+        # Copies, since a user's rule may write to what it is given.
+        given = [
+            wrap(backend.memory.zeros(shape, dtype) if grad is None else backend.memory.copy(grad), backend)
+            for grad, (shape, dtype, backend) in zip(grads, described)
+        ]
+        return [None if grad is None else require_tensor(name, "gradient", grad).array for grad in backward(given)]
+
+    if outputs:
+        record_outputs(name, inputs, outputs, rule, tuple(saved))
+    return results

@@ -1,0 +1,101 @@
+"""In-place writes. Each bumps the memory's Version, and gives the tensor the history of its new value."""
+from pydl._core.autograd cimport adopt_history, needs_grad, record
+from pydl._core.dtypes cimport FLOATING, dtype_of_number
+from pydl._core.ops.arithmetic cimport promoted
+from pydl._core.ops.checks cimport broadcast_shapes, require_tensor
+from pydl._core.ops.creation cimport number_array
+from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
+
+from pydl._core.autograd import check_writable
+from pydl._core.ops import arithmetic
+from pydl._core.tensor import attach, method
+from pydl.errors import DTypeError, ShapeError
+
+
+cdef int require_fit(str op, Tensor target, Tensor source) except -1:
+    if broadcast_shapes(op, shape_of(target), shape_of(source)) != shape_of(target):
+        raise ShapeError(f"{op}: a value of shape {shape_of(source)} does not fit a tensor of {shape_of(target)}.")
+    return 0
+
+
+cdef Tensor overwrite(str op, Tensor target, Tensor source):
+    check_writable(op, target)
+    require_fit(op, target, source)
+    written = record(op, (target, source), target.array, lambda grad: (None, grad))
+    target.array[...] = array_as(source, target.dtype)
+    mark_written(target)
+    if written.requires_grad:
+        adopt_history(target, written)
+    return target
+
+
+@method
+def copy_(Tensor self not None, src, non_blocking=False):
+    """Overwrite this tensor with `src`, broadcast and converted as needed."""
+    return overwrite("copy_", self, require_tensor("copy_", "src", src))
+
+
+@method
+def fill_(Tensor self not None, value):
+    if dtype_of_number(value) is not None:
+        value = wrap(number_array(value, self.dtype, self.backend), self.backend)
+    if shape_of(require_tensor("fill_", "value", value)):
+        raise ShapeError(f"fill_: `value` must be a single number, not a tensor of shape {shape_of(value)}.")
+    return overwrite("fill_", self, value)
+
+
+@method
+def zero_(Tensor self not None):
+    return fill_(self, 0)
+
+
+cdef Tensor update(str op, str kernel, function, Tensor target, other):
+    """target = function(target, other). `kernel`, unless None, does the same to floats without a temporary."""
+    cdef Tensor same, operand
+    same, operand = promoted(op, target, other, kernel == "divide")
+    if same.dtype.kind > target.dtype.kind:
+        raise DTypeError(f"{op}: the result is {same.dtype.name}, which a {target.dtype.name} tensor cannot hold.")
+    if needs_grad(target) or needs_grad(operand):
+        # The gradient may need the old values, which are about to go.
+        before = target.clone()
+        shares_memory = operand.version is not None and operand.version is target.version
+        return overwrite(op, target, function(before, operand.clone() if shares_memory else operand))
+    backend = target.backend
+    has_kernel = kernel is not None and same is target and target.dtype.kind == FLOATING
+    if not has_kernel or backend.xp.may_share_memory(target.array, operand.array):
+        return overwrite(op, target, function(same, operand))
+    check_writable(op, target)
+    require_fit(op, target, operand)
+    backend.pointwise.update(kernel, target.array, operand.array)
+    mark_written(target)
+    return target
+
+
+@method
+def add_(Tensor self not None, other, *, alpha=1):
+    return update("add_", "add", arithmetic.add, self, other if alpha == 1 else other * alpha)
+
+
+@method
+def sub_(Tensor self not None, other, *, alpha=1):
+    return update("sub_", "subtract", arithmetic.sub, self, other if alpha == 1 else other * alpha)
+
+
+@method
+def mul_(Tensor self not None, other):
+    return update("mul_", "multiply", arithmetic.mul, self, other)
+
+
+@method
+def div_(Tensor self not None, other):
+    return update("div_", "divide", arithmetic.div, self, other)
+
+
+attach("__iadd__", add_)
+attach("__isub__", sub_)
+attach("__imul__", mul_)
+attach("__itruediv__", div_)
+attach("__ipow__", lambda self, other: update("pow_", None, arithmetic.pow, self, other))
+attach("__iand__", lambda self, other: update("bitwise_and_", None, Tensor.__and__, self, other))
+attach("__ior__", lambda self, other: update("bitwise_or_", None, Tensor.__or__, self, other))
+attach("__ixor__", lambda self, other: update("bitwise_xor_", None, Tensor.__xor__, self, other))

@@ -1,0 +1,136 @@
+"""Random numbers. They are drawn on the host, so one seed gives the same values on every device."""
+from pydl._core.dtypes cimport FLOATING, chosen_dtype, dtype as DType
+from pydl._core.ops.checks cimport as_sizes, require_floating, require_tensor
+from pydl._core.ops.creation cimport new_leaf
+from pydl._core.tensor cimport Tensor, shape_of
+
+import os
+from operator import index
+
+import numpy
+
+from pydl._core.device import CPU, backend_for
+from pydl._core.dtypes import float32, int64, uint8
+from pydl._core.tensor import method
+from pydl.errors import ArgumentError, DTypeError
+
+STATE_FIELDS = 4  # PCG64's state, increment, and the flag and value of a spare 32 bits; 16 bytes each.
+
+
+cdef class Generator:
+    """A stream of random numbers."""
+
+    cdef object seed_value
+    cdef object started  # None until first used: importing numpy.random would slow down `import pydl`.
+
+    def __cinit__(self, device="cpu"):
+        backend_for(device)
+        self.seed_value = int.from_bytes(os.urandom(8), "little")
+
+    cdef object source(self):
+        if self.started is None:
+            self.started = numpy.random.Generator(numpy.random.PCG64(self.seed_value))
+        return self.started
+
+    def manual_seed(self, seed):
+        self.seed_value, self.started = index(seed) % 2 ** 64, None
+        return self
+
+    def initial_seed(self):
+        return self.seed_value
+
+    def get_state(self):
+        """The position in the stream, as a uint8 tensor."""
+        state = self.source().bit_generator.state
+        fields = state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]
+        encoded = bytearray(b"".join([field.to_bytes(16, "little") for field in fields]))
+        return new_leaf(numpy.frombuffer(encoded, numpy.uint8), None, False)
+
+    def set_state(self, new_state):
+        cdef Tensor encoded = require_tensor("set_state", "new_state", new_state)
+        fields = None
+        if encoded.dtype is uint8 and shape_of(encoded) == (16 * STATE_FIELDS,):
+            fields = [int.from_bytes(field.tobytes(), "little") for field in encoded.numpy().reshape(-1, 16)]
+        if fields is None or fields[1] % 2 == 0 or fields[2] > 1 or fields[3] >= 2 ** 32:
+            raise ArgumentError("set_state: `new_state` did not come from get_state().")
+        self.source().bit_generator.state = {
+            "bit_generator": "PCG64", "state": {"state": fields[0], "inc": fields[1]},
+            "has_uint32": fields[2], "uinteger": fields[3],
+        }
+        return self
+
+    def __deepcopy__(self, memo):
+        return Generator().manual_seed(self.seed_value).set_state(self.get_state())
+
+
+default_generator = Generator()
+
+
+def manual_seed(seed):
+    """Seed the default generator, which also draws dropout masks and initial weights."""
+    return default_generator.manual_seed(seed)
+
+
+cdef object random_source(str op, object generator):
+    if generator is not None and not isinstance(generator, Generator):
+        raise DTypeError(f"{op}: `generator` must be a pydl.Generator, not {type(generator).__name__}.")
+    return (<Generator>(default_generator if generator is None else generator)).source()
+
+
+cdef object next_seed():
+    return random_source("dropout", None).bit_generator.random_raw()
+
+
+cdef Tensor draw_floats(str op, str distribution, tuple size, generator, dtype, device, requires_grad):
+    cdef DType chosen = chosen_dtype(op, dtype, float32)
+    if chosen.kind != FLOATING:
+        raise DTypeError(f"{op}: `dtype` must be float32 or float64, not {chosen.name}.")
+    values = CPU.memory.empty(as_sizes(op, size), chosen.numpy)
+    getattr(random_source(op, generator), distribution)(dtype=chosen.numpy, out=values)
+    return new_leaf(values, device, requires_grad)
+
+
+def rand(*size, generator=None, dtype=None, device=None, requires_grad=False):
+    """Uniform on [0, 1)."""
+    return draw_floats("rand", "random", size, generator, dtype, device, requires_grad)
+
+
+def randn(*size, generator=None, dtype=None, device=None, requires_grad=False):
+    """Normal with mean 0 and variance 1."""
+    return draw_floats("randn", "standard_normal", size, generator, dtype, device, requires_grad)
+
+
+def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=None):
+    """Integers in [low, high). `randint(high, size)` starts at 0."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    if not low < high:
+        raise ArgumentError(f"randint: `low` ({low}) must be less than `high` ({high}).")
+    values = CPU.memory.empty(as_sizes("randint", (size,)), chosen_dtype("randint", dtype, int64).numpy)
+    values[...] = random_source("randint", generator).integers(low, high, values.shape)
+    return new_leaf(values, device, False)
+
+
+def randperm(n, *, generator=None, dtype=None, device=None):
+    if index(n) < 0:
+        raise ArgumentError(f"randperm: `n` must not be negative, but it is {n}.")
+    values = random_source("randperm", generator).permutation(index(n))
+    return new_leaf(values.astype(chosen_dtype("randperm", dtype, int64).numpy), device, False)
+
+
+@method
+def uniform_(self, a=0.0, b=1.0, *, generator=None):
+    cdef Tensor target = require_floating("uniform_", "self", self)
+    if not a <= b:
+        raise ArgumentError(f"uniform_: the lower bound {a} is above the upper bound {b}.")
+    return target.copy_(rand(shape_of(target), generator=generator, dtype=target.dtype).mul_(b - a).add_(a))
+
+
+@method
+def normal_(self, mean=0.0, std=1.0, *, generator=None):
+    cdef Tensor target = require_floating("normal_", "self", self)
+    if not std >= 0:
+        raise ArgumentError(f"normal_: `std` must not be negative, but it is {std}.")
+    return target.copy_(randn(shape_of(target), generator=generator, dtype=target.dtype).mul_(std).add_(mean))

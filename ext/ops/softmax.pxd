@@ -1,0 +1,5 @@
+from pydl._core.tensor cimport Tensor
+
+
+# Per-example `losses` as "none", "sum", or "mean" over `count` examples.
+cdef Tensor reduce_losses(str op, Tensor losses, object reduction, object count)

@@ -1,0 +1,130 @@
+"""Other shapes of the same elements. The result shares its input's memory wherever it can."""
+from pydl._core.autograd cimport record, record_view
+from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_tensor
+from pydl._core.tensor cimport Tensor, shape_of
+
+from math import prod
+
+from pydl._core.tensor import attach, method
+from pydl.errors import ArgumentError, ShapeError
+
+
+cdef Tensor reshaped(str op, Tensor x, tuple shape, bint may_copy=True):
+    original = shape_of(x)
+    try:
+        if any([size < -1 for size in shape]):
+            raise ValueError
+        result = x.array.reshape(shape)
+    except (ValueError, OverflowError):
+        raise ShapeError(f"{op}: the {x.array.size} elements of shape {original} cannot take shape {shape}.") from None
+
+    def backward(grad):
+        return (grad.reshape(original),)
+
+    if x.array.flags.c_contiguous or x.backend.xp.may_share_memory(result, x.array):
+        return record_view(op, x, result, backward)
+    if not may_copy:
+        raise ShapeError(f"{op}: a tensor with strides {x.stride()} cannot be seen as {shape}. Use reshape().")
+    return record(op, (x,), result, backward)
+
+
+@method
+def reshape(input, *shape):
+    return reshaped("reshape", require_tensor("reshape", "input", input), as_sizes("reshape", shape))
+
+
+@method
+def view(Tensor self not None, *shape):
+    """Like `reshape`, but it fails rather than copy."""
+    return reshaped("view", self, as_sizes("view", shape), False)
+
+
+@method
+def view_as(Tensor self not None, other):
+    return view(self, shape_of(require_tensor("view_as", "other", other)))
+
+
+@method
+def flatten(input, start_dim=0, end_dim=-1):
+    cdef Tensor x = require_tensor("flatten", "input", input)
+    shape = shape_of(x)
+    start, end = normalise_dim("flatten", start_dim, len(shape)), normalise_dim("flatten", end_dim, len(shape))
+    if start > end:
+        raise ArgumentError(f"flatten: `start_dim` ({start_dim}) comes after `end_dim` ({end_dim}).")
+    return reshaped("flatten", x, (*shape[:start], prod(shape[start:end + 1]), *shape[end + 1:]))
+
+
+@method
+def squeeze(input, dim=None):
+    cdef Tensor x = require_tensor("squeeze", "input", input)
+    shape = shape_of(x)
+    dims = range(len(shape)) if dim is None else as_sizes("squeeze", (dim,))
+    axes = [normalise_dim("squeeze", each, len(shape)) for each in dims]
+    return reshaped("squeeze", x, tuple([size for axis, size in enumerate(shape) if size != 1 or axis not in axes]))
+
+
+@method
+def unsqueeze(input, dim):
+    cdef Tensor x = require_tensor("unsqueeze", "input", input)
+    shape = shape_of(x)
+    axis = normalise_dim("unsqueeze", dim, len(shape) + 1)
+    return reshaped("unsqueeze", x, (*shape[:axis], 1, *shape[axis:]))
+
+
+@method
+def permute(input, *dims):
+    cdef Tensor x = require_tensor("permute", "input", input)
+    axes = [normalise_dim("permute", dim, x.array.ndim) for dim in as_sizes("permute", dims)]
+    if sorted(axes) != list(range(x.array.ndim)):
+        raise ShapeError(f"permute: {tuple(axes)} is not an order of the dimensions of shape {shape_of(x)}.")
+    inverse = [axes.index(axis) for axis in range(len(axes))]
+    return record_view("permute", x, x.array.transpose(axes), lambda grad: (grad.transpose(inverse),))
+
+
+@method
+def transpose(input, dim0, dim1):
+    cdef Tensor x = require_tensor("transpose", "input", input)
+    first, second = normalise_dim("transpose", dim0, x.array.ndim), normalise_dim("transpose", dim1, x.array.ndim)
+    if first == second:
+        return reshaped("transpose", x, shape_of(x))
+    return record_view("transpose", x, x.array.swapaxes(first, second), lambda grad: (grad.swapaxes(first, second),))
+
+
+@method
+def t(input):
+    cdef Tensor x = require_tensor("t", "input", input)
+    if x.array.ndim > 2:
+        raise ShapeError(f"t: a tensor of shape {shape_of(x)} is not a matrix. Use transpose().")
+    return transpose(x, 0, -1)
+
+
+attach("T", property(lambda self: permute(self, tuple(reversed(range(self.ndim))))))
+
+
+@method
+def expand(Tensor self not None, *sizes):
+    """Repeat dimensions of size 1 without copying; -1 keeps a size. The result is read-only."""
+    requested, shape = as_sizes("expand", sizes), shape_of(self)
+    kept = (-1,) * (len(requested) - len(shape)) + shape
+    try:
+        target = tuple([old if size == -1 else size for old, size in zip(kept, requested, strict=True)])
+        result = self.array.view() if target == shape else self.backend.xp.broadcast_to(self.array, target)
+    except (ValueError, OverflowError):
+        raise ShapeError(f"expand: a tensor of shape {shape} cannot be expanded to {requested}.") from None
+    return record_view("expand", self, result, lambda grad: (grad,))
+
+
+@method
+def expand_as(Tensor self not None, other):
+    return expand(self, shape_of(require_tensor("expand_as", "other", other)))
+
+
+@method
+def clone(input):
+    cdef Tensor x = require_tensor("clone", "input", input)
+    return record("clone", (x,), x.backend.memory.copy(x.array), lambda grad: (grad,))
+
+
+@method
+def contiguous(Tensor self not None):
+    return self if self.array.flags.c_contiguous else clone(self)

@@ -1,0 +1,92 @@
+"""Row-sparse gradients: a step costs time in the rows that it touched, not in the size of the table."""
+cimport cython
+
+from pydl._core.dtypes cimport dtype_of
+from pydl._core.tensor cimport wrap
+
+from math import prod
+
+from pydl._core.tensor import Size
+from pydl.errors import DTypeError
+
+cdef object INTERNAL = object()
+
+
+@cython.final
+cdef class SparseRows:
+    """A gradient that is zero outside some rows. It is always coalesced: each row appears once."""
+
+    def __cinit__(self, token=None):
+        if token is not INTERNAL:
+            raise DTypeError("Only backward() makes SparseRows.")
+
+    cdef add_to(self, object dense):
+        width = prod(self.full_shape[1:])
+        table, rows = dense.reshape(len(dense), width), self.rows.reshape(len(self.ids), width)
+        self.backend.rows.scatter_add(table, self.ids, rows)
+
+    @property
+    def is_sparse(self):
+        return True
+
+    @property
+    def shape(self):
+        return Size(self.full_shape)
+
+    @property
+    def device(self):
+        return self.backend.device
+
+    def indices(self):
+        """The ids of the rows, ascending, with shape (1, count)."""
+        return wrap(self.ids[None].copy(), self.backend)
+
+    def values(self):
+        """The rows themselves. Changing them in place changes the gradient."""
+        return wrap(self.rows, self.backend)
+
+    def to_dense(self):
+        dense = self.backend.memory.zeros(self.full_shape, self.dtype.numpy)
+        self.add_to(dense)
+        return wrap(dense, self.backend)
+
+    def coalesce(self):
+        return self
+
+    def detach(self):
+        return self
+
+    def clone(self):
+        return sparse_rows(self.ids, self.backend.memory.copy(self.rows), self.full_shape, self.backend)
+
+    def mul_(self, double factor):
+        self.backend.pointwise.update("multiply", self.rows, self.backend.xp.asarray(factor, self.dtype.numpy))
+        return self
+
+    def zero_(self):
+        """Drop every row, so that the next step does not touch them."""
+        self.ids, self.rows = self.ids[:0].copy(), self.rows[:0].copy()
+        return self
+
+    def __deepcopy__(self, memo):
+        return self.clone()
+
+    def __repr__(self):
+        return f"SparseRows(shape={self.full_shape}, rows={len(self.ids)}, dtype={self.dtype})"
+
+
+cdef SparseRows sparse_rows(object ids, object rows, tuple full_shape, object backend):
+    cdef SparseRows grad = SparseRows(INTERNAL)
+    grad.ids, grad.rows, grad.full_shape, grad.backend, grad.dtype = ids, rows, full_shape, backend, dtype_of(rows)
+    return grad
+
+
+cdef SparseRows merge(list parts):
+    cdef SparseRows part, first = parts[0]
+    if len(parts) == 1:
+        return first
+    xp, row_shape = first.backend.xp, first.full_shape[1:]
+    ids = xp.concatenate([part.ids for part in parts])
+    rows = xp.concatenate([part.rows for part in parts]).reshape(len(ids), prod(row_shape))
+    ids, rows = first.backend.rows.coalesce(ids, rows)
+    return sparse_rows(ids, rows.reshape((len(ids), *row_shape)), first.full_shape, first.backend)

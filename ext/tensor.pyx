@@ -1,0 +1,180 @@
+"""Tensor: an array, its device and its place in the graph. The op families in ops/ attach the rest of its methods."""
+cimport cython
+cimport numpy as cnp
+
+from pydl._core.dtypes cimport FLOATING, dtype_of
+
+from math import prod
+
+import numpy
+
+from pydl._core.device import CPU
+from pydl._core.dtypes import bool_, float32, int64
+from pydl.errors import AutogradError, DTypeError, IndexRangeError, ShapeError
+
+cnp.import_array()
+
+cdef object HOST = CPU
+cdef object NO_ELEMENTS = numpy.empty(0, numpy.float32)
+cdef DType DEFAULT_DTYPE = float32
+
+
+class Size(tuple):
+    """A tensor's shape."""
+
+    __slots__ = ()
+
+    def numel(self):
+        return prod(self)
+
+    def __getitem__(self, index):
+        item = tuple.__getitem__(self, index)
+        return Size(item) if isinstance(index, slice) else item
+
+    def __repr__(self):
+        return f"pydl.Size({list(self)})"
+
+
+@cython.final
+cdef class Version:
+    pass
+
+
+cdef class Tensor:
+    """An n-dimensional array that records how it was computed."""
+
+    # Makes `array + tensor` call Tensor.__radd__ instead of looping over the tensor.
+    __array_ufunc__ = None
+
+    def __cinit__(self):
+        self.array, self.backend, self.dtype = NO_ELEMENTS, HOST, DEFAULT_DTYPE
+
+    @property
+    def shape(self):
+        return Size(self.array.shape)
+
+    @property
+    def ndim(self):
+        return self.array.ndim
+
+    @property
+    def device(self):
+        return self.backend.device
+
+    @property
+    def is_sparse(self):
+        return False
+
+    def size(self, dim=None):
+        shape = self.array.shape
+        if dim is None:
+            return Size(shape)
+        if not -len(shape) <= dim < len(shape):
+            raise IndexRangeError(f"size: `dim` is {dim}, but the tensor has shape {shape}.")
+        return shape[dim]
+
+    def dim(self):
+        return self.array.ndim
+
+    def numel(self):
+        return self.array.size
+
+    def element_size(self):
+        return self.array.itemsize
+
+    def stride(self, dim=None):
+        strides = tuple([step // self.array.itemsize for step in self.array.strides])
+        return strides if dim is None else strides[dim]
+
+    def data_ptr(self):
+        return self.backend.memory.address(self.array)
+
+    def is_contiguous(self):
+        return self.array.flags.c_contiguous
+
+    def is_floating_point(self):
+        return self.dtype.kind == FLOATING
+
+    def item(self):
+        if self.array.size != 1:
+            raise ShapeError(f"A tensor of shape {self.array.shape} is not a single number.")
+        return self.array.item()
+
+    def tolist(self):
+        return self.array.tolist()
+
+    def numpy(self, *, force=False):
+        """A NumPy array over the same memory."""
+        if self.requires_grad and not force:
+            raise AutogradError("numpy: the tensor requires a gradient. Use tensor.detach().numpy().")
+        return self.backend.memory.to_host(self.array).view()
+
+    def __array__(self, dtype=None, copy=None):
+        array = self.numpy()
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __len__(self):
+        if self.array.ndim == 0:
+            raise DTypeError("A 0-d tensor has no len().")
+        return len(self.array)
+
+    def __bool__(self):
+        if self.array.size != 1:
+            raise ShapeError(f"A tensor of shape {self.array.shape} is neither true nor false. Use any() or all().")
+        return bool(self.array.item())
+
+    def __float__(self):
+        return float(self.item())
+
+    def __int__(self):
+        return int(self.item())
+
+    def __index__(self):
+        if self.dtype.kind == FLOATING or self.array.size != 1:
+            raise DTypeError(f"A {self.dtype} tensor of shape {self.array.shape} cannot be used as an integer.")
+        return int(self.array.item())
+
+    def __format__(self, spec):
+        return format(self.item(), spec) if self.array.ndim == 0 else format(repr(self), spec)
+
+    def __repr__(self):
+        values = self.backend.memory.to_host(self.array)
+        parts = [numpy.array2string(values, precision=4, separator=", ", prefix="tensor(")]
+        if values.size == 0 and values.ndim != 1:
+            parts.append(f"size={values.shape}")
+        if self.dtype not in (float32, int64, bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self.requires_grad:
+            parts.append("requires_grad=True" if self.node is None else f"grad_fn={self.node}")
+        return f"tensor({', '.join(parts)})"
+
+
+cdef Tensor wrap(object array, object backend):
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    tensor.array = array if cnp.PyArray_CheckExact(array) else backend.xp.asarray(array)
+    tensor.backend, tensor.dtype = backend, dtype_of(tensor.array)
+    return tensor
+
+
+cdef Tensor alias(Tensor source, object array):
+    cdef Tensor tensor = wrap(array, source.backend)
+    tensor.version = version_of(source)
+    return tensor
+
+
+cdef object array_as(Tensor tensor, DType dtype):
+    if tensor.dtype is dtype:
+        return tensor.array
+    with numpy.errstate(all="ignore"):
+        return tensor.array.astype(dtype.numpy)
+
+
+def attach(name, member):
+    """Give Tensor a method, operator or property."""
+    setattr(Tensor, name, member)
+
+
+def method(function):
+    """Decorator: also offer `function` as the Tensor method of the same name."""
+    attach(function.__name__, function)
+    return function

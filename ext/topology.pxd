@@ -1,0 +1,19 @@
+cimport cython
+from numpy cimport ndarray
+
+
+@cython.final
+cdef class Topology:
+    # Nodes are numbered breadth first from the root, 0, so siblings are consecutive and follow their parent.
+    # Node i > 0 owns row i - 1 of a layer's weights. Every array is contiguous, read-only int64.
+    cdef readonly ndarray fan_outs  # (nodes,)
+    cdef readonly ndarray ids  # (nodes,): the user's id of each node, or UNNAMED
+    cdef readonly ndarray parents  # (nodes,): -1 for the root
+    cdef readonly ndarray first_children  # (nodes,)
+    cdef readonly ndarray classes  # (leaves,): the leaves' ids, ascending
+    cdef readonly ndarray leaves  # (leaves,): the node of each class
+    cdef readonly Py_ssize_t depth, max_fan_out
+    cdef ndarray sorted_ids, sorted_nodes
+
+    cdef link_nodes(self)
+    cdef index_ids(self)

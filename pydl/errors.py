@@ -1,0 +1,69 @@
+"""pydl's exceptions. Each is also the built-in class that PyTorch raises for the same mistake."""
+
+__all__ = [
+    "ArgumentError",
+    "AutogradError",
+    "DTypeError",
+    "DeviceError",
+    "FileAccessError",
+    "FileFormatError",
+    "IndexRangeError",
+    "MissingFileError",
+    "OutOfMemoryError",
+    "PydlError",
+    "ShapeError",
+    "TrainingError",
+    "UnsupportedError",
+]
+
+
+class PydlError(Exception):
+    """The base of every error that pydl raises."""
+
+
+class ArgumentError(PydlError, ValueError, RuntimeError):
+    """An argument has a value that makes no sense."""
+
+
+class ShapeError(PydlError, RuntimeError, ValueError):
+    """A tensor has the wrong shape."""
+
+
+class DTypeError(PydlError, RuntimeError, TypeError):
+    """A tensor has the wrong dtype, or an argument the wrong type."""
+
+
+class IndexRangeError(PydlError, IndexError, RuntimeError):
+    """An index, id or dimension is out of range."""
+
+
+class AutogradError(PydlError, RuntimeError):
+    """A gradient cannot be computed, or would be wrong."""
+
+
+class DeviceError(PydlError, RuntimeError):
+    """A device is unknown or unavailable."""
+
+
+class OutOfMemoryError(PydlError, MemoryError, RuntimeError):
+    """An array could not be allocated."""
+
+
+class UnsupportedError(PydlError, NotImplementedError):
+    """PyTorch can do this and pydl cannot."""
+
+
+class FileFormatError(PydlError, ValueError, RuntimeError):
+    """A file is empty, damaged or of the wrong kind."""
+
+
+class FileAccessError(PydlError, OSError):
+    """A file cannot be read or written."""
+
+
+class MissingFileError(FileAccessError, FileNotFoundError):
+    """A file or folder does not exist."""
+
+
+class TrainingError(PydlError, RuntimeError):
+    """Training cannot go on."""

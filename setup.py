@@ -1,0 +1,134 @@
+"""Build `pydl._core`: cythonize each `ext/**/*.pyx` alone, then link everything into one extension."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+CORE = "pydl._core"
+SHARED_UTILITIES = f"{CORE}._cyutility"
+EXT = Path("ext")
+NATIVE = EXT / "native"
+WORK = Path("build") / f"core-{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
+JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+DIRECTIVES = {"language_level": 3, "auto_pickle": False, "cdivision": True}
+CYTHON_FLAGS = [
+    "-O2",
+    "-g0",
+    # Heap types are mutable, which lets each op family attach its own Tensor methods.
+    "-DCYTHON_USE_TYPE_SPECS=1",
+    "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
+]
+NATIVE_FLAGS = ["-std=gnu11", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno"]
+
+
+class Unit(NamedTuple):
+    """One object file: `source` compiled with `flags`, stale when it or a header is newer."""
+
+    name: str
+    source: Path
+    flags: Sequence[str]
+    headers: Sequence[Path]
+
+
+def instruction_sets() -> dict[str, list[str]]:
+    """The kernel builds for the target processor. `ext/native/isa.c` lists the same ones."""
+    platform = sysconfig.get_platform()
+    if platform.endswith("x86_64"):
+        return {
+            "baseline": ["-DVECTOR_BYTES=16"],
+            "avx2": ["-DVECTOR_BYTES=32", "-mavx2", "-mfma"],
+            "avx512": ["-DVECTOR_BYTES=64", "-mavx512f", "-mavx2", "-mfma"],
+        }
+    return {"neon" if platform.endswith(("aarch64", "arm64")) else "baseline": ["-DVECTOR_BYTES=16"]}
+
+
+def module_name(source: Path) -> str:
+    parts = source.relative_to(EXT).with_suffix("").parts
+    return CORE if parts == ("_core",) else ".".join((CORE, *parts))
+
+
+def init_symbol(module: str) -> str:
+    return "PyInit__core" if module == CORE else "init_" + module.replace(".", "_")
+
+
+def write_if_changed(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists() or path.read_text(encoding="utf-8") != text:
+        path.write_text(text, encoding="utf-8")
+
+
+def write_module_table(modules: Sequence[str]) -> Path:
+    """The list of linked modules that the importer in `ext/_core.pyx` reads."""
+    lines = [
+        *(f"PyMODINIT_FUNC {init_symbol(module)}(void);" for module in modules),
+        "typedef struct { const char *name; PyObject *(*init)(void); } LinkedModule;",
+        "static const LinkedModule LINKED_MODULES[] = {",
+        *(f'    {{"{module}", {init_symbol(module)}}},' for module in modules),
+        "};",
+        f"#define LINKED_MODULE_COUNT {len(modules)}",
+    ]
+    table = WORK / "linked_modules.h"
+    write_if_changed(table, "\n".join(lines) + "\n")
+    return table
+
+
+def cython_units() -> list[Unit]:
+    # Cython finds a .pxd by its dotted name, which the paths under ext/ do not spell.
+    for pxd in EXT.rglob("*.pxd"):
+        copy = WORK / "pxd" / (module_name(pxd).replace(".", "/") + ".pxd")
+        write_if_changed(copy, pxd.read_text(encoding="utf-8"))
+    importer, *linked = (Extension(module_name(pyx), [str(pyx)]) for pyx in sorted(EXT.rglob("*.pyx")))
+    linked.append(Extension(SHARED_UTILITIES, []))
+    table = write_module_table([module.name for module in linked])
+    options = {"build_dir": str(WORK), "include_path": [str(WORK / "pxd")], "compiler_directives": DIRECTIVES}
+    # The importer cannot use the shared utilities: only it can load them.
+    modules = cythonize([importer], **options)
+    modules += cythonize(linked, nthreads=JOBS, shared_utility_qualified_name=SHARED_UTILITIES, **options)
+    units = []
+    for module in modules:
+        rename = f"-DPyInit_{module.name.rpartition('.')[2]}={init_symbol(module.name)}"
+        headers = [table] if module.name == CORE else list(NATIVE.glob("*.h")) if ".cpu." in module.name else []
+        units.append(Unit(module.name, Path(module.sources[0]), [*CYTHON_FLAGS, rename], headers))
+    return units
+
+
+def native_units() -> list[Unit]:
+    headers = list(NATIVE.rglob("*.h"))
+    units = [Unit(source.stem, source, NATIVE_FLAGS, headers) for source in sorted(NATIVE.glob("*.c"))]
+    for isa, isa_flags in instruction_sets().items():
+        for bits in (32, 64):
+            table = f"kernels_{isa}_{bits}"
+            flags = [*NATIVE_FLAGS, *isa_flags, f"-DREAL_BITS={bits}", f"-DKERNEL_TABLE={table}"]
+            units.append(Unit(table, NATIVE / "simd" / "kernels.c", flags, headers))
+    return units
+
+
+class BuildCore(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        units = native_units() + cython_units()
+        with ThreadPoolExecutor(JOBS) as pool:
+            objects = list(pool.map(self.compile_unit, units))
+        self.compiler.link_shared_object(objects, self.get_ext_fullpath(ext.name), libraries=["m", "pthread"])
+
+    def compile_unit(self, unit: Unit) -> str:
+        folder = str(WORK / "obj" / unit.name)
+        (target,) = self.compiler.object_filenames([str(unit.source)], output_dir=folder)
+        newest_input = max(path.stat().st_mtime for path in (unit.source, *unit.headers, Path(__file__)))
+        if self.force or not os.path.exists(target) or os.path.getmtime(target) < newest_input:
+            includes = [str(WORK), str(NATIVE), numpy.get_include()]
+            self.compiler.compile([str(unit.source)], folder, include_dirs=includes, extra_postargs=list(unit.flags))
+        return str(target)
+
+
+if __name__ == "__main__":
+    setup(ext_modules=[Extension(CORE, [])], cmdclass={"build_ext": BuildCore})
