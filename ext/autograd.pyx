@@ -98,7 +98,8 @@ cdef int check_grad(Tensor tensor, object grad) except -1:
         raise DTypeError(f"A gradient must be a Tensor or None, not {type(grad).__name__}.")
     if found != description(tensor):
         raise (ShapeError if found[0] != tensor.array.shape else DTypeError)(
-            f"A {tensor.dtype} tensor of shape {tensor.array.shape} cannot have a {found[1]} gradient of shape {found[0]}."
+            f"A {tensor.dtype} tensor of shape {tensor.array.shape} "
+            f"cannot have a {found[1]} gradient of shape {found[0]}."
         )
     return 0
 

@@ -198,7 +198,7 @@ cdef int add_to_leaf(Tensor leaf, Total total) except -1:
 
 cdef object seed_gradient(Tensor output, gradient):
     if not is_tracked(output):
-        raise AutogradError("backward: the tensor does not require a gradient, and was not computed from one that does.")
+        raise AutogradError("backward: the tensor does not require grad, and was not computed from one that does.")
     if gradient is None:
         if output.array.size != 1:
             raise AutogradError(f"backward: a tensor of shape {shape_of(output)} is not a scalar: pass `gradient`.")

@@ -39,7 +39,7 @@ cdef class SparseRows:
 
     def indices(self):
         """The ids of the rows, ascending, with shape (1, count)."""
-        return wrap(self.ids[None].copy(), self.backend)
+        return wrap(self.ids.reshape(1, len(self.ids)).copy(), self.backend)
 
     def values(self):
         """The rows themselves. Changing them in place changes the gradient."""
@@ -82,7 +82,7 @@ cdef SparseRows sparse_rows(object ids, object rows, tuple full_shape, object ba
 
 
 cdef SparseRows merge(list parts):
-    cdef SparseRows part, first = parts[0]
+    cdef SparseRows part, first = <SparseRows?>parts[0]
     if len(parts) == 1:
         return first
     xp, row_shape = first.backend.xp, first.full_shape[1:]

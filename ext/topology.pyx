@@ -65,10 +65,6 @@ cdef class Topology:
         self.leaves = frozen(self.sorted_nodes[is_leaf[self.sorted_nodes]])
         self.classes = frozen(self.ids[self.leaves])
 
-    def names(self, node_id):
-        """Whether some node has this id."""
-        return bool((self.sorted_ids == node_id).any())
-
     def nodes_of(self, str op, ndarray targets not None, ignored):
         """The node of each id in `targets`. An ignored one gets the root, whose path is empty."""
         count, lowest, highest = len(self.sorted_ids), int(self.sorted_ids[0]), int(self.sorted_ids[-1])

@@ -14,11 +14,14 @@ cnp.import_array()
 
 # The two packed blocks share a thread's scratch memory (POOL_SCRATCH_BYTES).
 cdef enum:
-    DEPTH_BLOCK = 256  # A panel of b this deep stays in L1.
-    B_BLOCK_BYTES = 256 << 10  # A block of b stays in L2.
-    ROW_BLOCK = 48
+    DEPTH_BLOCK = 256
+    B_BLOCK_BYTES = 256 << 10  # Half of a small L2.
+    ROW_BLOCK = 24
+    PACKED_ROW_BLOCK = 64  # A multiple of every instruction set's panel width.
+    MIN_SPARE_ROWS = 512
     MAX_DOT_ROWS = 4
     MIN_DOT_DEPTH = 16
+    MAX_DIRECT_ROWS = 192
     DIRECT_B_BYTES = 24 << 10  # An unpacked b this small stays in L1 whatever its layout.
     DIRECT_DEPTH_BLOCK = 16  # Rows of a large unpacked b read side by side: what the prefetcher can follow.
 
@@ -87,6 +90,14 @@ cdef inline Product layer_of(const Product* p, ptrdiff_t itemsize, ptrdiff_t sta
     return layer
 
 
+cdef inline Product transpose_of(const Product* p) noexcept nogil:
+    """b.T @ a.T. Its result is right only if `c` is one contiguous column and there is no bias."""
+    return Product(
+        m=p.n, n=p.m, k=p.k, a=p.b, a_row=p.b_column, a_column=p.b_row, b=p.a, b_row=p.a_column, b_column=p.a_row,
+        c=p.c, c_row=p.m, bias=NULL, accumulate=p.accumulate,
+    )
+
+
 cdef inline ptrdiff_t even_block(ptrdiff_t size, ptrdiff_t limit, ptrdiff_t unit) noexcept nogil:
     """A multiple of `unit`, at most `limit`, that cuts `size` into nearly equal blocks."""
     return ceil_divide(ceil_divide(size, ceil_divide(size, limit // unit * unit)), unit) * unit
@@ -97,27 +108,49 @@ cdef void multiply_direct(const Kernels* kernels, const Product* p, ptrdiff_t de
     cdef ptrdiff_t index
     for index in range(ceil_divide(p.k, depth)):
         layer = layer_of(p, kernels.itemsize, index * depth, depth)
-        kernels.multiply(&layer, NULL, NULL)
+        kernels.multiply(&layer, NULL)
+
+
+cdef void multiply_rows(const Kernels* kernels, const Product* p, const void* packed_b) noexcept nogil:
+    """A few rows of `a` at a time, which stay in L1 while `packed_b` streams past them from L2."""
+    cdef ptrdiff_t i, rows = even_block(p.m, ROW_BLOCK, kernels.tile_rows)
+    cdef Product block
+    for i in range(ceil_divide(p.m, rows)):
+        block = block_of(p, kernels.itemsize, i * rows, rows, 0, p.n)
+        kernels.multiply(&block, packed_b)
+
+
+cdef void multiply_columns(
+    const Kernels* kernels, const Product* p, const void* packed_b, char* packed_a
+) noexcept nogil:
+    """The same for an `a` whose rows are scattered in memory. They are gathered first, as panels of its transpose."""
+    cdef ptrdiff_t i, panel, itemsize = kernels.itemsize, height = kernels.tile_columns
+    cdef Product block, transposed, rows
+    for i in range(ceil_divide(p.m, PACKED_ROW_BLOCK)):
+        block = block_of(p, itemsize, i * PACKED_ROW_BLOCK, PACKED_ROW_BLOCK, 0, p.n)
+        transposed = transpose_of(&block)
+        kernels.pack_b(&transposed, packed_a)
+        for panel in range(ceil_divide(block.m, height)):
+            rows = block_of(&block, itemsize, panel * height, height, 0, p.n)
+            rows.a, rows.a_row, rows.a_column = packed_a + panel * height * p.k * itemsize, 1, height
+            kernels.multiply(&rows, packed_b)
 
 
 cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     cdef ptrdiff_t itemsize = kernels.itemsize
     cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
     cdef ptrdiff_t columns = even_block(p.n, B_BLOCK_BYTES // (depth * itemsize), kernels.tile_columns)
-    cdef ptrdiff_t rows = even_block(p.m, ROW_BLOCK, kernels.tile_rows)
-    cdef void* packed_a = NULL if p.a_column == 1 else <char*>scratch + <ptrdiff_t>B_BLOCK_BYTES
-    cdef Product strip, layer, block
-    cdef ptrdiff_t i, j, level
+    cdef Product strip, layer
+    cdef ptrdiff_t j, level
     for j in range(ceil_divide(p.n, columns)):
         strip = block_of(p, itemsize, 0, p.m, j * columns, columns)
         for level in range(ceil_divide(p.k, depth)):
             layer = layer_of(&strip, itemsize, level * depth, depth)
             kernels.pack_b(&layer, scratch)
-            for i in range(ceil_divide(p.m, rows)):
-                block = block_of(&layer, itemsize, i * rows, rows, 0, columns)
-                if packed_a != NULL:
-                    kernels.pack_a(&block, packed_a)
-                kernels.multiply(&block, packed_a, scratch)
+            if p.a_column == 1:
+                multiply_rows(kernels, &layer, scratch)
+            else:
+                multiply_columns(kernels, &layer, scratch, <char*>scratch + <ptrdiff_t>B_BLOCK_BYTES)
 
 
 cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
@@ -125,16 +158,13 @@ cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch)
     if p.m == 0 or p.n == 0:
         return
     if p.k == 0:
-        kernels.multiply(p, NULL, NULL)
+        kernels.multiply(p, NULL)
     elif p.n == 1 < p.m and p.c_row == 1 and p.bias == NULL:  # Matrix times vector, as vector times matrix.
-        transposed = Product(
-            m=1, n=p.m, k=p.k, a=p.b, a_row=p.b_column, a_column=p.b_row, b=p.a, b_row=p.a_column, b_column=p.a_row,
-            c=p.c, c_row=p.m, bias=NULL, accumulate=p.accumulate,
-        )
+        transposed = transpose_of(p)
         multiply_here(kernels, &transposed, scratch)
     elif min(p.m, p.n) <= MAX_DOT_ROWS and p.k >= MIN_DOT_DEPTH and p.a_column == 1 and p.b_row == 1:
         kernels.dot_rows(p)
-    elif p.b_column == 1 and p.k * p.n * kernels.itemsize <= DIRECT_B_BYTES and p.m <= 4 * ROW_BLOCK:
+    elif p.b_column == 1 and p.k * p.n * kernels.itemsize <= DIRECT_B_BYTES and p.m <= MAX_DIRECT_ROWS:
         multiply_direct(kernels, p, DEPTH_BLOCK)
     elif p.b_column == 1 and p.m <= kernels.tile_rows:
         multiply_direct(kernels, p, DIRECT_DEPTH_BLOCK)
@@ -171,6 +201,8 @@ cdef int multiply(const Kernels* kernels, const Product* p) except -1:
         rows, columns = min(rows, p.m), min(columns, p.n)
         if (rows + 16.0) * (columns + 16.0) < (grid.rows + 16.0) * (grid.columns + 16.0):
             grid.rows, grid.columns = rows, columns
+    if threads > 1:  # Tall cells are cut further at little cost, so that the other threads can cover for a slow one.
+        grid.rows = even_block(grid.rows, max(MIN_SPARE_ROWS, grid.rows // 4 + kernels.tile_rows), kernels.tile_rows)
     return run_tasks(multiply_cell, &grid, ceil_divide(p.m, grid.rows) * ceil_divide(p.n, grid.columns), cost)
 
 

@@ -6,6 +6,8 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 from posix.stdlib cimport posix_memalign
 
+from pydl._core.cpu.runtime cimport run_spans
+
 import numpy
 
 from pydl.errors import OutOfMemoryError, ShapeError
@@ -128,9 +130,13 @@ cpdef ndarray empty(tuple shape, cnp.dtype dtype):
     return array
 
 
+cdef void clear_bytes(void* memory, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    memset(<char*>memory + start, 0, stop - start)
+
+
 cpdef ndarray zeros(tuple shape, cnp.dtype dtype):
     cdef ndarray array = empty(shape, dtype)
-    memset(data(array), 0, cnp.PyArray_NBYTES(array))
+    run_spans(clear_bytes, data(array), cnp.PyArray_NBYTES(array), cnp.PyArray_NBYTES(array) / 16.0)
     return array
 
 

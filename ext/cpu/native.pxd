@@ -64,9 +64,8 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct Kernels:
         ptrdiff_t itemsize, tile_rows, tile_columns
-        void (*pack_a)(const Product*, void*) noexcept nogil
         void (*pack_b)(const Product*, void*) noexcept nogil
-        void (*multiply)(const Product*, const void*, const void*) noexcept nogil
+        void (*multiply)(const Product*, const void*) noexcept nogil
         void (*dot_rows)(const Product*) noexcept nogil
         const NamedMap* maps
         Map add

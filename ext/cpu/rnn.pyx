@@ -68,7 +68,7 @@ cdef inline void multiply_by_weight(
         m=rows, n=n, k=k, a=a, a_row=k, a_column=1, b=NULL, b_row=0, b_column=0, c=c, c_row=n, bias=sweep.bias,
         accumulate=accumulate,
     )
-    sweep.kernels.multiply(&product, NULL, sweep.weight)
+    sweep.kernels.multiply(&product, sweep.weight)
 
 
 cdef void forward_steps(void* job, ptrdiff_t task, void* scratch) noexcept nogil:

@@ -181,6 +181,8 @@ def topk(Topology tree not None, ndarray x not None, ndarray weight not None, nd
     return run_search(find_best, tree, x, weight, bias, k, None)
 
 
-def sample(Topology tree not None, ndarray x not None, ndarray weight not None, ndarray bias, ndarray uniforms not None):
+def sample(
+    Topology tree not None, ndarray x not None, ndarray weight not None, ndarray bias, ndarray uniforms not None
+):
     """The log-probability and id, each (N, 1), of one class for each row of float64 `uniforms` (N, depth)."""
     return run_search(draw, tree, x, weight, bias, 1, contiguous(uniforms))

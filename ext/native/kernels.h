@@ -70,12 +70,12 @@ typedef void (*UpdateRule)(ptrdiff_t size, void *parameter, const void *grad, ch
 
 typedef struct {
     ptrdiff_t itemsize;
-    ptrdiff_t tile_rows, tile_columns; /* Packed operands are padded to multiples of these. */
+    ptrdiff_t tile_rows, tile_columns;
 
-    void (*pack_a)(const Product *, void *packed);
+    /* Copy `b` as consecutive panels, each a contiguous (k, tile_columns). The last is padded to that width. */
     void (*pack_b)(const Product *, void *packed);
-    /* Either packed operand may be NULL, to read the original; `b` must then have a column stride of 1. */
-    void (*multiply)(const Product *, const void *packed_a, const void *packed_b);
+    /* `packed_b` may be NULL, to read `b` itself, which must then have a column stride of 1. */
+    void (*multiply)(const Product *, const void *packed_b);
     /* For a few rows of `a`, when both operands have a stride of 1 along k. Nothing is packed. */
     void (*dot_rows)(const Product *);
 

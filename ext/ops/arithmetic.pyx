@@ -18,7 +18,8 @@ cdef DType result_dtype(Tensor tensor, DType other, int other_rank):
     cdef int rank = 2 if tensor.array.ndim else 1
     if rank == other_rank:
         return promote_types(tensor.dtype, other)
-    cdef DType major = tensor.dtype if rank > other_rank else other, minor = other if rank > other_rank else tensor.dtype
+    cdef DType major, minor
+    major, minor = (tensor.dtype, other) if rank > other_rank else (other, tensor.dtype)
     return minor if minor.kind > major.kind else major
 
 

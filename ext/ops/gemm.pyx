@@ -77,7 +77,8 @@ def matmul(input, other):
         count = prod(a_shape[:-1])
         return a_grad, product(backend, left.reshape(count, a_shape[-1]).T, grad.reshape(count, b_shape[-1]))
 
-    return record("matmul", (a, b), product(backend, left, right), backward, (a if for_b else None, b if for_a else None))
+    reads = (a if for_b else None, b if for_a else None)
+    return record("matmul", (a, b), product(backend, left, right), backward, reads)
 
 
 attach("__matmul__", matmul)

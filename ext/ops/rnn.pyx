@@ -115,7 +115,7 @@ def recurrent(
     for name, part in zip(("h_0", "c_0"), state):
         if part is not None and shape_of(require_like(op, name, part, "input", x, None)) != state_shape:
             raise ShapeError(
-                f"{op}: `{name}` has shape {shape_of(part)}, but `input` of shape {shape} needs {state_shape}, which is "
+                f"{op}: `{name}` has shape {shape_of(part)}, but `input` of shape {shape} needs {state_shape}: "
                 "(layers * directions, batch, hidden_size). If the batch size has changed, start from hx=None."
             )
 

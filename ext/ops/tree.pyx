@@ -1,4 +1,4 @@
-"""The softmax tree. Every op takes features (N, D), and weights (nodes - 1, D) and biases for all nodes but the root."""
+"""The softmax tree. Every op takes features (N, D), and a row of weights and a bias for each node but the root."""
 from pydl._core.autograd cimport Deferred, needs_grad, record
 from pydl._core.ops.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.ops.random cimport random_source

@@ -11,7 +11,9 @@ typedef struct {
     real *gates, *memory, *h_before, *h, *c, *output, *recurrent, *gate_grads;
 } CellRow;
 
-INLINE real *row_of(char *matrix, ptrdiff_t row, ptrdiff_t stride) { return matrix ? (real *)matrix + row * stride : NULL; }
+INLINE real *row_of(char *matrix, ptrdiff_t row, ptrdiff_t stride) {
+    return matrix ? (real *)matrix + row * stride : NULL;
+}
 
 INLINE CellRow cell_row(const CellStep *step, ptrdiff_t row, int gate_count) {
     ptrdiff_t H = step->hidden, G = gate_count * H;

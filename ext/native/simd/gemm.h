@@ -71,23 +71,21 @@ DEFINE_TILE(wide_tile_2, 2, WIDE_VECTORS / 2, LANES)
 static const Tile panel_tiles[] = BY_ROWS(panel_tile), vector_tiles[] = BY_ROWS(vector_tile);
 static const Tile ragged_tiles[] = BY_ROWS(ragged_tile), wide_tiles[] = {NULL, wide_tile_1, wide_tile_2};
 
-static void multiply(const Product *p, const void *packed_a, const void *packed_b) {
+static void multiply(const Product *p, const void *packed_b) {
     if (p->m == 0) return;
     const TileLayout layout = {
         .k = p->k,
-        .a_row = packed_a ? 1 : p->a_row,
-        .a_column = packed_a ? TILE_ROWS : p->a_column,
+        .a_row = p->a_row,
+        .a_column = p->a_column,
         .b_row = packed_b ? TILE_COLUMNS : p->b_row,
         .b_panel = packed_b ? TILE_COLUMNS * p->k : TILE_COLUMNS,
         .c_row = p->c_row,
         .accumulate = p->accumulate,
     };
-    const real *a = packed_a ? packed_a : (void *)p->a, *b = packed_b ? packed_b : (void *)p->b;
-    const ptrdiff_t a_stride = packed_a ? p->k : p->a_row;
-    /* Strips of nearly equal height, where the layout allows: a last strip of one or two rows runs at half speed. */
+    const real *a = (const real *)p->a, *b = packed_b ? packed_b : (void *)p->b;
+    /* Strips of nearly equal height: a last strip of one or two rows runs at half speed. */
     const ptrdiff_t strips = (p->m + TILE_ROWS - 1) / TILE_ROWS;
-    const ptrdiff_t tall_strips = packed_a ? strips : (p->m - 1) % strips + 1;
-    const ptrdiff_t tall = packed_a ? TILE_ROWS : (p->m + strips - 1) / strips;
+    const ptrdiff_t low = p->m / strips, tall_strips = p->m % strips;
 
     for (ptrdiff_t column = 0, width; column < p->n; column += width) {
         const ptrdiff_t left = p->n - column;
@@ -99,8 +97,8 @@ static void multiply(const Product *p, const void *packed_a, const void *packed_
         const real *panel = b + column / TILE_COLUMNS * layout.b_panel + column % TILE_COLUMNS;
         const real *bias = p->bias ? (const real *)p->bias + column : NULL;
         for (ptrdiff_t strip = 0, row = 0, height; strip < strips; strip++, row += height) {
-            height = smaller(tall - (strip >= tall_strips), p->m - row);
-            tiles[height](&layout, a + row * a_stride, panel, (real *)p->c + row * p->c_row + column, bias, (int)width);
+            height = low + (strip < tall_strips);
+            tiles[height](&layout, a + row * p->a_row, panel, (real *)p->c + row * p->c_row + column, bias, (int)width);
         }
     }
 }

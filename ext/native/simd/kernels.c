@@ -12,7 +12,6 @@ const Kernels KERNEL_TABLE = {
     .itemsize = sizeof(real),
     .tile_rows = TILE_ROWS,
     .tile_columns = TILE_COLUMNS,
-    .pack_a = pack_a,
     .pack_b = pack_b,
     .multiply = multiply,
     .dot_rows = dot_rows,

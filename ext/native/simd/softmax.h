@@ -28,7 +28,8 @@ static Normaliser normaliser(ptrdiff_t size, const void *logits) {
 
 static void probabilities(ptrdiff_t size, void *out, const void *logits, Normaliser by, double scale) {
     const real peak = (real)by.peak, factor = (real)(scale * exp(-by.log_sum));
-    FOR_VECTORS(size, { store((real *)out + i, exp_bounded(load_logits((const real *)logits + i, n) - peak) * factor, n); });
+    const real *x = logits;
+    FOR_VECTORS(size, { store((real *)out + i, exp_bounded(load_logits(x + i, n) - peak) * factor, n); });
 }
 
 static void log_probabilities(ptrdiff_t size, void *out, const void *logits, Normaliser by) {
