@@ -29,7 +29,7 @@ class ShapeError(PydlError, RuntimeError, ValueError):
     """A tensor has the wrong shape."""
 
 
-class DTypeError(PydlError, RuntimeError, TypeError):
+class DTypeError(PydlError, RuntimeError, TypeError, ValueError):
     """A tensor has the wrong dtype, or an argument the wrong type."""
 
 

@@ -19,6 +19,7 @@ cdef enum:
     ROW_BLOCK = 24
     PACKED_ROW_BLOCK = 64  # A multiple of every instruction set's panel width.
     MIN_SPARE_ROWS = 512
+    MAX_SUMMED_ROWS = 8192
     MAX_DOT_ROWS = 4
     MIN_DOT_DEPTH = 16
     MAX_DIRECT_ROWS = 192
@@ -298,6 +299,9 @@ def batched_matmul(ndarray a not None, ndarray b not None):
 
 def column_sums(ndarray matrix not None):
     matrix = contiguous(matrix)
+    if length(matrix, 0) > MAX_SUMMED_ROWS:  # By halves, so that the error does not grow with the number of rows.
+        middle = length(matrix, 0) // 2
+        return column_sums(numpy.stack([column_sums(matrix[:middle]), column_sums(matrix[middle:])]))
     cdef const Kernels* kernels = kernels_for(matrix)
     cdef ndarray sums = empty((length(matrix, 1),), matrix.dtype)
     cdef Product product = column_sums_of(kernels, data(matrix), length(matrix, 0), length(matrix, 1), data(sums))

@@ -1,6 +1,7 @@
 """Host arrays. Large buffers are kept for the next step: touching fresh pages costs more than most kernels."""
 cimport cython
 from cpython.object cimport PyObject, PyTypeObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from libc.stdlib cimport free
 from libc.string cimport memset
@@ -113,9 +114,9 @@ cpdef ndarray empty(tuple shape, cnp.dtype dtype):
     if ndim > MAX_DIMENSIONS:
         raise ShapeError(f"A tensor has at most {<int>MAX_DIMENSIONS} dimensions, not {ndim}.")
     for axis in range(ndim):
+        if not 0 <= shape[axis] <= PY_SSIZE_T_MAX:
+            raise ShapeError(f"The shape {shape} has a size that is negative or too large.")
         sizes[axis] = shape[axis]
-        if sizes[axis] < 0:
-            raise ShapeError(f"The shape {shape} has a negative size.")
         size *= sizes[axis]
     if size > 2.0 ** 52:
         raise OutOfMemoryError(f"An array of shape {shape} needs {size:.3g} bytes.")

@@ -4,7 +4,7 @@ from pydl._core.dtypes cimport FLOATING, dtype_of_number
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_tensor
 from pydl._core.ops.creation cimport number_array
-from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
+from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, version_of, wrap
 
 from pydl._core.autograd import check_writable
 from pydl._core.ops import arithmetic
@@ -55,14 +55,14 @@ cdef Tensor update(str op, str kernel, function, Tensor target, other):
     same, operand = promoted(op, target, other, kernel == "divide")
     if same.dtype.kind > target.dtype.kind:
         raise DTypeError(f"{op}: the result is {same.dtype.name}, which a {target.dtype.name} tensor cannot hold.")
-    if needs_grad(target) or needs_grad(operand):
-        # The gradient may need the old values, which are about to go.
-        before = target.clone()
-        shares_memory = operand.version is not None and operand.version is target.version
-        return overwrite(op, target, function(before, operand.clone() if shares_memory else operand))
     backend = target.backend
+    overlaps = backend.xp.may_share_memory(target.array, operand.array)
+    if needs_grad(target) or needs_grad(operand):
+        # The gradient may need the old values, which are about to go or to be marked as written.
+        is_exposed = overlaps or version_of(operand) is version_of(target)
+        return overwrite(op, target, function(target.clone(), operand.clone() if is_exposed else operand))
     has_kernel = kernel is not None and same is target and target.dtype.kind == FLOATING
-    if not has_kernel or backend.xp.may_share_memory(target.array, operand.array):
+    if not has_kernel or overlaps:
         return overwrite(op, target, function(same, operand))
     check_writable(op, target)
     require_fit(op, target, operand)

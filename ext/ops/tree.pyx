@@ -103,6 +103,14 @@ cdef int require_distribution(log_probs, xp) except -1:
     return 0
 
 
+def likeliest(Topology tree not None, input, weight, bias, max_norm):
+    """(N,): what sampling tends to as the temperature falls."""
+    cdef Tensor log_probs
+    log_probs, classes = topk(tree, input, 1, weight, bias, max_norm)
+    require_distribution(log_probs.array, log_probs.backend.xp)
+    return classes.squeeze(1)
+
+
 def sample(Topology tree not None, input, weight, bias, max_norm, generator):
     """(N,): one class for each row, by choosing a child at each node on the way down."""
     cdef Tensor x = features_for_whole_tree(tree, input, weight, bias, max_norm)

@@ -1,0 +1,13 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydl._core.tensor import Tensor
+
+def record_function(
+    name: str,
+    arguments: tuple[Any, ...],
+    results: list[Any],
+    differentiable: list[int],
+    saved: list[Tensor | None],
+    backward: Callable[[list[Tensor]], Sequence[Tensor | None]],
+) -> list[Any]: ...

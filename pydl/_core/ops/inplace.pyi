@@ -1,0 +1,3 @@
+from pydl._core.tensor import Tensor
+
+def copy_(self: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor: ...

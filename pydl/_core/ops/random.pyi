@@ -1,0 +1,45 @@
+from collections.abc import Sequence
+
+from typing_extensions import Self, disjoint_base
+
+from pydl._core.dtypes import dtype as _DType
+from pydl._core.tensor import Tensor, _DeviceLike
+
+@disjoint_base
+class Generator:
+    def __new__(cls, device: _DeviceLike = "cpu") -> Self: ...
+    def manual_seed(self, seed: int) -> Self: ...
+    def initial_seed(self) -> int: ...
+    def get_state(self) -> Tensor: ...
+    def set_state(self, new_state: Tensor) -> Self: ...
+    def __deepcopy__(self, memo: object) -> Generator: ...
+
+default_generator: Generator
+
+def manual_seed(seed: int) -> Generator: ...
+def rand(
+    *size: int | Sequence[int],
+    generator: Generator | None = None,
+    dtype: _DType | None = None,
+    device: _DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor: ...
+def randn(
+    *size: int | Sequence[int],
+    generator: Generator | None = None,
+    dtype: _DType | None = None,
+    device: _DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor: ...
+def randint(
+    low: int = 0,
+    high: int | Sequence[int] | None = None,
+    size: Sequence[int] | None = None,
+    *,
+    generator: Generator | None = None,
+    dtype: _DType | None = None,
+    device: _DeviceLike = None,
+) -> Tensor: ...
+def randperm(
+    n: int, *, generator: Generator | None = None, dtype: _DType | None = None, device: _DeviceLike = None
+) -> Tensor: ...

@@ -1,0 +1,82 @@
+"""Running a command: results on standard output, progress on standard error, and one line for a mistake."""
+
+import io
+import json
+import logging
+import os
+import platform
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import pydl
+from pydl._core.cpu import runtime
+from pydl._core.device import available_devices
+from pydl.cli._parser import build_parser
+
+DEMO_PROMPTS = ("A class", "The return statement", "If the exception")
+
+
+def _demo(arguments: Namespace) -> None:
+    model = pydl.tasks.demo()
+    for prompt in DEMO_PROMPTS:
+        print(model.generate(prompt, words=50, temperature=0.8, seed=0).split("\n")[0])
+
+
+def _train(arguments: Namespace) -> None:
+    options = {name: value for name, value in vars(arguments).items() if name not in ("command", "task")}
+    pydl.tasks.train_lm(**options)
+    print(Path(arguments.out, "model.safetensors"))
+
+
+def _eval(arguments: Namespace) -> None:
+    results = pydl.tasks.load(arguments.folder).evaluate(arguments.file, progress=True)
+    if arguments.json:
+        print(json.dumps(results))
+    else:
+        print("\n".join(f"{name}: {round(value, 3)}" for name, value in results.items()))
+
+
+def _generate(arguments: Namespace) -> None:
+    options = {name: value for name, value in vars(arguments).items() if name not in ("command", "folder")}
+    print(pydl.tasks.load(arguments.folder).generate(**options))
+
+
+def _info(arguments: Namespace) -> None:
+    print(f"version: {pydl.__version__} (Python {platform.python_version()}, NumPy {np.__version__})")
+    print(f"ISA: {runtime.instruction_set()} (available: {', '.join(runtime.instruction_sets())})")
+    print(f"threads: {pydl.get_num_threads()}")
+    print(f"devices: {', '.join(map(str, available_devices()))}")
+
+
+COMMANDS = {"demo": _demo, "train": _train, "eval": _eval, "generate": _generate, "info": _info}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 0, 2 for a user's mistake, or 130 after Ctrl-C."""
+    arguments = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A model's words need not fit the locale.
+    logger, handler = logging.getLogger("pydl"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        COMMANDS[arguments.command](arguments)
+        sys.stdout.flush()
+    except (pydl.PydlError, MemoryError) as error:
+        print(f"pydl: {' '.join(str(error).splitlines()) or 'out of memory.'}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("pydl: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
+        return 141
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+    return 0

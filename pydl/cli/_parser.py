@@ -1,0 +1,68 @@
+"""The commands and their flags. A flag that is not given is left out, so `pydl.tasks` alone holds the defaults."""
+
+import inspect
+from argparse import SUPPRESS, ArgumentParser
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from pydl import __version__
+from pydl.tasks import TrainedLanguageModel, train_lm
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+
+def _options_of(function: Callable[..., Any], parser: ArgumentParser) -> Callable[..., None]:
+    """A way to add flags for `function`'s parameters, with its defaults shown in their help."""
+    parameters = inspect.signature(function).parameters
+
+    def add(flag: str, help: str, **settings: Any) -> None:
+        default = parameters[flag.removeprefix("--").replace("-", "_")].default
+        shown = help if default in (None, "") else f"{help} (default: {default})"
+        parser.add_argument(flag, help=shown, default=SUPPRESS, **settings)
+
+    return add
+
+
+def _add_train_lm(parser: ArgumentParser) -> None:
+    parser.add_argument("train", metavar="TRAIN", help="a text file, plain or compressed, with words split by spaces")
+    parser.add_argument("--out", metavar="DIR", required=True, help="where to write the model and its metrics")
+    option = _options_of(train_lm, parser)
+    option("--valid", "the validation text (default: 5%% of TRAIN, held out)", metavar="FILE")
+    option("--softmax", "the output layer; auto takes a tree above 2,000 words", choices=("auto", "tree", "full"))
+    option("--cell", "the recurrent cell", choices=("lstm", "gru"))
+    option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")
+    option("--layers", "the number of recurrent layers", type=int, metavar="N")
+    option("--dropout", "the share of units dropped around each layer", type=float, metavar="P")
+    option("--epochs", "passes over the text", type=int, metavar="N")
+    option("--batch-size", "streams of text trained side by side", type=int, metavar="N")
+    option("--lr", "the first learning rate of SGD (default: 20 for lstm, 10 for gru)", type=float, metavar="X")
+    option("--seed", "decides the first weights, dropout and the held-out part", type=int, metavar="N")
+    option("--device", "where to train", metavar="D")
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(prog="pydl", description="Train and use sequence models.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("demo", help="train a small language model and write text; needs no files and no network")
+
+    tasks = commands.add_parser("train", help="train a model").add_subparsers(dest="task", required=True)
+    _add_train_lm(tasks.add_parser("lm", help="a word-level language model"))
+
+    evaluate = commands.add_parser("eval", help="measure a model on a file")
+    generate = commands.add_parser("generate", help="write text with a language model")
+    for command in (evaluate, generate):
+        command.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
+    evaluate.add_argument("file", metavar="FILE", help="the text to measure")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    option = _options_of(TrainedLanguageModel.generate, generate)
+    option("--prompt", "the text to continue", metavar="TEXT")
+    option("--words", "how many tokens to write", type=int, metavar="N")
+    option("--temperature", "below 1 is safer, above 1 bolder; 0 takes the likeliest word", type=float, metavar="X")
+    option("--seed", "makes the text repeatable", type=int, metavar="N")
+
+    commands.add_parser("info", help="show the version, instruction set, threads and devices")
+    return parser

@@ -1,0 +1,52 @@
+"""Opening and writing files, with errors that name them."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeAlias
+
+from pydl.errors import FileAccessError, MissingFileError, PydlError
+
+PathArgument: TypeAlias = str | os.PathLike[str]
+
+
+@contextmanager
+def naming(path: PathArgument, action: str) -> Iterator[None]:
+    """Turn the system's errors into pydl's, with the path first. `action` is "read" or "write"."""
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, PydlError):
+            raise
+        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileAccessError
+        named = kind(f"{os.fspath(path)}: cannot {action} it: {error.strerror or error}.")
+        named.errno = error.errno
+        raise named from None
+
+
+def write_atomically(path: PathArgument, pieces: Iterable[bytes | memoryview]) -> None:
+    """After a crash or an error at any point, `path` is either what it was or complete."""
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    with naming(path, "write"):
+        if target.exists() and not target.is_file():
+            raise FileAccessError(f"{os.fspath(path)}: cannot write it: it is not a regular file.")
+        try:
+            with open(temporary, "xb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, temporary)
+            os.replace(temporary, target)
+        finally:
+            temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # Not every file system can sync a folder.
+            folder = os.open(target.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)

@@ -1,0 +1,89 @@
+"""Nested containers as JSON plus named arrays, and back. docs/file-formats.md describes the encoding."""
+
+import math
+from collections import OrderedDict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydl._core.ops.creation import from_numpy
+from pydl._core.tensor import Tensor
+from pydl.errors import ArgumentError, DTypeError
+
+MAX_DEPTH = 100
+ARRAY_DTYPES = ("bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Encoder:
+    """`encode` returns the JSON, and leaves here the arrays that it names."""
+
+    def __init__(self) -> None:
+        self.arrays: Arrays = {}
+        self.ties: dict[str, str] = {}  # From a name to the first name of the same memory.
+        self._first_names: dict[object, str] = {}
+
+    def _store(self, array: NDArray[Any], path: tuple[str, ...]) -> str:
+        if array.dtype.name not in ARRAY_DTYPES:
+            raise DTypeError(f"save: `{'.'.join(path)}` is an array of {array.dtype}, which cannot be saved.")
+        name = ".".join(path).encode(errors="backslashreplace").decode() or "tensor"
+        while name in self.arrays or name == "__metadata__":
+            name += "'"
+        memory = array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
+        if array.size and self._first_names.setdefault(memory, name) != name:
+            self.ties[name] = self._first_names[memory]
+        self.arrays[name] = array
+        return name
+
+    def encode(self, value: Any, path: tuple[str, ...] = ()) -> Any:
+        if len(path) > MAX_DEPTH:
+            raise ArgumentError(f"save: the object contains itself, or is nested more than {MAX_DEPTH} deep.")
+        if isinstance(value, np.bool_ | np.integer | np.floating):
+            value = value.item()
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, Tensor):
+            return {"tensor": self._store(value.numpy(force=True), path)}
+        if isinstance(value, np.ndarray) and not isinstance(value, np.ma.MaskedArray):
+            return {"array": self._store(np.asarray(value), path)}
+        if isinstance(value, list | tuple):
+            items = [self.encode(item, (*path, str(index))) for index, item in enumerate(value)]
+            return items if isinstance(value, list) else {"tuple": items}
+        if isinstance(value, dict):
+            pairs = [[_checked_key(key, path), self.encode(item, (*path, str(key)))] for key, item in value.items()]
+            return {"ordered_dict" if isinstance(value, OrderedDict) else "dict": pairs}
+        raise DTypeError(
+            f"save: `{'.'.join(path) or 'obj'}` is a {type(value).__name__}, and only tensors, arrays, numbers, "
+            "strings, None, and dicts, lists and tuples of them can be saved. For a model, save its state_dict()."
+        )
+
+
+def _checked_key(key: object, path: tuple[str, ...]) -> str | int:
+    if not isinstance(key, str | int | np.integer):
+        raise DTypeError(f"save: `{'.'.join(path) or 'obj'}` has the key {key!r}; keys must be strings or integers.")
+    return key.item() if isinstance(key, np.integer) else key
+
+
+def decode(node: Any, arrays: Arrays) -> Any:
+    """Raises ValueError, TypeError or KeyError if `node` is not something that Encoder wrote."""
+    if isinstance(node, list):
+        return [decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((kind, content),) = node.items()
+    match kind:
+        case "float":
+            return float(content)
+        case "tensor":
+            return from_numpy(arrays[content])
+        case "array":
+            return arrays[content]
+        case "tuple":
+            return tuple(decode(item, arrays) for item in content)
+        case "dict" | "ordered_dict":
+            return (dict if kind == "dict" else OrderedDict)((key, decode(item, arrays)) for key, item in content)
+    raise ValueError(f"unknown kind {kind!r}")

@@ -1,0 +1,144 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from pydl._core.ops import tree as ops
+from pydl._core.ops.creation import empty, from_numpy, tensor
+from pydl._core.ops.joining import cat
+from pydl._core.ops.random import Generator
+from pydl._core.tensor import Tensor
+from pydl.autograd import no_grad
+from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl.nn import init
+from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_size
+from pydl.nn._module import Module
+from pydl.nn._tree import Tree
+from pydl.nn.parameter import Parameter
+
+# Sampling at a temperature builds the full distribution, for about this many entries at a time.
+_ENTRIES_AT_ONCE = 1 << 22
+
+
+class SoftmaxTree(Module):
+    """A softmax over very many classes, factored along a tree: p(class | x) is the product of a softmax at each node.
+
+    Every node but the root has a row of `weight` and a `bias`. With `sparse`, their gradients hold only the rows on
+    the targets' paths. With `max_norm`, a row whose L2 norm exceeds it is scaled down, in place, before it is used.
+    """
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_features: int,
+        tree: Tree,
+        bias: bool = True,
+        sparse: bool = True,
+        max_norm: float | None = None,
+        ignore_index: int = -100,
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+    ) -> None:
+        super().__init__()
+        if not isinstance(tree, Tree):
+            raise DTypeError(f"SoftmaxTree: `tree` must be a pydl.Tree, not {type(tree).__name__}.")
+        if max_norm is not None and not max_norm > 0:
+            raise ArgumentError(f"SoftmaxTree: `max_norm` must be positive, not {max_norm}.")
+        self.in_features = checked_size(self, "in_features", in_features, 1)
+        self.sparse = sparse
+        self.max_norm = max_norm
+        self.ignore_index = ignore_index
+        rows = len(tree._topology.ids) - 1
+        self.weight = Parameter(empty(rows, in_features, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(self.weight.new_empty(rows)) if bias else None)
+        self._adopt(tree)
+        self.reset_parameters()
+
+    @property
+    def tree(self) -> Tree:
+        """The tree in use: the constructor's, or the one last loaded."""
+        return self._tree
+
+    def _adopt(self, tree: Tree) -> None:
+        self._tree = tree
+        self.register_buffer("fan_outs", from_numpy(tree._topology.fan_outs.copy()))
+        self.register_buffer("node_ids", from_numpy(tree._topology.ids.copy()))
+
+    def reset_parameters(self) -> None:
+        """Small weights, and biases that predict the tree's counts: an untrained layer is a unigram model."""
+        bound = 1 / math.sqrt(self.in_features)
+        init.uniform_(self.weight, -bound, bound)
+        if self.bias is not None:
+            self.bias.detach().copy_(tensor(self._tree._log_priors()))
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        """log p(target | input), (N,), for input (N, in_features). A target may be an inner node of a hierarchy.
+
+        It is 0 where the target is `ignore_index`.
+        """
+        return ops.target_log_prob(
+            self._tree._topology, input, target, self.weight, self.bias, self.ignore_index, self.max_norm, self.sparse
+        )
+
+    def loss(self, input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+        """-log p(target | input). Ignored targets are left out of the mean, which is NaN if none remain."""
+        return ops.reduce_log_probs(self(input, target), target, self.ignore_index, reduction)
+
+    def log_prob(self, input: Tensor) -> Tensor:
+        """The whole distribution, (N, n_classes), with columns in the order of `tree.classes`."""
+        return ops.log_prob(self._tree._topology, input, self.weight, self.bias, self.max_norm)
+
+    def topk(self, input: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """(log_probs, classes) of the `k` likeliest classes, or of all if there are fewer, best first.
+
+        Exact, by a search that skips unlikely branches. The results carry no gradient.
+        """
+        return ops.topk(self._tree._topology, input, k, self.weight, self.bias, self.max_norm)
+
+    @no_grad()
+    def sample(self, input: Tensor, temperature: float = 1.0, generator: Generator | None = None) -> Tensor:
+        """One class for each row, (N,), with probability proportional to p^(1 / temperature); 0 picks the likeliest.
+
+        At 1 this walks one path. Any other positive temperature costs as much as `log_prob`.
+        """
+        if not 0 <= temperature < math.inf:
+            raise ArgumentError(f"SoftmaxTree: `temperature` must be finite and not negative, but it is {temperature}.")
+        if temperature == 1:
+            return ops.sample(self._tree._topology, input, self.weight, self.bias, self.max_norm, generator)
+        if temperature == 0:
+            return ops.likeliest(self._tree._topology, input, self.weight, self.bias, self.max_norm)
+        pieces = input.split(max(1, _ENTRIES_AT_ONCE // len(self.weight)))
+        columns = cat([ops.sample_columns(self.log_prob(piece), temperature, generator) for piece in pieces])
+        return from_numpy(self._tree.classes)[columns]
+
+    def _plan_load(self, prefix: str, given: dict[str, Tensor]) -> Callable[[], None]:
+        if "fan_outs" not in given and "node_ids" not in given:
+            return super()._plan_load(prefix, given)
+        where = f"load_state_dict: the tree saved for `{prefix or type(self).__name__}`"
+        missing = sorted(self._own_state().keys() - given.keys())
+        if missing:
+            raise ArgumentError(f"{where} cannot be loaded without {missing}.")
+        try:
+            tree = Tree._from_arrays(given["fan_outs"].numpy(), given["node_ids"].numpy())
+        except ArgumentError as error:
+            raise ArgumentError(f"{where} is damaged. {error}") from None
+        if not from_numpy(tree.classes).equal(from_numpy(self._tree.classes)):
+            raise ShapeError(f"{where} has other classes ({tree.n_classes}) than the layer ({self._tree.n_classes}).")
+        rows = len(tree._topology.ids) - 1
+        shapes = {name: (rows, *parameter.shape[1:]) for name, parameter in self.named_parameters(recurse=False)}
+        for name, shape in shapes.items():
+            if given[name].shape != shape:
+                raise ShapeError(f"{where} needs a `{name}` of shape {shape}, not {tuple(given[name].shape)}.")
+
+        def load() -> None:
+            self._adopt(tree)
+            for name, parameter in self.named_parameters(recurse=False):
+                if parameter.shape != shapes[name]:  # The Parameter stays, so that optimizers still hold it.
+                    parameter.data, parameter.grad = parameter.new_empty(shapes[name]), None
+                parameter.detach().copy_(given[name].detach())
+
+        return load
+
+    def extra_repr(self) -> str:
+        return f"in_features={self.in_features}, tree={self._tree!r}, bias={self.bias is not None}"

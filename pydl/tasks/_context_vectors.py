@@ -1,0 +1,61 @@
+"""A vector for each word, close for words that follow the same words: a low-rank SVD of their positive PMI."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydl.tasks._corpus import Tokens
+
+RANK = 64
+OVERSAMPLING = 8
+POWER_ITERATIONS = 2
+ENTRIES_AT_ONCE = 1 << 13
+
+Matrix = NDArray[np.float32]
+
+
+class _SparseMatrix:
+    """A square matrix from its non-zero entries."""
+
+    def __init__(self, rows: NDArray[np.int64], columns: NDArray[np.int64], values: Matrix) -> None:
+        order = np.argsort(rows, kind="stable")
+        self._rows, self._columns, self._values = rows[order], columns[order], values[order]
+
+    def __matmul__(self, dense: Matrix) -> Matrix:
+        product = np.zeros_like(dense)
+        for start in range(0, len(self._rows), ENTRIES_AT_ONCE):
+            part = slice(start, start + ENTRIES_AT_ONCE)
+            rows, firsts = np.unique(self._rows[part], return_index=True)
+            product[rows] += np.add.reduceat(dense[self._columns[part]] * self._values[part, None], firsts)
+        return product
+
+
+def _principal_axes(matrix: Matrix) -> tuple[Matrix, Matrix]:
+    """The right singular vectors and the singular values of a tall matrix, largest first."""
+    wide = matrix.astype(np.float64)
+    squares, axes = np.linalg.eigh(wide.T @ wide)
+    return axes[:, ::-1].astype(np.float32), np.sqrt(squares[::-1].clip(0)).astype(np.float32)
+
+
+def _orthonormal(matrix: Matrix) -> Matrix:
+    axes, scales = _principal_axes(matrix)
+    return matrix @ (axes * np.divide(1, scales, out=np.zeros_like(scales), where=scales > 1e-4 * scales[0]))
+
+
+def context_vectors(tokens: Tokens, vocabulary_size: int, seed: int) -> Matrix:
+    """(vocabulary_size, at most RANK), each row of length 1, or 0 for a word that has no context."""
+    pairs, counts = np.unique(tokens[1:].astype(np.int64) * vocabulary_size + tokens[:-1], return_counts=True)
+    words, previous = np.divmod(pairs, vocabulary_size)
+    expected = np.bincount(words, counts)[words] * np.bincount(previous, counts)[previous] / max(counts.sum(), 1)
+    information = np.log(counts / expected).astype(np.float32)
+    is_positive = information > 0
+    words, previous, information = words[is_positive], previous[is_positive], information[is_positive]
+    matrix, transposed = _SparseMatrix(words, previous, information), _SparseMatrix(previous, words, information)
+
+    # Randomised subspace iteration (Halko, Martinsson and Tropp 2011).
+    shape = (vocabulary_size, RANK + OVERSAMPLING)
+    projected: Matrix = np.random.default_rng(seed).standard_normal(shape, np.float32)
+    for _ in range(POWER_ITERATIONS):
+        projected = matrix @ _orthonormal(transposed @ _orthonormal(projected))
+    vectors = projected @ _principal_axes(projected)[0][:, :RANK]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    return vectors

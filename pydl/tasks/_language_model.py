@@ -1,0 +1,133 @@
+"""A trained language model with its vocabulary: its file, and what can be done with it."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pydl import io
+from pydl._core.ops.creation import from_numpy
+from pydl._core.ops.random import Generator, default_generator
+from pydl._core.ops.tree import sample_columns
+from pydl.autograd import no_grad
+from pydl.errors import ArgumentError, FileFormatError, MissingFileError
+from pydl.io._files import PathArgument
+from pydl.models import LanguageModel
+from pydl.nn._tree import Tree
+from pydl.tasks._corpus import END_OF_LINE, Vocabulary, read_corpus
+from pydl.tasks._token_batches import TokenBatches, next_word_loss
+from pydl.train import Trainer
+
+MODEL_FILE = "model.safetensors"
+MODEL_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With the vocabulary and the weights, all that is needed to build the network again."""
+
+    softmax: str
+    cell: str
+    hidden: int
+    layers: int
+    dropout: float
+
+    def build(self, vocabulary_size: int, tree: Tree | None) -> LanguageModel:
+        return LanguageModel(
+            vocabulary_size, tree, cell=self.cell, hidden=self.hidden, layers=self.layers, dropout=self.dropout
+        )
+
+
+def perplexity(loss: float) -> float:
+    return math.inf if loss > 700 else math.exp(loss)
+
+
+class TrainedLanguageModel:
+    """What `train_lm` and `load` return. `model` is the network, a `pydl.models.LanguageModel`."""
+
+    def __init__(self, model: LanguageModel, vocabulary: Vocabulary, settings: Settings) -> None:
+        self.model = model.eval()
+        self._vocabulary = vocabulary
+        self._settings = settings
+
+    @property
+    def words(self) -> list[str]:
+        """The vocabulary, by id."""
+        return list(self._vocabulary.words)
+
+    def evaluate(self, path: PathArgument, *, progress: bool = False) -> dict[str, float]:
+        """The `perplexity` and `loss` of a text file, its number of `tokens`, and how many are `unknown` words."""
+        corpus = read_corpus(path)
+        batches = TokenBatches.for_evaluation(corpus.in_terms_of(self._vocabulary), self._vocabulary)
+        loss = Trainer(self.model, next_word_loss, {"progress": progress}).evaluate(batches)["loss"]
+        unknown = corpus.count_missing_from(self._vocabulary)
+        return {"perplexity": perplexity(loss), "loss": loss, "tokens": len(corpus.tokens), "unknown": unknown}
+
+    @no_grad()
+    def generate(self, prompt: str = "", *, words: int = 100, temperature: float = 1.0, seed: int | None = None) -> str:
+        """`prompt` and `words` more tokens, never `<unk>`. A temperature below 1 plays safer; 0 takes the likeliest."""
+        if words < 0 or not 0 <= temperature < math.inf:
+            raise ArgumentError(f"`words` and `temperature` must not be negative, but are {words} and {temperature}.")
+        vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
+        context = vocabulary.encode([END_OF_LINE, *prompt.replace("\n", f" {END_OF_LINE} ").split()])
+        tokens, state, written = from_numpy(context), None, []
+        for _ in range(words):
+            features, state = self.model(tokens.unsqueeze(1), state)
+            log_probs = self.model.log_prob(features[-1:])
+            log_probs[0, vocabulary.unknown] = -math.inf
+            tokens = sample_columns(log_probs, temperature, generator)
+            written.append(int(tokens))
+        text = vocabulary.decode(written)
+        needs_space = prompt[-1:].strip() and text[:1].strip()
+        return f"{prompt} {text}" if needs_space else prompt + text
+
+    def _save(self, folder: Path) -> None:
+        contents = {
+            "task": "lm",
+            "version": MODEL_VERSION,
+            "settings": asdict(self._settings),
+            "vocabulary": np.frombuffer("\n".join(self._vocabulary.words).encode(), np.uint8),
+            "weights": self.model.state_dict(),
+        }
+        io.save(contents, folder / MODEL_FILE)
+
+
+def _rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
+    settings, weights = Settings(**contents["settings"]), contents["weights"]
+    vocabulary = Vocabulary(contents["vocabulary"].tobytes().decode().split("\n"))
+    if weights["embedding.weight"].shape != (len(vocabulary), settings.hidden) or settings.layers > len(weights):
+        raise ValueError("its settings do not match its weights")  # Found before they decide what is allocated.
+    tree = None
+    if settings.softmax == "tree":
+        tree = Tree._from_arrays(weights["output.fan_outs"].numpy(), weights["output.node_ids"].numpy())
+        if not np.array_equal(tree.classes, np.arange(len(vocabulary))):
+            raise ValueError("its tree does not match its vocabulary")
+    random_state = default_generator.get_state()  # The first weights are thrown away, so they must not use up any.
+    try:
+        model = settings.build(len(vocabulary), tree)
+    finally:
+        default_generator.set_state(random_state)
+    model.load_state_dict(weights)
+    return TrainedLanguageModel(model, vocabulary, settings)
+
+
+def load(folder: PathArgument) -> TrainedLanguageModel:
+    """Open the model that `pydl train` left in `folder`. The model file's own path works too."""
+    path = Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
+    if not os.path.exists(path):
+        cause = f"it has no {MODEL_FILE}" if os.path.isdir(folder) else "there is no such folder"
+        raise MissingFileError(f"{os.fspath(folder)}: {cause}. Give the --out folder of `pydl train`.")
+    contents = io.load(path)
+    if not isinstance(contents, dict) or not isinstance(contents.get("task"), str):
+        raise FileFormatError(f"{path}: it is not a model from `pydl train`. Open it with pydl.load.")
+    try:
+        if contents["task"] != "lm" or contents["version"] > MODEL_VERSION:
+            raise ValueError("it is from a newer pydl")
+        return _rebuild(contents)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise FileFormatError(f"{path}: the model cannot be opened: {error}") from None

@@ -1,0 +1,80 @@
+"""A long run of tokens as batches for truncated backpropagation, and the loss on one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydl._core.tensor import Tensor
+from pydl.models import LanguageModel
+from pydl.tasks._corpus import Tokens, Vocabulary
+
+STEPS = 35
+IGNORED = -100
+EVALUATION_STREAMS = 32
+MIN_EVALUATION_STREAM = 2000  # Each stream starts without context, which must not show in the perplexity.
+
+Batch = tuple[NDArray[np.int32], NDArray[np.int32]]
+
+
+class TokenBatches:
+    """(inputs, targets), each (steps, streams): every stream continues its column of the batch before.
+
+    Every token is a target exactly once; the first is predicted from an end of line.
+    """
+
+    unit = "tokens"
+
+    def __init__(self, tokens: Tokens, vocabulary: Vocabulary, streams: int) -> None:
+        length = -(-len(tokens) // streams)
+        self._stream_starts = np.arange(0, len(tokens), length)
+        self._length = length
+        self._tokens = tokens
+        self._vocabulary = vocabulary
+
+    @classmethod
+    def for_evaluation(cls, tokens: Tokens, vocabulary: Vocabulary) -> "TokenBatches":
+        return cls(tokens, vocabulary, min(max(len(tokens) // MIN_EVALUATION_STREAM, 1), EVALUATION_STREAMS))
+
+    def __len__(self) -> int:
+        return -(-self._length // STEPS)
+
+    def _epoch_tokens(self) -> Tokens:
+        return self._tokens
+
+    def __iter__(self) -> Iterator[Batch]:
+        tokens = self._epoch_tokens()
+        for start in range(0, self._length, STEPS):
+            positions = np.arange(start, min(start + STEPS, self._length))[:, None] + self._stream_starts
+            inputs = np.where(positions > 0, tokens.take(positions - 1, mode="clip"), self._vocabulary.end_of_line)
+            yield inputs, np.where(positions < len(tokens), tokens.take(positions, mode="clip"), IGNORED)
+
+
+class TrainingBatches(TokenBatches):
+    """If the text has no `<unk>` of its own, each epoch shows half of its once-only words as `<unk>`.
+
+    Otherwise the model would learn that unknown words never happen, and be very wrong about any new text.
+    """
+
+    def __init__(self, tokens: Tokens, vocabulary: Vocabulary, streams: int, seed: int) -> None:
+        super().__init__(tokens, vocabulary, streams)
+        self._random = np.random.default_rng(seed)
+        self.counts = np.bincount(tokens, minlength=len(vocabulary)).astype(np.float64)  # Expected, in one epoch.
+        is_disguisable = (self.counts == 1) & (self.counts[vocabulary.unknown] == 0)
+        is_disguisable[vocabulary.end_of_line] = False
+        self._disguisable = np.flatnonzero(is_disguisable[tokens])
+        self.counts[is_disguisable] /= 2
+        self.counts[vocabulary.unknown] += len(self._disguisable) / 2
+
+    def _epoch_tokens(self) -> Tokens:
+        if len(self._disguisable) == 0:
+            return self._tokens
+        tokens = self._tokens.copy()
+        tokens[self._disguisable[self._random.random(len(self._disguisable)) < 0.5]] = self._vocabulary.unknown
+        return tokens
+
+
+def next_word_loss(model: LanguageModel, inputs: Tensor, targets: Tensor, state: Any = None) -> dict[str, Any]:
+    features, state = model(inputs, state)
+    return {"loss": model.loss(features, targets), "weight": (targets != IGNORED).sum(), "state": state}
