@@ -1,0 +1,105 @@
+import json
+import re
+
+import pytest
+
+import pydl
+from pydl.cli import main
+from support.processes import run_python
+from support.texts import BEST_PERPLEXITY, write_text
+
+SMALL = "--hidden 24 --layers 1 --dropout 0 --epochs 4 --batch-size 4 --lr 5"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in a folder that holds text.txt, and returns its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    write_text(tmp_path / "text.txt")
+
+    def run_command(line):
+        try:
+            status = main(line.split())
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run_command
+
+
+def test_train_eval_generate(run):
+    status, output, messages = run(f"train lm text.txt --out model {SMALL}")
+    assert (status, output) == (0, "model/model.safetensors\n")
+    assert "tokens/s" in messages
+    results = json.loads(run("eval model text.txt --json")[1])
+    assert (results["perplexity"], results["tokens"]) == (pytest.approx(BEST_PERPLEXITY, rel=0.05), 7500)
+    assert run("eval model text.txt")[1].startswith(f"perplexity: {round(results['perplexity'], 3)}\n")
+    assert run("generate model --prompt rain --words 3 --temperature 0") == (0, "rain is very cold\n", "")
+
+
+def test_one_word_is_enough(run, tmp_path):
+    (tmp_path / "word.txt").write_text("hello hello")
+    assert run("train lm word.txt --out model --softmax tree --hidden 4")[0] == 0
+    assert set(run("generate model")[1].split()) <= {"hello"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train lm missing.txt --out model", "missing.txt: cannot read it: No such file"),
+        ("train lm text.txt --valid missing.txt --out model", "missing.txt: cannot read it"),
+        ("train lm empty.txt --out model", "empty.txt: the file is empty"),
+        ("train lm blank.txt --out model", "blank.txt: the file is empty, but for blank lines"),
+        ("train lm binary --out model", "binary:2: a NUL byte"),
+        ("train lm damaged --out model", "damaged: cannot read it: Is a directory"),
+        ("train lm text.txt --out text.txt", "text.txt: cannot write it"),
+        ("train lm text.txt --out damaged", "already holds a model"),
+        ("train lm text.txt --out model --hidden 0", "`hidden` must be at least 1"),
+        ("train lm text.txt --out model --dropout 2", "between 0 and 1"),
+        ("train lm text.txt --out model --device cuda", "CPU only"),
+        ("train lm text.txt --out model --cell rnn", "invalid choice"),
+        ("train lm text.txt", "--out"),
+        ("eval missing text.txt", "missing: there is no such folder"),
+        ("eval . text.txt", "has no model.safetensors"),
+        ("generate damaged", "model.safetensors: the file is damaged"),
+        ("", "COMMAND"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2_and_leaves_nothing(run, tmp_path, line, message):
+    (tmp_path / "damaged").mkdir()
+    files = {"empty.txt": b"", "blank.txt": b" \n\n", "binary": b"a\n\0", "damaged/model.safetensors": b"garbage" * 9}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    status, output, messages = run(line)
+    assert (status, output, messages.count("\n")) == (2, "", 1)
+    assert message in messages
+    assert not (tmp_path / "model").exists()
+
+
+def test_divergence_is_reported(run):
+    status, _, messages = run("train lm text.txt --out model --hidden 8 --lr 1e30")
+    assert status == 2
+    assert "lower learning rate" in messages.splitlines()[-1]
+
+
+def test_a_windows_file_in_an_ascii_locale_gives_the_same_model(run, tmp_path):
+    ascii_locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    clean = (tmp_path / "text.txt").read_bytes()
+    (tmp_path / "windows.txt").write_bytes(b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n").rstrip())
+    for name, locale in (("text", {}), ("windows", ascii_locale)):
+        run_python("-m", "pydl", *f"train lm {name}.txt --out {name} {SMALL}".split(), **locale).check_returncode()
+    assert (tmp_path / "windows/model.safetensors").read_bytes() == (tmp_path / "text/model.safetensors").read_bytes()
+    assert "caf\\xe9" in run_python("-m", "pydl", "generate", "windows", "--seed", 0, **ascii_locale).stdout
+
+
+def test_info(run):
+    assert re.fullmatch(rf"version: {pydl.__version__} .*\nISA: \w+ .*\nthreads: \d+\ndevices: cpu\n", run("info")[1])
+
+
+def test_demo_learns_and_writes(run):
+    status, output, messages = run("demo")
+    perplexities = [float(value) for value in re.findall(r"perplexity ([\d.]+)", messages)]
+    assert status == 0
+    assert min(perplexities) < 0.75 * perplexities[0]
+    assert output.startswith("A class ")
+    assert len(output.splitlines()) == 3

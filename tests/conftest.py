@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+import pydl
+from pydl._core.cpu import runtime
+
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    pydl.manual_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=runtime.instruction_sets())
+def isa(request):
+    """Runs the test under each instruction set that this processor has."""
+    previous = runtime.instruction_set()
+    runtime.use_instruction_set(request.param)
+    yield request.param
+    runtime.use_instruction_set(previous)
+
+
+@pytest.fixture
+def set_threads():
+    previous = pydl.get_num_threads()
+    yield pydl.set_num_threads
+    pydl.set_num_threads(previous)
+
+
+@pytest.fixture(params=[1, 3], ids="{}threads".format)
+def threads(request, set_threads):
+    """Three threads, so that work splits unevenly whatever the machine."""
+    set_threads(request.param)
+
+
+def pytest_sessionfinish(session, exitstatus):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if exitstatus == 0 and not session.config.option.collectonly and not reporter.stats.get("passed"):
+        session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED

@@ -1,0 +1,64 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import pydl
+from pydl.nn import functional as F
+from support.checks import assert_close, assert_matches_twin
+from support.layouts import LAYOUTS, laid_out
+
+pytestmark = pytest.mark.usefixtures("isa", "threads")
+
+# (m, k, n): empty, then shapes for each path of the dispatch, on both sides of its tile and block sizes.
+SHAPES = [
+    *[(0, 5, 3), (4, 0, 3), (4, 5, 0), (0, 0, 0), (1, 1, 1)],
+    *[(1, 300, 131), (2, 129, 70), (4, 17, 1031), (301, 130, 1), (97, 1, 35), (1, 5000, 1)],
+    *[(7, 13, 19), (6, 400, 65), (193, 31, 33), (37, 257, 67), (65, 530, 301), (1100, 19, 47), (13, 9, 7300)],
+]
+
+
+@pytest.mark.parametrize(("m", "k", "n"), SHAPES)
+def test_product_in_every_pair_of_layouts(rng, m, k, n):
+    a, b = rng.standard_normal((m, k), np.float32), rng.standard_normal((k, n), np.float32)
+    expected = a.astype(float) @ b.astype(float)
+    for a_layout, b_layout in itertools.product(LAYOUTS, LAYOUTS):
+        assert_close(pydl.from_numpy(laid_out(a, a_layout)) @ pydl.from_numpy(laid_out(b, b_layout)), expected)
+
+
+def test_every_remainder_of_a_tile(rng):
+    for m, n in itertools.product(range(1, 14), [*range(1, 35), 63, 64, 65, 127, 129]):
+        x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in ((m, 21), (n, 21), n))
+        for layout in ("contiguous", "transposed"):
+            result = F.linear(pydl.from_numpy(x), pydl.from_numpy(laid_out(weight, layout)), pydl.from_numpy(bias))
+            assert_close(result, x.astype(float) @ weight.T + bias)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("m", "k", "n"), [(0, 5, 3), (4, 0, 3), (4, 5, 0), (1, 70, 9), (9, 70, 1), (71, 263, 133)])
+def test_linear(rng, layout, m, k, n):
+    inputs = [rng.standard_normal(shape) for shape in ((m, k), (n, k), n)]
+    assert_matches_twin(F.linear, lambda x, weight, bias: x @ weight.T + bias, *inputs, layouts=[layout])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    "shapes", [((0, 2, 3), (0, 3, 4)), ((3, 0, 5), (3, 5, 2)), ((41, 7, 33), (41, 33, 19)), ((2, 90, 70), (2, 70, 110))]
+)
+def test_batched(rng, layout, shapes):
+    assert_matches_twin(pydl.matmul, np.matmul, *map(rng.standard_normal, shapes), layouts=[layout])
+
+
+def test_operands_with_a_stride_of_zero(rng):
+    column, row = rng.standard_normal((40, 1), np.float32), rng.standard_normal((1, 50), np.float32)
+    for a, b in itertools.product((column, row[:, :30]), (column[:30], row)):
+        a, b = np.broadcast_to(a, (40, 30)), np.broadcast_to(b, (30, 50))
+        assert_close(pydl.from_numpy(a) @ pydl.from_numpy(b), a.astype(float) @ b.astype(float))
+
+
+def test_nan_stays_in_its_own_row_and_column():
+    a, b = pydl.ones(50, 40), pydl.ones(40, 70)
+    a[3, 5] = b[7, 69] = float("nan")
+    expected = np.full((50, 70), 40.0)
+    expected[3] = expected[:, 69] = np.nan
+    assert_close(a @ b, expected)

@@ -1,0 +1,114 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+import pydl
+from pydl import tasks
+from pydl.tasks._context_vectors import context_vectors
+from pydl.tasks._corpus import read_corpus
+from pydl.tasks._token_batches import TokenBatches
+from support.texts import BEST_PERPLEXITY, SENTENCES, write_text
+
+SMALL = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "lr": 5, "progress": False}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    tasks.train_lm(write_text(folder / "train.txt"), folder, softmax="tree", **SMALL)
+    return folder
+
+
+def metrics_in(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(("softmax", "cell"), [("tree", "lstm"), ("full", "lstm"), ("tree", "gru")])
+def test_it_learns_the_language_and_keeps_the_best_epoch(tmp_path, softmax, cell):
+    train, valid = write_text(tmp_path / "train"), write_text(tmp_path / "valid", 300, seed=1)
+    tasks.train_lm(train, tmp_path / "out", valid=valid, softmax=softmax, cell=cell, **SMALL)
+    rows, results = metrics_in(tmp_path / "out"), tasks.load(tmp_path / "out").evaluate(valid)
+    assert [row["epoch"] for row in rows] == [1, 2, 3, 4]
+    assert results["perplexity"] == pytest.approx(min(row["valid_perplexity"] for row in rows))
+    assert results["perplexity"] == pytest.approx(BEST_PERPLEXITY, rel=0.05)
+
+
+def test_perplexity_is_that_of_one_pass_over_every_token(trained, tmp_path):
+    (tmp_path / "text").write_text("cats  chase\tzebras\n\nrain is" + " very" * 50)
+    model = tasks.load(trained)
+    words = ["<eos>", "cats", "chase", "<unk>", "<eos>", "<eos>", "rain", "is", *["very"] * 50, "<eos>"]
+    ids = pydl.tensor([model.words.index(word) for word in words])
+    log_probs = model.model.log_prob(model.model(ids[:-1, None])[0])[pydl.arange(len(ids) - 1), ids[1:]]
+    loss = -log_probs.mean().item()
+    expected = {"perplexity": math.exp(loss), "loss": loss, "tokens": 58, "unknown": 1}
+    assert model.evaluate(tmp_path / "text") == pytest.approx(expected, rel=1e-4)
+
+
+def test_generation_continues_the_prompt(trained):
+    model = tasks.load(trained)
+    assert model.generate("dogs", words=4, temperature=0) == "dogs chase big cats\n"
+    lines = model.generate(words=200, temperature=0.5, seed=1).splitlines()
+    assert set(lines) == set(SENTENCES)
+    assert model.generate(seed=1) == model.generate(seed=1) != model.generate(seed=2)
+    assert "<unk>" not in model.generate(words=300, temperature=100, seed=0)
+
+
+def test_a_seed_decides_the_model_file(trained, tmp_path):
+    for seed in (0, 1):
+        tasks.train_lm(trained / "train.txt", tmp_path / str(seed), softmax="tree", seed=seed, **SMALL)
+    first, again, other = ((f / "model.safetensors").read_bytes() for f in (trained, tmp_path / "0", tmp_path / "1"))
+    assert first == again != other
+
+
+def test_a_large_vocabulary_gets_a_tree_and_learns_of_unknown_words(tmp_path):
+    (tmp_path / "train").write_text("".join(f"the word{number}\n" for number in range(2500)))
+    (tmp_path / "new").write_text("".join(f"the other{number}\n" for number in range(50)))
+    model = tasks.train_lm(tmp_path / "train", tmp_path, **SMALL)
+    assert model.model.output.tree.depth == 2
+    assert model.evaluate(tmp_path / "new")["perplexity"] < 2
+
+
+def test_loading_draws_no_random_numbers(trained):
+    state = pydl.default_generator.get_state()
+    tasks.load(trained)
+    assert pydl.default_generator.get_state().equal(state)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda contents: contents.update(version=99), "newer pydl"),
+        (lambda contents: contents.pop("task"), "not a model"),
+        (lambda contents: contents["settings"].update(hidden=10**9), "do not match"),
+        (lambda contents: contents["settings"].update(cell="gru"), "size mismatch"),
+        (lambda contents: contents["weights"]["output.node_ids"].mul_(2), "cannot be opened"),
+        (lambda contents: contents.update(vocabulary=contents["vocabulary"][:9]), "cannot be opened"),
+    ],
+)
+def test_a_model_that_contradicts_itself_is_refused(trained, tmp_path, damage, message):
+    contents = pydl.load(trained / "model.safetensors")
+    damage(contents)
+    pydl.save(contents, tmp_path / "model.safetensors")
+    with pytest.raises(pydl.errors.FileFormatError, match=message):
+        tasks.load(tmp_path)
+
+
+@pytest.mark.parametrize(("lines", "streams"), [(1, 20), (7, 1), (30, 4), (101, 7)])
+def test_batches_predict_every_token_once_from_the_one_before(tmp_path, lines, streams):
+    vocabulary, tokens = read_corpus(write_text(tmp_path / "text", lines))
+    batches = TokenBatches(tokens, vocabulary, streams)
+    inputs, targets = (np.concatenate(part).T.ravel() for part in zip(*batches, strict=True))
+    assert len(list(batches)) == len(batches)
+    assert targets[targets != -100].tolist() == tokens.tolist()
+    assert inputs[targets != -100].tolist() == [vocabulary.end_of_line, *tokens[:-1]]
+
+
+def test_words_that_follow_the_same_words_get_close_vectors(rng):
+    # Word 0 comes before words 2 to 9, and word 1 before words 10 to 17.
+    contexts = rng.integers(0, 2, 3000)
+    tokens = np.stack([contexts, 2 + 8 * contexts + rng.integers(0, 8, 3000)], 1).ravel()
+    vectors = context_vectors(tokens, 19, seed=0)
+    np.testing.assert_allclose(vectors[2:18] @ vectors[2:18].T, np.kron(np.eye(2), np.ones((8, 8))), atol=1e-3)
+    assert not vectors[18].any()

@@ -1,0 +1,59 @@
+"""Ops that users write in Python."""
+
+import pytest
+
+import pydl
+from pydl.autograd import Function
+from support.checks import assert_matches_twin
+
+
+class ProductAndSum(Function):
+    @staticmethod
+    def forward(ctx, x, scale, y):
+        ctx.save_for_backward(x, y)
+        ctx.scale = scale
+        return scale * x * y, (x > y).sum(), x + y
+
+    @staticmethod
+    def backward(ctx, product_grad, _, sum_grad):
+        x, y = ctx.saved_tensors
+        product_grad *= ctx.scale
+        return product_grad * y + sum_grad, None, product_grad * x + sum_grad
+
+
+def with_backward(backward):
+    return type("Custom", (Function,), {"forward": lambda ctx, x: x * 1, "backward": backward}).apply
+
+
+@pytest.mark.parametrize("used", [slice(0, 3, 2), slice(0, 1), slice(2, 3)])
+def test_several_outputs_of_which_some_are_used(rng, used):
+    assert_matches_twin(
+        lambda x, y: ProductAndSum.apply(x, 3, y)[used],
+        lambda x, y: (3 * x * y, None, x + y)[used],
+        rng.standard_normal((3, 4)),
+        rng.standard_normal(4),
+    )
+
+
+def test_a_write_to_a_saved_tensor_is_caught():
+    x, y = pydl.ones(1, requires_grad=True), pydl.ones(1)
+    product = ProductAndSum.apply(x, 1, y)[0]
+    y += 1
+    with pytest.raises(pydl.errors.AutogradError, match="ProductAndSum needs"):
+        product.backward()
+
+
+@pytest.mark.parametrize(
+    ("backward", "error", "message"),
+    [
+        (lambda ctx, grad: pydl.ones(5), pydl.PydlError, r"Custom gave a gradient of shape \(5,\)"),
+        (lambda ctx, grad: (grad, grad), pydl.PydlError, "2 gradients for 1 inputs"),
+        (lambda ctx, grad: 1.0, pydl.PydlError, "must be a Tensor"),
+        (lambda ctx, grad: 1 / 0, ZeroDivisionError, "division"),
+    ],
+)
+def test_a_failing_rule_changes_no_gradient(backward, error, message):
+    x, y = pydl.ones(2, requires_grad=True), pydl.ones(2, requires_grad=True)
+    with pytest.raises(error, match=message):
+        (with_backward(backward)(x) + y).sum().backward()
+    assert (x.grad, y.grad, pydl.is_grad_enabled()) == (None, None, True)

@@ -1,0 +1,78 @@
+"""What `import pydl` does."""
+
+import importlib
+import os
+
+import pytest
+
+from pydl._core.cpu import runtime
+from pydl._runtime import default_thread_count
+from support.processes import output_of, run_python
+
+V2, V1 = "sys/fs/cgroup/", "sys/fs/cgroup/cpu/"
+
+
+@pytest.mark.parametrize(
+    ("files", "environment", "expected"),
+    [
+        ({}, {}, 64),
+        ({V2 + "cpu.max": "200000 100000\n"}, {}, 2),
+        ({V2 + "cpu.max": "max 100000\n"}, {}, 64),
+        ({V2 + "cpu.max": "50000 100000\n"}, {}, 1),
+        ({V2 + "cpu.max": "9900000 100000\n"}, {}, 64),
+        ({"proc/self/cgroup": "0::/a/b\n", V2 + "a/cpu.max": "300000 100000", V2 + "a/b/cpu.max": "max 100000"}, {}, 3),
+        ({V1 + "cpu.cfs_quota_us": "400000\n", V1 + "cpu.cfs_period_us": "100000\n"}, {}, 4),
+        ({V1 + "cpu.cfs_quota_us": "-1\n", V1 + "cpu.cfs_period_us": "100000\n"}, {}, 64),
+        ({}, {"OMP_NUM_THREADS": "5,2"}, 5),
+        ({}, {"OMP_NUM_THREADS": "many"}, 64),
+        ({}, {"OMP_NUM_THREADS": "5", "PYDL_NUM_THREADS": "3"}, 3),
+    ],
+)
+def test_thread_count_on_a_host_with_64_cores(tmp_path, monkeypatch, files, environment, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert default_thread_count(environment, tmp_path) == expected
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system cannot pin a process")
+def test_pinned_to_one_cpu():
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    assert output_of(f"{pin}; import pydl; print(pydl.get_num_threads())") == "1"
+
+
+@pytest.mark.parametrize("isa", runtime.instruction_sets())
+def test_the_environment_chooses_isa_and_threads(isa):
+    lines = run_python("-m", "pydl", "info", PYDL_ISA=isa, PYDL_NUM_THREADS="5").stdout.splitlines()
+    assert lines[1].startswith(f"ISA: {isa} ")
+    assert lines[2:] == ["threads: 5", "devices: cpu"]
+
+
+@pytest.mark.parametrize("variable", ["PYDL_ISA", "PYDL_NUM_THREADS"])
+def test_nonsense_in_a_variable_is_named(variable):
+    message = run_python("-c", "import pydl", **{variable: "fast"}).stderr.splitlines()[-1]
+    assert variable in message
+    assert "'fast'" in message
+
+
+def test_import_loads_no_library_but_numpy():
+    code = """
+        import sys, numpy
+        before = set(sys.modules)
+        import pydl
+        added = {name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names
+        print(*sorted(name for name in added if not name.lstrip("_").startswith("cy")))
+    """
+    assert output_of(code) == "pydl"
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["", "autograd", "cli", "errors", "io", "models", "nn", "nn.functional", "nn.init", "nn.parameter", "nn.utils",
+     "nn.utils.rnn", "optim", "tasks", "train"],
+)  # fmt: skip
+def test_every_listed_name_exists(name):
+    module = importlib.import_module(f"pydl.{name}".rstrip("."))
+    assert module.__all__
+    assert [public for public in module.__all__ if not hasattr(module, public)] == []
