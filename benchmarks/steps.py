@@ -1,0 +1,48 @@
+"""The time of one step in each library, and whether they compute the same thing."""
+
+import itertools
+import time
+from statistics import median
+
+import numpy as np
+from isolation import import_library, in_fresh_process
+from workloads import DIFFERENT_MODELS, DISTINCT_BATCHES, WORKLOADS
+
+SECONDS = 2.0
+
+
+def _measure(library: str, name: str) -> tuple[float, list[float]]:
+    """The median milliseconds of a step, and the losses of two passes over the batches, which are also the warm-up."""
+    steps = WORKLOADS[name](import_library(library))
+    losses, marks = list(itertools.islice(steps, 2 * DISTINCT_BATCHES)), [time.perf_counter()]
+    while marks[-1] - marks[0] < SECONDS or len(marks) <= DISTINCT_BATCHES:
+        next(steps)
+        marks.append(time.perf_counter())
+    return 1000 * float(np.median(np.diff(marks))), losses
+
+
+def _is_right(name: str, ours: list[float], theirs: list[float]) -> bool:
+    if name in DIFFERENT_MODELS:
+        return 0 < sum(ours[DISTINCT_BATCHES:]) < sum(ours[:DISTINCT_BATCHES])
+    return bool(np.allclose(ours, theirs, rtol=1e-3))
+
+
+def compare_steps(names: list[str], rounds: int) -> bool:
+    """Print a row for each workload. False if pydl's losses are wrong in any."""
+    print(f"{'step':<12}{'PyTorch ms':>12}{'pydl ms':>10}{'speed-up':>10}  {'range':<12}losses")
+    is_right = []
+    for name in names:
+        runs = [[in_fresh_process(_measure, library, name) for library in ("torch", "pydl")] for _ in range(rounds)]
+        theirs, ours = ([milliseconds for milliseconds, _ in column] for column in zip(*runs, strict=True))
+        ratios = np.divide(theirs, ours)
+        is_right.append(all(_is_right(name, our[1], their[1]) for their, our in runs))
+        verdict = "WRONG" if not is_right[-1] else "fall" if name in DIFFERENT_MODELS else "agree"
+        spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
+        print(f"{name:<12}{median(theirs):12.2f}{median(ours):10.2f}{median(ratios):9.2f}x  {spread:<12}{verdict}")
+    return all(is_right)
+
+
+def compare_class_counts(rounds: int) -> None:
+    runs = [[in_fresh_process(_measure, "pydl", name)[0] for name in ("lm_100k", "lm_1m")] for _ in range(rounds)]
+    ratio = median(large / small for small, large in runs)
+    print(f"A step with 1,000,000 classes takes {ratio:.2f}x the time of one with 100,000.")
