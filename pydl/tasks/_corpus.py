@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,6 +19,11 @@ END_OF_LINE = "<eos>"
 UNKNOWN = "<unk>"
 
 Tokens = NDArray[np.int32]
+
+
+def words_in(line: str) -> list[str]:
+    """An accent may be saved as one character or as two, and files joined by `cat` keep their byte order marks."""
+    return unicodedata.normalize("NFC", line.removeprefix("\ufeff")).split()
 
 
 class Vocabulary:
@@ -58,7 +64,7 @@ def read_corpus(path: PathArgument) -> Corpus:
     end_of_line, _ = ids[END_OF_LINE], ids[UNKNOWN]
     stream = array("i")
     for line in read_lines(path):
-        stream.extend(map(ids.__getitem__, line.split()))
+        stream.extend(map(ids.__getitem__, words_in(line)))
         stream.append(end_of_line)
     tokens = np.frombuffer(stream, np.int32)
     counts = np.bincount(tokens, minlength=len(ids))

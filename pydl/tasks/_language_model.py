@@ -19,7 +19,7 @@ from pydl.errors import ArgumentError, FileFormatError, MissingFileError
 from pydl.io._files import PathArgument
 from pydl.models import LanguageModel
 from pydl.nn._tree import Tree
-from pydl.tasks._corpus import END_OF_LINE, Vocabulary, read_corpus
+from pydl.tasks._corpus import END_OF_LINE, Vocabulary, read_corpus, words_in
 from pydl.tasks._token_batches import TokenBatches, next_word_loss
 from pydl.train import Trainer
 
@@ -74,7 +74,7 @@ class TrainedLanguageModel:
         if words < 0 or not 0 <= temperature < math.inf:
             raise ArgumentError(f"`words` and `temperature` must not be negative, but are {words} and {temperature}.")
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
-        context = vocabulary.encode([END_OF_LINE, *prompt.replace("\n", f" {END_OF_LINE} ").split()])
+        context = vocabulary.encode([END_OF_LINE, *words_in(prompt.replace("\n", f" {END_OF_LINE} "))])
         tokens, state, written = from_numpy(context), None, []
         for _ in range(words):
             features, state = self.model(tokens.unsqueeze(1), state)

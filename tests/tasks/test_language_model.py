@@ -55,6 +55,13 @@ def test_generation_continues_the_prompt(trained):
     assert "<unk>" not in model.generate(words=300, temperature=100, seed=0)
 
 
+def test_a_word_is_the_same_however_its_accents_and_file_were_saved(trained, tmp_path):
+    (tmp_path / "joined").write_text("cafe\u0301 is\n\ufeffcafé is\n", encoding="utf-8")
+    model = tasks.load(trained)
+    assert model.evaluate(tmp_path / "joined")["unknown"] == 0
+    assert model.generate("cafe\u0301", words=3, temperature=0).endswith(" is very hot")
+
+
 def test_a_seed_decides_the_model_file(trained, tmp_path):
     for seed in (0, 1):
         tasks.train_lm(trained / "train.txt", tmp_path / str(seed), softmax="tree", seed=seed, **SMALL)
