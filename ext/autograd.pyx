@@ -117,7 +117,8 @@ cdef Tensor record(str name, tuple inputs, object result, object rule, tuple rea
 
 cdef Tensor view_of(Tensor source, object array):
     cdef Tensor view = alias(source, array)
-    if grad_is_enabled or not is_tracked(source):  # Otherwise it is cut off from the graph, as by detach().
+    view.is_cut_off = not grad_is_enabled and is_tracked(source)
+    if not view.is_cut_off:
         view.base = source if source.base is None else source.base
         view.base_node = view.base.node
     return view
@@ -209,5 +210,12 @@ def check_writable(str op, Tensor target not None):
             f"{op}: cannot write in place to a leaf that requires a gradient, or to a view of one. "
             "To change a parameter, do it inside `with pydl.no_grad():`."
         )
+    if grad_is_enabled and owner.is_cut_off:
+        raise AutogradError(
+            f"{op}: the view was made under no_grad, so the graph would not see this write. "
+            "Make the view and the write both inside no_grad, or both outside."
+        )
     if not target.backend.memory.is_writable(target.array):
-        raise AutogradError(f"{op}: the tensor is read-only, as a result of expand() is. Write to a clone() of it.")
+        raise AutogradError(
+            f"{op}: the tensor is read-only, as a result of expand() and a tree's buffers are. Write to a clone()."
+        )

@@ -37,6 +37,10 @@ cdef class SparseRows:
     def device(self):
         return self.backend.device
 
+    @property
+    def data(self):
+        return self
+
     def indices(self):
         """The ids of the rows, ascending, with shape (1, count)."""
         return wrap(self.ids.reshape(1, len(self.ids)).copy(), self.backend)
@@ -62,6 +66,21 @@ cdef class SparseRows:
     def mul_(self, double factor):
         self.backend.pointwise.update("multiply", self.rows, self.backend.xp.asarray(factor, self.dtype.numpy))
         return self
+
+    def __imul__(self, factor):
+        return self.mul_(factor)
+
+    def __itruediv__(self, divisor):
+        return self.mul_(1 / divisor)
+
+    def __mul__(self, factor):
+        return self.clone().mul_(factor)
+
+    def __rmul__(self, factor):
+        return self * factor
+
+    def __truediv__(self, divisor):
+        return self * (1 / divisor)
 
     def zero_(self):
         """Drop every row, so that the next step does not touch them."""

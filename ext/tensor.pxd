@@ -22,6 +22,7 @@ cdef class Tensor:
     cdef object grad
     cdef Tensor base  # For a view: the tensor that owns the memory.
     cdef object base_node  # base.node when this view's own node was made.
+    cdef bint is_cut_off  # A view, made under no_grad, of a tensor in the graph.
 
     cdef object __weakref__
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from pydl._core.autograd import is_grad_enabled, swap_grad_mode
 from pydl._core.engine import run_backward
+from pydl._core.ops.creation import zeros_like
 from pydl._core.ops.history import record_function
 from pydl._core.tensor import Tensor
 from pydl.errors import AutogradError, DTypeError, UnsupportedError
@@ -54,16 +55,22 @@ class _GradMode:
 
 
 class no_grad(_GradMode):
-    """Do not record gradients, on this thread. A context manager or a decorator."""
+    """Do not record gradients, on this thread. A context manager, or a decorator with or without parentheses."""
 
-    def __init__(self) -> None:
+    def __new__(cls, function: Callable[..., Any] | None = None) -> "no_grad":
+        return super().__new__(cls) if function is None else cast("no_grad", cls()(function))
+
+    def __init__(self, function: Callable[..., Any] | None = None) -> None:
         super().__init__(False)
 
 
 class enable_grad(_GradMode):
     """Record gradients, even inside `no_grad`."""
 
-    def __init__(self) -> None:
+    def __new__(cls, function: Callable[..., Any] | None = None) -> "enable_grad":
+        return super().__new__(cls) if function is None else cast("enable_grad", cls()(function))
+
+    def __init__(self, function: Callable[..., Any] | None = None) -> None:
         super().__init__(True)
 
 
@@ -75,7 +82,8 @@ class set_grad_enabled(_GradMode):
         super().__enter__()
 
     def __enter__(self) -> None:
-        pass
+        if not self._outer_modes:  # The constructor has already entered once.
+            super().__enter__()
 
     def __call__(self, function: _Callable) -> _Callable:
         self.__exit__()
@@ -108,7 +116,7 @@ class FunctionCtx:
         """Keep `tensors` as `saved_tensors`. Backward fails if one has been written to in the meantime."""
         if not all(tensor is None or isinstance(tensor, Tensor) for tensor in tensors):
             raise DTypeError("save_for_backward: only tensors can be saved. Keep other values as attributes of ctx.")
-        self.saved_tensors = tuple(None if tensor is None else tensor.detach() for tensor in tensors)
+        self.saved_tensors = tensors
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
         self._non_differentiable = outputs
@@ -121,31 +129,42 @@ class Function:
     """
 
     @staticmethod
-    def forward(ctx: Any, *args: Any) -> Any:
+    def forward(*args: Any, **kwargs: Any) -> Any:
         raise UnsupportedError("A Function must define forward().")
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         raise UnsupportedError("This Function does not define backward().")
 
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """If defined, this fills `ctx` after `forward`, which then takes no `ctx`."""
+
     @classmethod
     def apply(cls, *args: Any) -> Any:
         ctx = FunctionCtx(tuple(isinstance(arg, Tensor) and arg.requires_grad for arg in args))
         with no_grad():
-            returned = cls.forward(ctx, *args)
+            if cls.setup_context is Function.setup_context:
+                returned = cls.forward(ctx, *args)
+            else:
+                returned = cls.forward(*args)
+                cls.setup_context(ctx, args, returned)
         results = list(returned) if isinstance(returned, tuple) else [returned]
         marked, ctx._non_differentiable = {id(output) for output in ctx._non_differentiable}, ()
+        tensors = {position: result for position, result in enumerate(results) if isinstance(result, Tensor)}
         differentiable = [
-            position
-            for position, result in enumerate(results)
-            if isinstance(result, Tensor) and result.is_floating_point() and id(result) not in marked
+            at for at, tensor in tensors.items() if tensor.is_floating_point() and id(tensor) not in marked
         ]
-        result_count = len(results)
+        others = {position: tensors[position].detach() for position in tensors.keys() - differentiable}
+        result_count, input_count = len(results), len(args)
 
         def rule(grads: list[Tensor]) -> Sequence[Tensor | None]:
-            by_position = dict(zip(differentiable, grads, strict=True))
-            input_grads = cls.backward(ctx, *map(by_position.get, range(result_count)))
-            return input_grads if isinstance(input_grads, tuple | list) else (input_grads,)
+            by_position = {position: zeros_like(tensor) for position, tensor in others.items()}
+            by_position.update(zip(differentiable, grads, strict=True))
+            given = cls.backward(ctx, *map(by_position.get, range(result_count)))
+            given = given if isinstance(given, tuple | list) else (given,)
+            # There may be a None for each optional argument that `apply` was not given.
+            return given if any(grad is not None for grad in given[input_count:]) else given[:input_count]
 
         outputs = record_function(cls.__name__, args, results, differentiable, list(ctx.saved_tensors), rule)
         return tuple(outputs) if isinstance(returned, tuple) else outputs[0]

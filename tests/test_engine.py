@@ -142,6 +142,35 @@ def test_ids_changed_after_forward_do_not_reach_backward():
     assert_close(table.grad, [[0.5, -0.5], [2, 2], [0, 0]])
 
 
+def test_slice_bounds_changed_after_forward_do_not_reach_backward():
+    x, start, loss = leaf(1.0, 1.0, 1.0, 1.0), pydl.tensor(0), 0
+    for length in pydl.tensor([1, 1, 2]):
+        loss = loss + x[start : start + length].sum()
+        start += length
+    loss.backward()
+    assert x.grad.tolist() == [1] * 4
+
+
+def test_a_dropout_rate_changed_after_forward_does_not_reach_backward():
+    x, rate = pydl.ones(50, requires_grad=True), pydl.tensor(0.5)
+    y = F.dropout(x, rate)
+    rate.fill_(0.1)
+    y.sum().backward()
+    assert x.grad.equal(y)
+
+
+def test_rescaling_by_max_norm_counts_as_a_write():
+    weight = pydl.full((2, 2), 3.0, requires_grad=True)
+    stale = F.linear(leaf(1.0, 1.0), weight).sum()
+    F.embedding(pydl.tensor([0]), weight, max_norm=1)
+    with pytest.raises(AutogradError, match="modified"):
+        stale.backward()
+    fresh = F.linear(leaf(1.0, 1.0), weight).sum()
+    F.embedding(pydl.tensor([0]), weight, max_norm=1)
+    fresh.backward()
+    assert weight.grad.tolist() == [[1, 1], [1, 1]]
+
+
 def test_a_leaf_given_other_data_after_forward_is_refused():
     x = leaf(1.0, 2.0)
     loss = x.sum()
@@ -155,6 +184,7 @@ def test_a_leaf_given_other_data_after_forward_is_refused():
     [
         (lambda: leaf(1.0).add_(1), "no_grad"),
         (lambda: leaf(1.0, 2.0)[0].zero_(), "view of one"),
+        (lambda: pydl.no_grad(lambda x: x[:])(leaf(1.0) * 1)[0].mul_(3), "made under no_grad"),
         (lambda: pydl.ones(1).backward(), "does not require grad"),
         (lambda: leaf(1.0, 2.0).backward(), "not a scalar"),
         (lambda: leaf(1.0, 2.0).backward(pydl.ones(3)), "`gradient` has shape"),
@@ -178,8 +208,9 @@ def test_grad_modes_nest_and_belong_to_one_thread():
         assert pool.submit(is_recorded).result()
         assert pydl.enable_grad()(is_recorded)()
         assert not is_recorded()
-    with pydl.set_grad_enabled(False):
-        assert not is_recorded()
+    for mode in [pydl.set_grad_enabled(False)] * 2:
+        with mode:
+            assert not is_recorded()
     assert is_recorded()
 
 

@@ -35,6 +35,28 @@ def test_several_outputs_of_which_some_are_used(rng, used):
     )
 
 
+class Reverse(Function):
+    @staticmethod
+    def forward(x, scale=2):
+        return x.view_as(x), x > 0
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(inputs[0])
+
+    @staticmethod
+    def backward(ctx, grad, mask_grad):
+        assert ctx.saved_tensors[0].requires_grad
+        assert mask_grad.tolist() == [False]
+        return -grad, None
+
+
+def test_a_result_that_is_the_input_can_be_written_to():
+    x = pydl.ones(1, requires_grad=True)
+    Reverse.apply(x)[0].mul_(3).backward()
+    assert (x.item(), x.grad.item()) == (1, -3)
+
+
 def test_a_write_to_a_saved_tensor_is_caught():
     x, y = pydl.ones(1, requires_grad=True), pydl.ones(1)
     product = ProductAndSum.apply(x, 1, y)[0]

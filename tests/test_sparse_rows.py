@@ -73,3 +73,16 @@ def test_momentum_leaves_an_untouched_row_alone(set_to_none):
         table(pydl.tensor(row)).backward()
         optimizer.step()
     assert table.weight.tolist() == [[-2.5], [-1], [0]]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_hand_written_update(transposed):
+    weight = (pydl.zeros(2, 3).t() if transposed else pydl.zeros(3, 2)).requires_grad_()
+    F.embedding(pydl.tensor([1]), weight, sparse=True).sum().backward()
+    weight.grad /= 4
+    with pydl.no_grad():
+        weight -= 8 * weight.grad / 2
+    weight.data.add_(weight.grad.data, alpha=2)
+    assert weight.tolist() == [[0, 0], [-0.5, -0.5], [0, 0]]
+    with pytest.raises(TypeError, match="to_dense"):
+        weight * weight.grad

@@ -40,6 +40,15 @@ def test_description():
     assert repr(pydl.ones(1, requires_grad=True) * 2) == "tensor([2.], grad_fn=<mul>)"
 
 
+def test_python_protocols():
+    parameter = nn.Parameter(pydl.tensor([[1.0, 2.0]]))
+    parameter.grad = pydl.ones(1, 2)
+    twin = copy.copy(parameter)
+    del parameter.grad
+    assert (2 in parameter, 3 in parameter, parameter.grad) == (True, False, None)
+    assert (type(twin), twin.requires_grad, twin.data_ptr()) == (nn.Parameter, True, parameter.data_ptr())
+
+
 def test_tensors_hash_by_identity():
     x, y = pydl.ones(2), pydl.ones(2)
     assert {x: 1, y: 2}[x] == 1

@@ -27,4 +27,4 @@ def sum(ndarray x not None, tuple axes):
         if not is_pairwise and prod([shape[axis] for axis in axes]) > <int>MAX_TERMS_IN_TURN:
             accumulator = numpy.float64
     with numpy.errstate(all="ignore"):
-        return numpy.asarray(numpy.add.reduce(x, axes, accumulator, keepdims=True), x.dtype)
+        return numpy.asarray(numpy.add.reduce(x, axes, accumulator, keepdims=True), x.dtype, "C")

@@ -86,20 +86,24 @@ def coalesce(ndarray ids not None, ndarray rows not None):
 
 
 def limit_norms(ndarray table not None, ndarray ids not None, double max_norm):
-    """Scale each of those rows whose L2 norm exceeds `max_norm` down to it, in place."""
+    """Scale each of those rows whose L2 norm exceeds `max_norm` down to it, in place. True if there were any."""
     ids = numpy.unique(ids)
     cdef ndarray rows = gather(table, ids)
     cdef const Kernels* kernels = kernels_for(rows)
     cdef ptrdiff_t i, column, width = length(rows, 1)
     cdef double norm
     cdef char* row
+    cdef bint has_changed = False
     for i in range(length(rows, 0)):
         row = data(rows) + i * width * kernels.itemsize
         norm = sqrt(kernels.sum_squares(width, row))
-        if norm > max_norm:
+        if norm > max_norm * (1 + 1e-6):  # A row that was scaled earlier is at the limit only up to rounding.
+            has_changed = True
             for column in range(width):
                 write_real(kernels, row, column, read_real(kernels, row, column) * max_norm / (norm + 1e-7))
-    table[ids] = rows
+    if has_changed:
+        table[ids] = rows
+    return has_changed
 
 
 def first_outside(ndarray ids not None, int64_t limit, ignored=None):

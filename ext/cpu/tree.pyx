@@ -167,6 +167,12 @@ cdef class Paths:
             write_real(kernels, data(log_probs), i, (<double*>data(totals))[i])
         return log_probs
 
+    def copy_weights(self):
+        """After `forward`: keep the visited rows, so that `backward` no longer reads the caller's weights."""
+        self.weight = gather(self.weight, self.rows)
+        for i in range(self.group_count):
+            self.groups[i].first_row = self.groups[i].first_slot
+
     def backward(self, ndarray grads not None, bint for_x, bint for_weight, bint for_bias):
         """The gradients of x, of weight[self.rows] and of bias[self.rows]; None where not asked for."""
         cdef const Kernels* kernels = kernels_for(self.logits)

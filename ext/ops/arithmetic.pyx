@@ -37,7 +37,7 @@ cdef tuple promoted(str op, object first, object second, bint floating):
     else:
         other, dtype = None, dtype_of_number(second)
         if dtype is None:
-            raise DTypeError(f"{op}: an operand must be a Tensor or a number, not {type(second).__name__}.")
+            require_tensor(op, "other", second)
         dtype = result_dtype(tensor, dtype, 0)
     if floating and dtype.kind != FLOATING:
         dtype = float32

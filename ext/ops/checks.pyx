@@ -6,11 +6,13 @@ from operator import index
 
 from pydl.errors import ArgumentError, DeviceError, DTypeError, IndexRangeError, ShapeError
 
+CONVERSIONS = {"ndarray": " Convert it with pydl.from_numpy().", "SparseRows": " Convert it with .to_dense()."}
+
 
 cdef Tensor require_tensor(str op, str name, object value):
     if not isinstance(value, Tensor):
-        hint = " Convert it with pydl.from_numpy()." if type(value).__name__ == "ndarray" else ""
-        raise DTypeError(f"{op}: `{name}` must be a Tensor, not {type(value).__name__}.{hint}")
+        kind = type(value).__name__
+        raise DTypeError(f"{op}: `{name}` must be a Tensor, not {kind}.{CONVERSIONS.get(kind, '')}")
     return value
 
 

@@ -1,17 +1,21 @@
 """Making tensors, and changing their dtype or device."""
 from pydl._core.autograd cimport record
-from pydl._core.dtypes cimport FLOATING, chosen_dtype, dtype_of, dtype_of_number
+from pydl._core.dtypes cimport FLOATING, INTEGER, chosen_dtype, dtype_of, dtype_of_number
 from pydl._core.ops.checks cimport as_sizes, require_tensor
 from pydl._core.tensor cimport array_as, shape_of, wrap
 
+from functools import reduce
 from math import ceil, isfinite
 
 import numpy
 
 from pydl._core import dtypes
 from pydl._core.device import CPU, backend_for
-from pydl._core.tensor import attach, method
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl._core.tensor import Size, attach, method
+from pydl.errors import ArgumentError, DTypeError, PydlError, ShapeError
+
+cdef enum:
+    MAX_NESTING = 32
 
 
 cdef Tensor new_leaf(object host_array, object device, object requires_grad):
@@ -29,6 +33,17 @@ cdef object number_array(object value, DType dtype, object backend):
         return backend.xp.asarray(float(value) if dtype.kind == FLOATING else value).astype(dtype.numpy)
 
 
+cdef int require_in_range(object value, DType dtype) except -1:
+    if dtype.kind == INTEGER and not numpy.iinfo(dtype.numpy).min - 1 < value < numpy.iinfo(dtype.numpy).max + 1:
+        raise ArgumentError(f"{value} cannot be converted to {dtype.name} without overflow.")
+    return 0
+
+
+cdef object exact_number_array(object value, DType dtype, object backend):
+    require_in_range(value, dtype)
+    return number_array(value, dtype, backend)
+
+
 def from_numpy(array):
     """A tensor over the array's own memory."""
     if not isinstance(array, numpy.ndarray):
@@ -36,37 +51,45 @@ def from_numpy(array):
     return wrap(array.view(numpy.ndarray), CPU)
 
 
-cdef object plain_values(data):
-    """`data` with each Tensor in it replaced by its values."""
-    if isinstance(data, Tensor):
-        return data.numpy(force=True)
-    if isinstance(data, (list, tuple)) and len(data) > 0 and isinstance(data[0], Tensor):
-        return [plain_values(item) for item in data]
+cdef object plain_values(data, set found, int depth):
+    """`data` with its Tensors as arrays. Each item's NumPy dtype, or its type for a Python number, joins `found`."""
+    if type(data) is float or type(data) is int or type(data) is bool:
+        found.add(type(data))
+    elif isinstance(data, (list, tuple, range)):
+        if depth == MAX_NESTING:
+            raise ShapeError(f"tensor: `data` contains itself, or is nested more than {depth} deep.")
+        return [plain_values(item, found, depth + 1) for item in data]
+    else:
+        is_tensor = isinstance(data, Tensor)
+        data = data.numpy(force=True) if is_tensor else numpy.asarray(data)
+        found.add(data.dtype)
+        if is_tensor and depth > 0 and data.size == 1:
+            return data.reshape(())
     return data
 
 
-cdef bint holds_python_floats(data) except -1:
-    for _ in range(64):
-        if not isinstance(data, (list, tuple, range)) or len(data) == 0:
-            break
-        data = data[0]
-    return not isinstance(data, (numpy.ndarray, numpy.generic))
+cdef DType inferred_dtype(set found):
+    each = [dtype_of_number(kind()) if type(kind) is type else dtype_of(numpy.empty(0, kind)) for kind in found]
+    return reduce(dtypes.promote_types, each) if each else dtypes.float32
 
 
 def tensor(data, *, dtype=None, device=None, requires_grad=False):
     """A copy of `data`: numbers, nested lists, an array or a tensor. Python's floats become float32."""
-    data = plain_values(data)
+    found = set()
     try:
-        array = numpy.array(data, order="C")
+        array = numpy.array(plain_values(data, found, 0), order="C")
     except ValueError as error:
+        if isinstance(error, PydlError):
+            raise
         raise ShapeError(f"tensor: the nested lists in `data` must have equal lengths ({error})") from None
     if array.dtype.kind not in "biuf":
         raise DTypeError(f"tensor: `data` must hold real numbers, but NumPy reads it as {array.dtype}.")
-    if dtype is None:
-        dtype = dtypes.float32 if array.dtype.kind == "f" and holds_python_floats(data) else dtype_of(array)
+    cdef DType chosen = inferred_dtype(found) if dtype is None else chosen_dtype("tensor", dtype, None)
+    if chosen.kind == INTEGER and array.size and found <= {int, float, bool}:
+        require_in_range(array.min().item(), chosen)
+        require_in_range(array.max().item(), chosen)
     with numpy.errstate(all="ignore"):
-        array = array.astype(chosen_dtype("tensor", dtype, None).numpy, copy=False)
-    return new_leaf(array, device, requires_grad)
+        return new_leaf(array.astype(chosen.numpy, copy=False), device, requires_grad)
 
 
 def as_tensor(data, dtype=None, device=None):
@@ -83,7 +106,7 @@ cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_gr
     if value is not None:
         if dtype_of_number(value) is None:
             raise DTypeError(f"{op}: `fill_value` must be a number, not {type(value).__name__}.")
-        array[...] = number_array(value, dtype, backend)
+        array[...] = exact_number_array(value, dtype, backend)
     cdef Tensor leaf = wrap(array, backend)
     return leaf.requires_grad_() if requires_grad else leaf
 
@@ -139,7 +162,7 @@ def arange(start, end=None, step=1, *, dtype=None, device=None, requires_grad=Fa
 
 def construct(Tensor self not None, *data):
     """PyTorch's older spelling: `Tensor([1, 2])` holds those values as float32, and `Tensor(2, 3)` has that shape."""
-    if len(data) == 1 and not isinstance(data[0], int):
+    if len(data) == 1 and not isinstance(data[0], (int, numpy.integer, Size)):
         self.data = tensor(data[0], dtype=dtypes.float32)
     elif data:
         self.data = zeros(*data)

@@ -68,6 +68,14 @@ def set_data(Tensor self not None, data):
         raise AutogradError("Only a leaf can be given data of another shape or dtype.")
     self.array, self.backend, self.dtype, self.version = source.array, source.backend, source.dtype, version_of(source)
     self.base = self.base_node = None
+    self.is_cut_off = False
+
+
+def share_leaf(Tensor self not None):
+    cdef Tensor twin = Tensor.__new__(type(self))
+    set_data(twin, self)
+    twin.requires_grad = is_tracked(self)
+    return twin
 
 
 def copy_leaf(Tensor self not None, memo):
@@ -85,19 +93,28 @@ def copy_leaf(Tensor self not None, memo):
 attach("requires_grad", property(get_requires_grad, requires_grad_))
 attach("grad_fn", property(get_grad_fn))
 attach("is_leaf", property(get_is_leaf))
-attach("grad", property(get_grad, set_grad))
+attach("grad", property(get_grad, set_grad, lambda self: set_grad(self, None)))
 attach("data", property(get_data, set_data))
+attach("__copy__", share_leaf)
 attach("__deepcopy__", copy_leaf)
 
 
+cdef Tensor separate_from(tuple inputs, Tensor result):
+    """A new Tensor for `result`: a copy if it is in an input's memory, where the graph could not follow a write."""
+    backend = result.backend
+    if any([each is not None and backend.xp.may_share_memory((<Tensor>each).array, result.array) for each in inputs]):
+        return wrap(backend.memory.copy(result.array), backend)
+    return alias(result, result.array)
+
+
 def record_function(str name, tuple arguments, list results, list differentiable, list saved, backward):
-    """Record an op written in Python, and return its `results` as new Tensors over the same memory.
+    """Record an op written in Python, and return its `results` as new Tensors.
 
     `backward` maps a list of Tensors, one for each `differentiable` result, to a gradient for each argument.
     """
     cdef Tensor tensor
     inputs = tuple([argument if isinstance(argument, Tensor) else None for argument in arguments])
-    results = [alias(result, (<Tensor>result).array) if isinstance(result, Tensor) else result for result in results]
+    results = [separate_from(inputs, result) if isinstance(result, Tensor) else result for result in results]
     outputs = [require_tensor(name, "result", results[position]) for position in differentiable]
     described = [(tensor.array.shape, tensor.dtype.numpy, tensor.backend) for tensor in outputs]
 

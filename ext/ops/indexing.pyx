@@ -1,9 +1,11 @@
-"""`tensor[index]` and assignment to it, by NumPy's rules. Integers and slices give views; arrays give copies."""
+"""`tensor[index]` and assignment to it. Integers and slices give views; arrays give copies."""
 from pydl._core.autograd cimport Deferred, adopt_history, needs_grad, record, record_view
 from pydl._core.dtypes cimport FLOATING, INTEGER, dtype_of_number
 from pydl._core.ops.checks cimport require_tensor
-from pydl._core.ops.creation cimport number_array
+from pydl._core.ops.creation cimport exact_number_array
 from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
+
+import operator
 
 import numpy
 
@@ -13,53 +15,85 @@ from pydl._core.tensor import attach
 from pydl.errors import IndexRangeError, ShapeError
 
 
-cdef tuple array_index(Tensor x, index):
-    """`index` for x's array, and whether it gives a view. Index arrays are copied: backward reads them later."""
-    items, is_view, has_ellipsis = [], True, False
-    for item in index if type(index) is tuple else (index,):
-        if isinstance(item, Tensor):
-            is_number = (<Tensor>item).dtype.kind == INTEGER and not shape_of(item)
-            item = item.item() if is_number else (<Tensor>item).array
-        if item is Ellipsis:
-            has_ellipsis = True
-        elif isinstance(item, bool) or not (item is None or isinstance(item, (int, slice, numpy.integer))):
-            is_view, item = False, x.backend.xp.array(item)
-            if item.size == 0 and item.dtype.kind == "f":
-                item = item.astype("int64")
-            elif item.dtype == "uint8":
-                raise IndexRangeError("A uint8 index is ambiguous. Use .bool() for a mask or .long() for positions.")
-        items.append(item)
-    if not has_ellipsis:
-        items.append(Ellipsis)  # So that indexing every axis gives a 0-d view and not a scalar.
-    return tuple(items), is_view
+cdef object private_item(Tensor x, item):
+    """One item of an index as None, Ellipsis, an int, a slice of ints or a new array: backward reads it later."""
+    if item is None or item is Ellipsis or type(item) is int:
+        return item
+    if type(item) is slice:
+        bounds = item.start, item.stop, item.step
+        if not all([bound is None or hasattr(bound, "__index__") for bound in bounds]):
+            raise IndexRangeError(f"A slice's bounds must be integers, not {bounds}.")
+        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+    if isinstance(item, Tensor) and (<Tensor>item).dtype.kind == INTEGER and not shape_of(item):
+        return item.item()
+    if isinstance(item, (int, numpy.integer)) and not isinstance(item, bool):
+        return int(item)
+    array = x.backend.xp.array((<Tensor>item).array if isinstance(item, Tensor) else item)
+    if array.dtype == "uint8":
+        raise IndexRangeError("A uint8 index is ambiguous. Use .bool() for a mask or .long() for positions.")
+    return array.astype("int64") if array.size == 0 and array.dtype.kind == "f" else array
 
 
-cdef object select(object array, tuple index):
+cdef inline bint is_array(item) noexcept:
+    return not (item is None or item is Ellipsis or type(item) is int or type(item) is slice)
+
+
+cdef tuple in_two_steps(Tensor x, index):
+    """(outer, inner) such that x[index] is x.array[outer][inner]. `outer` gives a view, and `inner` is None or copies.
+
+    PyTorch applies integers before arrays. NumPy counts them among the arrays, which can transpose the result.
+    """
+    items = [private_item(x, item) for item in (index if type(index) is tuple else (index,))]
+    # A last Ellipsis makes indexing every axis give a 0-d array and not a scalar.
+    if not any([item is Ellipsis for item in items]):
+        items.append(Ellipsis)
+    if not any([is_array(item) for item in items]):
+        return tuple(items), None
+    outer = []
+    for item in items:
+        if is_array(item):
+            outer += [slice(None)] * (item.ndim if item.dtype.kind == "b" else 1)
+        elif item is not None:
+            outer.append(slice(None) if type(item) is slice else item)
+    is_ellipsis_empty = len(outer) - 1 == x.array.ndim  # NumPy would still let it separate two arrays.
+    inner = [item for item in items if type(item) is not int and not (item is Ellipsis and is_ellipsis_empty)]
+    return tuple(outer), tuple(inner)
+
+
+cdef object select(object array, tuple outer, tuple inner):
     try:
-        return array[index]
+        return array[outer] if inner is None else array[outer][inner]
     except (IndexError, TypeError, ValueError, OverflowError) as error:
         raise IndexRangeError(f"Cannot index a tensor of shape {array.shape}: {error}.") from None
 
 
+cdef int assign(object array, tuple outer, tuple inner, object values) except -1:
+    array[outer][Ellipsis if inner is None else inner] = values
+    return 0
+
+
 def get_item(Tensor self not None, index):
-    index, is_view = array_index(self, index)
-    result, kernels, xp = select(self.array, index), self.backend.pointwise, self.backend.xp
-    if is_view:
+    outer, inner = in_two_steps(self, index)
+    result, kernels, xp = select(self.array, outer, inner), self.backend.pointwise, self.backend.xp
+    if inner is None:
         return record_view(
-            "index", self, result, lambda grad: (Deferred(lambda total: kernels.update("add", total[index], grad)),)
+            "index", self, result, lambda grad: (Deferred(lambda total: kernels.update("add", total[outer], grad)),)
         )
-    return record("index", (self,), result, lambda grad: (Deferred(lambda total: xp.add.at(total, index, grad)),))
+    return record(
+        "index", (self,), self.backend.memory.contiguous(xp.asarray(result)),
+        lambda grad: (Deferred(lambda total: xp.add.at(total[outer], inner, grad)),),
+    )
 
 
 def set_item(Tensor self not None, index, value):
     check_writable("index assignment", self)
-    index, _ = array_index(self, index)
+    outer, inner = in_two_steps(self, index)
     if dtype_of_number(value) is not None:
-        value = wrap(number_array(value, self.dtype, self.backend), self.backend)
+        value = wrap(exact_number_array(value, self.dtype, self.backend), self.backend)
     elif isinstance(value, (list, tuple, numpy.ndarray)):
         value = as_tensor(value, self.dtype, self.device)
     cdef Tensor source = require_tensor("index assignment", "value", value)
-    place, shape = select(self.array, index).shape, shape_of(source)
+    place, shape = select(self.array, outer, inner).shape, shape_of(source)
     extra = max(len(shape) - len(place), 0)  # Leading dimensions of size 1 are allowed.
     if any([size != 1 and size != room for size, room in zip(shape[::-1], place[::-1] + (1,) * extra)]):
         raise ShapeError(f"index assignment: a value of shape {shape} does not fit a selection of shape {place}.")
@@ -68,12 +102,12 @@ def set_item(Tensor self not None, index, value):
     def backward(grad):
         elsewhere = copy(grad) if for_self else None
         if for_self:
-            elsewhere[index] = 0
-        return elsewhere, grad[index].reshape((1,) * extra + place)
+            assign(elsewhere, outer, inner, 0)
+        return elsewhere, select(grad, outer, inner).reshape((1,) * extra + place)
 
     written = record("index_put", (self, source), self.array, backward) if self.dtype.kind == FLOATING else None
     values = array_as(source, self.dtype).reshape(shape[extra:])
-    self.array[index] = copy(values) if self.backend.xp.may_share_memory(values, self.array) else values
+    assign(self.array, outer, inner, copy(values) if self.backend.xp.may_share_memory(values, self.array) else values)
     mark_written(self)
     if written is not None and written.requires_grad:
         adopt_history(self, written)
@@ -81,3 +115,4 @@ def set_item(Tensor self not None, index, value):
 
 attach("__getitem__", get_item)
 attach("__setitem__", set_item)
+attach("__contains__", lambda self, value: bool(self.eq(value).any()))

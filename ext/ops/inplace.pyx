@@ -1,9 +1,10 @@
 """In-place writes. Each bumps the memory's Version, and gives the tensor the history of its new value."""
-from pydl._core.autograd cimport adopt_history, needs_grad, record
+from pydl._core.autograd cimport adopt_history, check_grad, needs_grad, record
 from pydl._core.dtypes cimport FLOATING, dtype_of_number
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_tensor
-from pydl._core.ops.creation cimport number_array
+from pydl._core.ops.creation cimport exact_number_array
+from pydl._core.sparse_rows cimport SparseRows
 from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, version_of, wrap
 
 from pydl._core.autograd import check_writable
@@ -38,7 +39,7 @@ def copy_(Tensor self not None, src, non_blocking=False):
 @method
 def fill_(Tensor self not None, value):
     if dtype_of_number(value) is not None:
-        value = wrap(number_array(value, self.dtype, self.backend), self.backend)
+        value = wrap(exact_number_array(value, self.dtype, self.backend), self.backend)
     if shape_of(require_tensor("fill_", "value", value)):
         raise ShapeError(f"fill_: `value` must be a single number, not a tensor of shape {shape_of(value)}.")
     return overwrite("fill_", self, value)
@@ -71,13 +72,28 @@ cdef Tensor update(str op, str kernel, function, Tensor target, other):
     return target
 
 
+cdef Tensor add_rows(str op, Tensor target, SparseRows rows):
+    """For a hand-written update such as `weight -= rate * weight.grad`."""
+    check_writable(op, target)
+    check_grad(target, rows)
+    if needs_grad(target) or not target.array.flags.carray:
+        return add_(target, rows.to_dense())
+    rows.add_to(target.array)
+    mark_written(target)
+    return target
+
+
 @method
 def add_(Tensor self not None, other, *, alpha=1):
+    if type(other) is SparseRows:
+        return add_rows("add_", self, other * alpha)
     return update("add_", "add", arithmetic.add, self, other if alpha == 1 else other * alpha)
 
 
 @method
 def sub_(Tensor self not None, other, *, alpha=1):
+    if type(other) is SparseRows:
+        return add_rows("sub_", self, other * -alpha)
     return update("sub_", "subtract", arithmetic.sub, self, other if alpha == 1 else other * alpha)
 
 

@@ -31,22 +31,23 @@ cdef Tensor join(str op, tuple parts, tuple shape, list places):
         dtype = promote_types(dtype, part.dtype)
     result = part.backend.memory.empty(shape, dtype.numpy)
     for part, place in zip(parts, places):
-        result[place] = part.array
-    return record(op, parts, result, lambda grad: [grad[place] for place in places])
+        if part.array.size:
+            result[place] = part.array
+    shapes = [shape_of(part) for part in parts]
+    return record(op, parts, result, lambda grad: [grad[at].reshape(shape) for at, shape in zip(places, shapes)])
 
 
 def cat(tensors, dim=0):
     parts = require_tensors("cat", tensors)
-    parts = tuple([part for part in parts if shape_of(part) != (0,)]) or parts  # PyTorch lets these join anything.
-    first = shape_of(parts[0])
+    shapes = [shape_of(part) for part in parts if shape_of(part) != (0,)]  # PyTorch lets those join anything.
+    first = shapes[0] if shapes else (0,)
     if not first:
         raise ShapeError("cat: 0-d tensors cannot be concatenated. Use stack().")
     axis = normalise_dim("cat", dim, len(first))
-    for part in parts:
-        shape = shape_of(part)
+    for shape in shapes:
         if len(shape) != len(first) or shape[:axis] != first[:axis] or shape[axis + 1:] != first[axis + 1:]:
             raise ShapeError(f"cat: the shapes {first} and {shape} must be equal except in dimension {dim}.")
-    sizes = [shape_of(part)[axis] for part in parts]
+    sizes = [0 if shape_of(part) == (0,) else shape_of(part)[axis] for part in parts]
     return join("cat", parts, (*first[:axis], sum(sizes), *first[axis + 1:]), slices_along(axis, sizes))
 
 

@@ -89,7 +89,8 @@ attach("__abs__", abs)
 
 def dropout(input, p=0.5, training=True, inplace=False):
     """While training, zero each element with probability `p` and divide the others by 1 - p."""
-    if require_probability("dropout", "p", p) == 0 or not training:
+    p = require_probability("dropout", "p", p)
+    if p == 0 or not training:
         return require_tensor("dropout", "input", input)
     cdef Tensor x = require_floating("dropout", "input", input)
     drop, seed = x.backend.pointwise.dropout, next_seed()

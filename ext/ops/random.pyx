@@ -1,7 +1,7 @@
 """Random numbers. They are drawn on the host, so one seed gives the same values on every device."""
 from pydl._core.dtypes cimport FLOATING, chosen_dtype, dtype as DType
 from pydl._core.ops.checks cimport as_sizes, require_floating, require_tensor
-from pydl._core.ops.creation cimport new_leaf
+from pydl._core.ops.creation cimport new_leaf, require_in_range
 from pydl._core.tensor cimport Tensor, shape_of
 
 import os
@@ -108,7 +108,10 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
         low, high = 0, low
     if not low < high:
         raise ArgumentError(f"randint: `low` ({low}) must be less than `high` ({high}).")
-    values = CPU.memory.empty(as_sizes("randint", (size,)), chosen_dtype("randint", dtype, int64).numpy)
+    cdef DType chosen = chosen_dtype("randint", dtype, int64)
+    require_in_range(low, chosen)
+    require_in_range(high - 1, chosen)
+    values = CPU.memory.empty(as_sizes("randint", (size,)), chosen.numpy)
     values[...] = random_source("randint", generator).integers(low, high, values.shape)
     return new_leaf(values, device, False)
 
@@ -116,8 +119,9 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
 def randperm(n, *, generator=None, dtype=None, device=None):
     if index(n) < 0:
         raise ArgumentError(f"randperm: `n` must not be negative, but it is {n}.")
-    values = random_source("randperm", generator).permutation(index(n))
-    return new_leaf(values.astype(chosen_dtype("randperm", dtype, int64).numpy), device, False)
+    cdef DType chosen = chosen_dtype("randperm", dtype, int64)
+    require_in_range(max(index(n) - 1, 0), chosen)
+    return new_leaf(random_source("randperm", generator).permutation(index(n)).astype(chosen.numpy), device, False)
 
 
 @method

@@ -2,7 +2,7 @@
 from pydl._core.autograd cimport Deferred, record
 from pydl._core.ops.checks cimport private_ids, require_floating, require_same_device
 from pydl._core.sparse_rows cimport sparse_rows
-from pydl._core.tensor cimport shape_of
+from pydl._core.tensor cimport mark_written, shape_of
 
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError, UnsupportedError
 
@@ -14,8 +14,8 @@ cdef int limit_row_norms(str op, Tensor table, object ids, object max_norm) exce
         raise ArgumentError(f"{op}: `max_norm` must be positive, not {max_norm}.")
     if not table.backend.memory.is_writable(table.array):
         raise ArgumentError(f"{op}: `max_norm` rescales the weights in place, but they are read-only.")
-    # The Version stays: a row that an earlier, unfinished pass has read was already within the limit.
-    table.backend.rows.limit_norms(table.array, ids, max_norm)
+    if table.backend.rows.limit_norms(table.array, ids, max_norm):
+        mark_written(table)
     return 0
 
 

@@ -7,13 +7,13 @@ from math import prod
 from operator import index
 
 from pydl._core.tensor import method
-from pydl.errors import ArgumentError, IndexRangeError, ShapeError
+from pydl.errors import ArgumentError, IndexRangeError, ShapeError, UnsupportedError
 
 
 cdef object softmax_along(Tensor x, Py_ssize_t axis, bint log):
     moved = x.array.swapaxes(axis, -1) if x.array.ndim else x.array.reshape(1)
     rows = x.backend.softmax.softmax(moved.reshape(prod(moved.shape[:-1]), moved.shape[-1]), log)
-    return rows.reshape(moved.shape).swapaxes(axis, -1) if x.array.ndim else rows.reshape(())
+    return x.backend.memory.contiguous(rows.reshape(moved.shape).swapaxes(axis, -1)).reshape(shape_of(x))
 
 
 @method
@@ -58,6 +58,8 @@ def cross_entropy(input, target, *, ignore_index=-100, reduction="mean"):
     Targets equal to `ignore_index` have no loss and are left out of the mean, which is NaN if none remain.
     """
     cdef Tensor x = require_floating("cross_entropy", "input", input)
+    if isinstance(target, Tensor) and target.is_floating_point() and shape_of(target) == shape_of(x):
+        raise UnsupportedError("cross_entropy: `target` must hold class ids; probabilities are not supported.")
     targets, shape, ignored = private_ids("cross_entropy", "target", target), shape_of(x), index(ignore_index)
     require_same_device("cross_entropy", x, target)
     axis = 1 if len(shape) > 1 else 0

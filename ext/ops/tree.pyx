@@ -69,7 +69,11 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
         )
 
     result = paths.forward(x.array, array_of(weight), array_of(bias))
-    return record("softmax_tree", (x, weight, bias), result, backward, (weight if needed[0] else None,))
+    reads_weight = needed[0]
+    if reads_weight and max_norm is not None:  # Another call before backward may rescale other rows.
+        paths.copy_weights()
+        reads_weight = False
+    return record("softmax_tree", (x, weight, bias), result, backward, (weight if reads_weight else None,))
 
 
 def reduce_log_probs(Tensor log_probs not None, Tensor target not None, ignore_index, reduction):

@@ -103,14 +103,16 @@ attach("T", property(lambda self: permute(self, tuple(reversed(range(self.ndim))
 
 @method
 def expand(Tensor self not None, *sizes):
-    """Repeat dimensions of size 1 without copying; -1 keeps a size. The result is read-only."""
+    """Repeat dimensions of size 1 without copying; -1 keeps a size. A result with repeats is read-only."""
     requested, shape = as_sizes("expand", sizes), shape_of(self)
     kept = (-1,) * (len(requested) - len(shape)) + shape
     try:
         target = tuple([old if size == -1 else size for old, size in zip(kept, requested, strict=True)])
-        result = self.array.view() if target == shape else self.backend.xp.broadcast_to(self.array, target)
+        result = self.backend.xp.broadcast_to(self.array, target)
     except (ValueError, OverflowError):
         raise ShapeError(f"expand: a tensor of shape {shape} cannot be expanded to {requested}.") from None
+    if result.size == self.array.size:  # Nothing is repeated, so it can stay writable.
+        result = self.array.reshape(target)
     return record_view("expand", self, result, lambda grad: (grad,))
 
 

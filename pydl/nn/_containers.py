@@ -138,6 +138,10 @@ class ParameterDict(_HoldsParameters, _Dict[Parameter]):
         super().__init__()
         self.update(parameters or {})
 
+    def update(self, parameters: Any) -> None:  # type: ignore[override]
+        """As in PyTorch, a plain dict is added in the order of its sorted keys."""
+        super().update(sorted(parameters.items()) if type(parameters) is dict else parameters)
+
 
 class Sequential(_List[Module]):
     """Modules applied one after another. Give them as arguments, or as one dict to name them."""

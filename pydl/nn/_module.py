@@ -78,6 +78,8 @@ class Module:
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is not trained. It is in `state_dict` if `persistent`."""
+        if name in vars(self) and name not in self._buffers:
+            raise ArgumentError(f"`{name}` cannot name a buffer: {type(self).__name__} already has that attribute.")
         self._register("_buffers", Tensor, name, tensor)
         (self._unsaved_buffers.discard if persistent else self._unsaved_buffers.add)(name)
 

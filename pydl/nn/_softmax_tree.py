@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pydl._core.ops import tree as ops
 from pydl._core.ops.creation import empty, from_numpy, tensor
-from pydl._core.ops.joining import cat
+from pydl._core.ops.joining import cat, split
 from pydl._core.ops.random import Generator
 from pydl._core.tensor import Tensor
 from pydl.autograd import no_grad
@@ -45,6 +45,8 @@ class SoftmaxTree(Module):
             raise DTypeError(f"SoftmaxTree: `tree` must be a pydl.Tree, not {type(tree).__name__}.")
         if max_norm is not None and not max_norm > 0:
             raise ArgumentError(f"SoftmaxTree: `max_norm` must be positive, not {max_norm}.")
+        if ignore_index < 0 and ignore_index in tree._topology.ids:
+            raise ArgumentError(f"SoftmaxTree: the tree has the id {ignore_index}. Choose another `ignore_index`.")
         self.in_features = checked_size(self, "in_features", in_features, 1)
         self.sparse = sparse
         self.max_norm = max_norm
@@ -62,8 +64,13 @@ class SoftmaxTree(Module):
 
     def _adopt(self, tree: Tree) -> None:
         self._tree = tree
-        self.register_buffer("fan_outs", from_numpy(tree._topology.fan_outs.copy()))
-        self.register_buffer("node_ids", from_numpy(tree._topology.ids.copy()))
+        # Read-only, so that the tree which is saved is always the tree in use.
+        self.register_buffer("fan_outs", from_numpy(tree._topology.fan_outs))
+        self.register_buffer("node_ids", from_numpy(tree._topology.ids))
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._adopt(self._tree)  # A deep copy of a buffer would be writable.
 
     def reset_parameters(self) -> None:
         """Small weights, and biases that predict the tree's counts: an untrained layer is a unigram model."""
@@ -108,7 +115,7 @@ class SoftmaxTree(Module):
             return ops.sample(self._tree._topology, input, self.weight, self.bias, self.max_norm, generator)
         if temperature == 0:
             return ops.likeliest(self._tree._topology, input, self.weight, self.bias, self.max_norm)
-        pieces = input.split(max(1, _ENTRIES_AT_ONCE // len(self.weight)))
+        pieces = split(input, max(1, _ENTRIES_AT_ONCE // len(self.weight)))
         columns = cat([ops.sample_columns(self.log_prob(piece), temperature, generator) for piece in pieces])
         return from_numpy(self._tree.classes)[columns]
 

@@ -15,6 +15,8 @@ class Adam(Optimizer):
     `foreach` and `fused` are hints and change nothing: every step is one fused pass.
     """
 
+    _buffer_names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
+
     def __init__(
         self,
         params: Parameters,
@@ -38,7 +40,7 @@ class Adam(Optimizer):
             raise ArgumentError(f"Adam: `betas` must be two numbers in [0, 1), not {group['betas']}.")
 
     def _update(self, parameter: Tensor, group: dict[str, Any], state: dict[str, Any]) -> None:
-        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if group["amsgrad"] else 2]
+        names = self._buffer_names[: 3 if group["amsgrad"] else 2]
         state.update({name: zeros_like(parameter) for name in names if name not in state})
         count, (beta1, beta2) = int(state.get("step", 0)) + 1, group["betas"]
         is_decoupled = group["decoupled_weight_decay"]

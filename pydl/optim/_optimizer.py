@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from copy import deepcopy
-from typing import Any
+from typing import Any, ClassVar
 
 from pydl._core.ops.optim import check_step
 from pydl._core.tensor import Tensor
@@ -17,6 +17,8 @@ Parameters = Iterable[Tensor] | Iterable[dict[str, Any]]
 
 class Optimizer:
     """The base class. `params` is an iterable of tensors, or of dicts with "params" and options for those alone."""
+
+    _buffer_names: ClassVar[tuple[str, ...]] = ()  # The parts of a parameter's state that have its shape.
 
     def __init__(self, params: Parameters, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
@@ -62,6 +64,9 @@ class Optimizer:
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
+    def _buffers(self, state: dict[str, Any]) -> dict[str, Tensor]:
+        return {name: state[name] for name in self._buffer_names if state.get(name) is not None}
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter in self._parameters():
             clear_grad(parameter, set_to_none)
@@ -77,7 +82,7 @@ class Optimizer:
                 loss = closure()
         work = [(tensor, group) for group in self.param_groups for tensor in group["params"] if tensor.grad is not None]
         for parameter, _ in work:  # A step that is refused changes nothing.
-            check_step(self._name, parameter, _buffers(self.state[parameter]))
+            check_step(self._name, parameter, self._buffers(self.state[parameter]))
         for parameter, group in work:
             self._update(parameter, group, self.state[parameter])
         return loss
@@ -102,16 +107,11 @@ class Optimizer:
             self._check_options(groups[-1])
             for number, parameter in zip(saved_group["params"], group["params"], strict=True):
                 state = states[parameter] = saved["state"].get(number, {})
-                for name, buffer in _buffers(state).items():
-                    if buffer.ndim and buffer.shape != parameter.shape:
+                for name, buffer in self._buffers(state).items():
+                    if buffer.shape != parameter.shape:
                         raise ShapeError(
                             f"{self._name}: the saved `{name}` has shape {tuple(buffer.shape)}, "
                             f"but its parameter has {tuple(parameter.shape)}."
                         )
                     state[name] = buffer.to(parameter)
         self.param_groups, self.state = groups, defaultdict(dict, states)
-
-
-def _buffers(state: dict[str, Any]) -> dict[str, Tensor]:
-    """The parts of a parameter's state that have an entry for each of its elements."""
-    return {name: value for name, value in state.items() if isinstance(value, Tensor) and name != "step"}

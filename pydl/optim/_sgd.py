@@ -13,6 +13,8 @@ class SGD(Optimizer):
     `foreach` and `fused` are hints and change nothing: every step is one fused pass.
     """
 
+    _buffer_names = ("momentum_buffer",)
+
     def __init__(
         self,
         params: Parameters,

@@ -39,6 +39,15 @@ def test_members_can_be_replaced_and_removed():
         model.out.weight = pydl.ones(5, 3)
 
 
+def test_a_buffer_cannot_take_a_parameters_name():
+    with pytest.raises(pydl.PydlError, match="already has"):
+        nn.Linear(1, 1).register_buffer("weight", pydl.ones(1))
+
+
+def test_a_plain_dict_of_parameters_is_sorted():
+    assert list(nn.ParameterDict({"b": nn.Parameter(), "a": nn.Parameter()})) == ["a", "b"]
+
+
 def test_a_deep_copy_is_separate_and_stays_tied():
     model = Tied()
     twin = copy.deepcopy(model)

@@ -93,6 +93,18 @@ def test_max_norm_limits_the_visited_rows():
     assert (layer.bias == 3).all()
 
 
+def test_max_norm_allows_several_calls_before_backward():
+    layer, x = nn.SoftmaxTree(4, TREES["hierarchy"](), max_norm=0.1), pydl.randn(1, 4, requires_grad=True)
+
+    def input_grad():
+        x.grad = None
+        sum(layer(x, pydl.tensor([target])) for target in (24, 9)).backward()
+        return x.grad
+
+    limited, layer.max_norm = input_grad(), None
+    assert_close(limited, input_grad())
+
+
 def test_it_learns_to_classify():
     layer, x, targets = (
         nn.SoftmaxTree(32, Tree.from_counts(np.ones(1000))),
@@ -136,14 +148,15 @@ def test_loading_adopts_the_saved_tree(tmp_path):
 )
 def test_a_damaged_tree_is_refused_and_changes_nothing(damage, message):
     layer, x = nn.SoftmaxTree(2, TREES["hierarchy"]()), pydl.ones(1, 2)
-    state, before = uniform_hierarchy().state_dict(), layer.log_prob(x)
+    state, before = copy.deepcopy(uniform_hierarchy().state_dict()), layer.log_prob(x)
     damage(state)
     with pytest.raises(pydl.PydlError, match=message):
         layer.load_state_dict(state, strict=False)
     assert layer.log_prob(x).equal(before)
 
 
-def test_writing_to_the_buffers_cannot_reach_the_kernels():
-    layer = uniform_hierarchy()
-    layer.fan_outs.fill_(10**9)
-    assert_close(layer(pydl.ones(1, 2), pydl.tensor([20])), [-np.log(27)])
+@pytest.mark.parametrize("name", ["fan_outs", "node_ids"])
+def test_the_saved_tree_cannot_be_made_to_differ_from_the_one_in_use(name):
+    for layer in (uniform_hierarchy(), copy.deepcopy(uniform_hierarchy())):
+        with pytest.raises(RuntimeError, match="read-only"):
+            layer.state_dict()[name].data.fill_(1)

@@ -82,11 +82,11 @@ def test_a_hierarchy_keeps_its_ids():
 
 
 def test_a_very_deep_hierarchy():
-    tree = Tree.from_hierarchy({node: [node + 1, -node] for node in range(1, 20_001)}, root=1)
+    tree = Tree.from_hierarchy({node: [node + 1, 10**6 + node] for node in range(1, 20_001)}, root=1)
     layer = nn.SoftmaxTree(2, tree)
     log_prob = layer(pydl.zeros(1, 2), pydl.tensor([20_001]))
     assert log_prob.item() == pytest.approx(-20_000 * np.log(2))
-    assert layer.topk(pydl.zeros(1, 2), 2)[1].tolist() == [[-1, -2]]
+    assert layer.topk(pydl.zeros(1, 2), 2)[1].tolist() == [[10**6 + 1, 10**6 + 2]]
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,25 @@ def with_weight(layer, name, weight):
     return layer
 
 
+def containing_itself():
+    items = [ones(())]
+    items.append(items)
+    return items
+
+
 # (the mistake, the built-in class of its error, part of its message)
 MISTAKES = [
     (lambda: tensor([[1], [2, 3]]), ValueError, "equal lengths"),
+    (lambda: tensor(containing_itself()), ValueError, "contains itself"),
+    (lambda: tensor([300], dtype=pydl.uint8), RuntimeError, "300 cannot be converted"),
+    (lambda: tensor([2**63]), RuntimeError, "overflow"),
+    (lambda: pydl.full((1,), -129, dtype=pydl.int8), RuntimeError, "-129 cannot be converted"),
+    (lambda: pydl.randint(257, (1,), dtype=pydl.uint8), RuntimeError, "256 cannot be converted"),
+    (lambda: tensor([1]).fill_(np.nan), RuntimeError, "nan cannot be converted"),
+    (lambda: ones(3)[:1.5], IndexError, "bounds must be integers"),
+    (lambda: F.cross_entropy(ones(2, 3), ones(2, 3)), NotImplementedError, "probabilities"),
+    (lambda: nn.SoftmaxTree(3, pydl.Tree.from_hierarchy({0: [1, -100]}, 0)), ValueError, "ignore_index"),
+    (lambda: tree_layer().sample(np.ones((1, 3)), 0.5), TypeError, "from_numpy"),
     (lambda: tensor(["a"]), TypeError, "real numbers"),
     (lambda: tensor([1], requires_grad=True), RuntimeError, "floating-point"),
     (lambda: pydl.from_numpy(np.ones(2, np.float16)), TypeError, "float16"),

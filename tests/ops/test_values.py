@@ -17,6 +17,13 @@ from support.checks import assert_close
         (lambda: pydl.tensor([True, False]), [True, False], pydl.bool),
         (lambda: pydl.tensor([1.9, -1.9], dtype=pydl.int16), [1, -1], pydl.int16),
         (lambda: pydl.tensor([pydl.tensor(1), pydl.tensor(2)]), [1, 2], pydl.int64),
+        (lambda: pydl.tensor([pydl.ones(1, requires_grad=True), 2.5, np.float32(3)]), [1, 2.5, 3], pydl.float32),
+        (lambda: pydl.tensor([[0.0, np.float64(1e-60)]]), [[0, 1e-60]], pydl.float64),
+        (lambda: pydl.tensor(range(2)), [0, 1], pydl.int64),
+        (lambda: pydl.Tensor(pydl.ones(1, 2).size()), [[0, 0]], pydl.float32),
+        (lambda: pydl.Tensor(np.int64(2)), [0, 0], pydl.float32),
+        (lambda: pydl.cat([pydl.tensor([[1]]), pydl.tensor([])]), [[1]], pydl.float32),
+        (lambda: pydl.zeros(2).expand(1, 2).contiguous().add_(1), [[1, 1]], pydl.float32),
         (lambda: pydl.tensor([]), [], pydl.float32),
         (lambda: pydl.Tensor([1, 2]), [1, 2], pydl.float32),
         (lambda: pydl.zeros(1, 2), [[0, 0]], pydl.float32),
@@ -62,6 +69,13 @@ def test_comparisons(name):
     x, y, compare = np.array([[1], [2], [np.nan]]), np.array([1, 2, 3]), getattr(operator, name)
     assert_close(compare(pydl.tensor(x), pydl.tensor(y)), compare(x, y))
     assert_close(getattr(pydl, name)(pydl.tensor(x), 2), compare(x, 2))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x[:, [0, 1]], lambda x: x.softmax(0), lambda x: x.log_softmax(1), lambda x: x.T.sum(1)]
+)
+def test_results_that_pytorch_makes_contiguous(function):
+    assert function(pydl.ones(2, 3, 4)).is_contiguous()
 
 
 def test_equal_and_allclose():

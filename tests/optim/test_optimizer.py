@@ -69,6 +69,14 @@ def test_a_refused_step_changes_nothing():
     assert take_steps(model, optimizer, ()) == before
 
 
+def test_a_subclass_may_keep_state_of_any_shape():
+    parameter = nn.Parameter(pydl.ones(3, 4))
+    optimizer = pydl.optim.Optimizer([parameter], {})
+    optimizer.state[parameter]["per_row"] = pydl.arange(3)
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert optimizer.state[parameter]["per_row"].tolist() == [0, 1, 2]
+
+
 def test_a_state_for_other_shapes_is_refused():
     model = new_model()
     optimizer = Adam(model.parameters())

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import textwrap
 
-SETTINGS = ("PYDL_ISA", "PYDL_NUM_THREADS", "OMP_NUM_THREADS")
+SETTINGS = ("PYDL_ISA", "PYDL_NUM_THREADS", "OMP_NUM_THREADS", "PYTHONIOENCODING")
 
 
 def run_python(*arguments, **variables):
