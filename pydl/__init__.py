@@ -3,6 +3,12 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+if _import_module("pydl._core").__file__ is None:  # Then it is only the folder of type stubs.
+    raise ImportError(
+        f"{__path__[0]} is pydl's source, without its compiled core. To use an installed pydl, run Python from "
+        "another folder. To use this one, build it with `pip install -e .`"
+    )
+
 from pydl import autograd, errors, nn, optim
 from pydl._core.device import device
 from pydl._core.dtypes import bool_ as bool

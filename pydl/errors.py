@@ -60,6 +60,9 @@ class FileFormatError(PydlError, ValueError, RuntimeError):
 class FileAccessError(PydlError, OSError):
     """A file cannot be read or written."""
 
+    def __str__(self) -> str:
+        return Exception.__str__(self)  # OSError would replace the message by `errno` and `filename`.
+
 
 class MissingFileError(FileAccessError, FileNotFoundError):
     """A file or folder does not exist."""

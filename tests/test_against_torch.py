@@ -1,6 +1,7 @@
 """The same code, run with pydl and with PyTorch, gives the same numbers."""
 
 import importlib
+import itertools
 
 import numpy as np
 import pytest
@@ -83,3 +84,28 @@ def test_files_pass_both_ways_through_safetensors(torch, tmp_path):
     back.load_state_dict(pydl.load(tmp_path / "theirs"))
     assert_close(back(pydl.ones(5, 3))[0], theirs(torch.ones(5, 3))[0].detach().numpy())
     assert back.weight_hh_l1.equal(ours.weight_hh_l1)
+
+
+def test_every_mixture_of_index_kinds(torch):
+    kinds = [
+        1,
+        slice(None),
+        slice(1, None),
+        None,
+        ...,
+        np.array([2, 0]),
+        np.array([[0], [1]]),
+        np.array([True, False, True]),
+    ]
+
+    def results(lib, index):
+        index = tuple(lib.from_numpy(item) if isinstance(item, np.ndarray) else item for item in index)
+        x = lib.arange(81.0).view(3, 3, 3, 3).requires_grad_()
+        chosen, written = x[index], x * 1
+        written[index] = -lib.arange(float(chosen.numel())).view(chosen.shape)
+        ((chosen * chosen).sum() + written.sum()).backward()
+        return chosen.tolist(), written.tolist(), x.grad.tolist()
+
+    for index in itertools.product(kinds, repeat=4):
+        if sum(item is ... for item in index) < 2:
+            assert results(pydl, index) == results(torch, index), index

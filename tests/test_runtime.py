@@ -2,9 +2,11 @@
 
 import importlib
 import os
+import shutil
 
 import pytest
 
+import pydl
 from pydl._core.cpu import runtime
 from pydl._runtime import default_thread_count
 from support.processes import output_of, run_python
@@ -54,6 +56,12 @@ def test_nonsense_in_a_variable_is_named(variable):
     message = run_python("-c", "import pydl", **{variable: "fast"}).stderr.splitlines()[-1]
     assert variable in message
     assert "'fast'" in message
+
+
+def test_importing_the_source_without_its_core_says_what_to_do(tmp_path, monkeypatch):
+    shutil.copytree(pydl.__path__[0], tmp_path / "pydl", ignore=shutil.ignore_patterns("*.so"))
+    monkeypatch.chdir(tmp_path)
+    assert "pip install -e ." in run_python("-c", "import pydl").stderr.splitlines()[-1]
 
 
 def test_import_loads_no_library_but_numpy():

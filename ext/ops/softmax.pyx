@@ -46,7 +46,20 @@ def log_softmax(input, dim):
     return record("log_softmax", (x,), log_probs, backward, None, True)
 
 
+cdef extern from *:
+    "static _Thread_local long long empty_means;"
+    long long empty_means
+
+
+def empty_mean_count():
+    """How many losses on this thread have been NaN for want of any target. The trainer tells those from divergence."""
+    return empty_means
+
+
 cdef Tensor reduce_losses(str op, Tensor losses, object reduction, object count):
+    global empty_means
+    if reduction == "mean" and count == 0:
+        empty_means += 1
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(f"{op}: `reduction` must be 'mean', 'sum' or 'none', not {reduction!r}.")
     return losses if reduction == "none" else losses.sum() if reduction == "sum" else losses.sum() / count

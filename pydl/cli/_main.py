@@ -66,16 +66,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     try:
         COMMANDS[arguments.command](arguments)
-        sys.stdout.flush()
+        print(end="", flush=True)
     except (pydl.PydlError, MemoryError) as error:
         print(f"pydl: {' '.join(str(error).splitlines()) or 'out of memory.'}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("pydl: interrupted.", file=sys.stderr)
         return 130
-    except BrokenPipeError:
+    except OSError as error:  # Files give pydl's own errors, so this is standard output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
-        return 141
+        if isinstance(error, BrokenPipeError):
+            return 141
+        print(f"pydl: cannot write the output: {error.strerror}.", file=sys.stderr)
+        return 2
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

@@ -10,6 +10,9 @@ from pydl.tasks import TrainedLanguageModel, train_lm
 
 
 class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)  # Any new flag could make an abbreviation ambiguous.
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 

@@ -12,6 +12,11 @@ from pydl.errors import FileAccessError, MissingFileError, PydlError
 
 PathArgument: TypeAlias = str | os.PathLike[str]
 
+ERROR_KINDS: dict[type[OSError], type[FileAccessError]] = {FileNotFoundError: MissingFileError} | {
+    built_in: type(built_in.__name__, (FileAccessError, built_in), {"__module__": __name__})
+    for built_in in (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError)
+}
+
 
 @contextmanager
 def naming(path: PathArgument, action: str) -> Iterator[None]:
@@ -21,18 +26,18 @@ def naming(path: PathArgument, action: str) -> Iterator[None]:
     except OSError as error:
         if isinstance(error, PydlError):
             raise
-        kind = MissingFileError if isinstance(error, FileNotFoundError) else FileAccessError
+        kind = ERROR_KINDS.get(type(error), FileAccessError)
         named = kind(f"{os.fspath(path)}: cannot {action} it: {error.strerror or error}.")
-        named.errno = error.errno
+        named.errno, named.strerror, named.filename = error.errno, error.strerror, os.fspath(path)
         raise named from None
 
 
 def write_atomically(path: PathArgument, pieces: Iterable[bytes | memoryview]) -> None:
     """After a crash or an error at any point, `path` is either what it was or complete."""
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
+    temporary = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.tmp"
     with naming(path, "write"):
-        if target.exists() and not target.is_file():
+        if os.fspath(path).endswith("/") or (target.exists() and not target.is_file()):
             raise FileAccessError(f"{os.fspath(path)}: cannot write it: it is not a regular file.")
         try:
             with open(temporary, "xb") as file:

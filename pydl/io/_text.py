@@ -33,11 +33,24 @@ UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 VALID_NON_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
 
 
+class _FullReads(io.RawIOBase):
+    """A pipe may hand over a byte at a time, too few for `peek` to tell the format by."""
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._stream.readinto(buffer)
+
+
 def _open_text(path: PathArgument, stack: ExitStack) -> tuple[IO[str], str]:
-    stream: Any = stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    stream: Any = io.BufferedReader(_FullReads(stack.enter_context(open(path, "rb"))))  # noqa: SIM115
     for magic, opener in COMPRESSIONS:
         if re.match(magic, stream.peek(10)):
-            stream = stack.enter_context(opener(stream))
+            stream = io.BufferedReader(_FullReads(stack.enter_context(opener(stream))))
             break
     start = stream.peek(4)
     encoding = next((name for marks, name in BYTE_ORDER_MARKS if start.startswith(marks)), "utf-8")

@@ -139,7 +139,8 @@ class SoftmaxTree(Module):
                 raise ShapeError(f"{where} needs a `{name}` of shape {shape}, not {tuple(given[name].shape)}.")
 
         def load() -> None:
-            self._adopt(tree)
+            if not (given["fan_outs"].equal(self.fan_outs) and given["node_ids"].equal(self.node_ids)):
+                self._adopt(tree)  # Otherwise the layer's own stays, with the counts that it was built from.
             for name, parameter in self.named_parameters(recurse=False):
                 if parameter.shape != shapes[name]:  # The Parameter stays, so that optimizers still hold it.
                     parameter.data, parameter.grad = parameter.new_empty(shapes[name]), None

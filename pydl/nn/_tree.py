@@ -41,7 +41,7 @@ def _checked_counts(op: str, counts: ArrayLike | Tensor) -> NDArray[np.float64]:
 
 def _node_id(value: object) -> int:
     if not hasattr(value, "__index__") or not UNNAMED < operator.index(value) < -UNNAMED:
-        raise DTypeError(f"Tree.from_hierarchy: ids must be 64-bit integers, not {value!r}.")
+        raise DTypeError(f"Tree.from_hierarchy: ids must be integers below 2**63 in size, not {value!r}.")
     return operator.index(value)
 
 

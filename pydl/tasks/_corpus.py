@@ -59,6 +59,15 @@ class Corpus(NamedTuple):
         return int(np.count_nonzero(is_missing[self.tokens]))
 
 
+def corpus_of(words: Sequence[str], tokens: Tokens) -> Corpus:
+    """`tokens`, which are positions in `words`, in a vocabulary of just the words that they use."""
+    counts = np.bincount(tokens, minlength=len(words))
+    order = np.argsort(-counts, kind="stable")
+    kept = [number for number in order.tolist() if counts[number] or words[number] in (END_OF_LINE, UNKNOWN)]
+    vocabulary = Vocabulary([words[number] for number in kept])
+    return Corpus(vocabulary, vocabulary.encode(words)[tokens])
+
+
 def read_corpus(path: PathArgument) -> Corpus:
     ids: defaultdict[str, int] = defaultdict(itertools.count().__next__)
     end_of_line, _ = ids[END_OF_LINE], ids[UNKNOWN]
@@ -67,8 +76,6 @@ def read_corpus(path: PathArgument) -> Corpus:
         stream.extend(map(ids.__getitem__, words_in(line)))
         stream.append(end_of_line)
     tokens = np.frombuffer(stream, np.int32)
-    counts = np.bincount(tokens, minlength=len(ids))
-    if counts[end_of_line] == len(tokens):
-        raise FileFormatError(f"{os.fspath(path)}: the file is empty{', but for blank lines' if len(tokens) else ''}.")
-    order, words = np.argsort(-counts, kind="stable"), list(ids)
-    return Corpus(Vocabulary([words[number] for number in order]), np.argsort(order).astype(np.int32)[tokens])
+    if (tokens == end_of_line).all():
+        raise FileFormatError(f"{os.fspath(path)}: the file is empty{', but for line ends' if len(tokens) else ''}.")
+    return corpus_of(list(ids), tokens)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, FileFormatError, MissingFileError
 from pydl.io._files import PathArgument
 from pydl.models import LanguageModel
+from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
 from pydl.tasks._corpus import END_OF_LINE, Vocabulary, read_corpus, words_in
 from pydl.tasks._token_batches import TokenBatches, next_word_loss
@@ -43,12 +46,23 @@ class Settings:
         )
 
 
+@contextmanager
+def own_random_numbers(seed: int) -> Iterator[None]:
+    """Seed the default generator, and afterwards give the caller its stream back where it was."""
+    callers_seed, callers_state = default_generator.initial_seed(), default_generator.get_state()
+    default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        default_generator.manual_seed(callers_seed).set_state(callers_state)
+
+
 def perplexity(loss: float) -> float:
     return math.inf if loss > 700 else math.exp(loss)
 
 
 class TrainedLanguageModel:
-    """What `train_lm` and `load` return. `model` is the network, a `pydl.models.LanguageModel`."""
+    """What `train_lm` and `load` return. Only they make one. `model` is the network, a `LanguageModel`."""
 
     def __init__(self, model: LanguageModel, vocabulary: Vocabulary, settings: Settings) -> None:
         self.model = model.eval()
@@ -56,8 +70,8 @@ class TrainedLanguageModel:
         self._settings = settings
 
     @property
-    def words(self) -> list[str]:
-        """The vocabulary, by id."""
+    def vocabulary(self) -> list[str]:
+        """The words, by id."""
         return list(self._vocabulary.words)
 
     def evaluate(self, path: PathArgument, *, progress: bool = False) -> dict[str, float]:
@@ -71,13 +85,15 @@ class TrainedLanguageModel:
     @no_grad()
     def generate(self, prompt: str = "", *, words: int = 100, temperature: float = 1.0, seed: int | None = None) -> str:
         """`prompt` and `words` more tokens, never `<unk>`. A temperature below 1 plays safer; 0 takes the likeliest."""
-        if words < 0 or not 0 <= temperature < math.inf:
-            raise ArgumentError(f"`words` and `temperature` must not be negative, but are {words} and {temperature}.")
+        for name, value in {"words": words, "temperature": temperature}.items():
+            if not 0 <= value < math.inf:
+                raise ArgumentError(f"`{name}` must be finite and not negative, but it is {value}.")
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
         context = vocabulary.encode([END_OF_LINE, *words_in(prompt.replace("\n", f" {END_OF_LINE} "))])
         tokens, state, written = from_numpy(context), None, []
         for _ in range(words):
-            features, state = self.model(tokens.unsqueeze(1), state)
+            with in_mode(self.model, training=False):
+                features, state = self.model(tokens.unsqueeze(1), state)
             log_probs = self.model.log_prob(features[-1:])
             log_probs[0, vocabulary.unknown] = -math.inf
             tokens = sample_columns(log_probs, temperature, generator)
@@ -107,11 +123,8 @@ def _rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
         tree = Tree._from_arrays(weights["output.fan_outs"].numpy(), weights["output.node_ids"].numpy())
         if not np.array_equal(tree.classes, np.arange(len(vocabulary))):
             raise ValueError("its tree does not match its vocabulary")
-    random_state = default_generator.get_state()  # The first weights are thrown away, so they must not use up any.
-    try:
+    with own_random_numbers(0):
         model = settings.build(len(vocabulary), tree)
-    finally:
-        default_generator.set_state(random_state)
     model.load_state_dict(weights)
     return TrainedLanguageModel(model, vocabulary, settings)
 
@@ -119,10 +132,11 @@ def _rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
 def load(folder: PathArgument) -> TrainedLanguageModel:
     """Open the model that `pydl train` left in `folder`. The model file's own path works too."""
     path = Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
-    if not os.path.exists(path):
+    try:
+        contents = io.load(path)
+    except MissingFileError:
         cause = f"it has no {MODEL_FILE}" if os.path.isdir(folder) else "there is no such folder"
-        raise MissingFileError(f"{os.fspath(folder)}: {cause}. Give the --out folder of `pydl train`.")
-    contents = io.load(path)
+        raise MissingFileError(f"{os.fspath(folder)}: {cause}. Give the --out folder of `pydl train`.") from None
     if not isinstance(contents, dict) or not isinstance(contents.get("task"), str):
         raise FileFormatError(f"{path}: it is not a model from `pydl train`. Open it with pydl.load.")
     try:

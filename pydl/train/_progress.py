@@ -1,8 +1,10 @@
 """Progress on standard error: a bar on a terminal, and an occasional plain line anywhere else."""
 
+import shutil
 import sys
 import time
 from collections.abc import Sized
+from typing import Any
 
 from tqdm import tqdm
 
@@ -24,9 +26,9 @@ class Progress:
         if enabled and sys.stderr is not None and sys.stderr.isatty():
             layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
             layout = layout if self._total else "{desc} {n} batches{postfix}"
-            self._bar = tqdm(
-                desc=title, total=self._total, bar_format=layout, leave=False, dynamic_ncols=True, mininterval=0
-            )
+            columns, rows = shutil.get_terminal_size()  # tqdm itself draws nothing on a terminal that reports 0 x 0.
+            size: dict[str, Any] = {"ncols": (columns or 80) - 1, "nrows": rows or 24}
+            self._bar = tqdm(desc=title, total=self._total, bar_format=layout, leave=False, mininterval=0, **size)
 
     def advance(self, means: Means) -> None:
         self._done += 1

@@ -9,6 +9,7 @@ from typing import Any
 from pydl.autograd import set_grad_enabled
 from pydl.errors import ArgumentError, TrainingError
 from pydl.nn import Module
+from pydl.nn._module import in_mode
 from pydl.nn.utils._clipping import gradient_values, scale_down, total_norm
 from pydl.optim import Optimizer
 from pydl.train._batches import LossFunction, Means, Outcome, run_batch
@@ -42,8 +43,8 @@ class Trainer:
         self.model = model
         self.loss = loss
         self.config = as_config(config)
-        if optimizer is not None and self.config.learning_rate is not None:
-            raise ArgumentError("Trainer: give either `optimizer` or the option `learning_rate`, not both.")
+        if optimizer is not None and (self.config.method, self.config.learning_rate) != (None, None):
+            raise ArgumentError("Trainer: give either `optimizer` or the options `method` and `learning_rate`.")
         self.optimizer = build_optimizer(self.config, model.parameters()) if optimizer is None else optimizer
         self.epoch = 0
 
@@ -63,26 +64,20 @@ class Trainer:
 
     def _pass(self, title: str, batches: Iterable[Any], learn: bool) -> Means:
         means, state = Means(), None
-        modes = [(module, module.training) for module in self.model.modules()]
-        self.model.train(learn)
-        try:
-            with closing(Progress(title, batches, _unit(batches), self.config.progress)) as progress:
-                for number, batch in enumerate(batches, 1):
-                    with set_grad_enabled(learn):
-                        outcome = run_batch(self.loss, self.model, batch, state, self.config.batch_dim)
-                    state = outcome.state
-                    if outcome.weight > 0:
-                        if learn:
-                            self._step(outcome, f"batch {number} of {title}")
-                        means.add(outcome)
-                    progress.advance(means)
-        finally:
-            for module, training in modes:
-                module.training = training
+        progress = Progress(title, batches, _unit(batches), self.config.progress)
+        with closing(progress), in_mode(self.model, training=learn):
+            for number, batch in enumerate(batches, 1):
+                with set_grad_enabled(learn):
+                    outcome = run_batch(self.loss, self.model, batch, state, self.config.batch_dim)
+                state = outcome.state
+                if outcome.weight > 0:
+                    if learn:
+                        self._step(outcome, f"batch {number} of {title}")
+                    means.add(outcome)
+                progress.advance(means)
         if means.weight == 0:
-            raise TrainingError(
-                f"Trainer: the set for {title} gave no examples. It must be re-iterable, like a list, not an iterator."
-            )
+            advice = " It must be re-iterable, like a list, not an iterator." if isinstance(batches, Iterator) else ""
+            raise TrainingError(f"Trainer: the set for {title} gave no examples.{advice}")
         return means
 
     def evaluate(self, batches: Iterable[Any]) -> Row:
@@ -117,7 +112,8 @@ class Trainer:
             verdicts = [controller(self, row) for controller in controllers]
             if any(verdicts):
                 break
-        if history and test_set is not None:
+        if test_set is not None:
+            history = history or [{"epoch": float(self.epoch)}]
             history[-1] |= {f"test_{name}": value for name, value in self.evaluate(test_set).items()}
         return history
 

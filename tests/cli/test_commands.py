@@ -1,5 +1,8 @@
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -49,16 +52,17 @@ def test_one_word_is_enough(run, tmp_path):
         ("train lm missing.txt --out model", "missing.txt: cannot read it: No such file"),
         ("train lm text.txt --valid missing.txt --out model", "missing.txt: cannot read it"),
         ("train lm empty.txt --out model", "empty.txt: the file is empty"),
-        ("train lm blank.txt --out model", "blank.txt: the file is empty, but for blank lines"),
+        ("train lm blank.txt --out model", "blank.txt: the file is empty, but for line ends"),
         ("train lm binary --out model", "binary:2: a NUL byte"),
         ("train lm damaged --out model", "damaged: cannot read it: Is a directory"),
         ("train lm text.txt --out text.txt", "text.txt: cannot write it"),
         ("train lm text.txt --out damaged", "already holds a model"),
         ("train lm text.txt --out model --hidden 0", "`hidden` must be at least 1"),
-        ("train lm text.txt --out model --dropout 2", "between 0 and 1"),
+        ("train lm text.txt --out model --dropout 2", "below 1"),
         ("train lm text.txt --out model --device cuda", "CPU only"),
         ("train lm text.txt --out model --cell rnn", "invalid choice"),
         ("train lm text.txt", "--out"),
+        ("train lm text.txt --out model --hid 8", "unrecognized arguments"),
         ("eval missing text.txt", "missing: there is no such folder"),
         ("eval . text.txt", "has no model.safetensors"),
         ("generate damaged", "model.safetensors: the file is damaged"),
@@ -76,8 +80,9 @@ def test_a_mistake_gets_one_line_and_status_2_and_leaves_nothing(run, tmp_path, 
     assert not (tmp_path / "model").exists()
 
 
-def test_divergence_is_reported(run):
-    status, _, messages = run("train lm text.txt --out model --hidden 8 --lr 1e30")
+@pytest.mark.parametrize("rate", [1e4, 1e30])
+def test_divergence_is_reported(run, rate):
+    status, _, messages = run(f"train lm text.txt --out model --hidden 8 --lr {rate}")
     assert status == 2
     assert "lower learning rate" in messages.splitlines()[-1]
 
@@ -90,6 +95,13 @@ def test_a_windows_file_in_an_ascii_locale_gives_the_same_model(run, tmp_path):
         run_python("-m", "pydl", *f"train lm {name}.txt --out {name} {SMALL}".split(), **locale).check_returncode()
     assert (tmp_path / "windows/model.safetensors").read_bytes() == (tmp_path / "text/model.safetensors").read_bytes()
     assert "caf\\xe9" in run_python("-m", "pydl", "generate", "windows", "--seed", 0, **ascii_locale).stdout
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="this system has no /dev/full")
+def test_output_that_cannot_be_written():
+    with open("/dev/full", "w") as full:
+        process = subprocess.run([sys.executable, "-m", "pydl", "info"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (process.returncode, process.stderr) == (2, "pydl: cannot write the output: No space left on device.\n")
 
 
 def test_info(run):

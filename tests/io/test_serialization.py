@@ -92,8 +92,13 @@ def test_missing_files_and_folders_are_named(path):
         pydl.load(path)
     with pytest.raises(FileNotFoundError, match="inner: cannot write"):
         pydl.save(1, path / "inner")
-    with pytest.raises(pydl.PydlError, match="cannot read"):
+    with pytest.raises(IsADirectoryError, match="cannot read") as caught:
         pydl.load(path.parent)
+    assert isinstance(caught.value, pydl.PydlError)
+    assert (caught.value.errno, caught.value.filename) == (errno.EISDIR, str(path.parent))
+    for folder in (path.parent, f"{path}/"):
+        with pytest.raises(pydl.PydlError, match="not a regular file"):
+            pydl.save(1, folder)
 
 
 def test_a_newer_format_is_refused(path, monkeypatch):

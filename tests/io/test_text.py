@@ -36,6 +36,11 @@ def test_cp1252_is_read_with_a_notice(read, caplog):
     assert "text.txt:2: not UTF-8, so the file was read as cp1252" in caplog.text
 
 
+def test_a_mark_split_between_compressed_members(read):
+    content = "text".encode("utf-16")
+    assert read(gzip.compress(content[:1]) + gzip.compress(content[1:])) == ["text"]
+
+
 def test_text_that_only_starts_like_an_archive(read):
     assert read(b"BZh9 is a word") == ["BZh9 is a word"]
 

@@ -39,7 +39,7 @@ def test_perplexity_is_that_of_one_pass_over_every_token(trained, tmp_path):
     (tmp_path / "text").write_text("cats  chase\tzebras\n\nrain is" + " very" * 50)
     model = tasks.load(trained)
     words = ["<eos>", "cats", "chase", "<unk>", "<eos>", "<eos>", "rain", "is", *["very"] * 50, "<eos>"]
-    ids = pydl.tensor([model.words.index(word) for word in words])
+    ids = pydl.tensor([model.vocabulary.index(word) for word in words])
     log_probs = model.model.log_prob(model.model(ids[:-1, None])[0])[pydl.arange(len(ids) - 1), ids[1:]]
     loss = -log_probs.mean().item()
     expected = {"perplexity": math.exp(loss), "loss": loss, "tokens": 58, "unknown": 1}
@@ -77,9 +77,24 @@ def test_a_large_vocabulary_gets_a_tree_and_learns_of_unknown_words(tmp_path):
     assert model.evaluate(tmp_path / "new")["perplexity"] < 2
 
 
-def test_loading_draws_no_random_numbers(trained):
+def test_words_found_only_in_the_held_out_part_are_unknown(tmp_path):
+    (tmp_path / "train").write_text(" ".join(f"word{number}" for number in range(999)))
+    model = tasks.train_lm(tmp_path / "train", tmp_path, **SMALL)
+    assert model.evaluate(tmp_path / "train")["unknown"] == 999 + 2 - len(model.vocabulary) in (49, 50)
+    assert metrics_in(tmp_path)[-1]["valid_perplexity"] < 10
+
+
+def test_generation_has_no_dropout_whatever_the_mode(trained):
+    model = tasks.load(trained)
+    model.model.train().dropout.p = 0.9
+    assert model.generate("dogs", words=3, temperature=0) == "dogs chase big cats"
+    assert model.model.training
+
+
+def test_the_callers_random_numbers_are_left_alone(trained, tmp_path):
     state = pydl.default_generator.get_state()
     tasks.load(trained)
+    tasks.train_lm(trained / "train.txt", tmp_path, **SMALL | {"epochs": 1, "seed": 5})
     assert pydl.default_generator.get_state().equal(state)
 
 

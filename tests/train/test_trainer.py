@@ -10,6 +10,7 @@ from pydl import Trainer, TrainerConfig, nn
 from pydl.errors import TrainingError
 from pydl.nn import functional as F
 from pydl.train import _progress
+from support.modules import fill_weights
 
 
 class Offset(nn.Module):
@@ -73,12 +74,22 @@ def test_batch_dim_and_weight_set_the_mean():
     assert new_trainer(lambda model, x: {"loss": x.mean(), "weight": x.sum()}).evaluate(data) == {"loss": 4}
 
 
-def test_a_batch_with_every_target_ignored_is_not_divergence():
-    def loss(model, y):
-        return {"loss": F.cross_entropy(model.value.expand(len(y), 2), y), "weight": (y != -100).sum()}
+@pytest.mark.parametrize("is_tree", [False, True])
+def test_a_batch_with_every_target_ignored_is_not_divergence(is_tree):
+    tree = fill_weights(nn.SoftmaxTree(2, pydl.Tree.huffman([1, 1])), weight=0, bias=0)
 
-    (row,) = new_trainer(loss).run([pydl.tensor([-100, -100]), pydl.tensor([1, -100])])
-    assert row["loss"] == pytest.approx(math.log(2))
+    def loss(model, y):
+        return 2 * (tree.loss if is_tree else F.cross_entropy)(model.value.expand(len(y), 2), y)
+
+    data = [pydl.tensor([-100, -100]), pydl.tensor([1, -100])]
+    assert new_trainer(loss).run(data, data) == [
+        pytest.approx({"epoch": 1, "loss": math.log(4), "valid_loss": math.log(4)})
+    ]
+
+
+def test_the_test_set_is_measured_even_if_no_epoch_is_left():
+    data = batches_of([3], 1)
+    assert new_trainer(max_epochs=np.int64(0)).run(data, test_set=data) == [{"epoch": 0, "test_loss": 3}]
 
 
 def test_state_is_detached_carried_and_reset_for_each_pass():
@@ -133,6 +144,11 @@ def test_progress_shows_speed_loss_and_time_left(monkeypatch, is_terminal):
     [
         (lambda: new_trainer(max_epoch=3), "Did you mean 'max_epochs'"),
         (lambda: new_trainer(method="newton"), "choose from"),
+        (lambda: new_trainer(batch_dim=None), "batch_dim"),
+        (lambda: new_trainer(batch_dim=(0, 0)).run(batches_of([1], 1)), "2 entries, but a batch has 1"),
+        (lambda: new_trainer().run([]), r"no examples\.$"),
+        (lambda: new_trainer(lambda model, x: {"loss": x, "epoch": 1}).run(batches_of([1], 1)), "'epoch' cannot"),
+        (lambda: Trainer(Offset(), mean_loss, {"method": "sgd"}, optimizer=new_trainer().optimizer), "either"),
         (lambda: new_trainer(learning_rate=-1), "learning_rate"),
         (lambda: new_trainer(max_epochs=2).run(iter(batches_of([1], 1))), "re-iterable"),
         (lambda: new_trainer(lambda model, x: 1.0).run(batches_of([1], 1)), "must return a Tensor"),
