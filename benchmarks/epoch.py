@@ -52,7 +52,7 @@ def _pytorch_epoch_seconds(train: Path) -> float:
         optimizer.step()
         state = tuple(part.detach() for part in state)
         marks.append(time.perf_counter())
-    marks = marks[min(WARM_UP_STEPS, len(marks) // 2) - 1 :]
+    marks = marks[min(WARM_UP_STEPS - 1, len(marks) // 2) :]
     return len(batches) * (marks[-1] - marks[0]) / max(len(marks) - 1, 1)
 
 

@@ -2,18 +2,22 @@
 
 import itertools
 import time
+from collections.abc import Callable
+from functools import partial
 from statistics import median
+from typing import Any
 
 import numpy as np
 from isolation import import_library, in_fresh_process
-from workloads import DIFFERENT_MODELS, DISTINCT_BATCHES, WORKLOADS
+from workloads import DIFFERENT_MODELS, DISTINCT_BATCHES, WORKLOADS, Losses, language_model
 
+LIBRARIES = ("torch", "pydl")
 SECONDS = 2.0
 
 
-def _measure(library: str, name: str) -> tuple[float, list[float]]:
+def _measure(library: str, workload: Callable[[Any], Losses]) -> tuple[float, list[float]]:
     """The median milliseconds of a step, and the losses of two passes over the batches, which are also the warm-up."""
-    steps = WORKLOADS[name](import_library(library))
+    steps = workload(import_library(library))
     losses, marks = list(itertools.islice(steps, 2 * DISTINCT_BATCHES)), [time.perf_counter()]
     while marks[-1] - marks[0] < SECONDS or len(marks) <= DISTINCT_BATCHES:
         next(steps)
@@ -32,7 +36,7 @@ def compare_steps(names: list[str], rounds: int) -> bool:
     print(f"{'step':<12}{'PyTorch ms':>12}{'pydl ms':>10}{'speed-up':>10}  {'range':<12}losses")
     is_right = []
     for name in names:
-        runs = [[in_fresh_process(_measure, library, name) for library in ("torch", "pydl")] for _ in range(rounds)]
+        runs = [[in_fresh_process(_measure, library, WORKLOADS[name]) for library in LIBRARIES] for _ in range(rounds)]
         theirs, ours = ([milliseconds for milliseconds, _ in column] for column in zip(*runs, strict=True))
         ratios = np.divide(theirs, ours)
         is_right.append(all(_is_right(name, our[1], their[1]) for their, our in runs))
@@ -43,6 +47,7 @@ def compare_steps(names: list[str], rounds: int) -> bool:
 
 
 def compare_class_counts(rounds: int) -> None:
-    runs = [[in_fresh_process(_measure, "pydl", name)[0] for name in ("lm_100k", "lm_1m")] for _ in range(rounds)]
+    models = [partial(language_model, words=words, is_factored=True) for words in (100_000, 1_000_000)]
+    runs = [[in_fresh_process(_measure, "pydl", model)[0] for model in models] for _ in range(rounds)]
     ratio = median(large / small for small, large in runs)
     print(f"A step with 1,000,000 classes takes {ratio:.2f}x the time of one with 100,000.")

@@ -108,7 +108,5 @@ WORKLOADS: dict[str, Callable[[Any], Losses]] = {
     "lstm_serve": serving,
     "lm_full": partial(language_model, words=10_000, is_factored=False),
     "lm_100k": partial(language_model, words=100_000, is_factored=True),
-    "lm_1m": partial(language_model, words=1_000_000, is_factored=True),
 }
-# Their output layers differ between the libraries, so their losses cannot be compared.
-DIFFERENT_MODELS = {"lm_100k", "lm_1m"}
+DIFFERENT_MODELS = {"lm_100k"}  # The libraries' output layers differ, so their losses cannot be compared.
