@@ -1,7 +1,13 @@
 """Devices, and the seam between ops and the kernels of each."""
+import os
 from importlib import import_module
+from threading import RLock
 
 from pydl.errors import DeviceError
+
+# A child forked while another thread imports a family would wait for that import for ever.
+cdef object loading = RLock()
+os.register_at_fork(before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release)
 
 
 cdef class device:
@@ -45,7 +51,8 @@ class Backend:
     def __getattr__(self, family):
         if family.startswith("_"):
             raise AttributeError(family)
-        kernels = import_module(f"pydl._core.{self.device.type}.{family}")
+        with loading:
+            kernels = import_module(f"pydl._core.{self.device.type}.{family}")
         setattr(self, family, kernels)
         return kernels
 

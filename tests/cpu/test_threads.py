@@ -77,6 +77,24 @@ def test_fork_while_another_thread_computes():
     assert output_of(code) == "{0}"
 
 
+def test_fork_while_another_thread_loads_a_kernel_family():
+    code = """
+        import os, signal, sys, threading, time, pydl
+        importer, entered = sys.meta_path[0], threading.Event()
+        run_module = importer.exec_module
+        importer.exec_module = lambda module: (entered.set(), time.sleep(0.3), run_module(module))
+        x = pydl.tensor([[2.0]])
+        threading.Thread(target=lambda: x @ x).start()
+        assert entered.wait(60)
+        child = os.fork()
+        if child == 0:
+            signal.alarm(20)
+            os._exit(0 if (x @ x).item() == 4 else 1)
+        print(os.waitpid(child, 0)[1])
+    """
+    assert output_of(code) == "0"
+
+
 def test_python_threads_share_a_model_while_the_pool_is_resized(set_threads):
     layer, inputs = nn.LSTM(64, 64), pydl.randn(24, 10, 16, 64).unbind()
 
