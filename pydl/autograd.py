@@ -15,6 +15,7 @@ from pydl.errors import AutogradError, DTypeError, UnsupportedError
 __all__ = ["Function", "FunctionCtx", "backward", "enable_grad", "is_grad_enabled", "no_grad", "set_grad_enabled"]
 
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
+_Mode = TypeVar("_Mode", bound="_FixedMode")
 
 
 class _GradMode:
@@ -54,24 +55,28 @@ class _GradMode:
         return cast(_Callable, functools.wraps(function)(wrapper))
 
 
-class no_grad(_GradMode):
+class _FixedMode(_GradMode):
+    """A mode that takes no argument, so it can also decorate without parentheses."""
+
+    _enabled: bool
+
+    def __new__(cls: type[_Mode], function: Callable[..., Any] | None = None) -> _Mode:
+        return super().__new__(cls) if function is None else cast(_Mode, cls()(function))
+
+    def __init__(self, function: Callable[..., Any] | None = None) -> None:
+        super().__init__(self._enabled)
+
+
+class no_grad(_FixedMode):
     """Do not record gradients, on this thread. A context manager, or a decorator with or without parentheses."""
 
-    def __new__(cls, function: Callable[..., Any] | None = None) -> "no_grad":
-        return super().__new__(cls) if function is None else cast("no_grad", cls()(function))
-
-    def __init__(self, function: Callable[..., Any] | None = None) -> None:
-        super().__init__(False)
+    _enabled = False
 
 
-class enable_grad(_GradMode):
+class enable_grad(_FixedMode):
     """Record gradients, even inside `no_grad`."""
 
-    def __new__(cls, function: Callable[..., Any] | None = None) -> "enable_grad":
-        return super().__new__(cls) if function is None else cast("enable_grad", cls()(function))
-
-    def __init__(self, function: Callable[..., Any] | None = None) -> None:
-        super().__init__(True)
+    _enabled = True
 
 
 class set_grad_enabled(_GradMode):

@@ -16,6 +16,7 @@ import pydl
 from pydl._core.cpu import runtime
 from pydl._core.device import available_devices
 from pydl.cli._parser import build_parser
+from pydl.tasks._language_model import MODEL_FILE
 
 DEMO_PROMPTS = ("A class", "The return statement", "If the exception")
 
@@ -29,7 +30,7 @@ def _demo(arguments: Namespace) -> None:
 def _train(arguments: Namespace) -> None:
     options = {name: value for name, value in vars(arguments).items() if name not in ("command", "task")}
     pydl.tasks.train_lm(**options)
-    print(Path(arguments.out, "model.safetensors"))
+    print(Path(arguments.out, MODEL_FILE))
 
 
 def _eval(arguments: Namespace) -> None:

@@ -91,13 +91,13 @@ class TrainedLanguageModel:
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
         context = vocabulary.encode([END_OF_LINE, *words_in(prompt.replace("\n", f" {END_OF_LINE} "))])
         tokens, state, written = from_numpy(context), None, []
-        for _ in range(words):
-            with in_mode(self.model, training=False):
+        with in_mode(self.model, training=False):
+            for _ in range(words):
                 features, state = self.model(tokens.unsqueeze(1), state)
-            log_probs = self.model.log_prob(features[-1:])
-            log_probs[0, vocabulary.unknown] = -math.inf
-            tokens = sample_columns(log_probs, temperature, generator)
-            written.append(int(tokens))
+                log_probs = self.model.log_prob(features[-1:])
+                log_probs[0, vocabulary.unknown] = -math.inf
+                tokens = sample_columns(log_probs, temperature, generator)
+                written.append(int(tokens))
         text = vocabulary.decode(written)
         needs_space = prompt[-1:].strip() and text[:1].strip()
         return f"{prompt} {text}" if needs_space else prompt + text
