@@ -8,10 +8,10 @@ import textwrap
 SETTINGS = ("PYDL_ISA", "PYDL_NUM_THREADS", "OMP_NUM_THREADS", "PYTHONIOENCODING")
 
 
-def run_python(*arguments, **variables):
+def run_python(*arguments, timeout=300, **variables):
     environment = {name: value for name, value in os.environ.items() if name not in SETTINGS} | variables
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, timeout=300)
+    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, timeout=timeout)
 
 
 def output_of(code, **variables):
