@@ -20,7 +20,7 @@ from pydl._core.device import available_devices
 from pydl.cli._parser import build_parser
 from pydl.cli._text import print_predictions, with_layout
 from pydl.errors import ArgumentError
-from pydl.tasks._language_model import MODEL_FILE
+from pydl.tasks._runs import MODEL_FILE
 
 DEMO_PROMPTS = ("A class", "The return statement", "If the exception")
 

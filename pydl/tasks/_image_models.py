@@ -21,7 +21,7 @@ from pydl.models import DRAW, ImageCNN, ImageMLP, SoftmaxRegression
 from pydl.nn import Module
 from pydl.nn import functional as F
 from pydl.nn._module import in_mode
-from pydl.tasks._language_model import MODEL_FILE, own_random_numbers
+from pydl.tasks._runs import MODEL_FILE, own_random_numbers
 from pydl.tasks._text_classifier import check_k
 from pydl.train import Trainer
 

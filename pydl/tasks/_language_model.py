@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +11,7 @@ import numpy as np
 
 from pydl import io
 from pydl._core.ops.creation import from_numpy
-from pydl._core.ops.random import Generator, default_generator
+from pydl._core.ops.random import Generator
 from pydl._core.ops.tree import sample_columns
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError
@@ -22,10 +20,10 @@ from pydl.models import LanguageModel
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
 from pydl.tasks._corpus import END_OF_LINE, Vocabulary, read_corpus, words_in
+from pydl.tasks._runs import MODEL_FILE, own_random_numbers
 from pydl.tasks._token_batches import TokenBatches, next_word_loss
 from pydl.train import Trainer
 
-MODEL_FILE = "model.safetensors"
 MODEL_VERSION = 1
 
 
@@ -43,17 +41,6 @@ class Settings:
         return LanguageModel(
             vocabulary_size, tree, cell=self.cell, hidden=self.hidden, layers=self.layers, dropout=self.dropout
         )
-
-
-@contextmanager
-def own_random_numbers(seed: int) -> Iterator[None]:
-    """Seed the default generator, and afterwards give the caller its stream back where it was."""
-    callers_seed, callers_state = default_generator.initial_seed(), default_generator.get_state()
-    default_generator.manual_seed(seed)
-    try:
-        yield
-    finally:
-        default_generator.manual_seed(callers_seed).set_state(callers_state)
 
 
 def perplexity(loss: float) -> float:

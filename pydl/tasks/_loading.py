@@ -8,7 +8,7 @@ from pydl import io
 from pydl.errors import FileFormatError, MissingFileError
 from pydl.io._files import PathArgument
 from pydl.tasks import _image_models, _language_model, _text_classifier
-from pydl.tasks._language_model import MODEL_FILE
+from pydl.tasks._runs import MODEL_FILE
 
 TASKS = {"lm": _language_model, "text": _text_classifier, "image": _image_models}
 

@@ -3,19 +3,32 @@
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydl._core.ops.random import default_generator
 from pydl.errors import FileAccessError, TrainingError
 from pydl.io._files import naming, remove_leftovers
-from pydl.tasks._language_model import MODEL_FILE
 from pydl.train import Trainer, TrainerConfig
 from pydl.train._checkpoints import NEWEST, PREVIOUS
 from pydl.train._cluster.connection import import_ray
 from pydl.train._progress import say
 
+MODEL_FILE = "model.safetensors"
 CHECKPOINT_SECONDS = 60
+
+
+@contextmanager
+def own_random_numbers(seed: int) -> Iterator[None]:
+    """Seed the default generator, and afterwards give the caller its stream back where it was."""
+    callers_seed, callers_state = default_generator.initial_seed(), default_generator.get_state()
+    default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        default_generator.manual_seed(callers_seed).set_state(callers_state)
 
 
 def check_workers(workers: int | None, address: str | None) -> None:

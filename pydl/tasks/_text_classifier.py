@@ -26,7 +26,7 @@ from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
-from pydl.tasks._language_model import MODEL_FILE, own_random_numbers
+from pydl.tasks._runs import MODEL_FILE, own_random_numbers
 from pydl.tasks._texts import Features, Texts, tokenised
 from pydl.train._progress import say
 

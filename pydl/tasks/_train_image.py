@@ -21,8 +21,14 @@ from pydl.tasks._image_models import (
     in_batches,
     trained,
 )
-from pydl.tasks._language_model import own_random_numbers
-from pydl.tasks._runs import check_workers, prepare_folder, require_resumable, run_config, train_into
+from pydl.tasks._runs import (
+    check_workers,
+    own_random_numbers,
+    prepare_folder,
+    require_resumable,
+    run_config,
+    train_into,
+)
 from pydl.train import Trainer
 from pydl.train._identity import digest
 from pydl.utils.data import DataLoader, TensorDataset

@@ -17,9 +17,16 @@ from pydl.nn import Linear
 from pydl.nn._tree import Tree
 from pydl.tasks._context_vectors import context_vectors
 from pydl.tasks._corpus import Corpus, Tokens, corpus_of, read_corpus
-from pydl.tasks._language_model import Settings, TrainedLanguageModel, own_random_numbers, perplexity
+from pydl.tasks._language_model import Settings, TrainedLanguageModel, perplexity
 from pydl.tasks._loading import load
-from pydl.tasks._runs import check_workers, prepare_folder, require_resumable, run_config, train_into
+from pydl.tasks._runs import (
+    check_workers,
+    own_random_numbers,
+    prepare_folder,
+    require_resumable,
+    run_config,
+    train_into,
+)
 from pydl.tasks._token_batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.train import Trainer
 from pydl.train._identity import digest

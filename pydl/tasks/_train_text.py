@@ -19,8 +19,14 @@ from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, TextClassifier
 from pydl.nn._tree import Tree
 from pydl.optim import Adam
-from pydl.tasks._language_model import own_random_numbers
-from pydl.tasks._runs import check_workers, prepare_folder, require_resumable, run_config, train_into
+from pydl.tasks._runs import (
+    check_workers,
+    own_random_numbers,
+    prepare_folder,
+    require_resumable,
+    run_config,
+    train_into,
+)
 from pydl.tasks._text_batches import TextBatches, label_loss, split_texts
 from pydl.tasks._text_classifier import MAX_NGRAMS, NETWORKS, Settings, TrainedTextClassifier, check_labels_known
 from pydl.tasks._texts import Features, Ragged, Texts, tokenised, warn_of_respellings
