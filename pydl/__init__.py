@@ -81,16 +81,13 @@ from pydl._hints import (
     are_deterministic_algorithms_enabled, compile, get_float32_matmul_precision, set_float32_matmul_precision,
     use_deterministic_algorithms,
 )
-from pydl._inspect.profile import profile
-from pydl._inspect.summary import summary
-from pydl._inspect.tape import tape
+from pydl._lazy import members_on_demand as _members_on_demand
 from pydl._printing import set_printoptions
 from pydl._runtime import get_num_threads, set_num_threads
 from pydl._version import __version__
 from pydl.autograd import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
 from pydl.autograd._modes import inference_mode, is_inference_mode_enabled
 from pydl.errors import PydlError
-from pydl.nn._tree import Tree
 from pydl.nn.functional import cosine_similarity, pairwise_distance
 # fmt: on
 # isort: on
@@ -100,22 +97,24 @@ float, double, short, int, long = float32, float64, int16, int32, int64
 # These pull in other libraries or are seldom needed, so they are imported on first use.
 if _TYPE_CHECKING:
     from pydl import accelerator, backends, cuda, io, linalg, models, special, tasks, train, utils
+    from pydl._inspect.profile import profile
+    from pydl._inspect.summary import summary
+    from pydl._inspect.tape import tape
     from pydl.io import load, save
+    from pydl.nn._tree import Tree
     from pydl.train import Trainer, TrainerConfig
 else:
-    _LAZY_PACKAGES = ("accelerator", "backends", "cuda", "io", "linalg", "models", "special", "tasks", "train", "utils")
-    _LAZY_NAMES = {"load": "io", "save": "io", "Trainer": "train", "TrainerConfig": "train"}
-
-    def __getattr__(name: str) -> object:
-        if name in _LAZY_PACKAGES:
-            return _import_module(f"pydl.{name}")
-        if name in _LAZY_NAMES:
-            return getattr(_import_module(f"pydl.{_LAZY_NAMES[name]}"), name)
-        raise AttributeError(f"module 'pydl' has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return __all__
-
+    __getattr__, __dir__ = _members_on_demand(
+        __name__,
+        {
+            "_inspect.profile": "profile",
+            "_inspect.summary": "summary",
+            "_inspect.tape": "tape",
+            "io": "load save",
+            "nn._tree": "Tree",
+            "train": "Trainer TrainerConfig",
+        },
+    )
 
 # fmt: off
 __all__ = [  # noqa: RUF022

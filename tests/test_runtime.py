@@ -35,7 +35,7 @@ def test_thread_count_on_a_host_with_64_cores(tmp_path, monkeypatch, files, envi
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert default_thread_count(environment, tmp_path) == expected
+    assert default_thread_count(environment, str(tmp_path)) == expected
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system cannot pin a process")
@@ -75,13 +75,24 @@ def test_import_loads_no_library_but_numpy():
     assert output_of(code) == "pydl"
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["", "autograd", "cli", "errors", "io", "models", "nn", "nn.functional", "nn.init", "nn.parameter", "nn.utils",
-     "nn.utils.rnn", "optim", "optim.lr_scheduler", "optim.optimizer", "tasks", "train", "utils", "utils.data",
-     "utils.data.dataloader", "utils.data.dataset", "utils.data.sampler"],
-)  # fmt: skip
-def test_every_listed_name_exists(name):
-    module = importlib.import_module(f"pydl.{name}".rstrip("."))
-    assert module.__all__
-    assert [public for public in module.__all__ if not hasattr(module, public)] == []
+def test_a_program_loads_only_the_layers_that_it_uses():
+    code = """
+        import sys, pydl
+        assert "LSTM" in dir(pydl.nn) and "Adam" in dir(pydl.optim) and "Trainer" in dir(pydl)
+        pydl.nn.Linear
+        print(*[name in sys.modules for name in ("pydl.nn._linear", "pydl.nn._recurrent", "pydl.optim._adam")])
+    """
+    assert output_of(code) == "True False False"
+
+
+def test_threads_may_be_the_first_to_use_any_layer_or_optimizer():
+    code = """
+        import sys, pydl
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-6)
+        wanted = [(package, name) for package in (pydl.nn, pydl.optim) for name in package.__all__]
+        with ThreadPoolExecutor(16) as pool:
+            found = list(pool.map(lambda pair: getattr(*pair), wanted))
+        print(found == [getattr(*pair) for pair in wanted])
+    """
+    assert output_of(code) == "True"

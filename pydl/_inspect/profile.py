@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from time import perf_counter
 from typing import Any
 
@@ -68,9 +69,9 @@ def _ops() -> Iterator[tuple[str, Any]]:
     for module in filter(None, map(sys.modules.get, PUBLIC_MODULES)):
         yield from vars(module).items()
     yield from ((name.strip("_") if name.startswith("__") else name, member) for name, member in vars(Tensor).items())
-    for name, module in list(sys.modules.items()):
-        if name.startswith("pydl._core.ops."):
-            yield from (item for item in vars(module).items() if _is_compiled_in(module, item[1]))
+    for family in linked_families("ops"):  # A layer may import its own for the first time inside the block.
+        module = import_module(f"pydl._core.ops.{family}")
+        yield from (item for item in vars(module).items() if _is_compiled_in(module, item[1]))
 
 
 def _is_compiled_in(module: Any, member: object) -> bool:

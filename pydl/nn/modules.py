@@ -1,9 +1,8 @@
 """PyTorch's longer paths to the layers, such as `nn.modules.module.Module`. Each leads to the names in `pydl.nn`."""
 
 import sys
+from importlib import import_module
 from typing import Any
-
-from pydl.nn import _convolution, _losses, _normalisation
 
 __all__: list[str] = []
 __path__: list[str] = []  # Only a package may have submodules.
@@ -16,10 +15,10 @@ _FAMILIES = (
 # fmt: on
 # Private in PyTorch too, but scripts test layers against them and derive losses from them.
 _BASES = {
-    "_BatchNorm": _normalisation._BatchNorm,
-    "_ConvNd": _convolution._Filters,
-    "_Loss": _losses.Loss,
-    "_WeightedLoss": _losses._WeightedLoss,
+    "_BatchNorm": ("_normalisation", "_BatchNorm"),
+    "_ConvNd": ("_convolution", "_Filters"),
+    "_Loss": ("_losses", "Loss"),
+    "_WeightedLoss": ("_losses", "_WeightedLoss"),
 }
 
 sys.modules.update({f"{__name__}.{family}": sys.modules[__name__] for family in _FAMILIES})
@@ -28,7 +27,10 @@ sys.modules.update({f"{__name__}.{family}": sys.modules[__name__] for family in 
 def __getattr__(name: str) -> Any:
     if name in _FAMILIES:
         return sys.modules[__name__]
-    layer = getattr(sys.modules["pydl.nn"], name, _BASES.get(name))
+    if name in _BASES:
+        home, base = _BASES[name]
+        return getattr(import_module(f"pydl.nn.{home}"), base)
+    layer = getattr(sys.modules["pydl.nn"], name, None)
     if not isinstance(layer, type):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return layer

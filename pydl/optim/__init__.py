@@ -3,25 +3,28 @@
 A sparse step is lazy: momentum, moments and decay act on the touched rows only.
 """
 
-from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from pydl.optim import optimizer
-from pydl.optim._adam import Adam, AdamW, SparseAdam
-from pydl.optim._adaptive import Adadelta, Adagrad, RMSprop
-from pydl.optim._lbfgs import LBFGS
-from pydl.optim._sgd import SGD
-from pydl.optim.optimizer import Optimizer
+from pydl._lazy import members_on_demand as _members_on_demand
 
 if _TYPE_CHECKING:
-    from pydl.optim import lr_scheduler
+    from pydl.optim import lr_scheduler, optimizer
+    from pydl.optim._adam import Adam, AdamW, SparseAdam
+    from pydl.optim._adaptive import Adadelta, Adagrad, RMSprop
+    from pydl.optim._lbfgs import LBFGS
+    from pydl.optim._sgd import SGD
+    from pydl.optim.optimizer import Optimizer
 else:
-
-    def __getattr__(name: str) -> object:
-        if name == "lr_scheduler":
-            return _import_module("pydl.optim.lr_scheduler")
-        raise AttributeError(f"module 'pydl.optim' has no attribute {name!r}")
-
+    __getattr__, __dir__ = _members_on_demand(
+        __name__,
+        {
+            "_adam": "Adam AdamW SparseAdam",
+            "_adaptive": "Adadelta Adagrad RMSprop",
+            "_lbfgs": "LBFGS",
+            "_sgd": "SGD",
+            "optimizer": "Optimizer",
+        },
+    )
 
 __all__ = [
     "LBFGS",
