@@ -119,6 +119,8 @@ cdef class Tensor:
 
     def __array__(self, dtype=None, copy=None):
         array = self.numpy()
+        if copy is not None and not copy and dtype is not None and array.dtype != dtype:
+            raise DTypeError(f"A {self.dtype} tensor cannot become an array of {numpy.dtype(dtype)} with copy=False.")
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __array_wrap__(self, array, context=None, return_scalar=False):

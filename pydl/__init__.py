@@ -31,6 +31,7 @@ from pydl._core.ops.comparison import (
 from pydl._core.ops.creation import (
     arange, as_tensor, empty, empty_like, from_numpy, full, full_like, ones, ones_like, tensor, zeros, zeros_like,
 )
+from pydl._core.ops.dlpack import from_dlpack
 from pydl._core.ops.gathering import gather
 from pydl._core.ops.gemm import matmul
 from pydl._core.ops.joining import cat, chunk, split, stack, unbind
@@ -121,7 +122,7 @@ __all__ = [  # noqa: RUF022
     "accelerator", "autograd", "backends", "cuda", "errors", "io", "linalg", "models", "nn", "optim", "special",
     "tasks", "train", "utils",
     "Trainer", "TrainerConfig", "load", "save", "profile", "summary", "tape", "inference_mode",
-    "is_inference_mode_enabled",
+    "is_inference_mode_enabled", "from_dlpack",
     "e", "inf", "nan", "pi", "bool", "double", "float", "int", "long", "short",
     "device", "dtype", "float32", "float64", "get_default_dtype", "int8", "int16", "int32", "int64", "promote_types",
     "set_default_dtype", "uint8", "SparseRows", "Size", "Tensor", "add", "div", "mul", "pow", "sub", "allclose",

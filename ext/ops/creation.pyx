@@ -11,11 +11,27 @@ import numpy
 
 from pydl._core import dtypes
 from pydl._core.device import CPU, backend_for
+from pydl._core.ops.dlpack import from_dlpack
 from pydl._core.tensor import Size, attach, method
 from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError, PydlError, ShapeError
 
 cdef enum:
     MAX_NESTING = 32
+
+
+cdef extern from *:
+    "static _Thread_local int placeholder_mode = 0;"
+    bint placeholder_mode
+
+
+def makes_placeholders():
+    """Whether `empty` gives, on this thread, host tensors that have a shape but only one element of memory."""
+    return placeholder_mode
+
+
+def set_placeholder_mode(bint enabled):
+    global placeholder_mode
+    placeholder_mode = enabled
 
 
 cdef Tensor new_leaf(object host_array, object device, object requires_grad):
@@ -51,6 +67,15 @@ def from_numpy(array):
     return wrap(array.view(numpy.ndarray), CPU)
 
 
+cdef object foreign_array(object data):
+    try:
+        return numpy.asarray(data)
+    except (TypeError, RuntimeError):  # As for another library's tensor that is on a GPU or requires a gradient.
+        if not hasattr(data, "__dlpack__"):
+            raise
+    return from_dlpack(data.detach() if hasattr(data, "detach") else data).numpy(force=True)
+
+
 cdef object plain_values(data, set found, int depth):
     """`data` with its Tensors as arrays. Each item's NumPy dtype, or its type for a Python number, joins `found`."""
     if type(data) is float or type(data) is int or type(data) is bool:
@@ -61,7 +86,7 @@ cdef object plain_values(data, set found, int depth):
         return [plain_values(item, found, depth + 1) for item in data]
     else:
         is_tensor = isinstance(data, Tensor)
-        data = data.numpy(force=True) if is_tensor else numpy.asarray(data)
+        data = data.numpy(force=True) if is_tensor else foreign_array(data)
         found.add(data.dtype)
         if is_tensor and depth > 0 and data.size == 1:
             return data.reshape(())
@@ -93,10 +118,15 @@ def tensor(data, *, dtype=None, device=None, requires_grad=False):
 
 
 def as_tensor(data, dtype=None, device=None):
-    """Like `tensor`, but a tensor or an array is copied only if it has to be converted."""
+    """Like `tensor`, but any library's tensor or array is copied only if it has to be converted."""
     if isinstance(data, numpy.ndarray):
         is_as_asked = dtype is None or data.dtype == chosen_dtype("as_tensor", dtype, None).numpy
         data = from_numpy(data) if is_as_asked else data
+    elif not isinstance(data, Tensor) and hasattr(data, "__dlpack__"):
+        try:
+            data = from_dlpack(data)
+        except TypeError:  # Its dtype cannot be shared, but `tensor` may be able to convert it.
+            pass
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return tensor(data, dtype=dtype, device=device)
@@ -110,7 +140,10 @@ def given_shape(str op, tuple sizes, size):
 
 
 cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_grad):
-    array = backend.memory.empty(shape, dtype.numpy)
+    if value is None and placeholder_mode:
+        array, backend = numpy.ndarray(shape, dtype.numpy, numpy.zeros(1), strides=(0,) * len(shape)), CPU
+    else:
+        array = backend.memory.empty(shape, dtype.numpy)
     if isinstance(value, Tensor) and not shape_of(value):
         value = value.item()
     if value is not None:

@@ -1,5 +1,5 @@
 """Tools around a training loop."""
 
-from pydl.utils import data
+from pydl.utils import data, dlpack
 
-__all__ = ["data"]
+__all__ = ["data", "dlpack"]

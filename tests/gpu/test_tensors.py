@@ -16,6 +16,24 @@ from pydl.nn import functional as F
 from support.checks import assert_close
 
 
+def test_dlpack_shares_device_memory_with_cupy():
+    cupy, x = backend_for("cuda").xp, pydl.zeros(2, 3, device="cuda")
+    array = cupy.from_dlpack(x.t())
+    array[2, 0] = 5
+    for twin in (pydl.from_dlpack(array), pydl.as_tensor(array), pydl.from_dlpack(pydl.utils.dlpack.to_dlpack(x))):
+        assert twin.is_cuda
+        twin.add_(1)
+    assert (x.tolist(), x.__dlpack_device__()) == ([[3, 3, 8], [3, 3, 3]], (2, 0))
+    on_host = pydl.from_dlpack(x.__dlpack__(dl_device=(1, 0)))
+    assert (on_host.is_cuda, on_host.tolist(), pydl.tensor(array).t().tolist()) == (False, x.tolist(), x.tolist())
+    with pytest.raises(BufferError, match="`copy` is False"):
+        x.__dlpack__(dl_device=(1, 0), copy=False)
+    with pytest.raises(BufferError, match="`copy` is False"):
+        pydl.from_dlpack(array, device="cpu", copy=False)
+    with pytest.raises(errors.DTypeError, match="float16"):
+        pydl.from_dlpack(array.astype("float16"))
+
+
 def test_a_tensor_moves_with_its_gradient():
     x = pydl.arange(6.0).reshape(2, 3).requires_grad_()
     y = x.T.to("cuda", pydl.float64)

@@ -30,7 +30,7 @@ NOT_OPS = {
     "register_post_accumulate_grad_hook requires_grad_ retain_grad summary tape",
     "questions": "allclose broadcast_shapes data_ptr dim element_size equal is_contiguous is_floating_point is_tensor "
     "item ndimension nelement numel numpy promote_types size stride tolist",
-    "memory": "as_tensor cpu cuda empty empty_like from_numpy new_empty pin_memory tensor",
+    "memory": "as_tensor cpu cuda empty empty_like from_dlpack from_numpy new_empty pin_memory tensor",
     "containers": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
 }
 # fmt: on

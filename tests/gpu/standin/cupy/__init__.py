@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from cupy._array import SIGNATURES, allocate, host_index, imitates, imitation, ndarray, unwrapped, upload
+from cupy._array import SIGNATURES, allocate, host_index, imitates, imitation, lent, ndarray, unwrapped, upload
 from cupy._device import KernelFault, OutOfMemoryError, gpu
 from cupy._kernels import RawModule
 
@@ -79,6 +79,11 @@ def array(obj, dtype=None):
 @imitates("asarray")
 def asarray(a, dtype=None):
     return a if type(a) is ndarray and (dtype is None or a.dtype == dtype) else array(a, dtype)
+
+
+@imitates("from_dlpack")
+def from_dlpack(array):
+    return lent.pop(array.__dlpack__(stream=1) if hasattr(array, "__dlpack__") else array)[...]
 
 
 @imitates("may_share_memory")

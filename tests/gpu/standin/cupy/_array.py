@@ -1,5 +1,6 @@
 """Device arrays. They wrap NumPy's and are not NumPy's, so that only what CuPy accepts gets through."""
 
+import ctypes
 import functools
 import inspect
 from types import SimpleNamespace
@@ -12,6 +13,8 @@ from cupy._device import Allocation, KernelFault, gpu
 SIGNATURES = {}
 # For the arrays that were asked for their address since the last launch, as those are what a kernel can reach.
 reachable = {}
+# The array in each DLPack capsule that has not been used yet.
+lent = {}
 
 
 def allocate(shape, dtype, order="C"):
@@ -133,6 +136,18 @@ class ndarray:
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        """NumPy's capsule, with CUDA as its device type."""
+        capsule = self._values.__dlpack__()
+        address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address = address_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_int32.from_address(address + 8).value = 2
+        lent[capsule] = self
+        return capsule
 
     @property
     def flags(self):

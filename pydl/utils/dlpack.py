@@ -1,0 +1,5 @@
+"""Sharing memory with other libraries."""
+
+from pydl._core.ops.dlpack import from_dlpack, to_dlpack
+
+__all__ = ["from_dlpack", "to_dlpack"]
