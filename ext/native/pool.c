@@ -1,6 +1,7 @@
 #include "pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -10,6 +11,8 @@
 
 /* Long enough to bridge the Python code between two kernels; waking a sleeper costs about a quarter of this. */
 #define SPIN_NANOSECONDS 200000
+/* After this a spinning thread offers its core to others, one of whom may be the thread that it waits for. */
+#define SELFISH_NANOSECONDS 10000
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -48,18 +51,22 @@ static _Alignas(64) pthread_mutex_t owner = PTHREAD_MUTEX_INITIALIZER;
 static Gate work_posted = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
 static Gate work_finished = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
 
-/* The job cannot end before a claimed task does, so its fields are stable for whoever holds a claim.
-   All that a waiting worker reads is in one cache line, since each line that it fetches delays its start. */
-static struct {
-    Task task;
+/* One thread's run of a job's tasks, which ends before `stop`. The job cannot end before a claimed task does, so these
+   fields are stable for whoever holds a claim. All that a waiting worker reads is in one cache line, since each line
+   that it fetches delays its start. */
+typedef struct {
+    _Alignas(64) Task task;
     void *job;
-    ptrdiff_t count;
+    ptrdiff_t stop;
+    int share_count;
     atomic_ptrdiff_t unclaimed;
     atomic_bool stopping;
-    _Alignas(64) atomic_ptrdiff_t unfinished;
-} current;
+} Share;
 
-static atomic_int thread_count = 1;
+static Share shares[POOL_MAX_THREADS]; /* The first is the caller's. */
+static _Alignas(64) atomic_ptrdiff_t unfinished;
+
+static _Alignas(64) atomic_int thread_count = 1;
 static pthread_t workers[POOL_MAX_THREADS];
 static int worker_count;
 
@@ -72,18 +79,18 @@ static int64_t nanoseconds(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static void wait_at(Gate *gate, bool (*is_open)(void)) {
-    if (is_open()) return;
-    int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
-    do {
+static void wait_at(Gate *gate, bool (*is_open)(Share *), Share *own) {
+    if (is_open(own)) return;
+    for (int64_t start = nanoseconds(), waited = 0; waited < SPIN_NANOSECONDS; waited = nanoseconds() - start) {
+        if (waited > SELFISH_NANOSECONDS) sched_yield();
         for (int spin = 0; spin < 64; spin++) {
-            if (is_open()) return;
+            if (is_open(own)) return;
             relax();
         }
-    } while (nanoseconds() < deadline);
+    }
     pthread_mutex_lock(&gate->mutex);
     gate->sleepers++; /* Before the last look at the condition, so that an opener cannot miss this thread. */
-    while (!is_open()) pthread_cond_wait(&gate->wake, &gate->mutex);
+    while (!is_open(own)) pthread_cond_wait(&gate->wake, &gate->mutex);
     gate->sleepers--;
     pthread_mutex_unlock(&gate->mutex);
 }
@@ -95,18 +102,26 @@ static void wake_sleepers(Gate *gate) {
     pthread_mutex_unlock(&gate->mutex);
 }
 
-static bool worker_is_needed(void) { return current.unclaimed > 0 || current.stopping; }
-static bool job_is_finished(void) { return current.unfinished == 0; }
+static bool worker_is_needed(Share *own) { return own->unclaimed > 0 || own->stopping; }
+static bool job_is_finished(Share *own) { return (void)own, unfinished == 0; }
+
+/* Returns how many shares the job has, or 0 if no task was left. */
+static int run_share(Share *share, void *scratch) {
+    int share_count = 0;
+    ptrdiff_t finished = 0, left = share->unclaimed;
+    while (left > 0) {
+        if (!atomic_compare_exchange_weak(&share->unclaimed, &left, left - 1)) continue;
+        share_count = share->share_count;
+        share->task(share->job, share->stop - left, scratch);
+        finished++, left = share->unclaimed;
+    }
+    if (finished > 0 && atomic_fetch_sub(&unfinished, finished) == finished) wake_sleepers(&work_finished);
+    return share_count;
+}
 
 /* Tasks are claimed, not assigned: a worker that is descheduled or asleep leaves its share to the others. */
-static void run_unclaimed(void *scratch) {
-    ptrdiff_t left = current.unclaimed;
-    while (left > 0) {
-        if (!atomic_compare_exchange_weak(&current.unclaimed, &left, left - 1)) continue;
-        current.task(current.job, current.count - left, scratch);
-        if (atomic_fetch_sub(&current.unfinished, 1) == 1) wake_sleepers(&work_finished);
-        left = current.unclaimed;
-    }
+static void run_other_shares(const Share *own, int share_count, void *scratch) {
+    for (int step = 1; step < share_count; step++) run_share(&shares[(own - shares + step) % share_count], scratch);
 }
 
 static void *thread_scratch(void) {
@@ -118,13 +133,13 @@ static void *thread_scratch(void) {
     return NULL;
 }
 
-static void *worker_main(void *unused) {
-    (void)unused;
+static void *worker_main(void *argument) {
+    Share *own = argument;
     void *scratch = thread_scratch();
     set_float_mode(float_mode() | FLUSH_DENORMALS);
-    while (scratch != NULL && !current.stopping) {
-        wait_at(&work_posted, worker_is_needed);
-        run_unclaimed(scratch);
+    while (scratch != NULL && !own->stopping) {
+        wait_at(&work_posted, worker_is_needed, own);
+        run_other_shares(own, run_share(own, scratch), scratch);
     }
     return NULL;
 }
@@ -134,17 +149,19 @@ static void start_workers(void) {
     sigset_t all_signals, previous;
     sigfillset(&all_signals); /* Signals belong to the interpreter's threads. */
     pthread_sigmask(SIG_SETMASK, &all_signals, &previous);
-    while (worker_count < thread_count - 1 && pthread_create(&workers[worker_count], NULL, worker_main, NULL) == 0)
+    while (worker_count < thread_count - 1) {
+        shares[worker_count + 1].stopping = false;
+        if (pthread_create(&workers[worker_count], NULL, worker_main, &shares[worker_count + 1]) != 0) break;
         worker_count++;
+    }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 static void take_pool_and_stop_workers(void) {
     pthread_mutex_lock(&owner);
-    current.stopping = true;
+    for (int worker = 1; worker <= worker_count; worker++) shares[worker].stopping = true;
     wake_sleepers(&work_posted);
     while (worker_count > 0) pthread_join(workers[--worker_count], NULL);
-    current.stopping = false;
 }
 
 static void release_pool(void) { pthread_mutex_unlock(&owner); }
@@ -155,6 +172,23 @@ static void initialise(void) {
     pthread_atfork(take_pool_and_stop_workers, release_pool, release_pool);
 }
 
+/* Each thread starts on a run of tasks of its own, so that from one job to the next it finds the same part of the
+   data in its caches. Task 0 is left out: the caller runs it without a claim. Returns the number of shares. */
+static int post(Task task, void *job, ptrdiff_t count) {
+    const int share_count = count < thread_count ? (int)count : thread_count;
+    const ptrdiff_t least = count / share_count, longer = count % share_count;
+    atomic_store_explicit(&unfinished, count - 1, memory_order_relaxed);
+    for (ptrdiff_t index = 0, start = 1, stop = 0; index < share_count; index++, start = stop) {
+        stop += least + (index < longer);
+        if (start == stop) continue;
+        Share *share = &shares[index];
+        share->task = task, share->job = job, share->stop = stop, share->share_count = share_count;
+        share->unclaimed = stop - start;
+    }
+    wake_sleepers(&work_posted);
+    return share_count;
+}
+
 int pool_run(Task task, void *job, ptrdiff_t count) {
     pthread_once(&initialised, initialise);
     void *scratch = thread_scratch();
@@ -163,16 +197,11 @@ int pool_run(Task task, void *job, ptrdiff_t count) {
     set_float_mode(callers_mode | FLUSH_DENORMALS);
     if (count > 1 && thread_count > 1 && pthread_mutex_trylock(&owner) == 0) {
         if (worker_count < thread_count - 1) start_workers();
-        /* The caller keeps the first task, and with it the same part of the data from one job to the next. */
-        atomic_store_explicit(&current.unfinished, count - 1, memory_order_relaxed);
-        current.task = task;
-        current.job = job;
-        current.count = count;
-        current.unclaimed = count - 1;
-        wake_sleepers(&work_posted);
+        const int share_count = post(task, job, count);
         task(job, 0, scratch);
-        run_unclaimed(scratch);
-        wait_at(&work_finished, job_is_finished);
+        run_share(shares, scratch);
+        run_other_shares(shares, share_count, scratch);
+        wait_at(&work_finished, job_is_finished, shares);
         release_pool();
     } else {
         for (ptrdiff_t index = 0; index < count; index++) task(job, index, scratch);

@@ -12,7 +12,8 @@
 typedef void (*Task)(void *job, ptrdiff_t index, void *scratch);
 
 /* Run task(job, i) for every i in [0, count), with denormals flushed, and return when all have finished.
-   Which thread runs which index is not fixed. Returns -1, having run nothing, if memory is exhausted. */
+   Each thread starts on a run of neighbouring indices, the same
+   from job to job, but any thread may run any index. Returns -1, having run nothing, if memory is exhausted. */
 int pool_run(Task task, void *job, ptrdiff_t count);
 
 /* The number of threads includes the caller of pool_run. */
