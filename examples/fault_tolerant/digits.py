@@ -6,9 +6,10 @@
 On a cluster, every node must see SHARDS at the same path. If `train` is killed, the same command goes on.
 """
 
-from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from argparse import Namespace
 from typing import Any
+
+from commands import run
 
 import pydl
 from pydl.io import ShardBatches, convert, read_images
@@ -46,21 +47,5 @@ def train(arguments: Namespace) -> None:
     print(f"test accuracy: {history[-1]['test_accuracy']:.4f}")
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__.partition("\n")[0])
-    commands = parser.add_subparsers(required=True)
-    preparing, training = commands.add_parser("prepare"), commands.add_parser("train")
-    preparing.add_argument("data", type=Path)
-    for command, action in {preparing: prepare, training: train}.items():
-        command.add_argument("shards", type=Path)
-        command.set_defaults(action=action)
-    training.add_argument("run", type=Path)
-    training.add_argument("--epochs", type=int, default=3)
-    training.add_argument("--workers", type=int, default=2)
-    training.add_argument("--address")
-    arguments = parser.parse_args()
-    arguments.action(arguments)
-
-
 if __name__ == "__main__":
-    main()
+    run(__doc__.partition("\n")[0], prepare, train, epochs=3)

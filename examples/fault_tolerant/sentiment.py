@@ -7,7 +7,7 @@ On a cluster, every node must see SHARDS at the same path. If `train` is killed,
 """
 
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from commands import run
 
 import pydl
 from pydl.io import ShardBatches, convert, read_shards
@@ -75,22 +76,5 @@ def train(arguments: Namespace) -> None:
     print(f"test accuracy: {history[-1]['test_accuracy']:.4f}")
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__.partition("\n")[0])
-    commands = parser.add_subparsers(required=True)
-    preparing, training = commands.add_parser("prepare"), commands.add_parser("train")
-    preparing.add_argument("data", type=Path)
-    for command, action in {preparing: prepare, training: train}.items():
-        command.add_argument("shards", type=Path)
-        command.set_defaults(action=action)
-    training.add_argument("run", type=Path)
-    training.add_argument("--model", choices=NETWORKS, default="cnn")
-    training.add_argument("--epochs", type=int, default=2)
-    training.add_argument("--workers", type=int, default=2)
-    training.add_argument("--address")
-    arguments = parser.parse_args()
-    arguments.action(arguments)
-
-
 if __name__ == "__main__":
-    main()
+    run(__doc__.partition("\n")[0], prepare, train, epochs=2, models=list(NETWORKS))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydl.errors import ArgumentError, DTypeError
-from pydl.io._files import PathArgument
 from pydl.train._batches import Row
 from pydl.train._feed import has_state
 from pydl.train._nested import copied
@@ -16,7 +14,6 @@ from pydl.train._nested import copied
 if TYPE_CHECKING:
     from pydl.train._trainer import Trainer
 
-logger = logging.getLogger("pydl")
 
 PER_STEP_SCHEDULERS = {"OneCycleLR", "CyclicLR"}
 
@@ -42,6 +39,11 @@ class Controller:
         for name in self._saved:
             setattr(self, name, state_dict[name])
 
+    def _require(self, smallest: float, **values: float) -> None:
+        for name, value in values.items():
+            if not isinstance(value, int | float) or not smallest <= value < math.inf:
+                raise ArgumentError(f"{type(self).__name__}: `{name}` must be at least {smallest}, not {value!r}.")
+
     def _check(self, trainer: Trainer) -> None:
         """Raise now what would otherwise go wrong after an epoch."""
 
@@ -52,144 +54,6 @@ class Controller:
         return [value for name, value in vars(self).items() if name not in self._saved]
 
 
-def _require(owner: object, smallest: float, **values: float) -> None:
-    for name, value in values.items():
-        if not isinstance(value, int | float) or not smallest <= value < math.inf:
-            raise ArgumentError(f"{type(owner).__name__}: `{name}` must be at least {smallest}, not {value!r}.")
-
-
-def _halve_rate(trainer: Trainer, rollback: bool) -> None:
-    if rollback:
-        trainer.restore_best()
-    trainer.scale_learning_rate(0.5)
-    logger.info("The learning rate falls to %.3g.", trainer.learning_rate)
-
-
-class LearningRateAnnealer(Controller):
-    """After `patience` epochs with neither a new best nor a halving: go back to the best weights and halve the rate.
-
-    When that is due once more than `anneal_times`, stop.
-    """
-
-    _saved = ("_halvings", "_last_epoch")
-    _restores_best = True
-
-    def __init__(self, patience: int = 3, anneal_times: int = 4) -> None:
-        _require(self, 1, patience=patience)
-        _require(self, 0, anneal_times=anneal_times)
-        self.patience, self.anneal_times = patience, anneal_times
-        self._halvings = self._last_epoch = 0
-
-    def _check(self, trainer: Trainer) -> None:
-        if trainer._sets["valid"] is None:
-            raise ArgumentError("LearningRateAnnealer: it needs a validation set.")
-
-    def after_epoch(self, trainer: Trainer, row: Row) -> bool:
-        if "valid_loss" not in row or trainer.epoch - max(trainer.best_epoch, self._last_epoch) < self.patience:
-            return False
-        if self._halvings >= self.anneal_times:
-            return True
-        self._halvings, self._last_epoch = self._halvings + 1, trainer.epoch
-        _halve_rate(trainer, rollback=True)
-        return False
-
-
-class ScheduledLearningRateAnnealer(Controller):
-    """Halve the rate after epoch `start_halving_at` and every `halving_interval` from there. Stop after `end_at`.
-
-    With `rollback`, go back to the best weights before each halving.
-    """
-
-    def __init__(
-        self, start_halving_at: int = 5, end_at: int = 10, halving_interval: int = 1, rollback: bool = False
-    ) -> None:
-        _require(self, 1, start_halving_at=start_halving_at, end_at=end_at, halving_interval=halving_interval)
-        self.start_halving_at, self.end_at, self.halving_interval = start_halving_at, end_at, halving_interval
-        self._restores_best = rollback
-
-    def after_epoch(self, trainer: Trainer, row: Row) -> bool:
-        since = trainer.epoch - self.start_halving_at
-        if since >= 0 and since % self.halving_interval == 0:
-            _halve_rate(trainer, self._restores_best)
-        return trainer.epoch >= self.end_at
-
-
-class ExponentialLearningRateAnnealer(Controller):
-    """Divide the rate by `decay_factor` after every step, until it is down to `min_lr`."""
-
-    def __init__(self, decay_factor: float = 1.000004, min_lr: float = 1e-6) -> None:
-        _require(self, 1, decay_factor=decay_factor)
-        _require(self, 0, min_lr=min_lr)
-        self.decay_factor, self.min_lr = decay_factor, min_lr
-
-    def after_step(self, trainer: Trainer) -> None:
-        for group in trainer.optimizer.param_groups:
-            if group["lr"] > self.min_lr:
-                group["lr"] = max(group["lr"] / self.decay_factor, self.min_lr)
-
-
-class SimpleScheduler(Controller):
-    """Stop after epoch `end_at`."""
-
-    def __init__(self, end_at: int = 10) -> None:
-        _require(self, 1, end_at=end_at)
-        self.end_at = end_at
-
-    def after_epoch(self, trainer: Trainer, row: Row) -> bool:
-        return trainer.epoch >= self.end_at
-
-
-class TrainingValidator(Controller):
-    """Every `freq` steps, measure and report. At a new best of the value `criteria`, write the weights to `save_path`.
-
-    `data_split` is "valid", "test" or a set. `evaluate(batches)` replaces the trainer's own, to measure another model
-    or another loss. `history` has a row for each time. The trainer's own best and patience are left alone.
-    """
-
-    _saved = ("best", "history")
-
-    def __init__(
-        self,
-        freq: int = 1500,
-        data_split: str | Iterable[Any] = "valid",
-        criteria: str = "loss",
-        smaller_is_better: bool = True,
-        save_path: PathArgument | None = None,
-        evaluate: Callable[[Iterable[Any]], Mapping[str, float]] | None = None,
-    ) -> None:
-        _require(self, 1, freq=freq)
-        self.freq, self.data_split, self.criteria, self.smaller_is_better = (
-            freq,
-            data_split,
-            criteria,
-            smaller_is_better,
-        )
-        self.save_path, self.evaluate = save_path, evaluate
-        self.best = math.inf if smaller_is_better else -math.inf
-        self.history: list[Row] = []
-
-    def _check(self, trainer: Trainer) -> None:
-        if isinstance(self.data_split, str) and trainer._sets.get(self.data_split) is None:
-            raise ArgumentError(f"TrainingValidator: this run has no {self.data_split!r} set to measure.")
-
-    def after_step(self, trainer: Trainer) -> None:
-        if trainer.step % self.freq:
-            return
-        batches = trainer._sets[self.data_split] if isinstance(self.data_split, str) else self.data_split
-        values = {name: float(value) for name, value in (self.evaluate or trainer.evaluate)(batches).items()}
-        if self.criteria not in values:
-            raise ArgumentError(f"TrainingValidator: `criteria` is {self.criteria!r}; choose from {', '.join(values)}.")
-        value = values[self.criteria]
-        is_best = math.isfinite(value) and (value < self.best if self.smaller_is_better else value > self.best)
-        self.history.append({"step": float(trainer.step), **values})
-        trainer._reporter.line(f"step {trainer.step}", values, "*" if is_best else "")
-        if is_best:
-            self.best = value
-            if self.save_path is not None:
-                with trainer._averaged():
-                    trainer._writer.write(self.save_path, trainer._learner.weights())
-
-
 class Schedule(Controller):
     """Steps a scheduler of `pydl.optim.lr_scheduler` after `every` "epoch" or "step".
 
@@ -197,7 +61,7 @@ class Schedule(Controller):
     `monitor`: by default `valid_loss`, or `loss` if there is no validation set.
     """
 
-    def __init__(self, scheduler: Any, every: str | None = None, monitor: str | None = None) -> None:
+    def __init__(self, scheduler: Any, *, every: str | None = None, monitor: str | None = None) -> None:
         kinds = {kind.__name__ for kind in type(scheduler).__mro__}
         self.scheduler, self.monitor, self._needs_value = scheduler, monitor, "ReduceLROnPlateau" in kinds
         self.every = every or ("step" if kinds & PER_STEP_SCHEDULERS else "epoch")

@@ -38,6 +38,7 @@ class Feed:
         self._passes: list[dict[str, Any]] = []  # For a replay: the generators before each, and where it was left.
         self._last_random: RandomState = {}
         self._first_batch: str | None = None
+        self._replay_draws: RandomState = {}  # The generators that the last replay drew from after its first batch.
         self._as_given = batches[:] if isinstance(batches, list) and not self._is_stateful else None
 
     def describe(self) -> dict[str, Any]:
@@ -126,11 +127,25 @@ class Feed:
             set_random_state(generators)
             iterator, is_current = iter(self.batches), done and number == len(passes) - 1
             taken = islice(iterator, done if is_current else each["left_at"])
+            first_batch, before = next(taken, None), random_state()
             if number == 0 and not self._passes and not hasattr(self.batches, "fingerprint"):
-                self._check_first_batch(digest(next(taken, None)), state["first"])
+                self._check_first_batch(digest(first_batch), state["first"])
             deque(taken, maxlen=0)
+            self._replay_draws = changes(before, random_state()) if is_current else {}
             self._iterator = iterator if is_current else None
         self._passes, self._last_random = passes[:], generators
+
+    def check_replay(self, saved: RandomState) -> None:
+        """A generator that a replay leaves elsewhere than the run did was shared, so the set has had other draws."""
+        draws, self._replay_draws = self._replay_draws, {}
+        if shared := changes(saved, draws):
+            logger.warning(
+                "%s has no state_dict, and during a pass it draws from the global generator of %s, as the model or a "
+                "callback does. If those draws decide its order, the rest of this epoch may repeat or miss batches. "
+                "Give it a generator of its own.",
+                type(self.batches).__name__,
+                " and ".join(shared),
+            )
 
     @staticmethod
     def _check_first_batch(found: str, saved: str | None) -> None:

@@ -90,6 +90,7 @@ def restore_run(trainer: Trainer) -> None:
     if run is None:
         return
     trainer._feed.load_state_dict(run["data"])
+    trainer._feed.check_replay(run["random"])
     trainer._means = Means(run["means"])
     device = trainer._pipeline._everything[0].device
     trainer._carried = map_tensors(lambda each: each.to(device), from_storable(run["carried"]))

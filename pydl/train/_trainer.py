@@ -1,9 +1,9 @@
-"""The loop over epochs and steps."""
+"""The trainer: its loop over steps, and what a program can ask of it. The loop over epochs is in _session.py."""
 
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from math import inf, nan
 from typing import Any
 
@@ -26,10 +26,10 @@ from pydl.train._feed import Feed, evaluation_feeds
 from pydl.train._guard import Guard
 from pydl.train._nested import copied
 from pydl.train._pipeline import GradientPipeline
-from pydl.train._progress import Progress, say
+from pydl.train._progress import Progress
 from pydl.train._reporting import Reporter
+from pydl.train._session import session
 from pydl.train._sets import Batches, no_examples, three_sets
-from pydl.train._signals import REASONS, stopping_on_signals
 from pydl.train._weights import Average, Best, Learner, Weights
 
 Callback = Callable[["Trainer"], object]
@@ -124,7 +124,7 @@ class Trainer:
         for name, controller in self._controllers.per_step.items():
             if controller.after_step(self):
                 self._stopped_by.append(self._controllers.labels[name])
-                self.stop("controller")
+                self._stop("controller")
 
     def _take_steps(self, progress: Progress) -> bool:
         """Up to the end of the pass or a request to stop. False if the pass must be made again."""
@@ -138,7 +138,7 @@ class Trainer:
             if now >= progress.due:
                 progress.show(feed.done, self._means)
             if now >= self._deadline:
-                self.stop("max_seconds")
+                self._stop("max_seconds")
             if feed.done == feed.length:  # The end of the epoch is a better place to stop or to save.
                 continue
             if self.stop_reason:
@@ -171,122 +171,10 @@ class Trainer:
                     return not feed.done
             self._guard.roll_back(self)
 
-    def _end_epoch(self) -> Row:
-        config, valid_set, test_set = self.config, self._sets["valid"], self._sets["test"]
-        row, epoch, is_best = {"epoch": float(self.epoch + 1), **self._means.values()}, self.epoch + 1, False
-        if valid_set is not None and (epoch % config.validation_frequency == 0 or epoch == config.max_epochs):
-            row |= _prefixed("valid", self.evaluate(valid_set))
-            is_best = self._best.is_beaten_by(row["valid_loss"], config.min_improvement)
-        if test_set is not None and config.test_frequency and epoch % config.test_frequency == 0:
-            row |= _prefixed("test", self.evaluate(test_set))
-        self.epoch, self._carried = epoch, None
-        self.history.append(row)
-        if is_best:
-            self._keep_best(row["valid_loss"])
-        if epoch % config.monitor_frequency == 0:
-            self._reporter.line(f"epoch {epoch}", row, "*" if is_best else "", self._speed)
-        for callback in self._epoch_callbacks:
-            callback(self)
-        for name, controller in self._controllers.named.items():
-            if controller.after_epoch(self, row):
-                self._stopped_by.append(self._controllers.labels[name])
-        self._reporter.record(self.history)
-        if config.auto_save is not None and (is_best or valid_set is None):
-            self._writer.write(config.auto_save, _saving.params(self, self._best.weights if is_best else None))
-        return row
-
-    def _should_stop(self) -> bool:
-        config, is_validated = self.config, bool(self.history) and "valid_loss" in self.history[-1]
-        if self._stopped_by:
-            self.stop("controller")
-        elif config.max_epochs is not None and self.epoch >= config.max_epochs:
-            self.stop("max_epochs")
-        elif is_validated and config.patience and self.epoch - self._best.epoch >= config.patience:
-            self.stop("patience")
-        elif time.monotonic() >= self._deadline:
-            self.stop("max_seconds")
-        return self.stop_reason is not None
-
-    def _epochs(self) -> Iterator[Row]:
-        while not self._should_stop():
-            is_whole = self._train_epoch()
-            row = self._end_epoch() if is_whole else None
-            try:
-                if row is not None:
-                    yield row
-            finally:  # After the caller's turn, so that what it changes, such as the rate, is saved with the epoch.
-                self._checkpoint()
-
-    def _session(self) -> Iterator[Row]:
-        """Every way out leads through `_finish`."""
-        self._is_running, self.stop_reason, self._stopped_by, started = True, None, [], time.monotonic()
-        self._deadline = started + (self.config.max_seconds or inf)
-        self._checkpoint_due = started + (self.config.checkpoint_seconds or inf)
-        try:
-            with (
-                stopping_on_signals(self.stop),
-                self._workers(),
-                _saving.resumed(self),
-                self._reporter.opened(self.history),
-            ):
-                try:
-                    yield from self._epochs()
-                except GeneratorExit:
-                    self.stop("closed")
-                except BaseException as error:  # It may have come in the middle of a step, so nothing more is saved.
-                    self._feed.end_pass()
-                    if not isinstance(error, KeyboardInterrupt) or self.stop_reason in REASONS.values():
-                        self.stop_reason = "error"
-                        self._finish(started, with_test=isinstance(error, TrainingError))
-                        raise
-                    self.stop("interrupted")
-                self._finish(started, with_test=True)
-        finally:
-            self._writer.wait()
-            self._is_running = self._is_averaged = False
-
-    def _finish(self, started: float, with_test: bool) -> None:
-        self._writer.wait()
-        if self._ends_with_best():
-            self.restore_best()
-        elif self._average.count:
-            with self._averaged():
-                weights = self._learner.weights()
-            self._learner.load_weights(weights)
-        self._is_averaged = True
-        if with_test and self._sets["test"] is not None:
-            results = _prefixed("test", self.evaluate(self._sets["test"]))
-            self.history = self.history or [{"epoch": float(self.epoch)}]
-            self.history[-1] |= results
-            self._reporter.line(f"final, from epoch {self._final_epoch()}", results)
-            self._reporter.rewrite(self.history)
-        unsaved = "".join(f" {path} is not up to date." for path in self._writer.failures)
-        say(f"Stopped ({self.stop_reason}) after {time.monotonic() - started:,.1f} s.{unsaved}", self.config.progress)
-
     # What the loop calls.
 
-    def _ends_with_best(self) -> bool:
-        """Not if training has gone on without a validation set, since the best would then undo all of that."""
-        is_judged = self._sets["valid"] is not None or any("valid_loss" in row for row in self.history[-1:])
-        return self.config.save_best_parameters and self._best.weights is not None and is_judged
-
-    @contextmanager
-    def _workers(self) -> Iterator[None]:
-        """With `workers`, they run the model until the run ends."""
-        if self.config.workers is None:
-            yield
-            return
-        from pydl.train._cluster.executor import ClusterExecutor
-
-        local = self._executor
-        with closing(ClusterExecutor(self)) as self._executor:
-            try:
-                yield
-            finally:
-                self._executor = local
-
-    def _final_epoch(self) -> int:
-        return self._best.epoch if self._ends_with_best() else self.epoch
+    def _stop(self, reason: str) -> None:
+        self.stop_reason = self.stop_reason or reason
 
     def _place(self, batch_count: int) -> str:
         last = self._feed.done
@@ -300,13 +188,6 @@ class Trainer:
     def _averaged(self) -> AbstractContextManager[None]:
         is_wanted = self._is_running and self._average.count and not self._is_averaged
         return self._average.in_place_of(self._pipeline._parameters) if is_wanted else nullcontext()
-
-    def _keep_best(self, cost: float) -> None:
-        wants_moments = any(each._restores_best for each in self._controllers.named.values())
-        with self._averaged():
-            weights = self._learner.weights()
-        moments = self._learner.moments() if wants_moments and self.config.record_free_params else None
-        vars(self._best).update(cost=cost, epoch=self.epoch, weights=weights, moments=moments)
 
     # The interface.
 
@@ -338,7 +219,7 @@ class Trainer:
         self._evaluated = evaluation_feeds(self._sets, self._evaluated)
         if self.history and self.history[0]["epoch"] == 0:  # The final test of a run that finished no epoch.
             self.history = []
-        return self._session()
+        return session(self)
 
     def run(
         self,
@@ -367,9 +248,9 @@ class Trainer:
             raise no_examples("evaluation", batches)
         return means.values()
 
-    def stop(self, reason: str = "requested") -> None:
+    def stop(self) -> None:
         """Checkpoint and finish after the present step. Running again goes on from there."""
-        self.stop_reason = self.stop_reason or reason
+        self._stop("requested")
 
     def skip(self, batches: int) -> None:
         """Pass over the next `batches` training batches without using them."""
@@ -424,7 +305,7 @@ class Trainer:
         """Write the present weights and, with `record_free_params`, the rest of the trainer's state."""
         save(_saving.params(self), path)
 
-    def load_params(self, path: PathArgument, exclude_free_params: bool = False) -> None:
+    def load_params(self, path: PathArgument, *, exclude_free_params: bool = False) -> None:
         """Take in what `save_params` or `auto_save` wrote, a checkpoint, or a saved `state_dict`.
 
         The next run goes on from that place. With `exclude_free_params`, only the weights are taken.
@@ -440,7 +321,3 @@ class Trainer:
             raise TrainingError("Trainer.load_params: during training, only `exclude_free_params=True` can be loaded.")
         else:
             _saving.restore(self, dict(contents))
-
-
-def _prefixed(prefix: str, values: Row) -> Row:
-    return {f"{prefix}_{name}": value for name, value in values.items()}

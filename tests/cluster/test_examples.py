@@ -33,6 +33,7 @@ def test_it_prepares_and_learns(name, write, nodes, tmp_path, rng, monkeypatch, 
     write(tmp_path, rng)
     monkeypatch.chdir(tmp_path)
     script = str(Path(__file__).parents[2] / "examples" / "fault_tolerant" / f"{name}.py")
+    monkeypatch.syspath_prepend(Path(script).parent)
     for line in ("prepare . shards", f"train shards run --epochs 4 --address {nodes.address}"):
         monkeypatch.setattr(sys, "argv", [script, *line.split()])
         runpy.run_path(script, run_name="__main__")

@@ -71,7 +71,7 @@ def test_a_step_above_the_tolerance_is_reported(caplog):
 def test_divergence_rolls_back_and_lowers_the_rate(has_scheduler, caplog):
     """At a rate above 1 each step overshoots by more than the last. There is no validation set."""
     trainer = new_trainer(lambda model, x: ((x + model.value) ** 2).mean(), learning_rate=6, max_epochs=8)
-    controllers = [Schedule(LambdaLR(trainer.optimizer, lambda step: 1), "step")] * has_scheduler
+    controllers = [Schedule(LambdaLR(trainer.optimizer, lambda step: 1), every="step")] * has_scheduler
     history = trainer.run(batches_of([3] * 10), controllers=controllers)
     assert (trainer.learning_rate, trainer.model.value.item()) == (6 / 2 / 4, pytest.approx(-3))
     assert [row["epoch"] for row in history] == list(range(1, 9))

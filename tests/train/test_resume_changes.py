@@ -16,7 +16,7 @@ from pydl.train import _checkpoints
 from pydl.utils.data import DataLoader
 from support.processes import output_of
 from support.texts import write_text
-from support.training import Offset, batches_of, mean_loss, new_trainer, scripted
+from support.training import Offset, batches_of, bytes_of, in_batches, mean_loss, new_tagger, new_trainer, scripted, tagging_data, tagging_loss
 
 
 class Sampled:
@@ -175,3 +175,33 @@ def test_a_signal_that_reaches_the_loaders_workers_too(tmp_path, name):
     """
     assert output_of(code) == "1"
     assert pydl.load(tmp_path / "checkpoint.safetensors")["step"] == 30
+
+
+class Buffered:
+    """A shuffle buffer: its order is decided by draws all through the pass."""
+
+    def __init__(self, draw):
+        self.draw = draw
+
+    def __iter__(self):
+        batches = in_batches(tagging_data())
+        while batches:
+            yield batches.pop(self.draw(len(batches)))
+
+
+@pytest.mark.parametrize(
+    ("library", "dropout", "is_shared"), [("pydl", 0.2, True), ("pydl", 0, False), ("numpy", 0.2, False)]
+)
+def test_a_replay_is_exact_or_says_that_it_may_not_be(tmp_path, caplog, library, dropout, is_shared):
+    def trained(folder, stop_at=None):
+        np.random.seed(0)
+        trainer = Trainer(
+            new_tagger(dropout=dropout), tagging_loss, max_epochs=2, checkpoint_dir=folder, progress=False
+        )
+        trainer.add_iter_callback(lambda trainer: trainer.step == stop_at and trainer.stop())
+        trainer.run(Buffered(np.random.randint if library == "numpy" else lambda high: int(pydl.randint(high, ()))))
+        return bytes_of(trainer.model)
+
+    trained(tmp_path, stop_at=13)
+    assert (trained(tmp_path) != trained(None)) == is_shared
+    assert ("Buffered has no state_dict, and during a pass it draws" in caplog.text) == is_shared
