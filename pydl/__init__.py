@@ -16,6 +16,7 @@ from math import e, inf, nan, pi
 
 from pydl._core.dtypes import bool_ as bool
 from pydl._core.ops import conversion as _conversion, history as _history, indexing as _indexing  # noqa: F401
+from pydl._core.autograd import is_grad_enabled
 from pydl._core.device import device
 from pydl._core.dtypes import (
     dtype, float32, float64, get_default_dtype, int8, int16, int32, int64, promote_types, set_default_dtype, uint8,
@@ -86,7 +87,8 @@ from pydl._lazy import members_on_demand as _members_on_demand
 from pydl._printing import set_printoptions
 from pydl._runtime import get_num_threads, set_num_threads
 from pydl._version import __version__
-from pydl.autograd import enable_grad, is_grad_enabled, no_grad, set_grad_enabled
+from pydl.autograd import enable_grad, no_grad, set_grad_enabled
+from pydl.autograd._anomaly import is_anomaly_enabled
 from pydl.autograd._modes import inference_mode, is_inference_mode_enabled
 from pydl.errors import PydlError
 from pydl.nn.functional import cosine_similarity, pairwise_distance
@@ -122,7 +124,7 @@ __all__ = [  # noqa: RUF022
     "accelerator", "autograd", "backends", "cuda", "errors", "io", "linalg", "models", "nn", "optim", "special",
     "tasks", "train", "utils",
     "Trainer", "TrainerConfig", "load", "save", "profile", "summary", "tape", "inference_mode",
-    "is_inference_mode_enabled", "from_dlpack",
+    "is_anomaly_enabled", "is_inference_mode_enabled", "from_dlpack",
     "e", "inf", "nan", "pi", "bool", "double", "float", "int", "long", "short",
     "device", "dtype", "float32", "float64", "get_default_dtype", "int8", "int16", "int32", "int64", "promote_types",
     "set_default_dtype", "uint8", "SparseRows", "Size", "Tensor", "add", "div", "mul", "pow", "sub", "allclose",

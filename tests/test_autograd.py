@@ -181,7 +181,7 @@ def test_the_first_nan_of_a_forward_pass_is_named(requires_grad):
     x = pydl.tensor([1.0, -1.0], requires_grad=requires_grad)
     with detect_anomaly(), pytest.raises(AutogradError, match="log returned nan values in the forward"):
         (x * 2).log().exp()
-    assert not pydl.autograd.is_anomaly_enabled()
+    assert not pydl.is_anomaly_enabled()
     assert x.log().isnan().any()
 
 

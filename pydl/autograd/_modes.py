@@ -60,10 +60,10 @@ class _FixedMode(_GradMode):
 
     _enabled: bool
 
-    def __new__(cls: type[_Mode], function: Callable[..., Any] | None = None) -> _Mode:
+    def __new__(cls: type[_Mode], function: Callable[..., Any] | None = None, /) -> _Mode:
         return super().__new__(cls) if function is None else cast(_Mode, cls()(function))
 
-    def __init__(self, function: Callable[..., Any] | None = None) -> None:
+    def __init__(self, function: Callable[..., Any] | None = None, /) -> None:
         super().__init__(self._enabled)
 
 

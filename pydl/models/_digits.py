@@ -39,7 +39,7 @@ class ImageMLP(nn.Module):
 class ImageCNN(nn.Module):
     """Two rounds of 5x5 convolution, ReLU and 2x2 max pooling, with 20 and 50 filters; then one linear layer."""
 
-    def __init__(self, shape: tuple[int, int, int] = DIGIT, classes: int = 10, dropout: float = 0.0) -> None:
+    def __init__(self, shape: tuple[int, int, int] = DIGIT, classes: int = 10, *, dropout: float = 0.0) -> None:
         super().__init__()
         channels, *sides = shape
         if min(sides) < SMALLEST_SIDE:

@@ -110,7 +110,7 @@ class DRAW(nn.Module):
         window: _Window = self.writing(decoded)
         return window.write(self.patch(decoded))
 
-    def forward(self, images: Tensor, generator: Generator | None = None) -> Tensor:
+    def forward(self, images: Tensor, *, generator: Generator | None = None) -> Tensor:
         """(N,): an upper bound on -log p(image), in nats. It is the reconstruction's error plus each step's KL term."""
         if images.shape[1:] != (self.height, self.width):
             raise ShapeError(f"DRAW: `images` must be (N, {self.height}, {self.width}), not {tuple(images.shape)}.")
@@ -133,7 +133,7 @@ class DRAW(nn.Module):
         return F.binary_cross_entropy_with_logits(canvas, images, reduction="none").sum((1, 2)) + divergence
 
     @no_grad()
-    def sample(self, count: int, generator: Generator | None = None) -> Tensor:
+    def sample(self, count: int, *, generator: Generator | None = None) -> Tensor:
         """(steps, count, height, width): new images as they grow, with each pixel's probability of being set."""
         canvas, decoded = self._blank(count)
         frames = []

@@ -30,6 +30,7 @@ class AdditiveAttention(Module):
         query_size: int,
         key_size: int,
         hidden_size: int,
+        *,
         bias: bool = True,
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,
@@ -47,6 +48,7 @@ class AdditiveAttention(Module):
         query: Tensor,
         key: Tensor,
         value: Tensor | None = None,
+        *,
         key_padding_mask: Tensor | None = None,
         projected_key: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:

@@ -42,6 +42,7 @@ class NoisyReLU(Settings):
     def __init__(
         self,
         num_features: int,
+        *,
         activity: float = 0.1,
         threshold_lr: float = 0.1,
         noise_std: float = 1.0,
@@ -114,6 +115,7 @@ class Balance(Settings):
     def __init__(
         self,
         num_features: int,
+        *,
         num_batches: int = 10,
         gradient: str = "exact",
         device: DeviceArgument = None,

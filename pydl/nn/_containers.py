@@ -82,19 +82,19 @@ class _List(_Holder[_Item], MutableSequence[_Item]):
     def __contains__(self, item: object) -> bool:
         return any(item is held for held in self)
 
-    def append(self: _AnyList, item: _Item) -> _AnyList:  # type: ignore[override]
+    def append(self: _AnyList, item: _Item, /) -> _AnyList:  # type: ignore[override]
         number = len(self)
         while str(number) in self._items():
             number += 1
         self._put(str(number), item)
         return self
 
-    def extend(self: _AnyList, items: Iterable[_Item]) -> _AnyList:  # type: ignore[override]
+    def extend(self: _AnyList, items: Iterable[_Item], /) -> _AnyList:  # type: ignore[override]
         for item in list(items):
             self.append(item)
         return self
 
-    def insert(self: _AnyList, index: int, item: _Item) -> _AnyList:  # type: ignore[override]
+    def insert(self: _AnyList, index: int, item: _Item, /) -> _AnyList:  # type: ignore[override]
         position = operator.index(index)
         *items, checked = self.append(item)
         items.insert(position, checked)

@@ -22,6 +22,7 @@ class Maxout(Module):
         in_features: int,
         out_features: int,
         num_pieces: int = 4,
+        *,
         bias: bool = True,
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,

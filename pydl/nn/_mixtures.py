@@ -35,7 +35,7 @@ class BlockMixture(Module):
     """
 
     def __init__(
-        self, experts: Iterable[BlockSparse], gater: Module, activation: Callable[[Tensor], Tensor] = F.tanh
+        self, experts: Iterable[BlockSparse], gater: Module, *, activation: Callable[[Tensor], Tensor] = F.tanh
     ) -> None:
         super().__init__()
         stages = list(experts)
@@ -113,6 +113,7 @@ class SoftmaxForest(Module):
         in_features: int,
         trees: Iterable[Tree],
         gater: Module | None = None,
+        *,
         lower_bound: bool = False,
         bias: bool = True,
         sparse: bool = True,
@@ -123,7 +124,8 @@ class SoftmaxForest(Module):
     ) -> None:
         super().__init__()
         _require("SoftmaxForest", "`trees`", trees, Iterable)
-        layers = [SoftmaxTree(in_features, tree, bias, sparse, max_norm, ignore_index, device, dtype) for tree in trees]
+        options = bias, sparse, max_norm, ignore_index
+        layers = [SoftmaxTree(in_features, tree, *options, device=device, dtype=dtype) for tree in trees]
         if len({layer.tree.classes.tobytes() for layer in layers}) != 1:
             raise ArgumentError("SoftmaxForest: `trees` must be one or more trees with the same classes.")
         self.in_features = in_features

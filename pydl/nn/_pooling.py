@@ -49,7 +49,6 @@ class MaxPool2d(_MaxPool):
 
 class _AvgPool(Module):
     _dims: ClassVar[int]
-    divisor_override: int | None = None
 
     def __init__(
         self,
@@ -65,7 +64,8 @@ class _AvgPool(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return pooling.avg_pool(self._dims, input, *window, self.count_include_pad, self.divisor_override)
+        divisor = self.divisor_override if self._dims == 2 else None
+        return pooling.avg_pool(self._dims, input, *window, self.count_include_pad, divisor)
 
     def extra_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"

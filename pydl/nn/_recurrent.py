@@ -10,7 +10,7 @@ from pydl._core.ops.sequences import Schedule, packed_schedule, padded_schedule
 from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from pydl.nn import init
-from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_probability, checked_size
+from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_choice, checked_probability, checked_size
 from pydl.nn._module import Module
 from pydl.nn.parameter import Parameter
 from pydl.nn.utils.rnn import PackedSequence
@@ -27,12 +27,6 @@ def state_as_list(layer: Module, hx: Any, count: int) -> list[Tensor | None]:
         wanted = "a Tensor" if count == 1 else "a pair of Tensors (h_0, c_0)"
         raise DTypeError(f"{type(layer).__name__}: `hx` must be {wanted}, not {type(hx).__name__}.")
     return parts
-
-
-def checked_nonlinearity(layer: Module, nonlinearity: str) -> str:
-    if nonlinearity not in ("tanh", "relu"):
-        raise ArgumentError(f"{type(layer).__name__}: `nonlinearity` must be 'tanh' or 'relu', not {nonlinearity!r}.")
-    return nonlinearity
 
 
 class _Recurrent(Module):
@@ -129,7 +123,7 @@ class _Recurrent(Module):
             op, self._cell, input, schedule, state, weights, self.hidden_size, self.bidirectional, *dropouts
         )
 
-    def forward(self, input: Tensor | PackedSequence, hx: Any = None, lengths: Lengths = None) -> tuple[Any, Any]:
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None, *, lengths: Lengths = None) -> tuple[Any, Any]:
         op, state = type(self).__name__, state_as_list(self, hx, self._state_parts)
         output: Tensor | PackedSequence
         if isinstance(input, PackedSequence):
@@ -163,7 +157,7 @@ class _Recurrent(Module):
 class LSTM(_Recurrent):
     """Gates i, f, g, o from W x + b + R h + b'; then c' = f c + i g and h' = o tanh(c').
 
-    `forward(input, hx=None, lengths=None)` returns `output, (h_n, c_n)`.
+    `forward(input, hx=None, *, lengths=None)` returns `output, (h_n, c_n)`.
     """
 
     _cell = "lstm"
@@ -173,7 +167,7 @@ class LSTM(_Recurrent):
 class GRU(_Recurrent):
     """Gates r, z from W x + b + R h + b'; n = tanh(W x + b + r (R h + b')); then h' = z h + (1 - z) n.
 
-    `forward(input, hx=None, lengths=None)` returns `output, h_n`.
+    `forward(input, hx=None, *, lengths=None)` returns `output, h_n`.
     """
 
     _cell = "gru"
@@ -182,7 +176,7 @@ class GRU(_Recurrent):
 class RNN(_Recurrent):
     """h' = nonlinearity(W x + b + R h + b'), with "tanh" or "relu". The other arguments are those of LSTM.
 
-    `forward(input, hx=None, lengths=None)` returns `output, h_n`.
+    `forward(input, hx=None, *, lengths=None)` returns `output, h_n`.
     """
 
     def __init__(
@@ -194,5 +188,5 @@ class RNN(_Recurrent):
         *args: Any,
         **kwargs: Any,
     ) -> None:
-        self._cell = self.nonlinearity = checked_nonlinearity(self, nonlinearity)
+        self._cell = self.nonlinearity = checked_choice(self, "nonlinearity", nonlinearity, ("tanh", "relu"))
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)

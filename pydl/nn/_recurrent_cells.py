@@ -8,9 +8,9 @@ from pydl._core.ops.rnn import WEIGHT_NAMES, recurrent_step, weight_shapes
 from pydl._core.tensor import Tensor
 from pydl.errors import ShapeError
 from pydl.nn import init
-from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_size
+from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_choice, checked_size
 from pydl.nn._module import Module
-from pydl.nn._recurrent import checked_nonlinearity, state_as_list
+from pydl.nn._recurrent import state_as_list
 from pydl.nn.parameter import Parameter
 
 
@@ -95,7 +95,7 @@ class RNNCell(_Cell):
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,
     ) -> None:
-        self._cell = self.nonlinearity = checked_nonlinearity(self, nonlinearity)
+        self._cell = self.nonlinearity = checked_choice(self, "nonlinearity", nonlinearity, ("tanh", "relu"))
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
     def extra_repr(self) -> str:

@@ -41,7 +41,6 @@ class _Pad(Settings):
 
     _edges: ClassVar[int]
     _mode: ClassVar[str] = "constant"
-    value = 0.0
 
     def __init__(self, padding: int | Sequence[int]) -> None:
         amounts = tuple(padding) if isinstance(padding, Sequence) else (padding,) * self._edges
@@ -50,7 +49,7 @@ class _Pad(Settings):
         super().__init__(padding=amounts)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self._mode, self.value)
+        return F.pad(input, self.padding, self._mode, self.value if self._mode == "constant" else None)
 
 
 class _ConstantPad(_Pad):
@@ -68,11 +67,11 @@ class ConstantPad2d(_ConstantPad):
 
 
 class ZeroPad1d(_Pad):
-    _edges = 2
+    _edges, value = 2, 0.0
 
 
 class ZeroPad2d(_Pad):
-    _edges = 4
+    _edges, value = 4, 0.0
 
 
 class ReflectionPad1d(_Pad):

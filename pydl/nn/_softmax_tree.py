@@ -37,6 +37,7 @@ class SoftmaxTree(Module):
         sparse: bool = True,
         max_norm: float | None = None,
         ignore_index: int = -100,
+        *,
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,
     ) -> None:
@@ -104,7 +105,7 @@ class SoftmaxTree(Module):
         return ops.topk(self._tree._topology, input, k, self.weight, self.bias, self.max_norm)
 
     @no_grad()
-    def sample(self, input: Tensor, temperature: float = 1.0, generator: Generator | None = None) -> Tensor:
+    def sample(self, input: Tensor, temperature: float = 1.0, *, generator: Generator | None = None) -> Tensor:
         """One class for each row, (N,), with probability proportional to p^(1 / temperature); 0 picks the likeliest.
 
         At 1 this walks one path. Any other positive temperature costs as much as `log_prob`.

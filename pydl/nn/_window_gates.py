@@ -84,6 +84,7 @@ class WindowGate(_Gate):
         self,
         window_size: int,
         out_features: int,
+        *,
         noise_std: float | None = None,
         std: float | None = None,
         gradient: str = "exact",
@@ -115,7 +116,7 @@ class WindowGate2(_Gate):
     That number must be whole, and divide `window_size`.
     """
 
-    def __init__(self, window_size: int, out_features: int, noise_std: float | None = None) -> None:
+    def __init__(self, window_size: int, out_features: int, *, noise_std: float | None = None) -> None:
         super().__init__(window_size, out_features, noise_std)
 
     def forward(self, input: Tensor) -> Window:

@@ -227,7 +227,7 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     return _assign(tensor, values)
 
 
-def irnn_(module: _Layer, gain: float = 1.0, std: float = 0.001, generator: Generator | None = None) -> _Layer:
+def irnn_(module: _Layer, *, gain: float = 1.0, std: float = 0.001, generator: Generator | None = None) -> _Layer:
     """Start a ReLU RNN or RNNCell as one that keeps its state (Le, Jaitly and Hinton, 2015).
 
     Recurrent weights become `gain` times the identity, input weights normal with `std`, and biases zero.

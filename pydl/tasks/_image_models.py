@@ -47,7 +47,7 @@ class ImageSettings:
         if self.network == "draw":
             return DRAW(*self.shape[1:])
         if self.network == "cnn":
-            return ImageCNN(self.shape, len(self.labels), CNN_DROPOUT)
+            return ImageCNN(self.shape, len(self.labels), dropout=CNN_DROPOUT)
         return {"softmax": SoftmaxRegression, "mlp": ImageMLP}[self.network](self.shape, len(self.labels))
 
     def scaled(self, pixels: Tensor) -> Tensor:
@@ -170,7 +170,8 @@ class TrainedImageGenerator(_TrainedImageModel):
         """Write a PNG with a row for each of `count` new images, showing its canvas as it grows."""
         if count < 1:
             raise ArgumentError(f"`count` must be at least 1, not {count}.")
-        frames = self.model.sample(count, None if seed is None else Generator().manual_seed(seed)).cpu().numpy()
+        generator = None if seed is None else Generator().manual_seed(seed)
+        frames = self.model.sample(count, generator=generator).cpu().numpy()
         shown = frames[np.linspace(0, len(frames) - 1, min(SHOWN_STEPS, len(frames))).round().astype(int)]
         tiles = np.pad(shown, ((0, 0), (0, 0), (1, 1), (1, 1)), constant_values=1).transpose(1, 2, 0, 3)
         write_png(out, (tiles.reshape(count * tiles.shape[1], -1) * 255).round().astype(np.uint8))

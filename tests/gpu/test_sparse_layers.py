@@ -21,7 +21,9 @@ def test_block_sparse(sizes, batch, sparse):
 
 
 def block_mixture():
-    gater = nn.Sequential(nn.Linear(6, 9), nn.Softmax(1), nn.Balance(9, 2), nn.NoisyReLU(9), nn.LazyKBest(2))
+    gater = nn.Sequential(
+        nn.Linear(6, 9), nn.Softmax(1), nn.Balance(9, num_batches=2), nn.NoisyReLU(9), nn.LazyKBest(2)
+    )
     return nn.BlockMixture([nn.BlockSparse(1, 6, 9, 4), nn.BlockSparse(9, 4, 1, 3)], gater)
 
 

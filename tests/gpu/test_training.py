@@ -54,7 +54,7 @@ MODELS = {
     "gru with a tree": lambda: language_model(cell="gru", tree=pydl.Tree.huffman(range(1, WORDS + 1), arity=3)),
     "softmax": lambda: classifier(models.SoftmaxRegression((1, 8, 8), 3), pydl.rand(3, 4, 1, 8, 8)),
     "mlp": lambda: classifier(models.ImageMLP((1, 8, 8), 3), pydl.rand(3, 4, 1, 8, 8)),
-    "cnn": lambda: classifier(models.ImageCNN((1, 16, 16), 3, 0.25), pydl.rand(3, 2, 1, 16, 16)),
+    "cnn": lambda: classifier(models.ImageCNN((1, 16, 16), 3, dropout=0.25), pydl.rand(3, 2, 1, 16, 16)),
     "draw": draw,
     "bag": lambda: classifier(nn.EmbeddingBag(WORDS, 3, sparse=True), pydl.randint(WORDS, (3, 4, 5))),
     "transformer": transformer,

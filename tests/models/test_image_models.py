@@ -23,7 +23,7 @@ def test_draw_against_the_papers_formulas(rng):
     def twin(weights):
         return np.array([draw.bound(weights, image, noise[:, row], 2, 3) for row, image in enumerate(images)])
 
-    bounds = model(pydl.from_numpy(images), seeded())
+    bounds = model(pydl.from_numpy(images), generator=seeded())
     assert_close(bounds, twin(weights))
     bounds.sum().backward()
     for name, parameter in model.named_parameters():
@@ -36,7 +36,7 @@ def test_draws_warm_up_holds_back_the_gradient_of_the_divergence_but_not_its_val
     model, results = DRAW(6, 8, steps=1, hidden=5, latent=4, warm_up=2), []
     nn.init.ones_(model.posterior.bias)  # The patches start at zero, so only the divergence reaches this.
     for _ in range(3):
-        bound = model(pydl.ones(1, 6, 8), seeded()).sum()
+        bound = model(pydl.ones(1, 6, 8), generator=seeded()).sum()
         results.append((bound.item(), pydl.autograd.grad(bound, model.posterior.bias)[0][0].item()))
     bounds, slopes = np.transpose(results)
     assert bounds.tolist() == [bounds[0]] * 3
@@ -63,9 +63,9 @@ def test_draw_stays_finite_with_its_windows_far_off_the_image():
 def test_draws_samples_follow_the_seed():
     model = DRAW(6, 8, steps=3, hidden=5, latent=4)
     nn.init.normal_(model.patch.weight)
-    frames = model.sample(2, seeded())
+    frames = model.sample(2, generator=seeded())
     assert frames.shape == (3, 2, 6, 8)
-    assert frames.equal(model.sample(2, seeded()))
+    assert frames.equal(model.sample(2, generator=seeded()))
     assert not frames.equal(model.sample(2))
 
 

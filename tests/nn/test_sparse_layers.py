@@ -82,7 +82,7 @@ def test_a_windows_gradient_holds_the_blocks_around_it():
 def test_the_target_rule(rng, weight):
     probs, grad = twins.softmax(3 * rng.standard_normal((6, 10))), weight * rng.standard_normal((6, 8))
     p = pydl.tensor(probs, requires_grad=True)
-    scales, start = nn.WindowGate(8, 40, 0, gradient="target", target_std=1.5, target_lr=0.3)(p)
+    scales, start = nn.WindowGate(8, 40, noise_std=0, gradient="target", target_std=1.5, target_lr=0.3)(p)
     scales.backward(pydl.tensor(grad))
     for got, expected in zip((scales, start), twins.window_gate(probs, 8, 40, 4), strict=True):
         assert_close(got, expected)

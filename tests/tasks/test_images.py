@@ -92,7 +92,7 @@ def test_draw(tmp_path, capsys):
     assert 0 < json.loads(run(capsys, "eval", out, tmp_path / "unlabelled.npz", "--json"))["nats"] < first - 5
     assert run(capsys, "generate", out, "--out", picture, "--count", 3, "--seed", 1).strip() == str(picture)
     tiles = pixels_of(picture.read_bytes()).reshape(3, 7, 16, 7)
-    last = load(out).model.sample(3, pydl.Generator().manual_seed(1))[-1]
+    last = load(out).model.sample(3, generator=pydl.Generator().manual_seed(1))[-1]
     np.testing.assert_allclose(tiles[:, 1:-1, -1, 1:-1], last.numpy() * 255, atol=0.51)
 
 

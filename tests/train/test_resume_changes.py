@@ -16,7 +16,18 @@ from pydl.train import _checkpoints
 from pydl.utils.data import DataLoader
 from support.processes import output_of
 from support.texts import write_text
-from support.training import Offset, batches_of, bytes_of, in_batches, mean_loss, new_tagger, new_trainer, scripted, tagging_data, tagging_loss
+from support.training import (
+    Offset,
+    batches_of,
+    bytes_of,
+    in_batches,
+    mean_loss,
+    new_tagger,
+    new_trainer,
+    scripted,
+    tagging_data,
+    tagging_loss,
+)
 
 
 class Sampled:

@@ -170,7 +170,7 @@ def test_going_back_to_the_best_takes_the_optimizer_back_too():
     ("rollback", "values"), [(False, [-1, -2, -2.5, -3, -3.25]), (True, [-1, -1, -1.5, -1, -1.25])]
 )
 def test_scheduled_annealer(rollback, values):
-    seen = rates_and_values(*scripted(range(9)), ScheduledLearningRateAnnealer(2, 5, 2, rollback))
+    seen = rates_and_values(*scripted(range(9)), ScheduledLearningRateAnnealer(2, 5, 2, rollback=rollback))
     assert seen == list(zip([1, 0.5, 0.5, 0.25, 0.25], values, strict=True))
 
 
@@ -181,7 +181,7 @@ def test_exponential_annealer():
 
 
 def test_training_validator(tmp_path):
-    validator = TrainingValidator(2, "test", "near", False, tmp_path / "best")
+    validator = TrainingValidator(2, "test", criteria="near", smaller_is_better=False, save_path=tmp_path / "best")
     trainer = new_trainer(lambda model, x: {"loss": mean_loss(model, x), "near": -(model.value + 4).abs()})
     trainer.run(batches_of([0] * 7), test_set=batches_of([10]), controllers=[validator])
     assert [list(row.values()) for row in validator.history] == [[2, 8, -2], [4, 6, 0], [6, 4, -2]]
@@ -192,7 +192,7 @@ def test_training_validator(tmp_path):
     ("build", "rates"),
     [
         (lambda optimizer: lr_scheduler.ExponentialLR(optimizer, 0.5), [0.5, 0.25, 0.125]),
-        (lambda optimizer: Schedule(lr_scheduler.ExponentialLR(optimizer, 0.5), "step"), [1 / 4, 1 / 16, 1 / 64]),
+        (lambda optimizer: Schedule(lr_scheduler.ExponentialLR(optimizer, 0.5), every="step"), [1 / 4, 1 / 16, 1 / 64]),
         (lambda optimizer: lr_scheduler.CyclicLR(optimizer, 0, 8, 8, cycle_momentum=False), [2, 4, 6]),
         (lambda optimizer: lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.5, patience=0), [1, 0.5, 0.5]),
     ],

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pydl._core.ops.checks import checked_tensor
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.joining import cat
 from pydl._core.ops.sequences import packed_schedule, padded_schedule
@@ -27,7 +28,7 @@ __all__ = [
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     if permutation is None:
         return None
-    order = _tensor("invert_permutation", "permutation", permutation).numpy(force=True)
+    order = checked_tensor("invert_permutation", "permutation", permutation).numpy(force=True)
     if order.ndim != 1 or not np.array_equal(np.sort(order), np.arange(len(order))):
         raise ArgumentError(f"invert_permutation: {order} is not a permutation of 0, 1, 2, ...")
     return from_numpy(np.argsort(order)).to(permutation.device)
@@ -89,14 +90,8 @@ class PackedSequence(_PackedFields):
         return self._replace(data=self.data.int())
 
 
-def _tensor(op: str, name: str, value: object) -> Tensor:
-    if not isinstance(value, Tensor):
-        raise DTypeError(f"{op}: `{name}` must be a Tensor, not {type(value).__name__}.")
-    return value
-
-
 def _steps_and_batch(op: str, name: str, padded: Tensor, batch_first: bool) -> tuple[int, int]:
-    shape = tuple(_tensor(op, name, padded).shape)
+    shape = tuple(checked_tensor(op, name, padded).shape)
     if len(shape) < 2:
         raise ShapeError(f"{op}: `{name}` has shape {shape}, but it needs a step and a batch dimension.")
     return (shape[1], shape[0]) if batch_first else (shape[0], shape[1])
@@ -153,7 +148,7 @@ def pad_sequence(
     op = "pad_sequence"
     if padding_side not in ("left", "right"):
         raise ArgumentError(f"{op}: `padding_side` must be 'left' or 'right', not {padding_side!r}.")
-    parts = [_tensor(op, "sequences[i]", sequence) for sequence in sequences]
+    parts = [checked_tensor(op, "sequences[i]", sequence) for sequence in sequences]
     shapes = [tuple(part.shape) for part in parts]
     if not shapes or any(not shape or shape[1:] != shapes[0][1:] for shape in shapes):
         raise ShapeError(f"{op}: expected shapes that differ in the first dimension only, not {shapes}.")

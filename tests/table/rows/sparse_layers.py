@@ -148,6 +148,7 @@ ROWS = [
         lambda nn: nn.AdditiveAttention(2, 3, 4),
         twins.additive_attention,
         *("n 2", "n s 3", "n s v", Mask("n s")),
+        call=lambda layer, *inputs: layer(*inputs[:3], key_padding_mask=inputs[3]),
     ),
     Ours(
         "AdditiveAttention with several queries",
