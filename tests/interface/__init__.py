@@ -1,0 +1,1 @@
+"""The released interface, and what keeps it whole."""
