@@ -3,13 +3,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py pyproject.toml $(shell find ext pydl -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: demo test benchmark install clean
+.PHONY: demo test test-sanitize test-neon benchmark install clean
 
 demo: install
 	$(BIN)/pydl demo
 
 test: .venv/has-tox
 	$(BIN)/tox run -e lint,types,py
+
+test-sanitize: .venv/has-tox
+	$(BIN)/tox run -e sanitize -- $(ARGS)
+
+test-neon: | $(BIN)/pip
+	PYTHON=$(BIN)/python .ci/neon $(ARGS)
 
 benchmark: .venv/has-tox
 	$(BIN)/tox run -e benchmark -- $(ARGS)

@@ -1,8 +1,10 @@
 """Build `pydl._core`: cythonize each `ext/**/*.pyx` alone, then link everything into one extension."""
 
 import os
+import platform
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
@@ -21,7 +23,9 @@ EXT = Path("ext")
 NATIVE = EXT / "native"
 # For test matrices: the kernels are optimised as ever, but the code around them is not.
 IS_QUICK = os.environ.get("PYDL_QUICK_BUILD") == "1"
-WORK = Path("build") / f"{'quick' if IS_QUICK else 'core'}-{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
+IS_SANITIZED = os.environ.get("PYDL_SANITIZE") == "1"
+FLAVOUR = "sanitized" if IS_SANITIZED else "quick" if IS_QUICK else "core"
+WORK = Path("build") / f"{FLAVOUR}-{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
 JOBS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 DIRECTIVES = {"language_level": 3, "auto_pickle": False, "cdivision": True}
@@ -33,26 +37,60 @@ CYTHON_FLAGS = [
     "-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION",
 ]
 NATIVE_FLAGS = ["-std=gnu11", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno"]
+# Python's own flags make signed overflow wrap, which would hide it. Its C API casts function pointers.
+SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize=function", "-fno-wrapv", "-g1", "-DPYDL_SANITIZE"]
 
 
 class Unit(NamedTuple):
-    """One object file: `source` compiled with `flags`, stale when it or a header that it includes is newer."""
+    """One object file: `source` compiled with `flags`, stale when the command, the source or a header has changed."""
 
     name: str
     source: Path
     flags: Sequence[str]
 
 
+def require_supported_platform() -> None:
+    needs = [
+        ("Linux or macOS; on Windows, use WSL", sys.platform not in ("win32", "cygwin", "msys")),
+        (f"CPython, not {sys.implementation.name}", sys.implementation.name == "cpython"),
+        ("a 64-bit Python", sys.maxsize > 2**32),
+        ("a little-endian processor", sys.byteorder == "little"),
+        ("a Python with the GIL, not a free-threaded one", not sysconfig.get_config_var("Py_GIL_DISABLED")),
+    ]
+    for need, is_met in needs:
+        if not is_met:
+            sys.exit(f"pydl needs {need}.")
+
+
+def choose_one_mac_architecture() -> None:
+    """The kernel files differ between processors, so even a universal2 Python gets a build, and a tag, for one."""
+    architectures = set(re.findall(r"-arch\s+(\S+)", os.environ.get("ARCHFLAGS", ""))) or {platform.machine()}
+    if len(architectures) > 1:
+        sys.exit('pydl needs one architecture at a time: set ARCHFLAGS to "-arch arm64" or "-arch x86_64".')
+    (architecture,) = architectures
+    os.environ["ARCHFLAGS"] = os.environ.get("ARCHFLAGS") or f"-arch {architecture}"
+    os.environ["_PYTHON_HOST_PLATFORM"] = f"{sysconfig.get_platform().rpartition('-')[0]}-{architecture}"
+
+
+def require_compiler(command: Sequence[str], include_dirs: Sequence[str]) -> None:
+    """Asked first, since Cython works for a minute or two before anything is compiled."""
+    # On a Mac without the command line tools, the compiler exists but fails.
+    if not shutil.which(command[0]) or subprocess.run([*command, "--version"], capture_output=True).returncode:
+        sys.exit(f"pydl needs a C compiler, and `{command[0]}` does not run. Install gcc or clang, or name one in CC.")
+    if not any(Path(folder, "Python.h").exists() for folder in include_dirs):
+        sys.exit("pydl needs Python's headers. Install them: the package is usually python3-dev or python3-devel.")
+
+
 def instruction_sets() -> dict[str, list[str]]:
     """The kernel builds for the target processor. `ext/native/kernels.h` and `isa.c` list the same ones."""
-    platform = sysconfig.get_platform()
-    if platform.endswith("x86_64"):
+    target = sysconfig.get_platform()
+    if target.endswith(("x86_64", "amd64")):
         return {
             "baseline": ["-DVECTOR_BYTES=16"],
             "avx2": ["-DVECTOR_BYTES=32", "-mavx2", "-mfma"],
             "avx512": ["-DVECTOR_BYTES=64", "-mavx512f", "-mavx2", "-mfma"],
         }
-    return {"neon" if platform.endswith(("aarch64", "arm64")) else "baseline": ["-DVECTOR_BYTES=16"]}
+    return {"neon" if target.endswith(("aarch64", "arm64")) else "baseline": ["-DVECTOR_BYTES=16"]}
 
 
 def module_name(source: Path) -> str:
@@ -123,12 +161,31 @@ def native_units() -> list[Unit]:
     return units
 
 
+def sanitized(unit: Unit) -> Unit:
+    """`unit` with the checks, optimised only where the tests would otherwise crawl."""
+    checks = [] if ".cuda." in unit.name else SANITIZER_FLAGS
+    return unit._replace(flags=[*unit.flags, *checks, "-O1" if NATIVE in unit.source.parents else "-O0"])
+
+
+def export_flags() -> list[str]:
+    """Export the entry point alone, so that no other name can clash with another library's."""
+    if sys.platform == "darwin":
+        return [f"-Wl,-exported_symbol,_{init_symbol(CORE)}"]
+    write_if_changed(WORK / "exports.map", f"{{ global: {init_symbol(CORE)}; local: *; }};\n")
+    return [f"-Wl,--version-script={WORK / 'exports.map'}"]
+
+
 class BuildCore(build_ext):
     def build_extension(self, ext: Extension) -> None:
+        require_compiler(self.compiler.compiler_so, self.include_dirs)
         units = native_units() + cython_units()
+        if IS_SANITIZED:
+            units = [sanitized(unit) for unit in units]
         with ThreadPoolExecutor(JOBS) as pool:
             objects = list(pool.map(self.compile_unit, units))
-        self.compiler.link_shared_object(objects, self.get_ext_fullpath(ext.name), libraries=["m", "pthread"])
+        target = self.get_ext_fullpath(ext.name)
+        Path(target).unlink(missing_ok=True)  # It may be newer than the objects, but of another flavour.
+        self.compiler.link_shared_object(objects, target, libraries=["m", "pthread"], extra_postargs=export_flags())
         self.copy_cuda_sources()
 
     def copy_cuda_sources(self) -> None:
@@ -141,7 +198,9 @@ class BuildCore(build_ext):
     def compile_unit(self, unit: Unit) -> str:
         folder = str(WORK / "obj" / unit.name)
         (target,) = self.compiler.object_filenames([str(unit.source)], output_dir=folder)
-        newest_input = max(path.stat().st_mtime for path in (*with_its_headers(unit.source), Path(__file__)))
+        command = Path(folder, "command")
+        write_if_changed(command, " ".join((*self.compiler.compiler_so, *unit.flags)))
+        newest_input = max(path.stat().st_mtime for path in (*with_its_headers(unit.source), command))
         if self.force or not os.path.exists(target) or os.path.getmtime(target) < newest_input:
             includes = [str(WORK), str(NATIVE), numpy.get_include()]
             self.compiler.compile([str(unit.source)], folder, include_dirs=includes, extra_postargs=list(unit.flags))
@@ -149,4 +208,7 @@ class BuildCore(build_ext):
 
 
 if __name__ == "__main__":
+    require_supported_platform()
+    if sys.platform == "darwin":
+        choose_one_mac_architecture()
     setup(ext_modules=[Extension(CORE, [])], cmdclass={"build_ext": BuildCore})

@@ -6,6 +6,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 from posix.stdlib cimport posix_memalign
 
+from pydl._core.cpu.poison cimport poison, unpoison
 from pydl._core.cpu.runtime cimport run_spans
 from pydl._core.shapes cimport shared_shape
 
@@ -68,6 +69,7 @@ cdef class Buffer:
         (<void**>self.start)[0] = free_lists[self.size_class]
         free_lists[self.size_class] = self.start
         cached += self.size
+        poison(<char*>self.start + sizeof(void*), self.size - sizeof(void*))
 
 
 cpdef void empty_cache() noexcept:
@@ -108,6 +110,7 @@ cdef Buffer take_buffer(size_t size):
     if buffer.start != NULL:
         free_lists[buffer.size_class] = (<void**>buffer.start)[0]
         cached -= buffer.size
+        unpoison(buffer.start, size)
         return buffer
     cdef size_t alignment = HUGE_PAGE if size >= HUGE_PAGE else CACHE_LINE
     if posix_memalign(&buffer.start, alignment, buffer.size) != 0:
@@ -117,6 +120,7 @@ cdef Buffer take_buffer(size_t size):
             raise OutOfMemoryError(f"Could not allocate {size:,} bytes.")
     if size >= HUGE_PAGE:
         prefer_huge_pages(buffer.start, buffer.size // HUGE_PAGE * HUGE_PAGE)
+    poison(<char*>buffer.start + size, buffer.size - size)
     return buffer
 
 

@@ -4,6 +4,7 @@ from numpy cimport ndarray
 
 from pydl._core.cpu.memory cimport data, empty
 from pydl._core.cpu.native cimport POOL_MAX_THREADS, POOL_SCRATCH_BYTES, pool_threads
+from pydl._core.cpu.poison cimport GUARD_BYTES, poison, unpoison
 from pydl._core.cpu.runtime cimport run_tasks, threads_for
 
 import numpy
@@ -30,19 +31,21 @@ cdef struct Batch:
     void* job
     ptrdiff_t count, share  # The pool sees one task for each `share` of them.
     char* slots  # NULL if the scratch is enough, else a workspace for each thread.
-    ptrdiff_t slot_count, slot_size
+    ptrdiff_t slot_count, slot_size, size
     char is_taken[POOL_MAX_THREADS]
 
 
 cdef void run_share(void* job, ptrdiff_t index, void* workspace) noexcept nogil:
     cdef Batch* batch = <Batch*>job
-    cdef ptrdiff_t task, slot = 0
+    cdef ptrdiff_t task, slot = 0, spare = (batch.slot_size if batch.slots else POOL_SCRATCH_BYTES) - batch.size
     if batch.slots != NULL:
         while not try_to_take(&batch.is_taken[slot]):
             slot = (slot + 1) % batch.slot_count
         workspace = batch.slots + slot * batch.slot_size
+    poison(<char*>workspace + batch.size, spare)
     for task in range(index * batch.share, min((index + 1) * batch.share, batch.count)):
         batch.task(batch.job, task, workspace)
+    unpoison(<char*>workspace + batch.size, spare)
     if batch.slots != NULL:
         give_back(&batch.is_taken[slot])
 
@@ -62,8 +65,9 @@ cdef int run_with_workspace(Task task, void* job, ptrdiff_t count, double cost, 
     cdef Batch batch
     memset(&batch, 0, sizeof(batch))
     batch.task, batch.job, batch.count, batch.share = task, job, count, share
+    batch.size = <ptrdiff_t>min(size, 2.0 ** 60)
     if size > POOL_SCRATCH_BYTES:
-        batch.slot_count, batch.slot_size = min(shares, pool_threads()), (<ptrdiff_t>min(size, 2.0 ** 60) | 63) + 1
+        batch.slot_count, batch.slot_size = min(shares, pool_threads()), (batch.size | 63) + 1 + GUARD_BYTES
         slots = empty((batch.slot_count, batch.slot_size), BYTE)
         batch.slots = data(slots)
     return run_tasks(run_share, &batch, shares, cost)

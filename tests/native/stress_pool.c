@@ -1,0 +1,127 @@
+/* Drives ext/native/pool.c as hard as Python threads could. stress-pool.sh runs it under ThreadSanitizer, for which
+   the tasks' plain reads and writes are races unless the pool orders them. */
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "pool.h"
+
+#define MOST_TASKS 40
+#define CALLERS 3
+#define NAP_MICROSECONDS 600 /* Longer than a thread spins before it sleeps. */
+
+#define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
+
+static void fail(const char *condition, int line) {
+    fprintf(stderr, "stress_pool.c:%d: not true: %s\n", line, condition);
+    _exit(1);
+}
+
+typedef struct {
+    pthread_t caller;
+    int step, is_slow;
+    int totals[MOST_TASKS];
+} Job;
+
+static atomic_long tasks_run_by_workers;
+
+static void add_step(void *argument, ptrdiff_t index, void *scratch) {
+    Job *job = argument;
+    volatile int *first = scratch, *last = (int *)((char *)scratch + POOL_SCRATCH_BYTES) - 1;
+    *first = *last = job->step + (int)index;
+    const int is_worker = !pthread_equal(job->caller, pthread_self());
+    /* The first task dawdles until the workers have woken, and theirs until the caller has gone to sleep. */
+    if (job->is_slow && (index == 0 || is_worker)) usleep(index == 0 ? NAP_MICROSECONDS : 3 * NAP_MICROSECONDS);
+    REQUIRE(*first == *last);
+    job->totals[index] += *first;
+    /* Relaxed, so that counting orders nothing on the pool's behalf. */
+    if (is_worker) atomic_fetch_add_explicit(&tasks_run_by_workers, 1, memory_order_relaxed);
+}
+
+static void run_job(int step, int count, int is_slow) {
+    Job job = {.caller = pthread_self(), .step = step, .is_slow = is_slow};
+    REQUIRE(pool_run(add_step, &job, count) == 0);
+    for (int i = 0; i < MOST_TASKS; i++) REQUIRE(job.totals[i] == (i < count ? step + i : 0));
+}
+
+static void run_inner_job(void *step, ptrdiff_t index, void *scratch) {
+    (void)index, (void)scratch;
+    run_job(*(int *)step, MOST_TASKS, 0);
+}
+
+static void run_jobs(int jobs, unsigned seed) {
+    for (int step = 1; step <= jobs; step++) {
+        const int dice = rand_r(&seed) % 64;
+        if (dice == 0) usleep(NAP_MICROSECONDS);
+        if (dice == 1) REQUIRE(pool_run(run_inner_job, &step, 1) == 0);
+        run_job(step, rand_r(&seed) % (MOST_TASKS + 1), dice < 4);
+    }
+}
+
+/* Some tasks must reach a worker, or nothing has been tested. */
+static void require_working_pool(void) {
+    tasks_run_by_workers = 0;
+    for (int step = 1; step < 10000 && tasks_run_by_workers == 0; step++) run_job(step, MOST_TASKS, 1);
+    REQUIRE(tasks_run_by_workers > 0);
+}
+
+static void *call(void *seed) {
+    run_jobs(3000, *(unsigned *)seed);
+    return NULL;
+}
+
+/* ThreadSanitizer lets a child start threads only if the parent had just one. */
+static void fork_and_check(void (*check)(void)) {
+    const pid_t child = fork();
+    REQUIRE(child >= 0);
+    if (child == 0) {
+        alarm(300);
+        check();
+        _exit(0);
+    }
+    int status;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void require_free_pool(void) {
+    pool_set_threads(1);
+    run_job(1, MOST_TASKS, 0);
+}
+
+static void one_caller_that_forks(void) {
+    for (unsigned threads = 2; threads <= 5; threads++) {
+        pool_set_threads(threads);
+        run_jobs(1000, threads);
+        fork_and_check(require_working_pool);
+        require_working_pool();
+    }
+}
+
+static void several_callers_while_resizing_and_forking(void) {
+    pthread_t callers[CALLERS];
+    unsigned seeds[CALLERS];
+    for (int i = 0; i < CALLERS; i++) {
+        seeds[i] = 100 + i;
+        REQUIRE(pthread_create(&callers[i], NULL, call, &seeds[i]) == 0);
+    }
+    for (int round = 0; round < 100; round++) {
+        pool_set_threads(1 + round % 5);
+        REQUIRE(pool_threads() == 1 + round % 5);
+        usleep(4 * NAP_MICROSECONDS);
+        if (round % 7 == 0) fork_and_check(require_free_pool);
+    }
+    for (int i = 0; i < CALLERS; i++) REQUIRE(pthread_join(callers[i], NULL) == 0);
+    require_working_pool();
+}
+
+int main(void) {
+    alarm(600); /* A lost wake-up would hang. */
+    one_caller_that_forks();
+    several_callers_while_resizing_and_forking();
+    pool_set_threads(1);
+    puts("The pool passed its stress test.");
+    return 0;
+}
