@@ -323,5 +323,5 @@ def run_grad(tuple outputs not None, tuple gradients not None, retain_graph, cre
 def backward(Tensor self not None, gradient=None, retain_graph=None, create_graph=False, inputs=None):
     """Add this tensor's gradient with respect to every leaf that requires one, or to `inputs`, to their `.grad`."""
     if inputs is not None:
-        inputs = (inputs,) if isinstance(inputs, Tensor) else tuple(inputs)
+        inputs = (inputs,) if isinstance(inputs, Tensor) or not hasattr(inputs, "__iter__") else tuple(inputs)
     run_backward((self,), (gradient,), retain_graph, create_graph, inputs)

@@ -40,3 +40,21 @@ cdef tuple shared_shape(object array):
 cdef object with_shape(object array, tuple shape):
     cdef tuple own = shared_shape(array)
     return array if own is shape or own == shape else array.reshape(shape)
+
+
+def may_repeat(array):
+    """Whether the strides let `array` show one element in several places. No slice or transpose of a plain one does."""
+    extent = array.itemsize
+    for step, size in sorted(zip([max(step, -step) for step in array.strides], array.shape)):
+        if size > 1 and step < extent:
+            return array.size > 0
+        extent += step * max(size - 1, 0)
+    return False
+
+
+def own_view(cnp.ndarray array not None):
+    """A plain view of a user's array, whose shape they cannot change. Read-only if a write would land twice."""
+    view = array.view(cnp.ndarray)
+    if not cnp.PyArray_ISONESEGMENT(array) and may_repeat(array):
+        view.flags.writeable = False
+    return view

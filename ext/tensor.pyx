@@ -5,13 +5,13 @@ cimport numpy as cnp
 from pydl._core.dtypes cimport FLOATING, dtype_of
 from pydl._core.shapes cimport shared_shape
 
-from math import prod
+from math import isfinite, prod
 
 import numpy
 
 from pydl._core.device import CPU
 from pydl._core.dtypes import float32
-from pydl.errors import AutogradError, DTypeError, IndexRangeError, ShapeError
+from pydl.errors import ArgumentError, AutogradError, DTypeError, IndexRangeError, ShapeError
 
 cnp.import_array()
 
@@ -144,7 +144,10 @@ cdef class Tensor:
         return float(self.item())
 
     def __int__(self):
-        return int(self.item())
+        value = self.item()
+        if not isfinite(value):
+            raise ArgumentError(f"{value} cannot be converted to an integer.")
+        return int(value)
 
     def __index__(self):
         if self.dtype.kind == FLOATING or self.array.size != 1:
@@ -157,7 +160,11 @@ cdef class Tensor:
 
 cdef Tensor wrap(object array, object backend):
     cdef Tensor tensor = Tensor.__new__(Tensor)
-    tensor.array = array if cnp.PyArray_CheckExact(array) else backend.xp.asarray(array)
+    if not cnp.PyArray_CheckExact(array):
+        array = backend.xp.asarray(array)
+    elif cnp.PyArray_NDIM(array) > 32:  # NumPy 2 makes such arrays, but some of its functions crash on them.
+        raise ShapeError(f"A tensor has at most 32 dimensions, not {array.ndim}.")
+    tensor.array = array
     tensor.backend, tensor.dtype = backend, dtype_of(tensor.array)
     return tensor
 

@@ -5,6 +5,7 @@ import math
 from pydl._core.ops.reductions import logsumexp
 from pydl._core.ops.softmax import log_softmax, softmax
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_tensor
 from pydl._ops.combining import log_base, xlogy
 
 # isort: off
@@ -29,9 +30,9 @@ psi = digamma
 
 def ndtr(input: Tensor) -> Tensor:
     """P(Z < input) for a standard normal Z."""
-    return erfc(input * -math.sqrt(0.5)) / 2
+    return erfc(checked_tensor("ndtr", "input", input) * -math.sqrt(0.5)) / 2
 
 
 def ndtri(input: Tensor) -> Tensor:
     """The inverse of `ndtr`."""
-    return erfcinv(input * 2) * -math.sqrt(2)
+    return erfcinv(checked_tensor("ndtri", "input", input) * 2) * -math.sqrt(2)

@@ -102,7 +102,7 @@ def test_map_location(lib, place):
         (lambda x: x.stride(5), "`dim` is 5"),
         (lambda x: x.tril(1.5), "tril: expected integers"),
         (lambda x: x[0].fill_diagonal_(1), "2-dimensional"),
-        (lambda x: pydl.nn.functional.dropout(x, None), "`p` must be between"),
+        (lambda x: pydl.nn.functional.dropout(x, None), "`p` must be a number"),
         (lambda x: pydl.arange(0, 5, 2**70), "int64"),
         (lambda x: pydl.set_printoptions(precision=-1), "`precision`"),
         (lambda x: pydl.set_printoptions(profile="long"), "`profile`"),

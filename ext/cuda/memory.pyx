@@ -2,13 +2,13 @@
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
-import operator
 from itertools import accumulate, pairwise
 from math import prod
 
 import cupy
 import numpy
 
+from pydl._core.shapes import may_repeat
 from pydl.errors import OutOfMemoryError, ShapeError
 
 MAX_DIMENSIONS = 25  # CuPy's limit.
@@ -93,19 +93,23 @@ def contiguous(array):
 def is_exclusive(array):
     """Whether `array` is contiguous, and no other array can reach its memory."""
     owner = array.base  # Every view refers to the array that was allocated, and so does this variable.
-    return array.flags.c_contiguous and (owner is None or _Py_REFCNT(<PyObject*>owner) == 2)
+    if not array.flags.c_contiguous or (owner is not None and _Py_REFCNT(<PyObject*>owner) != 2):
+        return False
+    # But as_strided's views have no `base`. They share a pointer, of which each holds the memory. DLPack's is on loan.
+    pointer, owners_pointer = array.data, None if owner is None else owner.data
+    cdef int pointers = 1 if owner is None or owners_pointer is pointer else 2
+    memory = pointer.mem
+    if _Py_REFCNT(<PyObject*>memory) != pointers + 1 or type(memory).__name__ == "DLPackMemory":
+        return False
+    cdef int holders = 4 if owners_pointer is pointer else 2  # Each array, and a variable for it.
+    if owner is not None and _Py_REFCNT(<PyObject*>owners_pointer) != holders:
+        return False
+    return _Py_REFCNT(<PyObject*>pointer) == holders
 
 
 def is_writable(array):
     """CuPy has no read-only arrays. One that shows an element twice counts as such."""
-    if array.flags.c_contiguous or array.size == 0:
-        return True
-    extent = 0
-    for step, size in sorted(zip(map(operator.abs, array.strides), array.shape)):
-        if size > 1 and step <= extent:
-            return False
-        extent += step * (size - 1)
-    return True
+    return array.flags.c_contiguous or not may_repeat(array)
 
 
 def address(array):

@@ -3,6 +3,7 @@ from pydl._core.autograd cimport needs_grad, record
 from pydl._core.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_number, promote_types
 from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.ops.creation cimport number_array
+from pydl._core.ops.scalars cimport checked_number
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport shape_of, wrap
 
@@ -125,7 +126,7 @@ def sub(input, other, *, alpha=1):
     if a.dtype.kind == BOOLEAN:
         raise DTypeError("sub: bool tensors cannot be subtracted. Use ^ or ~.")
     if alpha != 1:
-        return add(a, b, alpha=-alpha)
+        return add(a, b, alpha=-checked_number("sub", "alpha", alpha))
     kernels, for_b = a.backend.pointwise, needs_grad(b)
 
     def backward(grad):

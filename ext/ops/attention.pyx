@@ -5,6 +5,7 @@ from pydl._core.ops.checks cimport (
     broadcast_shapes, require_floating, require_like, require_probability, require_same_device, require_tensor,
 )
 from pydl._core.ops.random cimport next_seed
+from pydl._core.ops.scalars cimport checked_number
 from pydl._core.tensor cimport Tensor, array_as, shape_of, wrap
 
 from pydl.errors import DTypeError, ShapeError
@@ -69,6 +70,7 @@ def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_
     check_mask(mask, q, weights_shape)
     dropout, for_mask = require_probability(OP, "dropout_p", dropout_p), needs_grad(mask)
     inputs = (q, k, v, mask)
+    scale = max(q_shape[-1], 1) ** -0.5 if scale is None else checked_number(OP, "scale", scale)
     if 0 in weights_shape:
         arrays = [backend.memory.zeros(shape, dtype) for shape in (out_shape, weights_shape)[:1 + with_weights]]
         outputs = [wrap(array, backend) for array in arrays]
@@ -77,8 +79,7 @@ def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_
         return outputs
     arguments = (
         *[with_batch(backend.xp, widened(backend, array), batch) for array in (q.array, k.array, v.array)],
-        bias_of(mask, q), max(q_shape[-1], 1) ** -0.5 if scale is None else scale, is_causal,
-        dropout, next_seed() if dropout else 0,
+        bias_of(mask, q), scale, is_causal, dropout, next_seed() if dropout else 0,
     )
 
     def backward(grads):

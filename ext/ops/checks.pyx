@@ -1,5 +1,6 @@
 """Argument checks. An op validates once, so that its kernels can trust their pointers."""
 from pydl._core.dtypes cimport FLOATING, INTEGER
+from pydl._core.ops.scalars cimport checked_integer, checked_number
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport shape_of
 
@@ -46,7 +47,7 @@ cdef Tensor require_like(str op, str name, object value, str like_name, Tensor l
 
 
 cdef double require_probability(str op, str name, object value) except -1:
-    if not (hasattr(value, "__float__") and 0 <= value <= 1):
+    if not 0 <= checked_number(op, name, value) <= 1:
         raise ArgumentError(f"{op}: `{name}` must be between 0 and 1, not {value!r}.")
     return value
 
@@ -63,9 +64,7 @@ cdef object private_ids(str op, str name, object value):
 cdef Py_ssize_t normalise_dim(str op, object dim, Py_ssize_t ndim) except -1:
     cdef Py_ssize_t limit = max(ndim, 1)  # As in PyTorch, a scalar accepts 0 and -1.
     if type(dim) is not int:
-        if not hasattr(dim, "__index__"):
-            raise DTypeError(f"{op}: a dimension must be an integer, not {dim!r}.")
-        dim = index(dim)
+        dim = checked_integer(op, "dim", dim)
     if not -limit <= dim < limit:
         raise IndexRangeError(f"{op}: dimension {dim} is out of range; it must be from {-limit} to {limit - 1}.")
     return dim + limit if dim < 0 else dim

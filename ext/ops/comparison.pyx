@@ -4,6 +4,7 @@ from pydl._core.dtypes cimport BOOLEAN, FLOATING, INTEGER, dtype_of_number
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.ops.creation cimport exact_number_array
+from pydl._core.ops.scalars cimport checked_number
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
 import numpy
@@ -86,6 +87,7 @@ isfinite, isinf, isnan = predicate("isfinite"), predicate("isinf"), predicate("i
 def isclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False):
     """Where |input - other| <= atol + rtol * |other|."""
     cdef Tensor a, b
+    rtol, atol = checked_number("isclose", "rtol", rtol), checked_number("isclose", "atol", atol)
     a, b = promoted("isclose", input, other, False)
     broadcast_shapes("isclose", shape_of(a), shape_of(b))
     with numpy.errstate(all="ignore"):

@@ -12,8 +12,11 @@ import numpy
 from pydl._core import dtypes
 from pydl._core.device import CPU, backend_for
 from pydl._core.ops.dlpack import from_dlpack
+from pydl._core.shapes import own_view
 from pydl._core.tensor import Size, attach, method
 from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError, PydlError, ShapeError
+
+cdef object UNSET = object()
 
 cdef enum:
     MAX_NESTING = 32
@@ -40,10 +43,14 @@ cdef Tensor new_leaf(object host_array, object device, object requires_grad):
     return leaf.requires_grad_() if requires_grad else leaf
 
 
+cdef inline bint fits_a_double(object value) except -1:
+    return not isinstance(value, int) or value.bit_length() < 1024
+
+
 cdef object number_array(object value, DType dtype, object backend):
     if dtype.kind == FLOATING and -1e38 < value < 1e38:
         return backend.xp.asarray(value, dtype.numpy)
-    if dtype.kind != FLOATING and not -2 ** 63 <= value < 2 ** 63:
+    if not (-2 ** 63 <= value < 2 ** 63 or (dtype.kind == FLOATING and fits_a_double(value))):
         raise ArgumentError(f"{value} cannot be converted to {dtype.name}.")
     with numpy.errstate(all="ignore"):
         return backend.xp.asarray(float(value) if dtype.kind == FLOATING else value).astype(dtype.numpy)
@@ -64,7 +71,7 @@ def from_numpy(array):
     """A tensor over the array's own memory."""
     if not isinstance(array, numpy.ndarray):
         raise DTypeError(f"from_numpy: expected a NumPy array, not {type(array).__name__}.")
-    return wrap(array.view(numpy.ndarray), CPU)
+    return wrap(own_view(array), CPU)
 
 
 cdef object foreign_array(object data):
@@ -140,13 +147,13 @@ def given_shape(str op, tuple sizes, size):
 
 
 cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_grad):
-    if value is None and placeholder_mode:
+    if value is UNSET and placeholder_mode:
         array, backend = numpy.ndarray(shape, dtype.numpy, numpy.zeros(1), strides=(0,) * len(shape)), CPU
     else:
         array = backend.memory.empty(shape, dtype.numpy)
     if isinstance(value, Tensor) and not shape_of(value):
         value = value.item()
-    if value is not None:
+    if value is not UNSET:
         if dtype_of_number(value) is None:
             raise DTypeError(f"{op}: `fill_value` must be a number, not {type(value).__name__}.")
         array[...] = exact_number_array(value, dtype, backend)
@@ -187,7 +194,7 @@ cdef tuple constant_factories(str name, value):
     return by_shape, like
 
 
-empty, empty_like = constant_factories("empty", None)
+empty, empty_like = constant_factories("empty", UNSET)
 zeros, zeros_like = constant_factories("zeros", 0)
 ones, ones_like = constant_factories("ones", 1)
 
@@ -198,10 +205,10 @@ def arange(start=0, end=None, step=1, *, dtype=None, device=None, requires_grad=
     start, end, step = bounds = [bound.item() if isinstance(bound, Tensor) else bound for bound in bounds]
     if None in [dtype_of_number(bound) for bound in bounds]:
         raise DTypeError(f"arange: the bounds and the step must be numbers, not {bounds}.")
-    if not all(map(isfinite, bounds)) or step == 0 or (end - start) * step < 0:
+    if not all([fits_a_double(bound) and isfinite(bound) for bound in bounds]) or step == 0 or (end - start) * step < 0:
         raise ArgumentError(f"arange: steps of {step} do not lead from {start} to {end}.")
     is_integral = all([isinstance(bound, (int, numpy.integer)) for bound in bounds])
-    count = -((start - end) // step) if is_integral else ceil((end - start) / step)
+    count = -((start - end) // step) if is_integral else ceil(min((end - start) / step, 1e300))
     if is_integral and not all([-2 ** 63 <= bound <= 2 ** 63 for bound in bounds]):
         raise ArgumentError(f"arange: the bounds and the step {bounds} do not fit in int64.")
     if count > 2 ** 40:

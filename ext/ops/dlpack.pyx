@@ -4,6 +4,7 @@ from pydl._core.tensor cimport Tensor, wrap
 
 from pydl._core.capsules import device_in, host_array_in, is_capsule
 from pydl._core.device import CPU, backend_for
+from pydl._core.shapes import own_view
 from pydl._core.tensor import attach
 from pydl.errors import DeviceError, DTypeError, PydlError
 
@@ -83,7 +84,7 @@ cdef Tensor borrowed(source):
         kind, number = device_in(capsule)
     if kind != HOST and kind != PINNED_HOST:
         raise DeviceError(f"from_dlpack: the memory is on a DLPack device of type {int(kind)}. Move it to the CPU.")
-    return wrap(host_array_in(capsule), CPU)
+    return wrap(own_view(host_array_in(capsule)), CPU)
 
 
 def from_dlpack(ext_tensor, *, device=None, copy=None):

@@ -25,9 +25,9 @@ def detach(Tensor self not None):
 def requires_grad_(Tensor self not None, requires_grad=True):
     if is_tracked(self) and self.node is not None:
         if not requires_grad:
-            raise AutogradError("requires_grad can be turned off only on a leaf. Use detach().")
+            raise AutogradError("requires_grad_: it can be turned off only on a leaf. Use detach().")
     elif requires_grad and self.dtype.kind != FLOATING:
-        raise DTypeError(f"Only a floating-point tensor can require a gradient, and this one is {self.dtype.name}.")
+        raise DTypeError(f"requires_grad_: only a floating-point tensor can require a gradient, not {self.dtype.name}.")
     else:
         self.requires_grad = bool(requires_grad)
         if requires_grad:  # A leaf in its own right, no longer a window on another tensor's history.
@@ -117,9 +117,9 @@ def set_data(Tensor self not None, data):
     if source.array is self.array:
         return
     if is_tracked(self) and source.dtype.kind != FLOATING:
-        raise DTypeError(f"A tensor that requires a gradient cannot be given {source.dtype.name} data.")
+        raise DTypeError(f"Tensor.data: a tensor that requires a gradient cannot be given {source.dtype.name} data.")
     if self.node is not None and (source.array.shape, source.dtype) != (self.array.shape, self.dtype):
-        raise AutogradError("Only a leaf can be given data of another shape or dtype.")
+        raise AutogradError("Tensor.data: only a leaf can be given data of another shape or dtype.")
     self.array, self.backend, self.dtype, self.version = source.array, source.backend, source.dtype, version_of(source)
     self.base = self.base_node = None
     self.is_cut_off = False

@@ -10,9 +10,13 @@ import operator
 import numpy
 
 from pydl._core.autograd import check_writable
+from pydl._core.device import CPU
 from pydl._core.ops.creation import as_tensor
 from pydl._core.tensor import attach
 from pydl.errors import IndexRangeError, ShapeError
+
+cdef object HOST = CPU
+cdef object FAR = 2 ** 63 - 1
 
 
 cdef inline bint is_plain(item) noexcept:
@@ -25,18 +29,22 @@ cdef object private_item(Tensor x, item):
         return item
     if type(item) is slice:
         bounds = item.start, item.stop, item.step
-        if is_plain(bounds[0]) and is_plain(bounds[1]) and is_plain(bounds[2]):
+        if x.backend is HOST and is_plain(bounds[0]) and is_plain(bounds[1]) and is_plain(bounds[2]):
             return item
-        if not all([bound is None or hasattr(bound, "__index__") for bound in bounds]):
-            raise IndexRangeError(f"A slice's bounds must be integers, not {bounds}.")
-        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+        try:  # NumPy cuts huge bounds down itself, but CuPy does not.
+            return slice(*[None if each is None else max(-FAR, min(operator.index(each), FAR)) for each in bounds])
+        except TypeError:
+            raise IndexRangeError(f"index: a slice's bounds must be integers, not {bounds}.") from None
     if isinstance(item, Tensor) and (<Tensor>item).dtype.kind == INTEGER and not shape_of(item):
         return item.item()
     if isinstance(item, (int, numpy.integer)) and not isinstance(item, bool):
         return int(item)
-    array = x.backend.xp.array((<Tensor>item.to(x.device)).array if isinstance(item, Tensor) else item)
+    try:
+        array = x.backend.xp.array((<Tensor>item.to(x.device)).array if isinstance(item, Tensor) else item)
+    except ValueError:
+        raise IndexRangeError(f"index: a list of positions must be rectangular, and hold integers: {item}.") from None
     if array.dtype == "uint8":
-        raise IndexRangeError("A uint8 index is ambiguous. Use .bool() for a mask or .long() for positions.")
+        raise IndexRangeError("index: a uint8 index is ambiguous. Use .bool() for a mask or .long() for positions.")
     return array.astype("int64") if array.size == 0 and array.dtype.kind == "f" else array
 
 
@@ -81,7 +89,7 @@ cdef int check_positions(Tensor x, tuple outer, tuple inner) except -1:
             stray = x.backend.rows.first_outside(x.backend.xp.where(positions < 0, ~positions, positions), size)
             if stray is not None:
                 raise IndexRangeError(
-                    f"Cannot index a tensor of shape {shape_of(x)}: "
+                    f"index: cannot index a tensor of shape {shape_of(x)}: "
                     f"index {stray if (positions == stray).any() else ~stray} is out of bounds for size {size}."
                 )
         axis += len(shape) - sum(spans) if item is Ellipsis else span
@@ -96,7 +104,7 @@ cdef object select(object array, tuple outer, tuple inner):
     try:
         return array[outer] if inner is None else array[outer][inner]
     except (IndexError, TypeError, ValueError, OverflowError) as error:
-        raise IndexRangeError(f"Cannot index a tensor of shape {array.shape}: {error}.") from None
+        raise IndexRangeError(f"index: cannot index a tensor of shape {array.shape}: {error}.") from None
 
 
 cdef int assign(object array, tuple outer, tuple inner, object values) except -1:

@@ -4,8 +4,11 @@ from pydl._core.dtypes cimport FLOATING, dtype_of_number
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_tensor
 from pydl._core.ops.creation cimport exact_number_array
+from pydl._core.ops.scalars cimport checked_number
 from pydl._core.sparse_rows cimport SparseRows
 from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, version_of, wrap
+
+import numpy
 
 from pydl._core.autograd import check_writable
 from pydl._core.ops import arithmetic
@@ -97,18 +100,23 @@ cdef Tensor add_rows(str op, Tensor target, SparseRows rows):
     return target
 
 
+cdef object scaled(str op, other, alpha):
+    other = other if isinstance(other, (Tensor, numpy.ndarray)) else checked_number(op, "other", other)
+    return other * (alpha if isinstance(alpha, Tensor) else checked_number(op, "alpha", alpha))
+
+
 @method
 def add_(Tensor self not None, other, *, alpha=1):
     if type(other) is SparseRows:
         return add_rows("add_", self, other * alpha)
-    return update("add_", "add", arithmetic.add, self, other if alpha == 1 else other * alpha)
+    return update("add_", "add", arithmetic.add, self, other if alpha == 1 else scaled("add_", other, alpha))
 
 
 @method
 def sub_(Tensor self not None, other, *, alpha=1):
     if type(other) is SparseRows:
         return add_rows("sub_", self, other * -alpha)
-    return update("sub_", "subtract", arithmetic.sub, self, other if alpha == 1 else other * alpha)
+    return update("sub_", "subtract", arithmetic.sub, self, other if alpha == 1 else scaled("sub_", other, alpha))
 
 
 @method

@@ -1,6 +1,7 @@
 """Normalisation: y = (x - mean) / sqrt(variance + eps) * weight + bias, with the moments taken over various axes."""
 from pydl._core.autograd cimport needs_grad, record
 from pydl._core.ops.checks cimport as_sizes, require_floating, require_like
+from pydl._core.ops.scalars cimport checked_number
 from pydl._core.shapes cimport shared_shape, with_shape
 from pydl._core.tensor cimport Tensor, mark_written, shape_of
 
@@ -19,8 +20,9 @@ cdef object as_vector(Tensor tensor):
     return tensor.array if len(shared_shape(tensor.array)) == 1 else tensor.array.reshape(-1)
 
 
-cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, Tensor b, double eps, constants=None):
+cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, Tensor b, eps, constants=None):
     """The result and the moments, for x seen as `sizes`: (batch, channels[, size]). `constants` are moments to use."""
+    eps = checked_number(op, "eps", eps)
     if not eps >= 0:
         raise ArgumentError(f"{op}: `eps` must not be negative, but it is {eps}.")
     backend, shape, dtype = x.backend, shared_shape(x.array), x.dtype.numpy
@@ -110,7 +112,7 @@ def batch_norm(input, running_mean, running_var, weight=None, bias=None, trainin
         constants = backend.xp.empty((sizes[1], 2), "float64")
         constants[:, 0], constants[:, 1] = mean.array, variance.array
         return normalise(op, "batch", 1, x, sizes, w, b, eps, constants)[0]
-    count = sizes[0] * sizes[2]
+    count, momentum = sizes[0] * sizes[2], 0 if mean is None else checked_number(op, "momentum", momentum)
     if count == 1:
         raise ShapeError(
             f"{op}: training needs more than 1 value per channel, but `input` has shape {shape_of(x)}. "

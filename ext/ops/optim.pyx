@@ -5,6 +5,7 @@ from libc.math cimport INFINITY
 from pydl._core.autograd cimport check_grad
 from pydl._core.dtypes cimport dtype as DType
 from pydl._core.ops.checks cimport require_floating, require_like, require_tensor
+from pydl._core.ops.scalars cimport checked_number
 from pydl._core.shapes cimport shared_shape
 from pydl._core.sparse_rows cimport SparseRows
 from pydl._core.tensor cimport Tensor, mark_written, wrap
@@ -43,7 +44,7 @@ cdef class Update:
                 # Zeros are left untouched, so a sparse table's state takes memory only for the rows in use.
                 array = parameter.backend.memory.zeros(shape, parameter.dtype.numpy)
                 if start != 0:
-                    array.fill(start)
+                    wrap(array, parameter.backend).fill_(start)
                 self.created[name] = wrap(array, parameter.backend)
                 arrays.append(array)
             else:
@@ -56,7 +57,7 @@ cdef class Update:
 
     cdef int count_step(self, str op) except -1:
         counter = self.state.get("step", 0)
-        taken = float(counter)
+        taken = float(counter if type(counter) is Tensor else checked_number(op, "step", counter))
         if not 0 <= taken < 1e18:
             raise ArgumentError(f"{op}: a parameter's `step` must be a count, not {taken}.")
         if not isinstance(counter, Tensor):  # On the host whatever the device, since every step reads it.

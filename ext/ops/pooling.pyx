@@ -2,9 +2,9 @@
 from pydl._core.autograd cimport needs_grad, record
 from pydl._core.ops.checks cimport require_floating
 from pydl._core.ops.planes cimport as_planes, outer_shape, per_axis
+from pydl._core.ops.scalars cimport checked_integer
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
-from math import inf
 from numbers import Integral, Real
 
 from pydl._core.ops import taps
@@ -94,7 +94,9 @@ def avg_pool(Py_ssize_t dims, input, kernel_size, stride, padding, ceil_mode, co
     if divisor_override is not None and (not isinstance(divisor_override, Integral) or divisor_override == 0):
         raise ArgumentError(f"{op}: `divisor_override` must be an integer other than 0, not {divisor_override!r}.")
     recipes = windows(op, x, dims, kernel_size, stride, padding, 1, ceil_mode)
-    divisors = (None, None) if divisor_override is None else (divisor_override, 1)
+    divisors = None, None
+    if divisor_override is not None:
+        divisors = (checked_integer(op, "divisor_override", divisor_override), 1)
     return resampled(op, x, [(*recipe, bool(count_include_pad), each) for recipe, each in zip(recipes, divisors)])
 
 
@@ -112,7 +114,7 @@ def adaptive_avg_pool(Py_ssize_t dims, input, output_size):
 
 cdef tuple scale_factors(scale_factor, Py_ssize_t dims):
     factors = tuple(scale_factor) if isinstance(scale_factor, (tuple, list)) else (scale_factor,) * dims
-    if len(factors) != dims or not all([isinstance(each, Real) and 0 < each < inf for each in factors]):
+    if len(factors) != dims or not all([isinstance(each, Real) and 0 < each < 1e300 for each in factors]):
         raise ArgumentError(
             f"interpolate: `scale_factor` must be a positive number or a tuple of {dims}, not {scale_factor!r}."
         )

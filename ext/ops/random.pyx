@@ -2,11 +2,11 @@
 from pydl._core.dtypes cimport FLOATING, chosen_dtype, dtype as DType
 from pydl._core.ops.checks cimport as_sizes, require_floating, require_tensor
 from pydl._core.ops.creation cimport new_leaf, require_in_range
+from pydl._core.ops.scalars cimport checked_integer, checked_number
 from pydl._core.tensor cimport Tensor, shape_of
 
 import os
-from math import prod
-from operator import index
+from math import isfinite, prod
 
 import numpy
 
@@ -14,7 +14,7 @@ from pydl._core.device import CPU, backend_for
 from pydl._core.dtypes import float32, get_default_dtype, int64, uint8
 from pydl._core.ops.creation import given_shape
 from pydl._core.tensor import method
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError, ShapeError
 
 STATE_FIELDS = 4  # PCG64's state, increment, and the flag and value of a spare 32 bits; 16 bytes each.
 MANY_FLOATS = 1 << 15  # From here on a vector kernel draws them, and the generator gives only its key.
@@ -36,7 +36,8 @@ cdef class Generator:
         return self.started
 
     def manual_seed(self, seed):
-        self.seed_value, self.started = index(seed) % 2 ** 64, None
+        seed = int(seed) if isinstance(seed, (int, numpy.integer)) else checked_integer("manual_seed", "seed", seed)
+        self.seed_value, self.started = seed % 2 ** 64, None
         return self
 
     def seed(self):
@@ -83,7 +84,7 @@ default_generator = Generator()
 
 def manual_seed(seed):
     """Seed the default generator, which also draws dropout masks and initial weights."""
-    return default_generator.manual_seed(int(seed) if isinstance(seed, float) else seed)
+    return default_generator.manual_seed(int(seed) if isinstance(seed, float) and isfinite(seed) else seed)
 
 
 cdef object random_source(str op, object generator):
@@ -126,6 +127,9 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
         low, high, size = 0, low, high
     elif high is None:
         low, high = 0, low
+    low = checked_integer("randint", "low", low)
+    if type(high) is not int or high != 2 ** 63:  # `high` itself is never drawn.
+        high = checked_integer("randint", "high", high)
     if not low < high:
         raise ArgumentError(f"randint: `low` ({low}) must be less than `high` ({high}).")
     cdef DType chosen = chosen_dtype("randint", dtype, int64)
@@ -137,11 +141,14 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
 
 
 def randperm(n, *, generator=None, dtype=None, device=None):
-    if index(n) < 0:
+    n = checked_integer("randperm", "n", n)
+    if n < 0:
         raise ArgumentError(f"randperm: `n` must not be negative, but it is {n}.")
     cdef DType chosen = chosen_dtype("randperm", dtype, int64)
-    require_in_range(max(index(n) - 1, 0), chosen)
-    return new_leaf(random_source("randperm", generator).permutation(index(n)).astype(chosen.numpy), device, False)
+    require_in_range(max(n - 1, 0), chosen)
+    if n > 2 ** 40:
+        raise OutOfMemoryError(f"randperm: there is no room for {n} numbers.")
+    return new_leaf(random_source("randperm", generator).permutation(n).astype(chosen.numpy), device, False)
 
 
 cdef object checked_weights(Tensor weights):
@@ -160,7 +167,8 @@ cdef object checked_weights(Tensor weights):
 def multinomial(input, num_samples, replacement=False, *, generator=None):
     """Positions drawn from each row of `input`, with chances in proportion to its values."""
     cdef Tensor weights = require_floating("multinomial", "input", input)
-    rows, count, source = checked_weights(weights), index(num_samples), random_source("multinomial", generator)
+    count = checked_integer("multinomial", "num_samples", num_samples)
+    rows, source = checked_weights(weights), random_source("multinomial", generator)
     if count < 1 or (count > rows.shape[1] and not replacement):
         raise ArgumentError(f"multinomial: cannot draw {count} of {rows.shape[1]} with replacement={replacement}.")
     if replacement or count == 1:
@@ -177,6 +185,7 @@ def multinomial(input, num_samples, replacement=False, *, generator=None):
 @method
 def uniform_(self, a=0.0, b=1.0, *, generator=None):
     cdef Tensor target = require_floating("uniform_", "self", self)
+    a, b = checked_number("uniform_", "a", a), checked_number("uniform_", "b", b)
     if not a <= b:
         raise ArgumentError(f"uniform_: the lower bound {a} is above the upper bound {b}.")
     return target.copy_(rand(shape_of(target), generator=generator, dtype=target.dtype).mul_(b - a).add_(a))
@@ -185,6 +194,7 @@ def uniform_(self, a=0.0, b=1.0, *, generator=None):
 @method
 def normal_(self, mean=0.0, std=1.0, *, generator=None):
     cdef Tensor target = require_floating("normal_", "self", self)
+    mean, std = checked_number("normal_", "mean", mean), checked_number("normal_", "std", std)
     if not std >= 0:
         raise ArgumentError(f"normal_: `std` must not be negative, but it is {std}.")
     return target.copy_(randn(shape_of(target), generator=generator, dtype=target.dtype).mul_(std).add_(mean))

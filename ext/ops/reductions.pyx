@@ -135,7 +135,7 @@ def logsumexp(input, dim, keepdim=False):
 cdef object truth_reduction(str name):
     def function(input, dim=None, keepdim=False):
         cdef Tensor x = require_tensor(name, "input", input)
-        return wrap(getattr(x.array, name)(reduced_axes(name, x, dim), keepdims=keepdim), x.backend)
+        return wrap(getattr(x.array, name)(reduced_axes(name, x, dim), keepdims=bool(keepdim)), x.backend)
 
     function.__name__ = function.__qualname__ = name
     return method(numpy_spelling(function))
@@ -147,7 +147,7 @@ cdef object position_reduction(str name):
         cdef Tensor x = require_tensor(name, "input", input)
         axis = None if dim is None else normalise_dim(name, dim, x.array.ndim)
         require_a_choice(name, x, reduced_axes(name, x, axis))
-        return wrap(getattr(x.array, name)(axis if x.array.ndim else None, keepdims=keepdim), x.backend)
+        return wrap(getattr(x.array, name)(axis if x.array.ndim else None, keepdims=bool(keepdim)), x.backend)
 
     function.__name__ = function.__qualname__ = name
     return method(numpy_spelling(function))

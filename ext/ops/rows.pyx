@@ -1,14 +1,17 @@
 """Looking up rows of a table."""
 from pydl._core.autograd cimport Deferred, record
 from pydl._core.ops.checks cimport private_ids, require_floating, require_same_device
+from pydl._core.ops.scalars cimport checked_integer, checked_number
 from pydl._core.sparse_rows cimport sparse_rows
 from pydl._core.tensor cimport mark_written, shape_of
+
+import numpy
 
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 
 cdef int check_max_norm(str op, Tensor table, object max_norm) except -1:
-    if not max_norm > 0:
+    if not checked_number(op, "max_norm", max_norm) > 0:
         raise ArgumentError(f"{op}: `max_norm` must be positive, not {max_norm}.")
     if not table.backend.memory.is_writable(table.array):
         raise ArgumentError(f"{op}: `max_norm` rescales the weights in place, but they are read-only.")
@@ -43,16 +46,20 @@ cdef tuple checked_lookup(str op, object input, object weight, object padding_id
     require_same_device(op, table, input)
     if len(shape) != 2:
         raise ShapeError(f"{op}: `weight` must be a matrix, but it has shape {shape}.")
+    padding_idx = None if padding_idx is None else checked_integer(op, "padding_idx", padding_idx)
     if padding_idx is not None and not -shape[0] <= padding_idx < shape[0]:
         raise IndexRangeError(f"{op}: `padding_idx` is {padding_idx}, but the table has {shape[0]} rows.")
     stray = table.backend.rows.first_outside(ids, shape[0])
     if stray is not None:
         raise IndexRangeError(f"{op}: the id {stray} is out of range for a table of {shape[0]} rows.")
+    if max_norm is not None:
+        max_norm, norm_type = checked_number(op, "max_norm", max_norm), checked_number(op, "norm_type", norm_type)
     if max_norm is not None and norm_type != 2 and shape[1]:
         check_max_norm(op, table, max_norm)
         if not norm_type > 0:
             raise ArgumentError(f"{op}: `norm_type` must be positive, not {norm_type}.")
-        limit_other_norms(table, ids, max_norm, norm_type)
+        with numpy.errstate(all="ignore"):
+            limit_other_norms(table, ids, max_norm, norm_type)
     else:
         limit_row_norms(op, table, ids, max_norm)
     return ids, None if padding_idx is None else padding_idx % shape[0]

@@ -2,9 +2,8 @@
 from pydl._core.dtypes cimport promote_types
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport normalise_dim, private_ids, require_tensor
+from pydl._core.ops.scalars cimport checked_integer
 from pydl._core.tensor cimport Tensor, shape_of, wrap
-
-from operator import index
 
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import method
@@ -35,7 +34,7 @@ def leading_positions(str op, input, k, dim, bint largest):
     """Where the `k` largest or smallest elements along `dim` are, the most extreme first."""
     cdef Tensor x = require_tensor(op, "input", input)
     axis, xp = normalise_dim(op, dim, x.array.ndim), x.backend.xp
-    rows, k = xp.atleast_1d(x.array).swapaxes(axis, -1), index(k)
+    rows, k = xp.atleast_1d(x.array).swapaxes(axis, -1), checked_integer(op, "k", k)
     width = rows.shape[-1]
     if not 0 <= k <= width:
         raise IndexRangeError(f"{op}: `k` is {k}, out of range for a dimension of size {width}.")
@@ -77,13 +76,14 @@ def unique(input, sorted=True, return_inverse=False, return_counts=False, dim=No
 @method
 def bincount(input, weights=None, minlength=0):
     """How often each of 0, 1, 2, ... occurs in a vector, or the sum of its `weights`."""
+    minlength = checked_integer("bincount", "minlength", minlength)
     ids, backend = private_ids("bincount", "input", input), (<Tensor>input).backend
     weights_shape = ids.shape if weights is None else shape_of(require_tensor("bincount", "weights", weights))
     if input.ndim != 1 or weights_shape != ids.shape:
         raise ShapeError(f"bincount: `input` of shape {shape_of(input)} must be a vector, with one weight for each id.")
-    if index(minlength) < 0 or (ids < 0).any():
+    if minlength < 0 or (ids < 0).any():
         raise ArgumentError("bincount: neither `input` nor `minlength` may be negative.")
-    size = max(index(minlength), int(ids.max()) + 1 if len(ids) else 0)
+    size = max(minlength, int(ids.max()) + 1 if len(ids) else 0)
     totals = backend.memory.zeros((size,), ids.dtype if weights is None else backend.xp.dtype("float64"))
     backend.xp.add.at(totals, ids, 1 if weights is None else (<Tensor>weights).array)
     result = wrap(totals, backend)

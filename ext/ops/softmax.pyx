@@ -1,11 +1,11 @@
 """Softmax, and the losses that pick out a target class."""
 from pydl._core.autograd cimport record
 from pydl._core.ops.checks cimport normalise_dim, private_ids, require_floating, require_same_device, require_tensor
+from pydl._core.ops.scalars cimport checked_integer
 from pydl._core.shapes cimport shared_shape, with_shape
 from pydl._core.tensor cimport shape_of, wrap
 
 from math import prod
-from operator import index
 
 from pydl._core.ops.arithmetic import sum_over
 from pydl._core.ops.spelling import numpy_spelling
@@ -115,9 +115,8 @@ def target_losses(str op, input, target, ignore_index, bint from_logits):
     A target equal to `ignore_index` has a loss of 0.
     """
     cdef Tensor x = require_floating(op, "input", input)
-    ignored, shape, backend, xp = index(ignore_index), shared_shape(x.array), x.backend, x.backend.xp
-    if not -2 ** 63 <= ignored < 2 ** 63:
-        raise ArgumentError(f"{op}: `ignore_index` must fit int64, but it is {ignored}.")
+    ignored = checked_integer(op, "ignore_index", ignore_index)
+    shape, backend, xp = shared_shape(x.array), x.backend, x.backend.xp
     axis, targets = class_targets(op, x, target, ignored)
     rows = classes_last(xp, x.array, len(targets))
     if from_logits:

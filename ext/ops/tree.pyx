@@ -3,12 +3,11 @@ from pydl._core.autograd cimport Deferred, needs_grad, record
 from pydl._core.ops.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.ops.random cimport random_source
 from pydl._core.ops.rows cimport limit_row_norms
+from pydl._core.ops.scalars cimport checked_integer
 from pydl._core.ops.softmax cimport kept_count, reduce_losses
 from pydl._core.sparse_rows cimport SparseRows, sparse_rows
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 from pydl._core.topology cimport Topology
-
-from operator import index
 
 from pydl._core.ops.gemm import linear
 from pydl.errors import ArgumentError, ShapeError
@@ -56,7 +55,8 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
         raise ShapeError(
             f"{OP}: `target` has shape {shape_of(target)}, but `input` of shape {shape_of(x)} needs {shape_of(x)[:1]}."
         )
-    paths = backend.tree.Paths(tree, backend.tree.nodes_of(tree, OP, targets, index(ignore_index)))
+    ignored = checked_integer(OP, "ignore_index", ignore_index)
+    paths = backend.tree.Paths(tree, backend.tree.nodes_of(tree, OP, targets, ignored))
     limit_row_norms(OP, weight, paths.rows, max_norm)
     needed = needs_grad(x), needs_grad(weight), needs_grad(bias)
 
@@ -94,9 +94,10 @@ def log_prob(Topology tree not None, input, weight, bias, max_norm):
 
 def topk(Topology tree not None, input, k, weight, bias, max_norm):
     cdef Tensor x = features_for_whole_tree(tree, input, weight, bias, max_norm)
-    if index(k) < 1:
+    k = checked_integer(OP, "k", k)
+    if k < 1:
         raise ArgumentError(f"{OP}: `k` must be at least 1, not {k}.")
-    k = min(index(k), len(tree.classes))
+    k = min(k, len(tree.classes))
     log_probs, classes = x.backend.tree_search.topk(tree, x.array, array_of(weight), array_of(bias), k)
     return wrap(log_probs, x.backend), wrap(classes, x.backend)
 

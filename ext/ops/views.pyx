@@ -1,11 +1,11 @@
 """Other shapes of the same elements. The result shares its input's memory wherever it can."""
 from pydl._core.autograd cimport Deferred, record, record_view
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_tensor
+from pydl._core.ops.scalars cimport checked_integer
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of
 
 from math import prod
-from operator import index
 
 from pydl._core.ops.creation import given_shape
 from pydl._core.ops.spelling import numpy_spelling
@@ -149,7 +149,7 @@ def diagonal(input, offset=0, dim1=0, dim2=1):
     first, second = normalise_dim("diagonal", dim1, x.array.ndim), normalise_dim("diagonal", dim2, x.array.ndim)
     if first == second:
         raise ShapeError(f"diagonal: `dim1` and `dim2` must be different dimensions of shape {shape_of(x)}.")
-    xp, offset = x.backend.xp, index(offset)
+    xp, offset = x.backend.xp, checked_integer("diagonal", "offset", offset)
 
     def make_view(array):
         corner = xp.moveaxis(array, (first, second), (-2, -1))[..., max(-offset, 0):, max(offset, 0):]

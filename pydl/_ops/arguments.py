@@ -1,12 +1,13 @@
 """Argument checks for the ops that are written in Python."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from pydl._core.device import device
 from pydl._core.ops.checks import checked_dim, checked_floating, checked_sizes, checked_tensor
+from pydl._core.ops.scalars import checked_integer, checked_number
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = [
     "DeviceLike",
@@ -14,9 +15,12 @@ __all__ = [
     "checked_dim",
     "checked_dims",
     "checked_floating",
+    "checked_integer",
     "checked_ndim",
+    "checked_number",
     "checked_sizes",
     "checked_tensor",
+    "checked_tensors",
 ]
 
 Dims: TypeAlias = int | Sequence[int]
@@ -36,3 +40,9 @@ def checked_ndim(op: str, name: str, value: Tensor, *allowed: int) -> Tensor:
         wanted = " or ".join(map(str, allowed))
         raise ShapeError(f"{op}: `{name}` must be {wanted}-dimensional, but it has shape {tuple(value.shape)}.")
     return value
+
+
+def checked_tensors(op: str, name: str, values: Iterable[Tensor]) -> list[Tensor]:
+    if not isinstance(values, Iterable):
+        raise DTypeError(f"{op}: `{name}` must be a list of Tensors, not {type(values).__name__}.")
+    return [checked_tensor(op, name, each) for each in values]

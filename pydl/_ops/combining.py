@@ -7,7 +7,7 @@ from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import as_tensor
 from pydl._core.ops.pointwise import binary
 from pydl._core.tensor import Tensor, attach, method
-from pydl._ops.arguments import checked_tensor
+from pydl._ops.arguments import checked_number, checked_tensor
 from pydl._ops.elementwise import exp2, log
 from pydl._ops.limits import finfo
 from pydl.errors import ArgumentError
@@ -54,7 +54,7 @@ def nan_to_num(
     largest = finfo(input.dtype).max
     result = where(input == math.inf, largest if posinf is None else posinf, input)
     result = where(input == -math.inf, -largest if neginf is None else neginf, result)
-    return where(input.isnan(), nan or 0.0, result)
+    return where(input.isnan(), 0.0 if nan is None else nan, result)
 
 
 @method
@@ -63,6 +63,7 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     gap = checked_tensor("lerp", "end", end) - checked_tensor("lerp", "input", input)
     if isinstance(weight, Tensor):
         return where(weight < 0.5, input + weight * gap, end - (1 - weight) * gap)
+    weight = checked_number("lerp", "weight", weight)
     return input + weight * gap if weight < 0.5 else end - (1 - weight) * gap
 
 

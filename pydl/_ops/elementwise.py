@@ -14,6 +14,7 @@ from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import zeros_like
 from pydl._core.ops.pointwise import binary, unary
 from pydl._core.tensor import Tensor, attach, method
+from pydl._ops.arguments import checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError
 
 Unary: TypeAlias = Callable[[Tensor], Tensor]
@@ -21,6 +22,7 @@ Binary: TypeAlias = Callable[[Tensor, Tensor | float], Tensor]
 
 _LN2, _LN10, _PI = math.log(2), math.log(10), math.pi
 _ERF_SCALE = 2 / math.sqrt(math.pi)
+_MAX_DECIMALS = 308  # A double holds no higher power of 10.
 _MAX_POLYGAMMA_ORDER = 169  # Its slope needs the next order's factorial, and 171! overflows a double.
 
 
@@ -144,21 +146,27 @@ def _turn(along: Tensor, across: Tensor) -> Tensor:
 @method
 def round(input: Tensor, *, decimals: int = 0) -> Tensor:
     """To the nearest multiple of 10^-decimals. A tie goes to the even one."""
+    decimals = checked_integer("round", "decimals", decimals)
     if decimals == 0:
         return _round(input)
-    scale = 10.0 ** operator.abs(decimals)
+    if operator.abs(decimals) > _MAX_DECIMALS:
+        raise ArgumentError(f"round: `decimals` must be from {-_MAX_DECIMALS} to {_MAX_DECIMALS}, not {decimals}.")
+    input, scale = checked_tensor("round", "input", input), 10.0 ** operator.abs(decimals)
     return _round(input * scale) / scale if decimals > 0 else _round(input / scale) * scale
 
 
 @method
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """log(x / (1 - x)), after clamping x to [eps, 1 - eps] if `eps` is given."""
-    return _logit(input if eps is None else input.clamp(eps, 1 - eps))
+    if eps is None:
+        return _logit(input)
+    eps = checked_number("logit", "eps", eps)
+    return _logit(checked_tensor("logit", "input", input).clamp(eps, 1 - eps))
 
 
 def polygamma(n: int, input: Tensor) -> Tensor:
     """The n-th derivative of digamma."""
-    if not 0 <= operator.index(n) <= _MAX_POLYGAMMA_ORDER:
+    if not 0 <= checked_integer("polygamma", "n", n) <= _MAX_POLYGAMMA_ORDER:
         raise ArgumentError(f"polygamma: `n` must be from 0 to {_MAX_POLYGAMMA_ORDER}, not {n}.")
     return _polygamma(input, n)
 

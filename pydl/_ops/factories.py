@@ -10,8 +10,10 @@ from pydl._core.dtypes import dtype as DType
 from pydl._core.dtypes import get_default_dtype
 from pydl._core.ops.creation import full, tensor, zeros
 from pydl._core.tensor import Tensor, method
-from pydl._ops.arguments import DeviceLike, checked_ndim, checked_sizes
+from pydl._ops.arguments import DeviceLike, checked_integer, checked_ndim, checked_number
 from pydl.errors import ArgumentError
+
+_MAX_STEPS = 2**40
 
 
 def eye(
@@ -24,9 +26,12 @@ def eye(
 
 
 def _evenly_spaced(op: str, start: Tensor | float, end: Tensor | float, steps: int) -> Any:
-    if checked_sizes(op, ([steps],))[0] < 0:
-        raise ArgumentError(f"{op}: `steps` must not be negative, but it is {steps}.")
-    return numpy.linspace(float(start), float(end), steps)
+    first, last = (each.detach() if isinstance(each, Tensor) else each for each in (start, end))
+    first, last = float(checked_number(op, "start", first)), float(checked_number(op, "end", last))
+    steps = checked_integer(op, "steps", steps)
+    if not 0 <= steps <= _MAX_STEPS:
+        raise ArgumentError(f"{op}: `steps` must be from 0 to {_MAX_STEPS}, not {steps}.")
+    return numpy.linspace(first, last, steps)
 
 
 def linspace(
@@ -56,7 +61,7 @@ def logspace(
 ) -> Tensor:
     """`base` to the powers linspace(start, end, steps)."""
     with numpy.errstate(all="ignore"):
-        values = base ** _evenly_spaced("logspace", start, end, steps)
+        values = checked_number("logspace", "base", base) ** _evenly_spaced("logspace", start, end, steps)
     return tensor(values, dtype=dtype or get_default_dtype(), device=device, requires_grad=requires_grad)
 
 

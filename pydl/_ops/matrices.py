@@ -7,7 +7,7 @@ from pydl._core.ops import linalg
 from pydl._core.ops.comparison import where
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import Tensor, method
-from pydl._ops.arguments import Dims, checked_dims, checked_floating, checked_sizes, checked_tensor
+from pydl._ops.arguments import Dims, checked_dims, checked_floating, checked_number, checked_sizes, checked_tensor
 from pydl._ops.statistics import vector_norm
 from pydl.errors import ShapeError, UnsupportedError
 
@@ -42,6 +42,7 @@ def matrix_norm(
     axes = checked_dims("matrix_norm", dim, A.ndim)
     if len(axes) != 2:
         raise ShapeError(f"matrix_norm: `dim` must name two dimensions of shape {tuple(A.shape)}, not {dim}.")
+    ord = ord if isinstance(ord, str) else checked_number("matrix_norm", "ord", ord)
     if ord == "fro":
         return vector_norm(A, 2, axes, keepdim)
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):

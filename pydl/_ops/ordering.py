@@ -7,7 +7,7 @@ from pydl._core.ops.gathering import gather
 from pydl._core.ops.searching import argsort, leading_positions, searchsorted
 from pydl._core.ops.spelling import also_spelled, numpy_spelling
 from pydl._core.tensor import Tensor, attach, method
-from pydl._ops.arguments import checked_dim, checked_ndim, checked_tensor
+from pydl._ops.arguments import checked_dim, checked_integer, checked_ndim, checked_tensor
 from pydl._ops.elementwise import maximum, minimum
 from pydl.errors import IndexRangeError
 
@@ -81,6 +81,7 @@ def _position_of_rank(op: str, input: Tensor, k: int, dim: int) -> Tensor:
 @method
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Picked:
     """The `k`-th smallest element along `dim`, counting from 1."""
+    k = checked_integer("kthvalue", "k", k)
     return _picked(input, dim, _position_of_rank("kthvalue", input, k, dim), keepdim)
 
 

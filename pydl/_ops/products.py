@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pydl._core.ops.gemm import matmul
 from pydl._core.tensor import Tensor, method
-from pydl._ops.arguments import checked_dims, checked_ndim, checked_tensor
+from pydl._ops.arguments import checked_dims, checked_integer, checked_ndim, checked_number, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
 
 
@@ -38,6 +38,7 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
 
 
 def _added(op: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+    beta, alpha = checked_number(op, "beta", beta), checked_number(op, "alpha", alpha)
     spread = checked_tensor(op, "input", input).expand(product.shape)
     scaled = product if alpha == 1 else product * alpha
     return scaled if beta == 0 else scaled.add(spread, alpha=beta)
@@ -69,10 +70,14 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> 
     """Sum over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
     checked_tensor("tensordot", "a", a)
     checked_tensor("tensordot", "b", b)
-    if isinstance(dims, int) and dims >= 0:
+    if isinstance(dims, Tensor):
+        dims = dims.tolist()
+    if not isinstance(dims, Sequence):
+        dims = checked_integer("tensordot", "dims", dims)
+    if isinstance(dims, int) and 0 <= dims <= min(a.ndim, b.ndim):
         dims = list(range(-dims, 0)), list(range(dims))
     if isinstance(dims, int) or len(dims) != 2:
-        raise ArgumentError(f"tensordot: `dims` must be a count or two lists of dimensions, not {dims}.")
+        raise ArgumentError(f"tensordot: `dims` must be a count of dimensions or two lists of them, not {dims}.")
     of_a, of_b = checked_dims("tensordot", dims[0], a.ndim), checked_dims("tensordot", dims[1], b.ndim)
     if [a.size(axis) for axis in of_a] != [b.size(axis) for axis in of_b]:
         raise ShapeError(f"tensordot: dimensions {of_a} of {tuple(a.shape)} do not match {of_b} of {tuple(b.shape)}.")

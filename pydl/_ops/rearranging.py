@@ -7,7 +7,15 @@ from pydl._core.ops.joining import cat
 from pydl._core.ops.searching import searchsorted
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import Tensor, attach, method
-from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_ndim, checked_sizes, checked_tensor
+from pydl._ops.arguments import (
+    Dims,
+    checked_dim,
+    checked_dims,
+    checked_integer,
+    checked_ndim,
+    checked_sizes,
+    checked_tensor,
+)
 from pydl._ops.scattering import index_select
 from pydl._ops.shapes import along, movedim, narrow
 from pydl.errors import ArgumentError, ShapeError
@@ -84,6 +92,7 @@ def repeat_interleave(
     input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:
     """Repeat each slice along `dim`, or each element, in place. With `input` alone, position i input[i] times."""
+    output_size = None if output_size is None else checked_integer("repeat_interleave", "output_size", output_size)
     checked_tensor("repeat_interleave", "input", input)
     if repeats is None:
         input, repeats = arange(input.numel(), device=input.device), input
@@ -109,6 +118,7 @@ def repeat_interleave(
 @method
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Square matrices, in `dim1` and `dim2`, with the last dimension of `input` as their `offset`-th diagonal."""
+    offset = checked_integer("diag_embed", "offset", offset)
     side = checked_tensor("diag_embed", "input", input).size(-1) + abs(offset)
     matrices = zeros(*input.shape[:-1], side, side, dtype=input.dtype, device=input.device)
     steps = arange(input.shape[-1], device=input.device)
@@ -142,9 +152,10 @@ def diff(
     input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
 ) -> Tensor:
     """Each slice along `dim` minus the one before, `n` times over."""
+    n = checked_integer("diff", "n", n)
     if n < 0:
         raise ArgumentError(f"diff: `n` must not be negative, but it is {n}.")
-    result = cat([part for part in (prepend, input, append) if part is not None], dim)
+    result = cat([part for part in (prepend, checked_tensor("diff", "input", input), append) if part is not None], dim)
     for _ in range(min(n, result.shape[dim])):
         later, earlier = (narrow(result, dim, start, result.shape[dim] - 1) for start in (1, 0))
         result = later ^ earlier if result.dtype is bool_ else later - earlier

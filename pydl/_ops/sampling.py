@@ -7,7 +7,7 @@ from pydl._core.dtypes import dtype as DType
 from pydl._core.dtypes import float64
 from pydl._core.ops.random import Generator, default_generator, rand, randint, randn
 from pydl._core.tensor import Tensor, method
-from pydl._ops.arguments import DeviceLike, checked_floating, checked_tensor
+from pydl._ops.arguments import DeviceLike, checked_floating, checked_integer, checked_number, checked_tensor
 from pydl._ops.factories import device_or
 from pydl._ops.limits import iinfo, numpy_name
 from pydl._ops.shapes import broadcast_shapes
@@ -82,7 +82,8 @@ def normal(
     requires_grad: bool = False,
 ) -> Tensor:
     """Normal draws, of the shape of `mean` and `std`, or of `size` if both are numbers. No gradient reaches those."""
-    mean, std = (each.detach() if isinstance(each, Tensor) else each for each in (mean, std))
+    mean = mean.detach() if isinstance(mean, Tensor) else checked_number("normal", "mean", mean)
+    std = std.detach() if isinstance(std, Tensor) else checked_number("normal", "std", std)
     tensors = [each for each in (mean, std) if isinstance(each, Tensor)]
     if bool(tensors) == (size is not None):
         raise ArgumentError("normal: give `size` if, and only if, `mean` and `std` are both numbers.")
@@ -94,7 +95,7 @@ def normal(
 
 
 def _coin_flips(like: Tensor, p: Tensor | float, generator: Generator | None) -> Tensor:
-    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, Tensor) else 0 <= p <= 1):
+    if not (((p >= 0) & (p <= 1)).all() if isinstance(p, Tensor) else 0 <= checked_number("bernoulli", "p", p) <= 1):
         raise ArgumentError("bernoulli: the probabilities must be between 0 and 1.")
     return (rand_like(like, generator=generator, dtype=float64) < p).to(like.dtype)
 
@@ -114,6 +115,7 @@ def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | 
 @method
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Waiting times at the rate `lambd`. None is 0, so their logarithms are finite."""
+    lambd = checked_number("exponential_", "lambd", lambd)
     if not 0 < lambd < math.inf:
         raise ArgumentError(f"exponential_: `lambd` must be positive, not {lambd}.")
     uniform = rand_like(checked_floating("exponential_", "self", self), generator=generator, dtype=float64)
@@ -125,6 +127,8 @@ def random_(
     self: Tensor, low: int | None = None, to: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:
     """Integers in [low, to). With one bound, from 0; with none, up to the largest that the dtype holds exactly."""
+    low = None if low is None else checked_integer("random_", "low", low)
+    to = None if to is None else checked_integer("random_", "to", to)
     if low is None and to is None:
         to = (_EXACT_INTEGERS.get(numpy_name(self.dtype)) or iinfo(self.dtype).max) + 1
     return self.copy_(randint_like(self, low or 0, to, generator=generator))

@@ -7,7 +7,7 @@ from pydl._core.ops.creation import arange, full
 from pydl._core.ops.gathering import checked_vector, gather, scattered_positions, with_elements
 from pydl._core.ops.spelling import also_spelled, numpy_spelling
 from pydl._core.tensor import Tensor, method
-from pydl._ops.arguments import checked_dim, checked_tensor
+from pydl._ops.arguments import checked_dim, checked_number, checked_tensor
 from pydl._ops.shapes import along, broadcast_shapes, broadcast_tensors
 from pydl.errors import DTypeError, IndexRangeError, ShapeError
 
@@ -100,6 +100,7 @@ def _with_slices(op: str, input: Tensor, dim: int, index: Tensor, source: Tensor
 @method
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1) -> Tensor:
     """Add alpha times slice i of `source` to slice index[i], along `dim`."""
+    alpha = checked_number("index_add", "alpha", alpha)
     checked_tensor("index_add", "source", source)
     return _with_slices("index_add", input, dim, index, source if alpha == 1 else source * alpha, True)
 

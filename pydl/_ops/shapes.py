@@ -8,8 +8,10 @@ import numpy
 from pydl._core.ops.joining import cat
 from pydl._core.ops.views import transpose
 from pydl._core.tensor import Size, Tensor, attach, method
-from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_sizes, checked_tensor
+from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_sizes, checked_tensor, checked_tensors
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
+
+_MAX_EMPTY_PIECES = 2**20
 
 
 def along(axis: int, item: object) -> tuple[object, ...]:
@@ -82,7 +84,7 @@ def broadcast_shapes(*shapes: Dims) -> Size:
     try:
         return Size(numpy.broadcast_shapes(*sizes))
     except ValueError:
-        raise ShapeError(f"The shapes {', '.join(map(str, sizes))} do not broadcast.") from None
+        raise ShapeError(f"broadcast_shapes: the shapes {', '.join(map(str, sizes))} do not broadcast.") from None
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
@@ -97,15 +99,16 @@ def tensor_split(input: Tensor, indices_or_sections: Dims | Tensor, dim: int = 0
     cuts = indices_or_sections.tolist() if isinstance(indices_or_sections, Tensor) else indices_or_sections
     bounds = checked_sizes("tensor_split", (cuts,))
     if not isinstance(cuts, Sequence):
-        if bounds[0] < 1:
-            raise ArgumentError(f"tensor_split: the number of pieces must be at least 1, not {cuts}.")
+        most = max(input.size(axis), _MAX_EMPTY_PIECES)
+        if not 1 <= bounds[0] <= most:
+            raise ArgumentError(f"tensor_split: the number of pieces must be from 1 to {most}, not {cuts}.")
         each, spare = divmod(input.size(axis), bounds[0])
         bounds = tuple(piece * each + min(piece, spare) for piece in range(1, bounds[0]))
     return tuple(input[along(axis, slice(start, stop))] for start, stop in pairwise((0, *bounds, None)))
 
 
 def _with_ndim(op: str, tensors: Sequence[Tensor], ndim: int) -> list[Tensor]:
-    parts = [checked_tensor(op, "tensors", each) for each in tensors]
+    parts = checked_tensors(op, "tensors", tensors)
     return [part.reshape((1,) * (ndim - part.ndim) + part.shape) if part.ndim < ndim else part for part in parts]
 
 

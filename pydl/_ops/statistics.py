@@ -8,7 +8,7 @@ from pydl._core.ops.pointwise import unary
 from pydl._core.ops.reductions import reduced_axes
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import Tensor, method
-from pydl._ops.arguments import Dims, checked_floating, checked_tensor
+from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor
 from pydl.errors import ArgumentError, UnsupportedError
 
 # A spread or norm of 0 is at its minimum, where 0 is a fitting slope and the square root's own would give NaN.
@@ -23,7 +23,8 @@ def _moments(
     if unbiased is not None and correction is not None:
         raise ArgumentError(f"{op}: give `unbiased` or `correction`, not both.")
     if correction is None:
-        correction = 1 if unbiased is None else int(unbiased)
+        correction = 1 if unbiased is None else int(bool(unbiased))
+    correction = checked_number(op, "correction", correction)
     axes = reduced_axes(op, checked_floating(op, "input", input), dim)
     mean = input.mean(axes, True)
     freedom = max(math.prod(input.shape[axis] for axis in axes) - correction, 0)
@@ -100,9 +101,7 @@ def vector_norm(
 ) -> Tensor:
     """sum(|x|^ord)^(1/ord) over `dim`. Order 0 counts the non-zeros; inf and -inf give the extremes of |x|."""
     x = checked_floating("vector_norm", "x", x if dtype is None else checked_tensor("vector_norm", "x", x).to(dtype))
-    if isinstance(ord, str):
-        raise ArgumentError(f"vector_norm: `ord` must be a number, not {ord!r}.")
-    axes = reduced_axes("vector_norm", x, dim)
+    ord, axes = checked_number("vector_norm", "ord", ord), reduced_axes("vector_norm", x, dim)
     if ord == 2:
         return _root(x.square().sum(axes, keepdim))
     if ord == 0:
@@ -137,6 +136,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
 
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The distance from each row of x1 (..., n, k) to each of x2 (..., m, k), as (..., n, m)."""
+    p = checked_number("cdist", "p", p)
     if p < 0 or min(checked_tensor("cdist", "x1", x1).ndim, checked_tensor("cdist", "x2", x2).ndim) < 2:
         raise ArgumentError(f"cdist: `p` ({p}) must not be negative, and both inputs must hold matrices.")
     if x1.shape[-1] != x2.shape[-1]:

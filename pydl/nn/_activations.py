@@ -2,6 +2,7 @@
 
 from pydl._core.ops.creation import full
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_number
 from pydl.nn import functional as F
 from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module import Module
@@ -83,7 +84,9 @@ class PReLU(Settings):
     ) -> None:
         super().__init__(num_parameters=checked_size(self, "num_parameters", num_parameters))
         self.init = init
-        self.weight = Parameter(full((num_parameters,), float(init), dtype=dtype, device=device))
+        self.weight = Parameter(
+            full((num_parameters,), float(checked_number("PReLU", "init", init)), dtype=dtype, device=device)
+        )
 
     def reset_parameters(self) -> None:
         self.weight.data.fill_(self.init)

@@ -62,7 +62,7 @@ class MultiheadAttention(Module):
         self.kdim = width if kdim is None else checked_size(self, "kdim", kdim)
         self.vdim = width if vdim is None else checked_size(self, "vdim", vdim)
         self.dropout = checked_probability(self, "dropout", dropout)
-        self.add_zero_attn = add_zero_attn
+        self.add_zero_attn = bool(add_zero_attn)
         self.batch_first = batch_first
         is_stacked = self.kdim == self.vdim == width
         for name, shape, is_wanted in [

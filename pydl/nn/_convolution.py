@@ -8,6 +8,7 @@ from pydl._core.ops import convolution
 from pydl._core.ops.creation import empty
 from pydl._core.ops.planes import per_axis
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_sizes, checked_tensor
 from pydl.errors import ArgumentError
 from pydl.nn import functional as F
 from pydl.nn import init
@@ -162,10 +163,12 @@ class _ConvTranspose(_Filters):
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size`, which may be a whole shape, takes the place of `output_padding`."""
         convolve = convolution.conv_transpose1d if self._dims == 1 else convolution.conv_transpose2d
-        extra = self.output_padding if output_size is None else self._padding_for(input, tuple(output_size))
+        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
         return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
-    def _padding_for(self, input: Tensor, output_size: tuple[int, ...]) -> tuple[int, ...]:
+    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
+        checked_tensor(type(self).__name__, "input", input)
+        output_size = checked_sizes(type(self).__name__, (output_size,))
         axes = zip(input.shape[-self._dims :], self.stride, self.padding, self.dilation, self.kernel_size, strict=False)
         least = [(size - 1) * step - 2 * zeros + gap * (taps - 1) + 1 for size, step, zeros, gap, taps in axes]
         most = [size + step - 1 for size, step in zip(least, self.stride, strict=False)]

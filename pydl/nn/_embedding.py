@@ -5,6 +5,7 @@ from typing import TypeVar
 from pydl._core.ops.bags import embedding_bag
 from pydl._core.ops.creation import empty
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_integer
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 from pydl.nn import functional as F
 from pydl.nn import init
@@ -45,6 +46,7 @@ class _Table(Module):
         self.num_embeddings = checked_size(self, "num_embeddings", num_embeddings)
         self.embedding_dim = checked_size(self, "embedding_dim", embedding_dim)
         shape = self.num_embeddings, self.embedding_dim
+        padding_idx = None if padding_idx is None else checked_integer(name, "padding_idx", padding_idx)
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise IndexRangeError(f"{name}: `padding_idx` is {padding_idx}, but there are {num_embeddings} rows.")
         if _weight is not None and _table_shape(type(self), "_weight", _weight) != shape:

@@ -38,6 +38,9 @@ class BlockMixture(Module):
         self, experts: Iterable[BlockSparse], gater: Module, *, activation: Callable[[Tensor], Tensor] = F.tanh
     ) -> None:
         super().__init__()
+        _require("BlockMixture", "`experts`", experts, Iterable)
+        if not callable(activation):
+            raise DTypeError(f"BlockMixture: `activation` must be a function, not {type(activation).__name__}.")
         stages = list(experts)
         for stage in stages:
             _require("BlockMixture", "each of `experts`", stage, BlockSparse)

@@ -170,7 +170,7 @@ class _BatchNorm(_Norm):
             mean = variance = counter = None
         momentum = self.momentum
         if momentum is None:
-            momentum = 0 if counter is None else 1 / (counter.item() + 1)
+            momentum = 0 if counter is None else 1 / max(counter.item() + 1, 1)
         result = batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps)
         if self.training and counter is not None:
             counter.add_(1)

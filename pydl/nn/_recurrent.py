@@ -10,7 +10,14 @@ from pydl._core.ops.sequences import Schedule, packed_schedule, padded_schedule
 from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from pydl.nn import init
-from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_choice, checked_probability, checked_size
+from pydl.nn._arguments import (
+    DeviceArgument,
+    DTypeArgument,
+    checked_choice,
+    checked_depth,
+    checked_probability,
+    checked_size,
+)
 from pydl.nn._module import Module
 from pydl.nn.parameter import Parameter
 from pydl.nn.utils.rnn import PackedSequence
@@ -71,7 +78,7 @@ class _Recurrent(Module):
             raise ArgumentError(f"{type(self).__name__}: `peephole` needs a cell state, which only an LSTM has.")
         self.input_size = checked_size(self, "input_size", input_size, 1)
         self.hidden_size = checked_size(self, "hidden_size", hidden_size, 1)
-        self.num_layers = checked_size(self, "num_layers", num_layers, 1)
+        self.num_layers = checked_depth(self, num_layers, 1)
         self.bias = bias
         self.batch_first = batch_first
         self.dropout = checked_probability(self, "dropout", dropout)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_tensor
 from pydl.errors import ArgumentError
 from pydl.nn import functional as F
 from pydl.nn._module import Module
@@ -25,7 +26,7 @@ class Flatten(Settings):
         super().__init__(start_dim=start_dim, end_dim=end_dim)
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.flatten(self.start_dim, self.end_dim)
+        return checked_tensor("Flatten", "input", input).flatten(self.start_dim, self.end_dim)
 
 
 class Unflatten(Settings):
@@ -33,7 +34,7 @@ class Unflatten(Settings):
         super().__init__(dim=dim, unflattened_size=unflattened_size)
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.unflatten(self.dim, self.unflattened_size)
+        return checked_tensor("Unflatten", "input", input).unflatten(self.dim, self.unflattened_size)
 
 
 class _Pad(Settings):

@@ -8,6 +8,7 @@ from pydl._core.ops.creation import empty, from_numpy, tensor
 from pydl._core.ops.joining import cat, split
 from pydl._core.ops.random import Generator
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_integer, checked_number
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import init
@@ -44,8 +45,9 @@ class SoftmaxTree(Module):
         super().__init__()
         if not isinstance(tree, Tree):
             raise DTypeError(f"SoftmaxTree: `tree` must be a pydl.Tree, not {type(tree).__name__}.")
-        if max_norm is not None and not max_norm > 0:
+        if max_norm is not None and not checked_number("SoftmaxTree", "max_norm", max_norm) > 0:
             raise ArgumentError(f"SoftmaxTree: `max_norm` must be positive, not {max_norm}.")
+        ignore_index = checked_integer("SoftmaxTree", "ignore_index", ignore_index)
         if ignore_index < 0 and ignore_index in tree._topology.ids:
             raise ArgumentError(f"SoftmaxTree: the tree has the id {ignore_index}. Choose another `ignore_index`.")
         self.in_features = checked_size(self, "in_features", in_features, 1)

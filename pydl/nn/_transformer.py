@@ -5,9 +5,10 @@ import math
 
 from pydl._core.ops.creation import full
 from pydl._core.tensor import Tensor
+from pydl.errors import DTypeError
 from pydl.nn import functional as F
 from pydl.nn import init
-from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_size
+from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_depth
 from pydl.nn._containers import ModuleList
 from pydl.nn._module import Module
 from pydl.nn._normalisation import LayerNorm
@@ -26,8 +27,12 @@ def _is_causal(mask: Tensor | None, declared: bool | None) -> bool:
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
-        self.num_layers = checked_size(self, "num_layers", num_layers)
+        if not isinstance(layer, Module):
+            raise DTypeError(f"{type(self).__name__}: the layer to copy must be a Module, not {type(layer).__name__}.")
+        self.num_layers = checked_depth(self, num_layers, 0)
         self.layers = ModuleList([copy.deepcopy(layer) for _ in range(num_layers)])
+        if norm is not None and not callable(norm):
+            raise DTypeError(f"{type(self).__name__}: `norm` must be a Module or None, not {type(norm).__name__}.")
         self.norm = norm
 
 

@@ -11,6 +11,7 @@ from pydl._core.dtypes import float64
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator, rand, randn
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_integer, checked_number
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 
 if TYPE_CHECKING:
@@ -75,8 +76,9 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
         slope = 0.01 if param is None else param
         if isinstance(slope, bool) or not isinstance(slope, int | float):
             raise ArgumentError(f"calculate_gain: the slope of leaky_relu must be a number, not {slope!r}.")
-        return math.sqrt(2 / (1 + slope**2))
-    if nonlinearity not in _GAINS:
+        slope = checked_number("calculate_gain", "param", slope)
+        return math.sqrt(2 / (1 + slope * slope))
+    if not isinstance(nonlinearity, str) or nonlinearity not in _GAINS:
         raise ArgumentError(f"calculate_gain: {nonlinearity!r} is not one of {', '.join(_GAINS)}, leaky_relu.")
     return _GAINS[nonlinearity]
 
@@ -117,6 +119,10 @@ def trunc_normal_(
     generator: Generator | None = None,
 ) -> Tensor:
     """A normal distribution cut to [a, b]. The bounds are values, not multiples of `std`."""
+    mean = checked_number("trunc_normal_", "mean", mean)
+    std = checked_number("trunc_normal_", "std", std)
+    a = checked_number("trunc_normal_", "a", a)
+    b = checked_number("trunc_normal_", "b", b)
     values, filled = np.empty(_target("trunc_normal_", tensor).numel()), 0
     low, high = ((a - mean) / std, (b - mean) / std) if 0 < std < math.inf else (math.nan, math.nan)
     if not (low <= high and low < 1e12 and high > -1e12):
@@ -152,6 +158,7 @@ def eye_(tensor: Tensor) -> Tensor:
 
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     """A convolution's weight that passes as many channels of each group as it can through unchanged."""
+    groups = checked_integer("dirac_", "groups", groups)
     outputs, inputs, *kernel = shape = _shape("dirac_", tensor, 3, 5, floating=False)
     if groups < 1 or outputs % groups:
         raise ArgumentError(f"dirac_: `groups` must divide the {outputs} output channels, but it is {groups}.")
@@ -163,6 +170,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
 
 
 def _xavier_std(op: str, tensor: Tensor, gain: float) -> float:
+    gain = checked_number(op, "gain", gain)
     return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor, op)), 1))
 
 
@@ -209,6 +217,7 @@ def kaiming_normal_(
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """`gain` times a random matrix with orthonormal rows or columns. Dimensions after the first count as one."""
+    gain = float(checked_number("orthogonal_", "gain", gain))
     rows, *rest = _shape("orthogonal_", tensor, 2)
     columns = math.prod(rest)
     q, r = np.linalg.qr(randn(max(rows, columns), min(rows, columns), generator=generator, dtype=float64).numpy())
@@ -218,6 +227,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
 
 def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
     """Normal values, with the share `sparsity` of each column, rounded up, set to zero."""
+    sparsity = checked_number("sparse_", "sparsity", sparsity)
+    std = checked_number("sparse_", "std", std)
     rows, columns = _shape("sparse_", tensor, 2, 2)
     if not (0 <= sparsity <= 1 and std >= 0):
         raise ArgumentError(f"sparse_: need 0 <= sparsity <= 1 and std >= 0, not {sparsity} and {std}.")
@@ -232,6 +243,8 @@ def irnn_(module: _Layer, *, gain: float = 1.0, std: float = 0.001, generator: G
 
     Recurrent weights become `gain` times the identity, input weights normal with `std`, and biases zero.
     """
+    gain = checked_number("irnn_", "gain", gain)
+    std = checked_number("irnn_", "std", std)
     if getattr(module, "nonlinearity", None) != "relu":
         raise ArgumentError(f"irnn_: `module` must be an RNN or RNNCell with nonlinearity='relu', not {module!r}.")
     if not (math.isfinite(gain) and 0 <= std < math.inf):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from pydl._core.ops.optim import step
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_number
 from pydl.autograd import enable_grad
 from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from pydl.optim.optimizer import Optimizer
@@ -30,9 +31,8 @@ class FusedOptimizer(Optimizer):
 
     def _require_within(self, name: str, value: Any, top: float, closed: bool = False) -> None:
         op = type(self).__name__
-        if not hasattr(value, "__float__"):
-            raise DTypeError(f"{op}: `{name}` must be a number, not {value!r}.")
-        if not (0 <= float(value) < top or (closed and value == top)):
+        value = checked_number(op, name, value)
+        if not (0 <= value < top or (closed and value == top)):
             needed = "finite and not negative" if top == math.inf else f"in [0, {top}{']' if closed else ')'}"
             raise ArgumentError(f"{op}: `{name}` must be {needed}, but it is {value}.")
 
@@ -64,7 +64,12 @@ class FusedOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         op = type(self).__name__
-        step(op, self._rule, self.param_groups, self.state, self._buffers, self._settings, self._counts_steps)
+        try:
+            step(op, self._rule, self.param_groups, self.state, self._buffers, self._settings, self._counts_steps)
+        except (TypeError, ValueError, ArithmeticError):
+            for group in self.param_groups:  # Options can be edited at any time. Only a failed step pays to check them.
+                self._check_options(group)
+            raise
         return loss
 
 

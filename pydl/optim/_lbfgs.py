@@ -6,6 +6,7 @@ from typing import Any
 from pydl._core.ops.joining import cat
 from pydl._core.sparse_rows import SparseRows
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_integer, checked_number, checked_tensor
 from pydl.autograd import enable_grad, no_grad
 from pydl.errors import ArgumentError, UnsupportedError
 from pydl.optim.optimizer import Optimizer, ParamsT
@@ -15,7 +16,7 @@ MIN_CURVATURE = 1e-10  # A flatter move would make the estimate of the Hessian i
 
 def _remember(state: dict[str, Any], gradient: Tensor, history_size: int) -> None:
     """Note the last move and how it changed the gradient."""
-    move, change = state["d"] * state["t"], gradient - state["prev_flat_grad"]
+    move, change = checked_tensor("LBFGS", "d", state["d"]) * state["t"], gradient - state["prev_flat_grad"]
     curvature = change.dot(move)
     if curvature > MIN_CURVATURE:
         for key, latest in ("old_stps", move), ("old_dirs", change), ("ro", 1 / curvature):
@@ -53,6 +54,7 @@ class LBFGS(Optimizer):
         history_size: int = 100,
         line_search_fn: str | None = None,
     ) -> None:
+        max_iter = checked_integer("LBFGS", "max_iter", max_iter)
         limits = {"max_iter": max_iter, "max_eval": max_iter * 5 // 4 if max_eval is None else max_eval}
         tolerances = {"tolerance_grad": tolerance_grad, "tolerance_change": tolerance_change}
         method = {"history_size": history_size, "line_search_fn": line_search_fn}
@@ -66,6 +68,10 @@ class LBFGS(Optimizer):
     def _check_options(self, group: dict[str, Any]) -> None:
         if group["line_search_fn"] is not None:
             raise UnsupportedError("LBFGS: there is no line search. pydl.train.ScipyTrainer has one.")
+        for name in ("lr", "max_eval", "tolerance_grad", "tolerance_change"):
+            checked_number("LBFGS", name, group[name])
+        for name in ("max_iter", "history_size"):
+            checked_integer("LBFGS", name, group[name])
         if not group["lr"] >= 0 or group["history_size"] < 1 or not group["params"]:
             raise ArgumentError("LBFGS: it needs parameters, an `lr` of 0 or more and a `history_size` of 1 or more.")
 
@@ -83,6 +89,7 @@ class LBFGS(Optimizer):
         if closure is None:
             raise ArgumentError("LBFGS: `step` needs a closure, since it computes the loss several times.")
         options, parameters = self.param_groups[0], self._parameters()
+        self._check_options(options)
         state = self.state[parameters[0]]
         if not state:
             state.update(func_evals=0, n_iter=0, old_stps=[], old_dirs=[], ro=[], H_diag=1)

@@ -1,4 +1,5 @@
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_number
 from pydl.errors import ArgumentError
 from pydl.optim._fused import Buffers, FusedOptimizer, Group, shared_settings
 from pydl.optim.optimizer import ParamsT
@@ -30,6 +31,7 @@ class SGD(FusedOptimizer):
 
     def _check_options(self, group: Group) -> None:
         super()._check_options(group)
+        checked_number("SGD", "dampening", group["dampening"])
         if group["nesterov"] and (group["momentum"] == 0 or group["dampening"] != 0):
             raise ArgumentError("SGD: `nesterov` needs a positive `momentum` and no `dampening`.")
 
@@ -38,5 +40,5 @@ class SGD(FusedOptimizer):
 
     def _settings(self, group: Group, count: float) -> dict[str, float]:
         dampening = group["dampening"] if count > 1 else 0  # The first velocity is the gradient.
-        momentum = {"momentum": group["momentum"], "dampening": dampening, "nesterov": group["nesterov"]}
+        momentum = {"momentum": group["momentum"], "dampening": dampening, "nesterov": bool(group["nesterov"])}
         return shared_settings(group) | momentum

@@ -63,7 +63,13 @@ def judge_views(_):
     del whole
     exclusive.append(is_exclusive(flat))
     part = flat[2:]
-    return {"writable": writable, "exclusive": [*exclusive, is_exclusive(flat), is_exclusive(part)]}
+    exclusive += [is_exclusive(flat), is_exclusive(part)]
+    del flat
+    exclusive.append(is_exclusive(part))
+    strided = cupy.lib.stride_tricks.as_strided(part, (2,), (4,))
+    exclusive += [is_exclusive(part), is_exclusive(strided)]
+    del part
+    return {"writable": writable, "exclusive": [*exclusive, is_exclusive(strided)]}
 
 
 TASKS = {

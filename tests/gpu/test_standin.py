@@ -108,4 +108,5 @@ def test_each_imitated_call_fits_the_real_signature(emulated, real_cupy):
 
 
 def test_the_real_packages_views_show_who_shares_their_memory(real_cupy):
-    assert real_cupy("views", None) == {"writable": [True, True, False], "exclusive": [False, True, False, False]}
+    exclusive = [False, True, False, False, True, False, False, True]
+    assert real_cupy("views", None) == {"writable": [True, True, False], "exclusive": exclusive}

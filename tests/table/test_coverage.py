@@ -1,23 +1,15 @@
 """Every public op and layer has a row. The rows are run once, and what they call is noted."""
 
 import functools
-import inspect
 
 import numpy as np
 import pytest
 
 import pydl
+from table.public import NAMESPACES, public_functions, public_layers
 from table.rows import all_rows
 from table.sizes import FixedSizes
 
-NAMESPACES = {
-    "pydl": pydl,
-    "functional": pydl.nn.functional,
-    "rnn": pydl.nn.utils.rnn,
-    "special": pydl.special,
-    "linalg": pydl.linalg,
-    "Tensor": pydl.Tensor,
-}
 # What computes no tensor from tensors, or only a random one. Each has tests of its own.
 # fmt: off
 NOT_OPS = {
@@ -34,14 +26,6 @@ NOT_OPS = {
     "containers": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
 }
 # fmt: on
-
-
-def public_functions():
-    for label, namespace in NAMESPACES.items():
-        names = getattr(namespace, "__all__", None) or [name for name in vars(namespace) if name[0] != "_"]
-        for name in names:
-            if inspect.isroutine(getattr(namespace, name)):
-                yield label, name, getattr(namespace, name)
 
 
 def without_a_row(rows):
@@ -64,15 +48,14 @@ def without_a_row(rows):
         called.update(type(module).__mro__)
         construct(module, *args)
 
-    public = list(public_functions())
+    public = [(label, name, function) for label, _, name, function in public_functions()]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pydl.nn.Module, "__init__", construct)
         for label, name, function in public:
             patch.setattr(NAMESPACES[label], name, noting(function))
         for row in rows:
             row.run(pydl, *map(pydl.from_numpy, row.draw(np.random.default_rng(0), FixedSizes())))
-    layers = [("nn", name, getattr(pydl.nn, name)) for name in pydl.nn.__all__]
-    public += [each for each in layers if inspect.isclass(each[2]) and issubclass(each[2], pydl.nn.Module)]
+    public += [("nn", name, layer) for name, layer in public_layers().items()]
     # A method or function that only hands over to its namesake shares that one's row.
     checked = {name for _, name, member in public if member in called} | set(" ".join(NOT_OPS.values()).split())
     return sorted(f"{label}.{name}" for label, name, _ in public if name not in checked)

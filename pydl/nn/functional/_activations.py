@@ -8,7 +8,7 @@ from pydl._core.ops.creation import empty_like, zeros_like
 from pydl._core.ops.pointwise import binary, unary
 from pydl._core.tensor import Tensor
 from pydl._ops import elementwise
-from pydl._ops.arguments import Dims, checked_floating, checked_tensor
+from pydl._ops.arguments import Dims, checked_dim, checked_floating, checked_number, checked_tensor
 from pydl._ops.statistics import vector_norm
 from pydl.errors import ArgumentError, ShapeError
 
@@ -40,7 +40,8 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x if x > 0, and else negative_slope * x."""
-    return _delivered(input, _leaky_relu(_source("leaky_relu", input, inplace), float(negative_slope)), inplace)
+    slope = checked_number("leaky_relu", "negative_slope", negative_slope)
+    return _delivered(input, _leaky_relu(_source("leaky_relu", input, inplace), slope), inplace)
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -53,7 +54,7 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
 
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x if x > 0, and else alpha * (exp(x) - 1)."""
-    return _delivered(input, _elu(_source("elu", input, inplace), float(alpha)), inplace)
+    return _delivered(input, _elu(_source("elu", input, inplace), checked_number("elu", "alpha", alpha)), inplace)
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -63,6 +64,7 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
 
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """alpha * elu(x / alpha)."""
+    alpha = checked_number("celu", "alpha", alpha)
     if not alpha > 0:
         raise ArgumentError(f"celu: `alpha` must be positive, not {alpha}.")
     return _delivered(input, _elu(checked_floating("celu", "input", input) / alpha, 1.0) * alpha, inplace)
@@ -70,7 +72,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """x P(Z < x) for a standard normal Z, or with approximate="tanh" the usual fit to it."""
-    if approximate not in _GELUS:
+    if approximate not in ("none", "tanh"):
         raise ArgumentError(f"gelu: `approximate` must be 'none' or 'tanh', not {approximate!r}.")
     return _GELUS[approximate](input)
 
@@ -82,8 +84,10 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * x)) / beta, which is taken to be x where beta * x exceeds `threshold`."""
+    beta = checked_number("softplus", "beta", beta)
+    threshold = checked_number("softplus", "threshold", threshold)
     checked_floating("softplus", "input", input)
-    return _softplus(input, float(threshold)) if beta == 1 else _softplus(input * beta, float(threshold)) / beta
+    return _softplus(input, threshold) if beta == 1 else _softplus(input * beta, threshold) / beta
 
 
 def logsigmoid(input: Tensor) -> Tensor:
@@ -103,6 +107,8 @@ def softsign(input: Tensor) -> Tensor:
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """`clamp`, but with a slope of 0 at the bounds."""
+    min_val = checked_number("hardtanh", "min_val", min_val)
+    max_val = checked_number("hardtanh", "max_val", max_val)
     if min_val > max_val:
         raise ArgumentError(f"hardtanh: `min_val` ({min_val}) is above `max_val` ({max_val}).")
     raised = checked_tensor("hardtanh", "input", input).masked_fill(input <= min_val, min_val)
@@ -126,13 +132,15 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x if x > threshold, and else `value`."""
+    threshold = checked_number("threshold", "threshold", threshold)
     result = checked_tensor("threshold", "input", input).masked_fill(input <= threshold, value)
     return _delivered(input, result, inplace)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """a * sigmoid(b), for the two halves a and b of `dim`."""
-    if checked_floating("glu", "input", input).size(dim) % 2:
+    axis = checked_dim("glu", dim, checked_floating("glu", "input", input).ndim)
+    if not input.ndim or input.size(axis) % 2:
         raise ShapeError(f"glu: dimension {dim} of shape {tuple(input.shape)} cannot be halved.")
     values, gates = input.chunk(2, dim)
     return values * gates.sigmoid()

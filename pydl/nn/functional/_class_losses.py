@@ -3,7 +3,7 @@
 from pydl._core.ops.comparison import where
 from pydl._core.ops.softmax import log_softmax, reduced_losses, target_losses
 from pydl._core.tensor import Tensor
-from pydl._ops.arguments import checked_floating, checked_tensor
+from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._reduction import chosen_reduction
 
@@ -67,14 +67,17 @@ def cross_entropy(
     spread evenly over the classes.
     """
     op, reduction = "cross_entropy", chosen_reduction(size_average, reduce, reduction)
+    label_smoothing = checked_number(op, "label_smoothing", label_smoothing)
     if not 0 <= label_smoothing <= 1:
         raise ArgumentError(f"{op}: `label_smoothing` must be between 0 and 1, not {label_smoothing}.")
     checked_floating(op, "input", input)
     if checked_tensor(op, "target", target).is_floating_point() and target.shape == input.shape:
         axis = _class_axis(input)
-        if ignore_index >= 0:
+        if checked_integer(op, "ignore_index", ignore_index) >= 0:
             raise ArgumentError(f"{op}: `ignore_index` cannot be used with probabilities as the target.")
-        shares = target * (1 - label_smoothing) + label_smoothing / input.size(axis) if label_smoothing else target
+        shares = (
+            target * (1 - label_smoothing) + label_smoothing / max(input.size(axis), 1) if label_smoothing else target
+        )
         losses = -_summed_over_classes(op, log_softmax(input, axis) * shares, weight)
         return reduced_losses(op, losses, reduction, losses.numel())
     if not label_smoothing:
@@ -84,5 +87,5 @@ def cross_entropy(
     log_probs = log_softmax(input, axis)
     losses, total = _weighted_losses(op, log_probs, target, weight, ignore_index, False)
     spread = where(target == ignore_index, 0, _summed_over_classes(op, log_probs, weight))
-    smoothed = losses * (1 - label_smoothing) - spread * (label_smoothing / input.size(axis))
+    smoothed = losses * (1 - label_smoothing) - spread * (label_smoothing / max(input.size(axis), 1))
     return reduced_losses(op, smoothed, reduction, total)

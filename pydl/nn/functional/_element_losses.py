@@ -5,7 +5,7 @@ import warnings
 from pydl._core.ops.pointwise import binary
 from pydl._core.ops.softmax import reduced_losses
 from pydl._core.tensor import Tensor
-from pydl._ops.arguments import checked_floating, checked_tensor
+from pydl._ops.arguments import checked_floating, checked_number, checked_tensor
 from pydl._ops.combining import xlogy
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._activations import logsigmoid
@@ -65,6 +65,7 @@ def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
     """e^2 / 2 for an error e within `delta`, and beyond it delta * (|e| - delta / 2)."""
+    delta = checked_number("huber_loss", "delta", delta)
     _check_pair("huber_loss", input, target, True)
     if not delta > 0:
         raise ArgumentError(f"huber_loss: `delta` must be positive, not {delta}.")
@@ -81,6 +82,7 @@ def smooth_l1_loss(
     beta: float = 1.0,
 ) -> Tensor:
     """`huber_loss` with delta = beta, divided by beta."""
+    beta = checked_number("smooth_l1_loss", "beta", beta)
     _check_pair("smooth_l1_loss", input, target, True)
     if not beta >= 0:
         raise ArgumentError(f"smooth_l1_loss: `beta` must not be negative, but it is {beta}.")

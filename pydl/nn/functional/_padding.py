@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydl._core.dtypes import bool_
 from pydl._core.ops.creation import arange, zeros
 from pydl._core.tensor import Tensor
-from pydl._ops.arguments import checked_sizes, checked_tensor
+from pydl._ops.arguments import checked_integer, checked_number, checked_sizes, checked_tensor
 from pydl._ops.shapes import along
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
@@ -26,6 +26,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 
     `mode` is "constant", "reflect", "replicate" or "circular".
     """
+    value = None if value is None else checked_number("pad", "value", value)
     shape, amounts = list(checked_tensor("pad", "input", input).shape), checked_sizes("pad", (pad,))
     if len(amounts) % 2 or len(amounts) > 2 * input.ndim:
         raise ShapeError(
@@ -55,6 +56,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """int64 rows (..., num_classes) with a 1 at each id. By default there are just enough classes."""
+    num_classes = checked_integer("one_hot", "num_classes", num_classes)
     if checked_tensor("one_hot", "tensor", tensor).is_floating_point() or tensor.dtype is bool_:
         raise DTypeError(f"one_hot: `tensor` must hold integers, not {tensor.dtype}. Use .long().")
     if num_classes == -1 and tensor.numel() == 0:

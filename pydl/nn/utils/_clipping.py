@@ -9,6 +9,7 @@ from pydl._core.ops.creation import tensor
 from pydl._core.ops.optim import sums_of_squares
 from pydl._core.sparse_rows import SparseRows
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_number
 from pydl._ops.statistics import vector_norm
 from pydl.errors import ArgumentError, AutogradError, DTypeError
 
@@ -44,7 +45,7 @@ def _listed(op: str, name: str, tensors: Any) -> list[Any]:
 
 
 def _checked_limit(op: str, name: str, limit: float) -> float:
-    if not float(limit) >= 0:
+    if not checked_number(op, name, limit) >= 0:
         raise ArgumentError(f"{op}: `{name}` must not be negative, but it is {limit}.")
     return float(limit)
 
@@ -55,7 +56,7 @@ def _measure(
     """The stored values, and their norm."""
     try:
         order = float(norm_type)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         order = math.nan
     if math.isnan(order):
         raise ArgumentError(f"{op}: `norm_type` must be a number or 'inf', not {norm_type!r}.")
@@ -91,7 +92,7 @@ def clip_grads_with_norm_(
     """Scale the gradients, whose joint norm is `total_norm`, so that it is at most `max_norm`."""
     op = "clip_grads_with_norm_"
     values = gradient_values(_listed(op, "parameters", parameters))
-    scale_down(values, float(total_norm), _checked_limit(op, "max_norm", max_norm))
+    scale_down(values, checked_number(op, "total_norm", total_norm), _checked_limit(op, "max_norm", max_norm))
 
 
 def clip_grad_norm_(

@@ -10,6 +10,7 @@ from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.joining import cat
 from pydl._core.ops.sequences import packed_schedule, padded_schedule
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_integer, checked_tensors
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn.functional import embedding
 
@@ -131,9 +132,11 @@ def pad_packed_sequence(
     op = "pad_packed_sequence"
     if not isinstance(sequence, PackedSequence):
         raise DTypeError(f"{op}: `sequence` must be a PackedSequence, not {type(sequence).__name__}.")
-    schedule = packed_schedule(op, len(sequence.data), sequence.batch_sizes, sequence.sorted_indices)
+    schedule = packed_schedule(
+        op, len(checked_tensor(op, "data", sequence.data)), sequence.batch_sizes, sequence.sorted_indices
+    )
     steps = len(schedule.batch_sizes)
-    if total_length is not None and total_length < steps:
+    if total_length is not None and checked_integer(op, "total_length", total_length) < steps:
         raise ArgumentError(f"{op}: `total_length` is {total_length}, but the longest sequence has {steps} steps.")
     times, ranks = np.nonzero(np.arange(schedule.batch) < schedule.batch_sizes[:, None])
     owners = ranks if schedule.order is None else schedule.order[ranks]
@@ -148,7 +151,7 @@ def pad_sequence(
     op = "pad_sequence"
     if padding_side not in ("left", "right"):
         raise ArgumentError(f"{op}: `padding_side` must be 'left' or 'right', not {padding_side!r}.")
-    parts = [checked_tensor(op, "sequences[i]", sequence) for sequence in sequences]
+    parts = checked_tensors(op, "sequences", sequences)
     shapes = [tuple(part.shape) for part in parts]
     if not shapes or any(not shape or shape[1:] != shapes[0][1:] for shape in shapes):
         raise ShapeError(f"{op}: expected shapes that differ in the first dimension only, not {shapes}.")
@@ -166,7 +169,9 @@ def unpad_sequence(
     """Each sequence of a batch that is padded on the right, as a tensor (length, ...) of its own."""
     op = "unpad_sequence"
     steps, batch = _steps_and_batch(op, "padded_sequences", padded_sequences, batch_first)
-    counts = lengths.tolist() if isinstance(lengths, Tensor) else list(lengths)
+    counts = (
+        lengths.tolist() if isinstance(lengths, Tensor) else list(lengths) if isinstance(lengths, Iterable) else lengths
+    )
     padded_schedule(op, steps, batch, counts, batch_first)  # Only to check them.
     sequences = padded_sequences.unbind(0 if batch_first else 1)
     return [sequence[:count].clone() for sequence, count in zip(sequences, counts, strict=True)]

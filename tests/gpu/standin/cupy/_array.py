@@ -128,11 +128,16 @@ def is_overlapping_memcpy(target, source):
 
 
 class ndarray:
-    __slots__ = ("__weakref__", "_memory", "_values", "base")
+    __slots__ = ("__weakref__", "_pointer", "_values", "base")
     __array_ufunc__ = __hash__ = None
 
     def __init__(self, values, memory, base):
-        self._values, self._memory, self.base = values, memory, base
+        self._values, self.base = values, base
+        self._pointer = SimpleNamespace(mem=memory, ptr=values.__array_interface__["data"][0])
+
+    @property
+    def _memory(self):
+        return self._pointer.mem
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
@@ -157,7 +162,7 @@ class ndarray:
     @property
     def data(self):
         reachable[id(self._memory)] = self._memory.words, self._memory.guard
-        return SimpleNamespace(ptr=self._values.__array_interface__["data"][0])
+        return self._pointer
 
     @property
     def T(self):
