@@ -1,6 +1,7 @@
 """Nested containers as JSON plus named arrays, and back. docs/file-formats.md describes the encoding."""
 
 import math
+import reprlib
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError
 
 MAX_DEPTH = 100
+MAX_DIMENSIONS = 32
 ARRAY_DTYPES = ("bool", "float16", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)))
 
 Arrays = dict[str, NDArray[Any]]
@@ -37,6 +39,8 @@ class Encoder:
     def _store(self, array: NDArray[Any], path: tuple[str, ...]) -> str:
         if array.dtype.name not in ARRAY_DTYPES:
             raise DTypeError(f"save: `{'.'.join(path)}` is an array of {array.dtype}, which cannot be saved.")
+        if array.ndim > MAX_DIMENSIONS:
+            raise ArgumentError(f"save: `{'.'.join(path)}` has more than {MAX_DIMENSIONS} dimensions.")
         name = ".".join(path).encode(errors="backslashreplace").decode() or "tensor"
         while name in self.arrays or name == "__metadata__":
             name += "'"
@@ -83,18 +87,20 @@ def decode(node: Any, arrays: Arrays, as_tensor: Callable[[Any], Tensor] = from_
         return [decode(item, arrays, as_tensor) for item in node]
     if not isinstance(node, dict):
         return node
-    ((kind, content),) = node.items()
-    match kind:
-        case "float":
-            return float(content)
-        case "tensor":
-            return as_tensor(arrays[content])
-        case "array":
-            return arrays[content]
-        case "tuple":
-            return tuple(decode(item, arrays, as_tensor) for item in content)
-        case "dict" | "ordered_dict":
-            return (dict if kind == "dict" else OrderedDict)(
-                (key, decode(item, arrays, as_tensor)) for key, item in content
-            )
-    raise ValueError(f"unknown kind {kind!r}")
+    match list(node.items()):
+        case [("float", "nan" | "inf" | "-inf" as number)]:
+            return float(number)
+        case [("tensor", str(name))]:
+            return as_tensor(arrays[name])
+        case [("array", str(name))]:
+            return arrays[name]
+        case [("tuple", list(items))]:
+            return tuple(decode(items, arrays, as_tensor))
+        case [("dict" | "ordered_dict" as kind, list(pairs))] if all(map(_is_pair, pairs)):
+            decoded = {key: decode(item, arrays, as_tensor) for key, item in pairs}
+            return decoded if kind == "dict" else OrderedDict(decoded)
+    raise ValueError(f"{reprlib.repr(node)} encodes no value")
+
+
+def _is_pair(pair: object) -> bool:
+    return isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], str | int)

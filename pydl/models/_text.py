@@ -6,7 +6,8 @@ A batch has no padding: `tokens` holds its texts end to end, and `lengths` says 
 import numpy as np
 
 from pydl import nn
-from pydl._core.ops.creation import from_numpy
+from pydl._core.dtypes import float32
+from pydl._core.ops.creation import empty, from_numpy
 from pydl._core.ops.joining import cat
 from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError
@@ -70,9 +71,8 @@ class BagOfNgrams(TextClassifier):
     def __init__(self, vocabulary_size: int, labels: int | Tree, *, hidden: int = 128, dropout: float = 0.5) -> None:
         super().__init__(hidden, labels)
         # Zeros: an n-gram that was seldom seen then adds little, not noise.
-        self.embedding = nn.EmbeddingBag.from_pretrained(
-            from_numpy(np.zeros((vocabulary_size, hidden), np.float32)), freeze=False, mode="sum", sparse=True
-        )
+        table = nn.init.zeros_(empty(vocabulary_size, hidden, dtype=float32))
+        self.embedding = nn.EmbeddingBag.from_pretrained(table, freeze=False, mode="sum", sparse=True)
         self.register_buffer("importance", from_numpy(np.ones(vocabulary_size, np.float32)))
         self.dropout = nn.Dropout(dropout)
 

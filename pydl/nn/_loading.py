@@ -47,14 +47,15 @@ def plan_own_load(
             raise DTypeError(f"load_state_dict: `{prefix}{name}` must be a Tensor, not {type(value).__name__}.")
     copy_in = module._plan_load(prefix[:-1], given)
     adopted = {name: _as_member(own[name], value) for name, value in given.items()} if assign else {}
-    if overrides(module, "_plan_load"):  # Such a layer derives things from its buffers, so it takes them in itself.
+    derives_state = overrides(module, "_plan_load")  # From its buffers, which it therefore takes in itself.
+    if derives_state:
         adopted = {name: value for name, value in adopted.items() if name in module._parameters}
 
     def load() -> None:
-        if not assign or overrides(module, "_plan_load"):
-            copy_in()
         for name, value in adopted.items():
             setattr(module, name, value)
+        if not assign or derives_state:
+            copy_in()
         if has_extra and prefix + EXTRA_STATE in state:
             module.set_extra_state(state[prefix + EXTRA_STATE])
 
@@ -99,4 +100,5 @@ def load_state(root: Module, state_dict: Mapping[str, Any], strict: bool, assign
         raise ArgumentError(f"load_state_dict: the state does not fit {type(root).__name__}. {' '.join(errors)}")
     for load in actions:
         load()
+    actions.clear()  # `visit` refers to itself, so they would hold the state's memory until the next collection.
     return keys

@@ -3,6 +3,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from pydl._core.ops import tree as ops
 from pydl._core.ops.creation import empty, from_numpy, tensor
 from pydl._core.ops.joining import cat, split
@@ -122,32 +124,43 @@ class SoftmaxTree(Module):
         columns = cat([ops.sample_columns(self.log_prob(piece), temperature, generator) for piece in pieces])
         return from_numpy(self._tree.classes).to(columns.device)[columns]
 
-    def _plan_load(self, prefix: str, given: dict[str, Tensor]) -> Callable[[], None]:
-        if "fan_outs" not in given and "node_ids" not in given:
-            return super()._plan_load(prefix, given)
-        where = f"load_state_dict: the tree saved for `{prefix or type(self).__name__}`"
+    def _stored_tree(self, where: str, given: dict[str, Tensor]) -> Tree:
         missing = sorted(self._own_state().keys() - given.keys())
         if missing:
             raise ArgumentError(f"{where} cannot be loaded without {missing}.")
+        fan_outs, ids = given["fan_outs"].numpy(force=True), given["node_ids"].numpy(force=True)
+        pairs = (fan_outs, self._tree._topology.fan_outs), (ids, self._tree._topology.ids)
+        if all(stored.dtype == own.dtype and np.array_equal(stored, own) for stored, own in pairs):
+            return self._tree  # With the counts that it was built from.
         try:
-            tree = Tree._from_arrays(given["fan_outs"].cpu().numpy(), given["node_ids"].cpu().numpy())
+            tree = Tree._from_arrays(fan_outs, ids)
         except ArgumentError as error:
             raise ArgumentError(f"{where} is damaged. {error}") from None
-        if not from_numpy(tree.classes).equal(from_numpy(self._tree.classes)):
+        if not np.array_equal(tree.classes, self._tree.classes):
             raise ShapeError(f"{where} has other classes ({tree.n_classes}) than the layer ({self._tree.n_classes}).")
+        if self.ignore_index < 0 and self.ignore_index in ids:
+            raise ArgumentError(f"{where} has the id {self.ignore_index}, which is the layer's `ignore_index`.")
+        return tree
+
+    def _plan_load(self, prefix: str, given: dict[str, Tensor]) -> Callable[[], None]:
+        where = f"load_state_dict: the tree saved for `{prefix or type(self).__name__}`"
+        tree = self._stored_tree(where, given) if "fan_outs" in given or "node_ids" in given else self._tree
         rows = len(tree._topology.ids) - 1
-        shapes = {name: (rows, *parameter.shape[1:]) for name, parameter in self.named_parameters(recurse=False)}
+        shapes = {name: (rows, *each.shape[1:]) for name, each in self.named_parameters(recurse=False) if name in given}
         for name, shape in shapes.items():
             if given[name].shape != shape:
                 raise ShapeError(f"{where} needs a `{name}` of shape {shape}, not {tuple(given[name].shape)}.")
 
         def load() -> None:
-            if not all(given[name].cpu().equal(getattr(self, name).cpu()) for name in ("fan_outs", "node_ids")):
-                self._adopt(tree)  # Otherwise the layer's own stays, with the counts that it was built from.
-            for name, parameter in self.named_parameters(recurse=False):
-                if parameter.shape != shapes[name]:  # The Parameter stays, so that optimizers still hold it.
-                    parameter.data, parameter.grad = parameter.new_empty(shapes[name]), None
-                parameter.detach().copy_(given[name].detach())
+            if tree is not self._tree or self.fan_outs.device != self.weight.device:
+                self._adopt(tree)
+            for name, shape in shapes.items():
+                parameter, value = getattr(self, name), given[name].detach()
+                if parameter.shape != shape:  # The Parameter stays, so that optimizers still hold it.
+                    parameter.data, parameter.grad = parameter.new_empty(shape), None
+                # With `assign` it is that very memory, and writing to it would copy every page of a mapped file.
+                if (parameter.data_ptr(), parameter.stride()) != (value.data_ptr(), value.stride()):
+                    parameter.detach().copy_(value)
 
         return load
 

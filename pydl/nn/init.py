@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from pydl._core.dtypes import float64
-from pydl._core.ops.creation import from_numpy
+from pydl._core.ops.creation import from_numpy, makes_placeholders
 from pydl._core.ops.random import Generator, rand, randn
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_integer, checked_number
@@ -51,6 +51,12 @@ def _target(op: str, tensor: Tensor, floating: bool = True) -> Tensor:
     return tensor.detach()
 
 
+def _to_fill(op: str, tensor: Tensor, floating: bool = True) -> Tensor:
+    """Nothing, for a layer that is being built only to be given stored weights."""
+    target = _target(op, tensor, floating)
+    return target.new_zeros(0) if makes_placeholders() else target
+
+
 def _assign(tensor: Tensor, values: NDArray[Any]) -> Tensor:
     tensor.detach().copy_(from_numpy(values.reshape(tensor.shape)))
     return tensor
@@ -84,12 +90,12 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
-    _target("uniform_", tensor).uniform_(a, b, generator=generator)
+    _to_fill("uniform_", tensor).uniform_(a, b, generator=generator)
     return tensor
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
-    _target("normal_", tensor).normal_(mean, std, generator=generator)
+    _to_fill("normal_", tensor).normal_(mean, std, generator=generator)
     return tensor
 
 
@@ -138,7 +144,7 @@ def trunc_normal_(
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
-    _target("constant_", tensor, floating=False).fill_(val)
+    _to_fill("constant_", tensor, floating=False).fill_(val)
     return tensor
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from pydl.models import DRAW, ImageCNN, ImageMLP, SoftmaxRegression
 from pydl.nn import Module
 from pydl.nn import functional as F
 from pydl.nn._module import in_mode
-from pydl.tasks._runs import MODEL_FILE, own_random_numbers
+from pydl.tasks._networks import built_around, stored_record
+from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._text_classifier import check_k
 from pydl.train import Trainer
 
@@ -31,6 +33,7 @@ EVALUATION_BATCH = 250
 CNN_DROPOUT, CNN_SHIFT = 0.1, 1
 LARGEST_SCALE_RATIO = 16  # Between a file's range of pixels and the training set's. Bytes against fractions is 255.
 SHOWN_STEPS = 16
+LONGEST_DRAWN_SIDE = 1 << 16  # DRAW's weights do not grow with its images, so nothing else bounds a stored size.
 
 
 @dataclass(frozen=True)
@@ -80,9 +83,11 @@ class ImageSettings:
             raise FileFormatError(f"{os.fspath(name)}: the label {unknown[0]!r} is not one of the training set's.")
         return np.array([ids[str(label)] for label in found], np.int64)[slots]
 
-    def loss(self, model: Module, pixels: Tensor, targets: Tensor | None = None) -> dict[str, Tensor]:
+    def loss(
+        self, model: Module, pixels: Tensor, targets: Tensor | None = None, *, generator: Generator | None = None
+    ) -> dict[str, Tensor]:
         if targets is None:
-            return {"loss": model(pixels.float()).mean()}
+            return {"loss": model(pixels.float(), generator=generator).mean()}
         images = self.scaled(pixels)
         if self.network == "cnn" and model.training:
             down, right = randint(-CNN_SHIFT, CNN_SHIFT + 1, (2,)).tolist()
@@ -162,8 +167,8 @@ class TrainedImageGenerator(_TrainedImageModel):
     def evaluate(self, path: PathArgument, *, progress: bool = False) -> dict[str, float]:
         """`nats`: the mean bound on -log p(image), for pixels that are made black or white by seeded draws."""
         items = self._settings.items(io.read_images(path, "test", needs_labels=False), path)
-        with own_random_numbers(0):
-            means = Trainer(self.model, self._settings.loss, progress=progress).evaluate(in_batches(items))
+        loss = partial(self._settings.loss, generator=Generator().manual_seed(0))
+        means = Trainer(self.model, loss, progress=progress).evaluate(in_batches(items))
         return {"nats": means["loss"], "examples": len(items[0])}
 
     def generate(self, out: PathArgument = "samples.png", *, count: int = 10, seed: int | None = None) -> Path:
@@ -183,14 +188,11 @@ def trained(model: Module, settings: ImageSettings) -> TrainedImageClassifier | 
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedImageClassifier | TrainedImageGenerator:
-    settings, weights = ImageSettings(**contents["settings"]), contents["weights"]
-    if not settings.darkest < settings.brightest or not all(isinstance(label, str) for label in settings.labels):
+    settings = stored_record(ImageSettings, contents, "settings")
+    if not -np.inf < settings.darkest < settings.brightest < np.inf or min(settings.shape) < 1:
         raise ValueError("its settings are not valid")
-    # Found before the settings decide what is allocated. Only DRAW's weights do not grow with the image.
-    size, stored = np.prod(settings.shape, dtype=float), sum(weight.numel() for weight in weights.values())
-    if size * max(len(settings.labels), 1) > 256 * stored:
-        raise ValueError("its settings do not match its weights")
-    with own_random_numbers(0):
-        model = settings.build()
-    model.load_state_dict(weights)
-    return trained(model, settings)
+    if settings.network == "draw" and max(settings.shape) > LONGEST_DRAWN_SIDE:
+        raise ValueError(f"its images, of shape {settings.shape}, are too large")
+    if settings.network != "draw" and not settings.labels:
+        raise ValueError("it has no labels")
+    return trained(built_around(contents["weights"], settings.build), settings)

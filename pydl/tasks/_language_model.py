@@ -20,7 +20,8 @@ from pydl.models import LanguageModel
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
 from pydl.tasks._corpus import END_OF_LINE, Vocabulary, read_corpus, words_in
-from pydl.tasks._runs import MODEL_FILE, own_random_numbers
+from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
+from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._token_batches import TokenBatches, next_word_loss
 from pydl.train import Trainer
 
@@ -100,16 +101,12 @@ class TrainedLanguageModel:
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
-    settings, weights = Settings(**contents["settings"]), contents["weights"]
-    vocabulary = Vocabulary(contents["vocabulary"].tobytes().decode().split("\n"))
-    if weights["embedding.weight"].shape != (len(vocabulary), settings.hidden) or settings.layers > len(weights):
-        raise ValueError("its settings do not match its weights")  # Found before they decide what is allocated.
-    tree = None
-    if settings.softmax == "tree":
-        tree = Tree._from_arrays(weights["output.fan_outs"].numpy(), weights["output.node_ids"].numpy())
-        if not np.array_equal(tree.classes, np.arange(len(vocabulary))):
-            raise ValueError("its tree does not match its vocabulary")
-    with own_random_numbers(0):
-        model = settings.build(len(vocabulary), tree)
-    model.load_state_dict(weights)
-    return TrainedLanguageModel(model, vocabulary, settings)
+    settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
+    words = stored_vector(contents, "vocabulary", np.uint8).tobytes().decode().split("\n")
+    vocabulary = Vocabulary(words)
+    if len(vocabulary.ids) < len(words):
+        raise ValueError("its vocabulary repeats a word")
+    if settings.layers > len(weights):
+        raise ValueError("its settings do not match its weights")
+    tree = stored_tree(settings.softmax, weights, len(words))
+    return TrainedLanguageModel(built_around(weights, lambda: settings.build(len(words), tree)), vocabulary, settings)

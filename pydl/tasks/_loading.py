@@ -1,34 +1,52 @@
 """Opening a trained model of any task."""
 
+import errno
 import os
 from pathlib import Path
 from typing import Any
 
 from pydl import io
-from pydl.errors import FileFormatError, MissingFileError
+from pydl._core.tensor import Tensor
+from pydl.errors import FileAccessError, FileFormatError, MissingFileError
 from pydl.io._files import PathArgument
+from pydl.io._schema import require_type
+from pydl.io._serialization import NewerFormatError, require_known_version
 from pydl.tasks import _image_models, _language_model, _text_classifier
 from pydl.tasks._runs import MODEL_FILE
 
 TASKS = {"lm": _language_model, "text": _text_classifier, "image": _image_models}
 
 
-def load(folder: PathArgument) -> Any:
+def _contents(path: Path, mmap: bool) -> Any:
+    try:
+        return io.load(path, mmap=mmap and path.is_file())
+    except FileAccessError as error:
+        if error.errno != errno.ENODEV:  # The file system cannot map files.
+            raise
+    return io.load(path)
+
+
+def load(folder: PathArgument, *, mmap: bool = True) -> Any:
     """Open the model that `pydl train` left in `folder`. The model file's own path works too.
 
     The result is what that task's `train_*` function returned: it has `evaluate`, and `predict` or `generate`.
+    Several threads may use it at once. Its weights are mapped from the file, which may then be replaced or deleted, but
+    not overwritten in place. With `mmap=False` they are copied.
     """
     path = Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
     try:
-        contents = io.load(path)
+        contents = _contents(path, mmap)
     except MissingFileError:
         cause = f"it has no {MODEL_FILE}" if os.path.isdir(folder) else "there is no such folder"
         raise MissingFileError(f"{os.fspath(folder)}: {cause}. Give the --out folder of `pydl train`.") from None
     if not isinstance(contents, dict) or not isinstance(contents.get("task"), str):
         raise FileFormatError(f"{path}: it is not a model from `pydl train`. Open it with pydl.load.")
+    if (task := TASKS.get(contents["task"])) is None:
+        raise NewerFormatError(f"{path}: its task, {contents['task']!r}, is from a newer pydl. Upgrade to open it.")
+    require_known_version(contents.get("version"), task.MODEL_VERSION, path)
     try:
-        if contents["task"] not in TASKS or contents["version"] > TASKS[contents["task"]].MODEL_VERSION:
-            raise ValueError("it is from a newer pydl")
-        return TASKS[contents["task"]].rebuild(contents)
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise FileFormatError(f"{path}: the model cannot be opened: {error}") from None
+        require_type(contents["weights"], dict[str, Tensor], "weights")
+        return task.rebuild(contents)
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).removesuffix(".")
+        raise FileFormatError(f"{path}: the model cannot be opened: {cause}.") from None

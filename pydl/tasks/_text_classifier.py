@@ -26,7 +26,8 @@ from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
-from pydl.tasks._runs import MODEL_FILE, own_random_numbers
+from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
+from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._texts import Features, Texts, tokenised
 from pydl.train._progress import say
 
@@ -183,24 +184,13 @@ class TrainedTextClassifier:
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
-    settings, weights = Settings(**contents["settings"]), contents["weights"]
-    labels = json.loads(contents["labels"].tobytes())
-    features = Features(contents["hashes"], settings.ngrams)
+    settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
+    labels = json.loads(stored_vector(contents, "labels", np.uint8).tobytes())
+    features = Features(stored_vector(contents, "hashes", np.uint64), settings.ngrams)
     if not labels or not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
         raise ValueError("its labels are damaged")
-    # Found before the settings decide what is allocated. The other weights grow with the square of `hidden`.
-    stored = sum(weight.numel() for weight in weights.values())
-    fits = stored >= settings.hidden * max(len(labels) - 1, 1 if settings.model == "bag" else settings.hidden)
-    if weights["embedding.weight"].shape != (len(features), settings.hidden) or not fits:
-        raise ValueError("its settings do not match its weights")
     if not 0 <= settings.ngrams <= MAX_NGRAMS or (settings.model == "bag") != (settings.ngrams > 0):
         raise ValueError("its settings do not match each other")
-    output: int | Tree = len(labels)
-    if settings.softmax == "tree":
-        output = Tree._from_arrays(weights["output.fan_outs"].numpy(), weights["output.node_ids"].numpy())
-        if not np.array_equal(output.classes, np.arange(len(labels))):
-            raise ValueError("its tree does not match its labels")
-    with own_random_numbers(0):
-        model = settings.build(len(features), output)
-    model.load_state_dict(weights)
-    return TrainedTextClassifier(model, features, labels, settings, TextLayout(**contents["layout"]))
+    output = stored_tree(settings.softmax, weights, len(labels)) or len(labels)
+    model = built_around(weights, lambda: settings.build(len(features), output))
+    return TrainedTextClassifier(model, features, labels, settings, stored_record(TextLayout, contents, "layout"))
