@@ -7,9 +7,9 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
-from pydl._core.cpu.gemm cimport multiply_here
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length
 from pydl._core.cpu.native cimport Kernels, Product
+from pydl._core.cpu.products cimport multiply_here
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
 
 cnp.import_array()

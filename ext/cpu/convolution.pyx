@@ -5,9 +5,10 @@
 cimport numpy as cnp
 from numpy cimport ndarray
 
-from pydl._core.cpu.gemm cimport Products, multiply_all, product_of
+from pydl._core.cpu.gemm cimport Products, multiply_all
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, new_indices, shape_of, zeros
 from pydl._core.cpu.native cimport Kernels, Product, Task
+from pydl._core.cpu.products cimport product_of
 from pydl._core.cpu.runtime cimport SpanTask, ceil_divide, kernels_for, run_spans, threads_for
 from pydl._core.cpu.workspace cimport even_part, run_with_workspace, tasks_for
 

@@ -8,11 +8,12 @@ from libc.string cimport memcpy
 from numpy cimport ndarray
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
-from pydl._core.cpu.gemm cimport multiply, product_of
+from pydl._core.cpu.gemm cimport multiply
 from pydl._core.cpu.memory cimport (
     aligned, contiguous, copy, data, empty, indices, length, shape_of, stride, with_contiguous_rows, zeros,
 )
 from pydl._core.cpu.native cimport Product
+from pydl._core.cpu.products cimport product_of
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for
 from pydl._core.cpu.sweeps cimport (
     BIAS_HH, BIAS_IH, CELL_GRU, CELL_LSTM, CELL_RELU, CELL_TANH, SCALE_COUNT, VECTOR_COUNT, Part, Record, Sweep,

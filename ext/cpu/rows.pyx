@@ -2,11 +2,12 @@
 cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
+from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.memory cimport data, empty, indices, length, with_contiguous_rows, zeros
-from pydl._core.cpu.native cimport Kernels, read_real, write_real
+from pydl._core.cpu.native cimport POOL_MAX_THREADS, Kernels, read_real, write_real
 from pydl._core.cpu.runtime cimport kernels_for, run_spans, run_tasks, threads_for
 
 import numpy
@@ -16,19 +17,31 @@ from pydl._core.cpu import bags
 cnp.import_array()
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
+
+cdef enum:
+    FETCHED_AHEAD = 4  # Rows.
+    FETCHED_BYTES = 1024  # The processor's own prefetcher finds the rest of a longer row.
+    LISTED_ROWS = 4096
+    BINS = 1024
+
+
 cdef struct Transfer:
     const Kernels* kernels
     char* table
     char* rows
     ptrdiff_t table_stride, rows_stride  # Bytes.
     int64_t* ids
-    ptrdiff_t count, width, owners
+    ptrdiff_t count, width
+    ptrdiff_t* bounds  # In a scatter, task i owns the table's rows [bounds[i], bounds[i + 1]).
 
 
 cdef Transfer transfer_of(ndarray table, ndarray ids, ndarray rows) except *:
     return Transfer(
         kernels_for(table), data(table), data(rows), cnp.PyArray_STRIDE(table, 0), cnp.PyArray_STRIDE(rows, 0),
-        indices(ids), length(ids, 0), length(table, 1), 1,
+        indices(ids), length(ids, 0), length(table, 1), NULL,
     )
 
 
@@ -36,10 +49,17 @@ cdef inline double cost_of(const Transfer* transfer) noexcept:
     return transfer.count * (transfer.width / 2.0 + 20)
 
 
+cdef inline void fetch_row(const Transfer* t, const char* row) noexcept nogil:
+    cdef ptrdiff_t line
+    for line in range(min(t.width * t.kernels.itemsize, FETCHED_BYTES) // LINE_BYTES):
+        prefetch(row + line * LINE_BYTES)
+
+
 cdef void gather_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef Transfer* t = <Transfer*>job
     cdef ptrdiff_t i
     for i in range(start, stop):
+        fetch_row(t, t.table + t.ids[min(i + FETCHED_AHEAD, stop - 1)] * t.table_stride)
         memcpy(t.rows + i * t.rows_stride, t.table + t.ids[i] * t.table_stride, t.width * t.kernels.itemsize)
 
 
@@ -56,12 +76,35 @@ def gather(ndarray table not None, ndarray ids not None):
 cdef void add_owned_rows(void* job, ptrdiff_t owner, void* scratch) noexcept nogil:
     # Each table row has one owner, who adds to it in the order of `ids`: no races, and one result for any split.
     cdef Transfer* t = <Transfer*>job
-    cdef ptrdiff_t i
-    cdef char* row
+    cdef ptrdiff_t* owned = <ptrdiff_t*>scratch
+    cdef ptrdiff_t i, j, count, start = 0, low = t.bounds[owner], high = t.bounds[owner + 1]
+    while start < t.count:
+        count = 0
+        for i in range(start, min(start + LISTED_ROWS, t.count)):
+            owned[count] = i
+            count += (t.ids[i] >= low) & (t.ids[i] < high)
+        for j in range(count):
+            i = owned[min(j + FETCHED_AHEAD, count - 1)]
+            fetch_row(t, t.table + t.ids[i] * t.table_stride)
+            fetch_row(t, t.rows + i * t.rows_stride)
+            row = t.table + t.ids[owned[j]] * t.table_stride
+            t.kernels.add(t.width, row, row, 1, t.rows + owned[j] * t.rows_stride, 1)
+        start += LISTED_ROWS
+
+
+cdef void share_table(const Transfer* t, ptrdiff_t height, ptrdiff_t owners) noexcept:
+    """Give each owner a run of the table, as clearing it and the optimizer do, with about as many ids as the others."""
+    cdef ptrdiff_t counts[BINS]
+    cdef ptrdiff_t i, owner, bins = 0, taken = 0, shift = 0
+    while (height - 1) >> shift >= BINS:
+        shift += 1
+    memset(counts, 0, sizeof(counts))
     for i in range(t.count):
-        if (t.ids[i] >> 4) % t.owners == owner:
-            row = t.table + t.ids[i] * t.table_stride
-            t.kernels.add(t.width, row, row, 1, t.rows + i * t.rows_stride, 1)
+        counts[t.ids[i] >> shift] += 1
+    for owner in range(1, owners):
+        while taken * owners < t.count * owner:
+            taken, bins = taken + counts[bins], bins + 1
+        t.bounds[owner] = bins << shift
 
 
 def scatter_add(ndarray table not None, ndarray ids not None, ndarray rows not None):
@@ -70,8 +113,12 @@ def scatter_add(ndarray table not None, ndarray ids not None, ndarray rows not N
         return
     rows = with_contiguous_rows(rows)
     cdef Transfer transfer = transfer_of(table, ids, rows)
-    transfer.owners = threads_for(cost_of(&transfer))
-    run_tasks(add_owned_rows, &transfer, transfer.owners, cost_of(&transfer))
+    cdef ptrdiff_t owners = threads_for(cost_of(&transfer))
+    cdef ptrdiff_t bounds[POOL_MAX_THREADS + 1]
+    bounds[0], bounds[owners], transfer.bounds = 0, length(table, 0), bounds
+    if owners > 1:
+        share_table(&transfer, length(table, 0), owners)
+    run_tasks(add_owned_rows, &transfer, owners, cost_of(&transfer))
 
 
 def scatter(ndarray ids not None, ndarray rows not None, Py_ssize_t height):

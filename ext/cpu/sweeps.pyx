@@ -8,9 +8,10 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from pydl._core.cpu.blocks cimport LINE_BYTES, Lookahead, block_kernels, lookahead_of
-from pydl._core.cpu.gemm cimport multiply_here, packed
+from pydl._core.cpu.gemm cimport packed
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices, stride, zeros
 from pydl._core.cpu.native cimport Product, pool_run
+from pydl._core.cpu.products cimport multiply_here
 from pydl._core.cpu.runtime cimport ceil_divide, run_tasks, threads_for
 
 cnp.import_array()

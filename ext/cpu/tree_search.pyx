@@ -7,9 +7,10 @@ from libc.math cimport exp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
-from pydl._core.cpu.gemm cimport multiply, multiply_here, product_of
+from pydl._core.cpu.gemm cimport multiply
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, indices, length, new_indices
 from pydl._core.cpu.native cimport Kernels, Product, Task, read_real, write_real
+from pydl._core.cpu.products cimport multiply_here, product_of
 from pydl._core.cpu.runtime cimport kernels_for, run_tasks, threads_for
 from pydl._core.topology cimport Topology
 

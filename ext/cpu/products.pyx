@@ -1,0 +1,187 @@
+"""A matrix product on one thread: choose a kernel by shape and layout, and block it for the caches.
+
+Operands may have any strides, so a transpose is never copied first.
+"""
+cimport numpy as cnp
+
+from pydl._core.cpu.blocks cimport BLOCK_ROWS, BlockKernels, Lookahead, block_kernels, lookahead_of
+from pydl._core.cpu.memory cimport data, length, stride
+
+cnp.import_array()
+
+cdef enum:
+    MAX_DOT_ROWS = 4
+    MIN_DOT_DEPTH = 16
+    FEW_ROWS = 64  # Too few for the packing of b to be lost in their product.
+    PAGE_BYTES = 4096
+    TRANSPOSE_COST = 6  # Of one element, in multiply-adds.
+    DIRECT_B_BYTES = 24 << 10  # An unpacked b this small stays in L1 whatever its layout.
+    DIRECT_DEPTH_BLOCK = 16  # Rows of a large unpacked b read side by side: what the prefetcher can follow.
+
+cdef float FLOAT_ONE = 1
+cdef double DOUBLE_ONE = 1
+
+
+cdef Product product_of(ndarray a, ndarray b, ndarray c) noexcept:
+    return Product(
+        m=length(a, 0), n=length(b, 1), k=length(a, 1),
+        a=data(a), a_row=stride(a, 0), a_column=stride(a, 1),
+        b=data(b), b_row=stride(b, 0), b_column=stride(b, 1),
+        c=data(c), c_row=stride(c, 0), bias=NULL, accumulate=False,
+    )
+
+
+cdef Product column_sums_of(
+    const Kernels* kernels, char* matrix, ptrdiff_t rows, ptrdiff_t columns, char* sums
+) noexcept nogil:
+    cdef char* one = <char*>&FLOAT_ONE if kernels.itemsize == 4 else <char*>&DOUBLE_ONE
+    return Product(
+        m=1, n=columns, k=rows, a=one, a_row=0, a_column=0, b=matrix, b_row=columns, b_column=1,
+        c=sums, c_row=columns, bias=NULL, accumulate=False,
+    )
+
+
+cdef double cost_of(const Product* p) noexcept nogil:
+    # A thin product is limited by reading its large operand, or by writing its result.
+    return (p.m + 4.0) * (p.n + 4.0) * (p.k + 4.0) / 16
+
+
+cdef inline Product transpose_of(const Product* p) noexcept nogil:
+    """b.T @ a.T. Its result is right only if `c` is one contiguous column and there is no bias."""
+    return Product(
+        m=p.n, n=p.m, k=p.k, a=p.b, a_row=p.b_column, a_column=p.b_row, b=p.a, b_row=p.a_column, b_column=p.a_row,
+        c=p.c, c_row=p.m, bias=NULL, accumulate=p.accumulate,
+    )
+
+
+cdef void multiply_direct(const Kernels* kernels, const Product* p, ptrdiff_t depth) noexcept nogil:
+    cdef Product layer
+    cdef ptrdiff_t index
+    for index in range(ceil_divide(p.k, depth)):
+        layer = layer_of(p, kernels.itemsize, index * depth, depth)
+        kernels.multiply(&layer, NULL)
+
+
+cdef inline Lookahead rows_from(const Kernels* kernels, const Product* p, ptrdiff_t row, ptrdiff_t rows) noexcept nogil:
+    """The memory of some rows of `a`, to be fetched during the product of as many others."""
+    cdef ptrdiff_t itemsize = kernels.itemsize, count = min(rows, p.m - row)
+    cdef const char* start = p.a + row * p.a_row * itemsize
+    if p.a_column == 1:
+        return lookahead_of(kernels, rows, p.n, start, count, p.k * itemsize, p.a_row * itemsize)
+    cdef ptrdiff_t runs = p.k if p.a_row == 1 and count > 0 else 0
+    return lookahead_of(kernels, rows, p.n, start, runs, count * itemsize, p.a_column * itemsize)
+
+
+cdef void multiply_rows(
+    const Kernels* kernels, const Product* p, ptrdiff_t first, ptrdiff_t stop, const void* packed_b, char* packed_a
+) noexcept nogil:
+    """A few rows of `a` at a time, gathered first if they are scattered in memory."""
+    cdef ptrdiff_t i, row, rows = even_block(stop - first, BLOCK_ROWS, kernels.tile_rows)
+    cdef const BlockKernels* blocks = block_kernels(kernels)
+    cdef Product block
+    cdef Lookahead ahead
+    for i in range(ceil_divide(stop - first, rows)):
+        row = first + i * rows
+        block = block_of(p, kernels.itemsize, row, min(rows, stop - row), 0, p.n)
+        ahead = rows_from(kernels, p, row + block.m, rows)
+        if p.a_column != 1:
+            blocks.pack_a(&block, packed_a)
+            block.a, block.a_row, block.a_column = packed_a, 1, BLOCK_ROWS
+        blocks.multiply(&block, packed_b, &ahead)
+
+
+cdef inline char* packed_layer(const Kernels* kernels, const Product* p, ptrdiff_t start, void* scratch) noexcept nogil:
+    return <char*>scratch + start * ceil_divide(p.n, kernels.tile_columns) * kernels.tile_columns * kernels.itemsize
+
+
+cdef void pack_whole(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    cdef ptrdiff_t level, depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef Product layer
+    for level in range(ceil_divide(p.k, depth)):
+        layer = layer_of(p, kernels.itemsize, level * depth, depth)
+        kernels.pack_b(&layer, packed_layer(kernels, p, level * depth, scratch))
+
+
+cdef void multiply_some_rows(
+    const Kernels* kernels, const Product* p, ptrdiff_t first, ptrdiff_t stop, void* scratch
+) noexcept nogil:
+    cdef ptrdiff_t level, depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef char* packed_a = <char*>scratch + <ptrdiff_t>B_BLOCK_BYTES
+    cdef Product layer
+    for level in range(ceil_divide(p.k, depth)):
+        layer = layer_of(p, kernels.itemsize, level * depth, depth)
+        multiply_rows(kernels, &layer, first, stop, packed_layer(kernels, p, level * depth, scratch), packed_a)
+
+
+cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    cdef ptrdiff_t itemsize = kernels.itemsize
+    cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef ptrdiff_t columns = even_block(p.n, B_BLOCK_BYTES // (depth * itemsize), kernels.tile_columns)
+    cdef Product strip, layer
+    cdef ptrdiff_t j, level
+    for j in range(ceil_divide(p.n, columns)):
+        strip = block_of(p, itemsize, 0, p.m, j * columns, columns)
+        for level in range(ceil_divide(p.k, depth)):
+            layer = layer_of(&strip, itemsize, level * depth, depth)
+            kernels.pack_b(&layer, scratch)
+            multiply_rows(kernels, &layer, 0, layer.m, scratch, <char*>scratch + <ptrdiff_t>B_BLOCK_BYTES)
+
+
+cdef inline ptrdiff_t padded_rows(const Kernels* kernels, const Product* p) noexcept nogil:
+    return ceil_divide(p.m, kernels.tile_columns // 2) * (kernels.tile_columns // 2)
+
+
+cdef bint is_quicker_flipped(const Kernels* kernels, const Product* p) noexcept nogil:
+    """Whether transposing `a` and the result costs less than transposing `b`."""
+    if p.b_row != 1 or p.a_column != 1 or p.accumulate or p.m > FEW_ROWS:
+        return False
+    cdef ptrdiff_t rows = padded_rows(kernels, p)
+    rows += kernels.tile_columns // 4 if rows % kernels.tile_columns else 0  # Half a panel is slower for its size.
+    return rows + <double>TRANSPOSE_COST * p.m * (1.0 / p.k + 1.0 / p.n) < p.m + <double>TRANSPOSE_COST
+
+
+cdef void multiply_flipped(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    """(b.T @ a.T).T, so that a layer's weights are read in place and only its small batch is packed."""
+    cdef ptrdiff_t itemsize = kernels.itemsize, pitch = padded_rows(kernels, p), half = <ptrdiff_t>B_BLOCK_BYTES // 2
+    cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef ptrdiff_t j, level, columns = even_block(p.n, half // (pitch * itemsize), BLOCK_ROWS)
+    cdef Product strip, flipped, layer
+    for j in range(ceil_divide(p.n, columns)):
+        strip = block_of(p, itemsize, 0, p.m, j * columns, columns)
+        flipped = transpose_of(&strip)
+        flipped.c, flipped.c_row = <char*>scratch + half, pitch
+        for level in range(ceil_divide(p.k, depth)):
+            layer = layer_of(&flipped, itemsize, level * depth, depth)
+            kernels.pack_b(&layer, scratch)
+            layer.n = pitch  # Whole vectors are quicker. What the spare lanes compute is never read.
+            multiply_rows(kernels, &layer, 0, layer.m, scratch, NULL)
+        block_kernels(kernels).store_transposed(&strip, flipped.c, pitch)
+
+
+cdef inline bint is_quicker_unpacked(const Kernels* kernels, const Product* p) noexcept nogil:
+    """For a `b` with contiguous rows. Those that lie whole pages apart would evict each other from the caches."""
+    cdef ptrdiff_t size = p.k * p.n * kernels.itemsize
+    if size <= DIRECT_B_BYTES:
+        return p.m <= MAX_DIRECT_ROWS
+    return size <= B_BLOCK_BYTES and p.m <= FEW_ROWS and p.b_row * kernels.itemsize % PAGE_BYTES != 0
+
+
+cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    cdef Product transposed
+    if p.m == 0 or p.n == 0:
+        return
+    if p.k == 0:
+        kernels.multiply(p, NULL)
+    elif p.n == 1 < p.m and p.c_row == 1 and p.bias == NULL:  # Matrix times vector, as vector times matrix.
+        transposed = transpose_of(p)
+        multiply_here(kernels, &transposed, scratch)
+    elif min(p.m, p.n) <= MAX_DOT_ROWS and p.k >= MIN_DOT_DEPTH and p.a_column == 1 and p.b_row == 1:
+        kernels.dot_rows(p)
+    elif p.b_column == 1 and p.m <= kernels.tile_rows and p.k * p.n * kernels.itemsize > DIRECT_B_BYTES:
+        multiply_direct(kernels, p, DIRECT_DEPTH_BLOCK)
+    elif p.b_column == 1 and is_quicker_unpacked(kernels, p):
+        multiply_direct(kernels, p, DEPTH_BLOCK)
+    elif is_quicker_flipped(kernels, p):
+        multiply_flipped(kernels, p, scratch)
+    else:
+        multiply_packed(kernels, p, scratch)
