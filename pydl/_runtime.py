@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+import sys
 from collections.abc import Iterator, Mapping
 
 from pydl._core.cpu import runtime
@@ -58,6 +59,18 @@ def default_thread_count(environment: Mapping[str, str], root: str = "") -> int:
     return max(1, math.floor(min(cores, runtime.MAX_THREADS, *_cgroup_quotas(root))))
 
 
-set_num_threads(default_thread_count(os.environ))
-if os.environ.get("PYDL_ISA"):
-    runtime.use_instruction_set(os.environ["PYDL_ISA"].strip().lower())
+def _is_the_command() -> bool:
+    """Whether this process is `pydl` or `python -m pydl`, either of which imports the package before its own code."""
+    program = sys.orig_argv[-len(sys.argv) :][:1]
+    return [os.path.basename(name) for name in program] in (["pydl"], ["-mpydl"])
+
+
+try:
+    set_num_threads(default_thread_count(os.environ))
+    if os.environ.get("PYDL_ISA"):
+        runtime.use_instruction_set(os.environ["PYDL_ISA"].strip().lower())
+except ArgumentError as error:
+    if not _is_the_command():
+        raise
+    print(f"pydl: {error}", file=sys.stderr)
+    sys.exit(2)

@@ -58,6 +58,15 @@ def test_nonsense_in_a_variable_is_named(variable):
     assert "'fast'" in message
 
 
+@pytest.mark.parametrize("variable", ["PYDL_ISA", "PYDL_NUM_THREADS"])
+def test_the_command_gives_one_line_for_it(tmp_path, variable):
+    (tmp_path / "pydl").write_text("from pydl.cli import main")  # As the installed script begins.
+    for command in (["-m", "pydl"], [tmp_path / "pydl"]):
+        process = run_python(*command, "info", **{variable: "fast"})
+        assert (process.returncode, process.stderr.count("\n")) == (2, 1)
+        assert process.stderr.startswith(f"pydl: {variable}")
+
+
 def test_importing_the_source_without_its_core_says_what_to_do(tmp_path, monkeypatch):
     shutil.copytree(pydl.__path__[0], tmp_path / "pydl", ignore=shutil.ignore_patterns("*.so"))
     monkeypatch.chdir(tmp_path)

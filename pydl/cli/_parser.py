@@ -9,6 +9,7 @@ from pydl import __version__
 from pydl.cli._cluster import add_shard, add_worker_flags
 from pydl.cli._text import add_layout_flags, add_train_text
 from pydl.tasks import TrainedImageGenerator, TrainedLanguageModel, shard, train_image, train_lm, train_text
+from pydl.tasks._corpus import TOKENIZERS
 from pydl.tasks._image_models import NETWORKS
 
 
@@ -33,9 +34,12 @@ def _options_of(function: Callable[..., Any], parser: ArgumentParser) -> Callabl
 
 
 def _add_train_lm(parser: ArgumentParser) -> None:
-    parser.add_argument("train", metavar="TRAIN", help="a text file, plain or compressed, with words split by spaces")
+    parser.add_argument(
+        "train", metavar="TRAIN", help="a text file, plain or compressed: raw prose, or words split by spaces"
+    )
     option = _options_of(train_lm, parser)
     option("--valid", "the validation text (default: 5%% of TRAIN, held out)", metavar="FILE")
+    option("--tokenizer", "prose cuts punctuation off words and joins wrapped lines", choices=("auto", *TOKENIZERS))
     option("--softmax", "the output layer; auto takes a tree above 2,000 words", choices=("auto", "tree", "full"))
     option("--cell", "the recurrent cell", choices=("lstm", "gru"))
     option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")

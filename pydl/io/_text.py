@@ -18,6 +18,7 @@ logger = logging.getLogger("pydl")
 
 MAX_LINE_LENGTH = 1 << 24  # In characters. It also bounds a quoted cell, and a file that is one example.
 
+BYTE_ORDER_MARK = "\ufeff"  # It may start any line, as files joined by `cat` keep theirs.
 # UTF-32 first, since its little-endian mark begins with UTF-16's.
 BYTE_ORDER_MARKS = [
     ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
@@ -28,37 +29,37 @@ UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 VALID_NON_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
 
 
-def _decoded_lines(text: IO[str], encoding: str, name: str) -> Iterator[str]:
+def _decoded_spans(text: IO[str], encoding: str, name: str) -> Iterator[str]:
     """A file that is not UTF-8 is cp1252, unless it also shows that it is meant to be UTF-8."""
-    is_utf_8, first_invalid, number = encoding == "utf-8-sig", 0, 0
+    is_utf_8, first_invalid, number = encoding == "utf-8-sig", 0, 1
     try:
-        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_LENGTH + 1), ""), 1):
-            line = line.removesuffix("\n")
-            if "\0" in line:
+        for span in iter(partial(text.readline, MAX_LINE_LENGTH + 1), ""):
+            if "\0" in span:
                 raise FileFormatError(f"{name}:{number}: a NUL byte: this is not text, or it is UTF-16 without a BOM.")
-            if len(line) > MAX_LINE_LENGTH:
-                raise FileFormatError(f"{name}:{number}: the line is longer than {MAX_LINE_LENGTH:,} characters.")
-            if not line.isascii():
-                is_utf_8 = is_utf_8 or VALID_NON_ASCII.search(line) is not None
-                if UNDECODED_BYTE.search(line):
+            if not span.isascii():
+                is_utf_8 = is_utf_8 or VALID_NON_ASCII.search(span) is not None
+                if UNDECODED_BYTE.search(span):
                     first_invalid = first_invalid or number
                 if is_utf_8 and first_invalid:
                     raise FileFormatError(f"{name}:{first_invalid}: a byte that is not valid in this UTF-8 file.")
                 if first_invalid:
                     try:
-                        line = line.encode(errors="surrogateescape").decode("cp1252")
+                        span = span.encode(errors="surrogateescape").decode("cp1252")
                     except UnicodeDecodeError:
                         raise FileFormatError(f"{name}:{number}: the text is neither UTF-8 nor cp1252.") from None
-                line = line.removeprefix("\ufeff")  # Files joined by `cat` keep their byte order marks.
-            yield line
+            yield span
+            number += span[-1] == "\n"
     except UnicodeError as error:
-        raise FileFormatError(f"{name}: invalid text after line {number}: {error}.") from None
+        raise FileFormatError(f"{name}: invalid text after line {number - 1}: {error}.") from None
     if first_invalid:
         logger.warning("%s:%d: not UTF-8, so the file was read as cp1252.", name, first_invalid)
 
 
-def read_lines(path: PathArgument) -> Generator[str, None, None]:
-    """Each line without its ending, which is LF, CRLF or CR. Compression and encoding are told by content."""
+def read_spans(path: PathArgument) -> Generator[str, None, None]:
+    """Each line with LF for its ending, and a line over MAX_LINE_LENGTH in several parts.
+
+    Compression and encoding are told by content. Lines end with LF, CRLF or CR.
+    """
     name = os.fspath(path)
     with open_bytes(path) as stream:
         start = stream.peek(512)
@@ -66,7 +67,17 @@ def read_lines(path: PathArgument) -> Generator[str, None, None]:
         encoding = next((encoding for marks, encoding in BYTE_ORDER_MARKS if start.startswith(marks)), "utf-8")
         errors = "surrogateescape" if encoding.startswith("utf-8") else "strict"
         with io.TextIOWrapper(stream, encoding, errors) as text:
-            yield from _decoded_lines(text, encoding, name)
+            yield from _decoded_spans(text, encoding, name)
+
+
+def read_lines(path: PathArgument) -> Generator[str, None, None]:
+    """Each line without its ending."""
+    with closing(read_spans(path)) as spans:
+        for number, span in enumerate(spans, 1):
+            if len(line := span.removesuffix("\n")) > MAX_LINE_LENGTH:
+                place = f"{os.fspath(path)}:{number}"
+                raise FileFormatError(f"{place}: the line is longer than {MAX_LINE_LENGTH:,} characters.")
+            yield line.removeprefix(BYTE_ORDER_MARK)
 
 
 def read_text(path: str) -> str:

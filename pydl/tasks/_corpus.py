@@ -1,8 +1,10 @@
-"""Text as token ids: words split on white space, and `<eos>` after every line, blank ones too."""
+"""Text as token ids: words split on white space with `<eos>` after every line, or those cut further as prose."""
 
 import os
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import closing
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,18 +13,20 @@ from numpy.typing import NDArray
 from pydl._core.text import Tokenizer
 from pydl.errors import FileFormatError
 from pydl.io._files import PathArgument
-from pydl.io._text import read_lines
+from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_spans
+from pydl.tasks._prose import JOINER, Tokens, cut_words, in_paragraphs, is_raw, without_joiners
+from pydl.tasks._texts import Ragged
 
+TOKENIZERS = ("whitespace", "prose")
 END_OF_LINE = "<eos>"
 UNKNOWN = "<unk>"
+SPECIAL_WORDS = (END_OF_LINE, UNKNOWN)
 TOKENS_AT_ONCE = 1 << 18
 
-Tokens = NDArray[np.int32]
 
-
-def words_in(line: str) -> list[str]:
-    """An accent may be saved as one character or as two, and files joined by `cat` keep their byte order marks."""
-    return unicodedata.normalize("NFC", line.removeprefix("\ufeff")).split()
+def _normalised(line: str) -> str:
+    """An accent may be saved as one character or as two."""
+    return unicodedata.normalize("NFC", line.removeprefix(BYTE_ORDER_MARK))
 
 
 class Vocabulary:
@@ -39,9 +43,20 @@ class Vocabulary:
     def encode(self, words: Iterable[str]) -> Tokens:
         return np.array([self.ids.get(word, self.unknown) for word in words], np.int32)
 
-    def decode(self, tokens: Iterable[int]) -> str:
-        text = "".join("\n" if token == self.end_of_line else f"{self.words[token]} " for token in tokens)
-        return text.replace(" \n", "\n").rstrip(" ")
+    def words_in(self, prompt: str, tokenizer: str) -> list[str]:
+        """The tokens of a text that is to be continued. Every line break ends a line or a paragraph."""
+        words = _normalised(prompt).replace("\n", f" {END_OF_LINE} ").split()
+        if tokenizer == "prose":
+            words = list(chain.from_iterable(cut_words(words, SPECIAL_WORDS)))
+            if words and words[-1] not in self.ids and words[-1] + JOINER in self.ids:
+                words[-1] += JOINER  # An opening quote or bracket, whose word is yet to come.
+        return words
+
+    def continuation(self, last_word: str, tokens: Iterable[int], tokenizer: str) -> str:
+        """`tokens` as text, starting with a space if they need one after `last_word`."""
+        text = "".join(f" {self.words[token]}" if token != self.end_of_line else "\n" for token in tokens)
+        text = text.replace("\n ", "\n")
+        return without_joiners(JOINER * last_word.endswith(JOINER) + text) if tokenizer == "prose" else text
 
 
 class Corpus(NamedTuple):
@@ -70,7 +85,7 @@ def corpus_of(words: Sequence[str], tokens: Tokens) -> Corpus:
     """`tokens`, which are positions in `words`, renumbered in place for a vocabulary of just the words they use."""
     counts = count_tokens(tokens, len(words))
     order = np.argsort(-counts, kind="stable")
-    kept = [number for number in order.tolist() if counts[number] or words[number] in (END_OF_LINE, UNKNOWN)]
+    kept = [number for number in order.tolist() if counts[number] or words[number] in SPECIAL_WORDS]
     vocabulary = Vocabulary([words[number] for number in kept])
     ids = vocabulary.encode(words)
     for start in range(0, len(tokens), TOKENS_AT_ONCE):
@@ -79,11 +94,43 @@ def corpus_of(words: Sequence[str], tokens: Tokens) -> Corpus:
     return Corpus(vocabulary, tokens)
 
 
-def read_corpus(path: PathArgument) -> Corpus:
-    tokenizer, end_of_line = Tokenizer([END_OF_LINE, UNKNOWN]), 0
-    for line in read_lines(path):
-        tokenizer.add(unicodedata.normalize("NFC", line), end_of_line)
-    tokens = tokenizer.take()
+def tokenizer_for(corpus: Corpus) -> str:
+    """Of a text that is split on white space. One with `<unk>` in it has been tokenised already."""
+    counts = count_tokens(corpus.tokens, len(corpus.vocabulary))
+    return (
+        "prose" if not counts[corpus.vocabulary.unknown] and is_raw(corpus.vocabulary.words, counts) else "whitespace"
+    )
+
+
+def retokenised(corpus: Corpus, tokenizer: str) -> Corpus:
+    """Of a text that is split on white space."""
+    if tokenizer == "whitespace":
+        return corpus
+    words = corpus.vocabulary.words
+    tokens, cut = in_paragraphs(words, corpus.tokens, corpus.vocabulary.end_of_line), cut_words(words, SPECIAL_WORDS)
+    pieces = Vocabulary(list(dict.fromkeys(chain.from_iterable(cut))))
+    rows = Ragged.between(pieces.encode(chain.from_iterable(cut)), [0, *accumulate(map(len, cut))])
+    parts = np.array_split(tokens, 1 + len(tokens) // TOKENS_AT_ONCE)
+    return corpus_of(pieces.words, np.concatenate([rows.only(part.astype(np.int64)).joined() for part in parts]))
+
+
+def read_corpus(path: PathArgument, tokenizer: str = "whitespace") -> Corpus:
+    name, stream, end_of_line = os.fspath(path), Tokenizer(SPECIAL_WORDS), 0
+    rest: str | None = None  # Of a line that has not ended: its last word, which may go on in the next span.
+    with closing(read_spans(path)) as spans:
+        for span in spans:
+            text = rest + span if rest else span
+            if span[-1] == "\n":
+                stream.add(_normalised(text), end_of_line)
+                rest = None
+                continue
+            rest = "" if span[-1].isspace() else text.rsplit(maxsplit=1)[-1]
+            if len(rest) > MAX_LINE_LENGTH:
+                raise FileFormatError(f"{name}: a word is longer than {MAX_LINE_LENGTH:,} characters.")
+            stream.add(_normalised(text.removesuffix(rest)))
+    if rest is not None:
+        stream.add(_normalised(rest), end_of_line)
+    tokens = stream.take()
     if tokens.max(initial=end_of_line) == end_of_line:
-        raise FileFormatError(f"{os.fspath(path)}: the file is empty{', but for line ends' if len(tokens) else ''}.")
-    return corpus_of(tokenizer.words, tokens)
+        raise FileFormatError(f"{name}: the file is empty{', but for line ends' if len(tokens) else ''}.")
+    return retokenised(corpus_of(stream.words, tokens), tokenizer)

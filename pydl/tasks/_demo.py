@@ -8,7 +8,7 @@ from pydl.errors import MissingFileError
 from pydl.tasks._language_model import TrainedLanguageModel
 from pydl.tasks._train_lm import train_lm
 
-TOKEN = re.compile(r"[\w'-]*\w|[.,;:()]")
+MARKUP = re.compile('["*\u201c\u201d]')
 
 
 def _paragraphs() -> list[str]:
@@ -19,7 +19,7 @@ def _paragraphs() -> list[str]:
         raise MissingFileError("The demo's text is Python's pydoc_data module, which this Python lacks.") from None
     blocks = (block for _, topic in sorted(topics.items()) for block in topic.split("\n\n"))
     prose = (block for block in blocks if block.rstrip().endswith(".") and not re.search(r">>>|::=|\|", block))
-    return list(dict.fromkeys(" ".join(TOKEN.findall(block.replace("\u2019", "'"))) for block in prose))
+    return list(dict.fromkeys(" ".join(MARKUP.sub("", block).split()) for block in prose))
 
 
 def demo(*, progress: bool = True) -> TrainedLanguageModel:
@@ -28,5 +28,13 @@ def demo(*, progress: bool = True) -> TrainedLanguageModel:
         text = Path(folder, "topics.txt")
         text.write_text("\n".join(_paragraphs()), encoding="utf-8")
         return train_lm(
-            text, folder, softmax="tree", layers=1, dropout=0.3, epochs=10, batch_size=12, progress=progress
+            text,
+            folder,
+            tokenizer="prose",
+            softmax="tree",
+            layers=1,
+            dropout=0.3,
+            epochs=10,
+            batch_size=12,
+            progress=progress,
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -16,14 +17,17 @@ from pydl._core.ops.tree import sample_columns
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError
 from pydl.io._files import PathArgument
+from pydl.io._layout import shown
 from pydl.models import LanguageModel
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
-from pydl.tasks._corpus import END_OF_LINE, Vocabulary, read_corpus, words_in
+from pydl.tasks._corpus import END_OF_LINE, TOKENIZERS, Vocabulary, read_corpus
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._token_batches import TokenBatches, next_word_loss
 from pydl.train import Trainer
+
+logger = logging.getLogger("pydl")
 
 MODEL_VERSION = 1
 
@@ -37,6 +41,11 @@ class Settings:
     hidden: int
     layers: int
     dropout: float
+    tokenizer: str = "whitespace"
+
+    def __post_init__(self) -> None:
+        if self.tokenizer not in TOKENIZERS:
+            raise ValueError(f"its tokenizer, {self.tokenizer!r}, is not one that this pydl has")
 
     def build(self, vocabulary_size: int, tree: Tree | None) -> LanguageModel:
         return LanguageModel(
@@ -63,7 +72,7 @@ class TrainedLanguageModel:
 
     def evaluate(self, path: PathArgument, *, progress: bool = False) -> dict[str, float]:
         """The `perplexity` and `loss` of a text file, its number of `tokens`, and how many are `unknown` words."""
-        corpus = read_corpus(path)
+        corpus = read_corpus(path, self._settings.tokenizer)
         batches = TokenBatches.for_evaluation(corpus.in_terms_of(self._vocabulary), self._vocabulary)
         loss = Trainer(self.model, next_word_loss, progress=progress, batch_dim=1).evaluate(batches)["loss"]
         unknown = corpus.count_missing_from(self._vocabulary)
@@ -76,7 +85,10 @@ class TrainedLanguageModel:
             if not 0 <= value < math.inf:
                 raise ArgumentError(f"`{name}` must be finite and not negative, but it is {value}.")
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
-        context = vocabulary.encode([END_OF_LINE, *words_in(prompt.replace("\n", f" {END_OF_LINE} "))])
+        given = [END_OF_LINE, *vocabulary.words_in(prompt, self._settings.tokenizer)]
+        if unknown := [word for word in given if word not in vocabulary.ids]:
+            logger.info("The model does not know %s.", shown(dict.fromkeys(unknown)))
+        context = vocabulary.encode(given)
         tokens, state, written = from_numpy(context).to(self.model.embedding.weight.device), None, []
         with in_mode(self.model, training=False):
             for _ in range(words):
@@ -85,9 +97,8 @@ class TrainedLanguageModel:
                 log_probs[0, vocabulary.unknown] = -math.inf
                 tokens = sample_columns(log_probs, temperature, generator)
                 written.append(int(tokens))
-        text = vocabulary.decode(written)
-        needs_space = prompt[-1:].strip() and text[:1].strip()
-        return f"{prompt} {text}" if needs_space else prompt + text
+        text = vocabulary.continuation(given[-1], written, self._settings.tokenizer)
+        return prompt + (text if prompt[-1:].strip() else text.removeprefix(" "))
 
     def _save(self, folder: Path) -> None:
         contents = {

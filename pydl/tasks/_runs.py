@@ -1,15 +1,18 @@
-"""What every `pydl train` recipe does around its trainer: the output folder, the model file, and stopping."""
+"""What every `pydl train` recipe does around its trainer: checking options, the output folder, and stopping."""
 
+import math
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+from pydl._core.device import backend_for
 from pydl._core.ops.random import default_generator
-from pydl.errors import FileAccessError, TrainingError
+from pydl.errors import ArgumentError, FileAccessError, TrainingError
 from pydl.io._files import naming, remove_leftovers
 from pydl.train import Trainer, TrainerConfig
 from pydl.train._checkpoints import NEWEST, PREVIOUS
@@ -18,6 +21,8 @@ from pydl.train._progress import say
 
 MODEL_FILE = "model.safetensors"
 CHECKPOINT_SECONDS = 60
+SOFTMAXES = ("auto", "tree", "full")
+LARGEST_FULL_SOFTMAX = 2000  # For "auto". Up to here a tree saves little time.
 
 
 @contextmanager
@@ -31,22 +36,46 @@ def own_random_numbers(seed: int) -> Iterator[None]:
         default_generator.manual_seed(callers_seed).set_state(callers_state)
 
 
-def check_workers(workers: int | None, address: str | None) -> None:
-    """Before the data are read."""
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ArgumentError(f"`{name}` must be one of {', '.join(choices)}, not {value!r}.")
+
+
+def check_counts(**counts: int) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or not 1 <= count < 1 << 31:
+            raise ArgumentError(f"`{name}` must be at least 1, below 2^31 and whole, not {count!r}.")
+
+
+def check_numbers(*, lr: float | None, seed: int, dropout: float | None = None, **counts: int | None) -> None:
+    """None is for the recipe to choose."""
+    if lr is not None and not (isinstance(lr, Real) and 0 < lr < math.inf):
+        raise ArgumentError(f"`lr` must be positive, not {lr!r}.")
+    if not isinstance(seed, Integral) or not 0 <= seed < 1 << 63:
+        raise ArgumentError(f"`seed` must be a whole number from 0 and below 2^63, not {seed!r}.")
+    if dropout is not None and not (isinstance(dropout, Real) and 0 <= dropout < 1):
+        raise ArgumentError(f"`dropout` must be at least 0 and below 1, not {dropout!r}.")
+    check_counts(**{name: count for name, count in counts.items() if count is not None})
+
+
+def check_run(folder: Path, device: str, workers: int | None, address: str | None) -> None:
+    """What can be found wrong with the place of a run before its data are read."""
+    backend_for(device)
     TrainerConfig(workers=workers, address=address)
     if workers is not None:
         import_ray()
+    # Only a checkpoint can show that a model in the folder is this run's own.
+    if os.path.exists(folder / MODEL_FILE) and not any(os.path.exists(folder / name) for name in (NEWEST, PREVIOUS)):
+        raise FileAccessError(f"{folder}: it already holds a model. Choose another folder, or delete {MODEL_FILE}.")
+
+
+def softmax_for(choice: str, classes: int) -> str:
+    return choice if choice != "auto" else "tree" if classes > LARGEST_FULL_SOFTMAX else "full"
 
 
 def run_config(folder: Path, **options: Any) -> TrainerConfig:
     """Checkpoints go to `folder`, and any gain on the validation set makes an epoch the best."""
     return TrainerConfig(checkpoint_dir=folder, checkpoint_seconds=CHECKPOINT_SECONDS, min_improvement=0, **options)
-
-
-def require_resumable(folder: Path) -> None:
-    """Only a checkpoint can show that a model in the folder is this run's own."""
-    if os.path.exists(folder / MODEL_FILE) and not any(os.path.exists(folder / name) for name in (NEWEST, PREVIOUS)):
-        raise FileAccessError(f"{folder}: it already holds a model. Choose another folder, or delete {MODEL_FILE}.")
 
 
 def prepare_folder(folder: Path) -> None:

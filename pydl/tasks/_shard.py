@@ -10,6 +10,7 @@ from pydl.errors import ArgumentError
 from pydl.io import TextLayout, convert, read_examples, read_images
 from pydl.io._files import PathArgument, naming
 from pydl.io._shards import RECORDS_PER_SHARD
+from pydl.tasks._runs import check_choice
 
 KINDS = ("auto", "text", "image")
 IMAGE_NAME = re.compile(r"\.npz$|images.idx\d", re.IGNORECASE)
@@ -35,8 +36,7 @@ def shard(
 
     A text's record is (text, labels). An image's is (pixels, label), or (pixels,) if there are no labels.
     """
-    if kind not in KINDS:
-        raise ArgumentError(f"`kind` must be one of {', '.join(KINDS)}, not {kind!r}.")
+    check_choice("kind", kind, KINDS)
     samples: Iterable[Any]
     if kind == "image" or (kind == "auto" and _holds_images(file)):
         if layout is not None:

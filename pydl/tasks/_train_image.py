@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pydl._core.device import backend_for
 from pydl._core.ops.random import Generator, randperm
-from pydl.errors import ArgumentError, FileFormatError
+from pydl.errors import FileFormatError
 from pydl.io import Images, read_images
 from pydl.io._files import PathArgument
 from pydl.optim.lr_scheduler import ExponentialLR
@@ -22,10 +21,12 @@ from pydl.tasks._image_models import (
     trained,
 )
 from pydl.tasks._runs import (
-    check_workers,
+    check_choice,
+    check_counts,
+    check_numbers,
+    check_run,
     own_random_numbers,
     prepare_folder,
-    require_resumable,
     run_config,
     train_into,
 )
@@ -76,15 +77,11 @@ def train_image(
     `model` is "softmax", "mlp" or "cnn" for a classifier, or "draw" for a generator, which needs no labels. `lr` is
     Adam's first rate. `out`, `valid` and resuming work as for `train_lm`.
     """
-    if model not in NETWORKS:
-        raise ArgumentError(f"`model` must be one of {', '.join(NETWORKS)}, not {model!r}.")
+    check_choice("model", model, NETWORKS)
     batch_size = DEFAULT_BATCH_SIZES[model] if batch_size is None else batch_size
-    if min(epochs, batch_size) < 1 or seed < 0 or not (lr is None or 0 < lr < math.inf):
-        raise ArgumentError("`epochs`, `batch_size` and `lr` must be positive, and `seed` must not be negative.")
-    backend_for(device)
-    check_workers(workers, address)
-    folder = Path(out)
-    require_resumable(folder)
+    check_counts(epochs=epochs, batch_size=batch_size)
+    check_numbers(lr=lr, seed=seed, checkpoint_every=checkpoint_every)
+    check_run(folder := Path(out), device, workers, address)
     images = read_images(train, needs_labels=model != "draw")
     settings = _settings_for(model, images, os.fspath(train))
     items, generator = settings.items(images, train, seed), Generator().manual_seed(seed)

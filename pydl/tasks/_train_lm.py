@@ -8,23 +8,27 @@ from pathlib import Path
 
 import numpy as np
 
-from pydl._core.device import backend_for
 from pydl._core.ops.creation import tensor
-from pydl.errors import ArgumentError, FileFormatError, TrainingError
+from pydl.errors import FileFormatError, TrainingError
 from pydl.io._files import PathArgument
 from pydl.models import LanguageModel
 from pydl.nn import Linear
 from pydl.nn._tree import Tree
 from pydl.tasks._context_vectors import context_vectors
-from pydl.tasks._corpus import Corpus, Tokens, corpus_of, read_corpus
+from pydl.tasks._corpus import TOKENIZERS, Corpus, corpus_of, read_corpus, retokenised, tokenizer_for
 from pydl.tasks._language_model import Settings, TrainedLanguageModel, perplexity
 from pydl.tasks._loading import load
+from pydl.tasks._prose import Tokens
 from pydl.tasks._runs import (
-    check_workers,
+    SOFTMAXES,
+    check_choice,
+    check_counts,
+    check_numbers,
+    check_run,
     own_random_numbers,
     prepare_folder,
-    require_resumable,
     run_config,
+    softmax_for,
     train_into,
 )
 from pydl.tasks._token_batches import TokenBatches, TrainingBatches, next_word_loss
@@ -33,7 +37,6 @@ from pydl.train._identity import digest
 
 logger = logging.getLogger("pydl")
 
-LARGEST_FULL_SOFTMAX = 2000  # For softmax="auto". Up to here a tree saves little time.
 DEFAULT_RATES = {"lstm": 20.0, "gru": 10.0}
 GRADIENT_CLIPPING = 0.25
 ANNEALING = 4  # The rate is divided by this after an epoch that is not the best so far.
@@ -67,22 +70,6 @@ def _new_model(settings: Settings, tokens: Tokens, batches: TrainingBatches, see
     return model
 
 
-def _check_options(softmax: str, cell: str, dropout: float, lr: float | None, seed: int, **sizes: int) -> None:
-    if softmax not in ("auto", "tree", "full"):
-        raise ArgumentError(f"`softmax` must be 'auto', 'tree' or 'full', not {softmax!r}.")
-    if cell not in DEFAULT_RATES:
-        raise ArgumentError(f"`cell` must be 'lstm' or 'gru', not {cell!r}.")
-    if not 0 <= dropout < 1:
-        raise ArgumentError(f"`dropout` must be at least 0 and below 1, not {dropout}.")
-    if lr is not None and not 0 < lr < math.inf:
-        raise ArgumentError(f"`lr` must be positive, not {lr}.")
-    if seed < 0:
-        raise ArgumentError(f"`seed` must not be negative, but it is {seed}.")
-    for name, size in sizes.items():
-        if size < 1:
-            raise ArgumentError(f"`{name}` must be at least 1, not {size}.")
-
-
 def _anneal(trainer: Trainer, vocabulary_size: int) -> None:
     row = trainer.history[-1]
     if not row["valid_loss"] < math.log(vocabulary_size) + HOPELESS_LOSS:
@@ -100,6 +87,7 @@ def train_lm(
     out: PathArgument,
     *,
     valid: PathArgument | None = None,
+    tokenizer: str = "auto",
     softmax: str = "auto",
     cell: str = "lstm",
     hidden: int = 200,
@@ -120,33 +108,34 @@ def train_lm(
     `out` gets model.safetensors after every best epoch, and metrics.jsonl with a row for each. Without `valid`,
     a seeded 5% of `train` is held out. `lr` is for SGD; it defaults to 20 for an LSTM and 10 for a GRU.
 
+    `tokenizer` is "whitespace" for a text that is tokenised already, "prose" for a raw one, or "auto" to tell.
+
     `out` also gets a checkpoint every minute, epoch and `checkpoint_every` steps. The same call goes on from there.
     """
-    _check_options(softmax, cell, dropout, lr, seed, hidden=hidden, layers=layers, epochs=epochs, batch_size=batch_size)
-    if checkpoint_every is not None and checkpoint_every < 1:
-        raise ArgumentError(f"`checkpoint_every` must be at least 1, not {checkpoint_every}.")
-    backend_for(device)
-    check_workers(workers, address)
-    folder = Path(out)
-    require_resumable(folder)
+    check_choice("tokenizer", tokenizer, ("auto", *TOKENIZERS))
+    check_choice("softmax", softmax, SOFTMAXES)
+    check_choice("cell", cell, DEFAULT_RATES)
+    check_counts(hidden=hidden, layers=layers, epochs=epochs, batch_size=batch_size)
+    check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every)
+    check_run(folder := Path(out), device, workers, address)
     text = read_corpus(train)
-    (vocabulary, tokens), valid_text = _hold_out(text, seed) if valid is None else (text, read_corpus(valid))
+    tokenizer = tokenizer_for(text) if tokenizer == "auto" else tokenizer
+    text = retokenised(text, tokenizer)
+    (vocabulary, tokens), valid_text = _hold_out(text, seed) if valid is None else (text, read_corpus(valid, tokenizer))
     valid_tokens = valid_text.in_terms_of(vocabulary)
     del text, valid_text
     if len(tokens) < 2:
         raise FileFormatError(f"{os.fspath(train)}: the text is too short to train on.")
     prepare_folder(folder)
 
-    if softmax == "auto":
-        softmax = "tree" if len(vocabulary) > LARGEST_FULL_SOFTMAX else "full"
+    softmax = softmax_for(softmax, len(vocabulary))
     network = f"{layers}x{hidden} {cell.upper()}, {softmax} softmax"
-    logger.info(f"{len(tokens):,} tokens, {len(vocabulary):,} words; {network}")
-    settings = Settings(softmax, cell, hidden, layers, dropout)
+    logger.info(f"{len(tokens):,} tokens, {len(vocabulary):,} words, by the {tokenizer} tokenizer; {network}")
+    settings = Settings(softmax, cell, hidden, layers, float(dropout), tokenizer)
     sets = TrainingBatches(tokens, vocabulary, batch_size, seed), TokenBatches.for_evaluation(valid_tokens, vocabulary)
     rate = DEFAULT_RATES[cell] if lr is None else lr
     texts = {"text": digest([vocabulary.words, tokens]), "validation text": digest(valid_tokens)}
     sets[0].fingerprint = {"seed": seed, **texts, **asdict(settings), "batch size": batch_size, "lr": float(rate)}
-    sets[0].fingerprint["dropout"] = float(dropout)
     config = run_config(
         folder,
         method="sgd",

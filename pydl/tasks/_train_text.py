@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.device import backend_for
 from pydl._core.ops.creation import tensor
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io import TextLayout, read_examples
@@ -20,11 +19,14 @@ from pydl.models import BagOfNgrams, TextClassifier
 from pydl.nn._tree import Tree
 from pydl.optim import Adam
 from pydl.tasks._runs import (
-    check_workers,
+    SOFTMAXES,
+    check_choice,
+    check_numbers,
+    check_run,
     own_random_numbers,
     prepare_folder,
-    require_resumable,
     run_config,
+    softmax_for,
     train_into,
 )
 from pydl.tasks._text_batches import TextBatches, label_loss, split_texts
@@ -35,7 +37,6 @@ from pydl.train._identity import digest
 
 logger = logging.getLogger("pydl")
 
-LARGEST_FULL_SOFTMAX = 2000
 MAX_EMBEDDING_SIZE = 1 << 26  # In numbers: with Adam's moments and a gradient, about 1 GiB.
 FEWEST_TO_HOLD_OUT, FEWEST_TO_PRUNE = 50, 1000
 FEWEST_STEPS, MOST_EPOCHS = 400, 30  # A small set gets smaller batches and more epochs, or it would barely be learnt.
@@ -120,26 +121,6 @@ def _optimizer(network: TextClassifier, rate: float, upper_rate: float) -> Adam:
     return Adam(groups)
 
 
-def _check_options(
-    model: str, softmax: str, dropout: float | None, lr: float | None, seed: int, **sizes: int | None
-) -> None:
-    if model not in NETWORKS:
-        raise ArgumentError(f"`model` must be 'bag', 'cnn' or 'lstm', not {model!r}.")
-    if softmax not in ("auto", "tree", "full"):
-        raise ArgumentError(f"`softmax` must be 'auto', 'tree' or 'full', not {softmax!r}.")
-    if dropout is not None and not 0 <= dropout < 1:
-        raise ArgumentError(f"`dropout` must be at least 0 and below 1, not {dropout}.")
-    if lr is not None and not 0 < lr < math.inf:
-        raise ArgumentError(f"`lr` must be positive, not {lr}.")
-    if seed < 0:
-        raise ArgumentError(f"`seed` must not be negative, but it is {seed}.")
-    for name, size in sizes.items():
-        if size is not None and not 1 <= size < 1 << 31:
-            raise ArgumentError(f"`{name}` must be at least 1{' and below 2^31' * (size > 0)}, not {size}.")
-    if sizes["ngrams"] is not None and (model != "bag" or sizes["ngrams"] > MAX_NGRAMS):
-        raise ArgumentError(f"`ngrams` is for the model 'bag' only, and at most {MAX_NGRAMS}.")
-
-
 def _read_sets(
     train: PathArgument, valid: PathArgument | None, layout: TextLayout, seed: int
 ) -> tuple[Texts, Texts, list[str]]:
@@ -188,17 +169,18 @@ def train_text(
     model.safetensors, metrics.jsonl and checkpoints, from which the same call goes on.
     """
     sizes = {"ngrams": ngrams, "min_count": min_count, "hidden": hidden, "epochs": epochs, "batch_size": batch_size}
-    _check_options(model, softmax, dropout, lr, seed, **sizes, checkpoint_every=checkpoint_every)
-    backend_for(device)
-    check_workers(workers, address)
-    folder, layout = Path(out), layout or TextLayout()
-    require_resumable(folder)
+    check_choice("model", model, NETWORKS)
+    check_choice("softmax", softmax, SOFTMAXES)
+    check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every, **sizes)
+    if ngrams is not None and (model != "bag" or ngrams > MAX_NGRAMS):
+        raise ArgumentError(f"`ngrams` is for the model 'bag' only, and at most {MAX_NGRAMS}.")
+    check_run(folder := Path(out), device, workers, address)
+    layout = layout or TextLayout()
     texts, valid_texts, labels = _read_sets(train, valid, layout, seed)
     prepare_folder(folder)
 
     recipe = _recipe(model, len(labels))
-    if softmax == "auto":
-        softmax = "tree" if len(labels) > LARGEST_FULL_SOFTMAX else "full"
+    softmax = softmax_for(softmax, len(labels))
     longest, dropout = (ngrams or 2) if model == "bag" else 0, recipe.dropout if dropout is None else dropout
     settings = Settings(model, softmax, longest, hidden or recipe.hidden, float(dropout))
     min_count = min_count or min(recipe.min_count, 1 + texts.size // FEWEST_TO_PRUNE)

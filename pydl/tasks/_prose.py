@@ -1,0 +1,87 @@
+"""Raw prose as tokens, and back. Stored models depend on these rules: docs/language-models.md states them.
+
+They work on a text that is already split on white space, so a file is read once and each distinct word is cut once.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydl._core.text import Tokenizer
+
+JOINER = "\uffed"  # On the side of a token that touches its neighbour.
+# A joiner shows which way a quote faces, so its shape need not. The tokenizer takes "_" for a letter.
+RESPELLINGS = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "_": " _ ", JOINER: None})
+ATTACHED_MARK = re.compile(r"[^\W\d]([,;!?]\W*$|[\u3001\u3002\uff0c])")
+ATTACHED_STOP = re.compile(r"([^\W\d]{2,})\.\W*$")
+LOOSE_MARKS = frozenset(",;!?.\u3001\u3002\uff0c")
+FEWEST_ATTACHED = 0.01  # As a share of the words. In English prose it is above 0.1.
+SENTENCE_END = re.compile(r"[.!?\u3002]\W*$")
+WRAPPED_WIDTHS = range(30, 200)
+
+Tokens = NDArray[np.int32]
+
+
+def is_raw(words: Sequence[str], counts: NDArray[np.int64]) -> bool:
+    """Whether punctuation mostly clings to words. A full stop counts if its word also occurs bare, unlike "Mr."."""
+    known, attached, loose = set(words), 0, 0
+    for word, count in zip(words, counts.tolist(), strict=True):
+        if word in LOOSE_MARKS:
+            loose += count
+        elif ATTACHED_MARK.search(word) or ((stop := ATTACHED_STOP.match(word)) and stop[1] in known):
+            attached += count
+    return attached > max(loose, FEWEST_ATTACHED * int(counts.sum()))
+
+
+def _is_mark(piece: str) -> bool:
+    return len(piece) == 1 and not piece.isalnum()
+
+
+def _with_joiners(pieces: list[str]) -> list[str]:
+    """A mark carries the joiner, so that a word is the same token whatever touches it."""
+    joined = pieces[:1]
+    for left, right in pairwise(pieces):
+        if _is_mark(left) and not _is_mark(right):
+            joined[-1] += JOINER
+            joined.append(right)
+        else:
+            joined.append(JOINER + right)
+    return joined
+
+
+def cut_words(words: Sequence[str], kept_whole: Collection[str]) -> list[list[str]]:
+    """The tokens of each word. One that is only invisible characters has none."""
+    tokenizer = Tokenizer(splits_marks=True)
+    bounds = [0, *(tokenizer.add(word.translate(RESPELLINGS)) for word in words)]
+    pieces = list(map(tokenizer.words.__getitem__, tokenizer.take().tolist()))
+    return [
+        [word] if word in kept_whole else _with_joiners(pieces[start:stop])
+        for word, (start, stop) in zip(words, pairwise(bounds), strict=True)
+    ]
+
+
+def without_joiners(text: str) -> str:
+    """The prose that tokens with spaces between them stand for."""
+    return re.sub(f" ?{JOINER} ?", "", text)
+
+
+def in_paragraphs(words: Sequence[str], tokens: Tokens, end_of_line: int) -> Tokens:
+    """`tokens`, which end with an end of line, less those of blank lines and those that only wrap a paragraph."""
+    ends = np.flatnonzero(tokens == end_of_line)
+    sizes = np.array([len(word) + 1 for word in words], np.int32)
+    sizes[end_of_line] = 0
+    lengths = np.add.reduceat(sizes[tokens], np.append(0, ends[:-1] + 1), dtype=np.int32)
+    is_dropped, filled = lengths == 0, np.flatnonzero(lengths)
+    if len(filled):
+        # Wrapped lines are about equally long and mostly stop within a sentence. A short one still ends a paragraph.
+        width = int(np.percentile(lengths[filled], 90))
+        is_full = (3 * lengths >= 2 * width) & np.append(lengths[1:] > 0, False)
+        ends_sentence = np.array([SENTENCE_END.search(word[-8:]) is not None for word in words])
+        breaks_sentence = (5 * lengths >= 4 * width) & is_full & ~ends_sentence[tokens[ends - 1]]
+        followed = np.count_nonzero((lengths[:-1] > 0) & (lengths[1:] > 0))
+        if width in WRAPPED_WIDTHS and 2 * np.count_nonzero(breaks_sentence) > followed:
+            is_dropped |= is_full
+    return np.delete(tokens, ends[is_dropped])
