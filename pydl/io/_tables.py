@@ -16,6 +16,7 @@ logger = logging.getLogger("pydl")
 DELIMITERS = {"auto": "\t,;|", "csv": ",;|\t", "tsv": "\t"}
 MAX_TITLE_ROWS = 20
 FEWEST_TO_JUDGE = 20
+LONGEST_NAME = 60
 COLUMN_NAME = re.compile(r"[^\W\d][\w.-]*( [\w.()-]+){0,2}|")
 ROW_NUMBER = re.compile(r"|(\w+_)?id|idx|index|unnamed: 0", re.IGNORECASE)
 EXCEL_HINT = re.compile("sep=.")
@@ -29,6 +30,7 @@ class Table(NamedTuple):
     width: int
     text: int
     label: int | None
+    is_guess: bool = False  # Of the header, which may be an example with a label of its own.
 
 
 def _sample_rows(sample: Sequence[Line], delimiter: str) -> list[Row]:
@@ -118,7 +120,9 @@ def find_grids(sample: Sequence[Line], layout: TextLayout) -> list[Grid]:
             ((width, count),) = Counter(len(cells) for _, cells in rows).most_common(1)
             if width > 1 and count >= min(0.8 * len(rows), max(len(rows) - 1, 2)):
                 grids.append(Grid(delimiter, rows, width))
-    return grids
+    # A wrong delimiter soon trips over the quotes, and may well fit the few rows before that.
+    reach = max((grid.rows[-1][0] for grid in grids), default=0) - sample[0][0]
+    return [grid for grid in grids if 2 * (grid.rows[-1][0] - sample[0][0]) >= reach]
 
 
 def share_of_singles(values: Sequence[str]) -> float:
@@ -146,6 +150,14 @@ def _label_of_two(grid: Grid, first: int, second: int, name: str) -> int:
     raise FileFormatError(f"{name}:{grid.rows[0][0]}: either column could be the label. {CHOOSE}, counting from 1.")
 
 
+def _likeliest_columns(grid: Grid) -> str:
+    """Flags to suggest. They are not taken unasked: a rating and a topic would both do for a label."""
+    text = max(grid.filled, key=lambda at: sum(map(len, grid.column(at))), default=0)
+    kinds = {at: len(set(grid.column(at)[1:])) for at in grid.filled if at != text}
+    label = min(kinds, key=lambda at: (kinds[at] < 2, kinds[at]), default=None)
+    return "" if label is None else f": perhaps --text-column {text + 1} --label-column {label + 1}"
+
+
 def without_names(grid: Grid, layout: TextLayout, name: str, known: Collection[str] | None) -> Table:
     """The table in `grid`, in which no column has a name that was looked for."""
     number, first = next(row for row in grid.rows if len(row[1]) >= grid.width)
@@ -166,11 +178,14 @@ def without_names(grid: Grid, layout: TextLayout, name: str, known: Collection[s
     if text is None or (label is None and known is None):
         raise FileFormatError(
             f"{name}:{number}: no columns are named 'text' and 'label' among {shown(first)}. "
-            f"{CHOOSE}, by name or counting from 1."
+            f"{CHOOSE}, by name or counting from 1{_likeliest_columns(grid)}."
         )
     if layout.header:
         return Table(grid.delimiter, number, first, grid.width, text, label)
     labels = [] if label is None else grid.column(label)
+    is_named = max(map(len, first)) <= LONGEST_NAME and bool(first[text]) and number == grid.rows[0][0]
+    if layout.header is None and is_named and first_is_odd(labels) and labels[0] not in (known or ()):
+        return Table(grid.delimiter, number, first, grid.width, text, label, is_guess=True)
     if layout.header is None and (all(COLUMN_NAME.fullmatch(cell) for cell in first) or first_is_odd(labels)):
         is_known = label is not None and first[label] in (known or labels[1:])
         if not is_known and len(grid.rows) > 1 and (label is None or share_of_singles(labels[1:]) < 1):
@@ -187,6 +202,8 @@ def table_examples(lines: Iterable[Line], table: Table, layout: TextLayout, name
         raise FileFormatError(f"{name}:{table.first_line}: there are only {table.width} columns.")
     if table.text == table.label:
         raise FileFormatError(f"{name}:{table.first_line}: the text and the label are the same column.")
+    if table.is_guess and table.header:
+        logger.warning("%s:%d: taken for the header: %s.", name, table.first_line, shown(table.header))
     # A cell under no name, after the last named one, is the rest of a text that was not quoted.
     width = max(last + 1, *(at + 1 for at, cell in enumerate(table.header) if cell)) if table.header else table.width
     for number, cells in read_rows(lines, table.delimiter, name):

@@ -23,8 +23,7 @@ from pydl.nn import Module
 from pydl.nn import functional as F
 from pydl.nn._module import in_mode
 from pydl.tasks._networks import built_around, stored_record
-from pydl.tasks._runs import MODEL_FILE
-from pydl.tasks._text_classifier import check_k
+from pydl.tasks._runs import MODEL_FILE, check_counts
 from pydl.train import Trainer
 
 NETWORKS = ("softmax", "mlp", "cnn", "draw")
@@ -125,7 +124,7 @@ class TrainedImageClassifier(_TrainedImageModel):
             yield log_probs
 
     def _checked_k(self, k: int) -> int:
-        check_k(k)
+        check_counts(k=k)
         return min(k, len(self.labels))
 
     def evaluate(self, path: PathArgument, *, k: int = 1, progress: bool = False) -> dict[str, float]:
@@ -173,8 +172,7 @@ class TrainedImageGenerator(_TrainedImageModel):
 
     def generate(self, out: PathArgument = "samples.png", *, count: int = 10, seed: int | None = None) -> Path:
         """Write a PNG with a row for each of `count` new images, showing its canvas as it grows."""
-        if count < 1:
-            raise ArgumentError(f"`count` must be at least 1, not {count}.")
+        check_counts(count=count)
         generator = None if seed is None else Generator().manual_seed(seed)
         frames = self.model.sample(count, generator=generator).cpu().numpy()
         shown = frames[np.linspace(0, len(frames) - 1, min(SHOWN_STEPS, len(frames))).round().astype(int)]

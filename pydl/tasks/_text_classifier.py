@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from pydl import io
 from pydl._core.ops.creation import from_numpy
 from pydl.autograd import no_grad
-from pydl.errors import ArgumentError, DTypeError, FileFormatError
+from pydl.errors import DTypeError, FileFormatError, MissingFileError
 from pydl.io import Example, TextLayout, read_examples
 from pydl.io._files import PathArgument
 from pydl.io._layout import shown
@@ -27,7 +27,7 @@ from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
-from pydl.tasks._runs import MODEL_FILE
+from pydl.tasks._runs import MODEL_FILE, check_counts
 from pydl.tasks._texts import Features, Texts, tokenised
 from pydl.train._progress import say
 
@@ -57,11 +57,6 @@ class Settings:
             vocabulary_size, labels, hidden=self.hidden, dropout=self.dropout
         )
         return network
-
-
-def check_k(k: int) -> None:
-    if not hasattr(k, "__index__") or k < 1:
-        raise ArgumentError(f"`k` must be a whole number of at least 1, not {k!r}.")
 
 
 def _chunks(examples: Iterable[Example]) -> Iterator[list[Example]]:
@@ -129,7 +124,7 @@ class TrainedTextClassifier:
         `accuracy` is the share of texts whose likeliest label is right. `precision_at_<k>` is the share of the `k`
         likeliest labels that are right, and `recall_at_<k>` the share of the right labels that are among them.
         """
-        check_k(k)
+        check_counts(k=k)
         examples = firsts = hits = wanted = unknown = 0
         known, new = set(self._labels), dict[str, None]()
         due = time.monotonic() + PROGRESS_SECONDS
@@ -152,7 +147,11 @@ class TrainedTextClassifier:
         self, source: PathArgument | Iterable[str], k: int = 1, *, layout: TextLayout | None = None
     ) -> Iterator[tuple[Example, Prediction]]:
         """As `predict`, but a stream, with each example beside its prediction."""
-        check_k(k)
+        check_counts(k=k)
+        if isinstance(source, str) and not os.path.lexists(source):
+            raise MissingFileError(
+                f"{source[:200]}: there is no such file. Give texts in a file, or from Python in a list."
+            )
         if isinstance(source, str | os.PathLike):
             examples = self._read(source, layout, set(self._labels))
         else:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pydl._core.ops.creation import tensor
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io import TextLayout, read_examples
+from pydl.io._examples import with_column_names
 from pydl.io._files import PathArgument
 from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, TextClassifier
@@ -216,7 +217,8 @@ def train_text(
         network = _new_model(settings, len(features), tokens, targets, len(labels)).to(device)
         trainer = Trainer(network, label_loss, config, optimizer=_optimizer(network, lr, recipe.upper_rate))
         # A format is one file's own, while columns and separators carry over to the files that come with it.
-        result = TrainedTextClassifier(network, features, labels, settings, replace(layout, format="auto"))
+        kept = replace(with_column_names(train, layout), format="auto")
+        result = TrainedTextClassifier(network, features, labels, settings, kept)
         sets = batches, valid_batches, None, [_LinearDecay(epochs * len(batches))]
         train_into(folder, trainer, sets, lambda: result._save(folder))
     network.zero_grad()

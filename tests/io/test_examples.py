@@ -137,6 +137,19 @@ def test_chosen_columns(read):
     assert read('{"a": "x", "b": true}', text_column="a", label_column="b") == [("true", "x")]
 
 
+def test_a_header_is_told_by_a_label_that_never_comes_again(read, caplog):
+    assert read(table([("Mood (0/1)", "What was said?"), *ROWS * 4])) == ROWS * 4
+    assert "data:1: taken for the header: 'Mood (0/1)'" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["Mood", "Mood\n(good/bad)"])
+@pytest.mark.parametrize("text", ["fine", "fine,\nreally; truly"])
+def test_decimal_commas_do_not_hide_semicolons(read, name, text):
+    rows = [(text, label, "3,5") for label, _ in ROWS * 4]
+    content = table([("Said", name, "Price"), *rows], ";")
+    assert read(content, text_column=1, label_column=2) == [(label, text) for text, label, _ in rows]
+
+
 def test_texts_to_predict(read):
     known = {"pos", "neg"}
     assert read("\ngood, very\n\nbad, very\n", known) == [("",), ("good, very",), ("",), ("bad, very",)]
@@ -170,11 +183,16 @@ def test_skipped_rows_are_reported(read, caplog):
         ("text,label,Text\na,b,c\n", ":1: several columns are named 'text', 'Text'"),
         ("text,id,class\na,b,c\n", ":1: no column is named 'label' among 'text', 'id', 'class'"),
         (table([("sentiment", "review"), *ROWS]), ":1: 'sentiment', 'review' may be a title, a header or an example"),
-        (table((n, *row) for n, row in enumerate(ROWS)), ":1: no columns are named 'text' and 'label'"),
+        (
+            table((n, *row) for n, row in enumerate(ROWS)),
+            ":1: no columns are named .* --text-column 3 --label-column 2",
+        ),
         ("id,label\n1,a\n", ":1: no column is named 'text'"),
         ("```\na x\n```\n", ":1: this is a Markdown fence"),
         ("# Exported today\n# by me\na\tx\nb\ty\n", ":1: .*may be a title"),
-        (table([("Mood (0/1)", "What was said?"), *ROWS * 4]), ":1: .* may be a title, a header"),
+        (table([("odd", "long " * 20), *ROWS * 4]), ":1: .* may be a title, a header"),
+        ("label\npos\nneg\npos\n", ": it has labels, such as 'pos', but no words"),
+        ("label,text\npos,\n", ": it has labels, such as 'pos', but no words"),
         ("a,x\nb,y\n", ":1: either column could be the label"),
         ("".join(f"w{n} is a word\n" for n in range(30)), ":1: no labels are found"),
         ("My reviews\n" + lines("{} {}") * 5, ":1: 'My' is not like the other lines' labels"),

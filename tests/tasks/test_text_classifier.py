@@ -11,7 +11,7 @@ import pydl
 from pydl.cli import main
 from pydl.errors import ArgumentError, DTypeError, FileFormatError
 from pydl.io import Example, TextLayout
-from pydl.tasks import _train_text, load, train_text
+from pydl.tasks import _runs, _train_text, load, train_text
 from pydl.tasks._text_batches import TextBatches
 from pydl.tasks._texts import tokenised
 from support.processes import output_of
@@ -98,7 +98,7 @@ def test_precision_and_recall(tmp_path, trained, caplog):
 
 
 def test_many_labels_take_a_tree(tmp_path, monkeypatch):
-    monkeypatch.setattr(_train_text, "LARGEST_FULL_SOFTMAX", 100)
+    monkeypatch.setattr(_runs, "LARGEST_FULL_SOFTMAX", 100)
     pairs = [(n % 150, random.Random(n).randrange(150)) for n in range(1500)]
     file = write_labelled(tmp_path / "train", [(f"{a} __label__{b}", f"w{a} w{b}") for a, b in pairs])
     result = train_text(file, tmp_path, progress=False)
@@ -217,12 +217,12 @@ def test_the_commands(run, tmp_path):
     ("line", "message"),
     [
         ("train text bad --out out", "bad:2: the example has no label"),
-        ("train text wordless --out out", "wordless: it has labels ('a') but no words"),
-        ("train text train.txt --valid wordless --out out", "wordless: none of its labels ('a')"),
+        ("train text wordless --out out", "wordless: it has labels, such as 'a', but no words"),
+        ("train text train.txt --valid other --out out", "other: none of its labels ('a')"),
         ("train text train.txt --out out --min-count 999", "no word is in 999 texts"),
-        ("eval MODEL wordless", "wordless: none of its labels ('a')"),
+        ("eval MODEL other", "other: none of its labels ('a')"),
         ("predict MODEL train.txt -k 0", "`k` must be"),
-        ("predict MODEL missing", "missing: cannot read it"),
+        ("predict MODEL missing", "missing: there is no such file"),
         ("generate MODEL", "cannot generate"),
     ],
 )
@@ -232,3 +232,11 @@ def test_a_mistake_gets_one_line(run, tmp_path, line, message):
     status, output, messages = run(line)
     assert (status, output, messages.count("\n")) == (2, "", 1)
     assert message in messages
+
+
+@pytest.mark.parametrize("layout", [None, TextLayout(text_column=1, label_column=2)])
+def test_columns_are_found_again_by_their_names(tmp_path, layout):
+    (tmp_path / "train").write_text("Was sagt er?;Thema\n" + "es bellt;Hund\nes schnurrt leise;Katze\n" * 30)
+    train_text(tmp_path / "train", tmp_path, layout=layout, progress=False)
+    (tmp_path / "new").write_text("Nr.;Datum;Was sagt er?\n1;3.4.2024;schnurrt\n2;4.4.2024;bellt\n")
+    assert [pairs[0][0] for pairs in load(tmp_path).predict(tmp_path / "new")] == ["Katze", "Hund"]
