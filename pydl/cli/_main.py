@@ -17,11 +17,18 @@ import numpy as np
 import pydl
 from pydl._core.cpu import runtime
 from pydl._core.device import available_devices
+from pydl.cli._flags import with_layout
 from pydl.cli._parser import build_parser
-from pydl.cli._text import print_predictions, with_layout
+from pydl.cli._predictions import print_predictions
 from pydl.errors import ArgumentError
 from pydl.tasks._runs import MODEL_FILE
 
+KINDS = {
+    "TrainedLanguageModel": "a language model",
+    "TrainedTextClassifier": "a text classifier",
+    "TrainedImageClassifier": "an image classifier",
+    "TrainedImageGenerator": "an image generator",
+}
 DEMO_PROMPTS = ("A class", "The return statement", "If the exception")
 
 
@@ -44,13 +51,13 @@ def _shard(arguments: Namespace) -> None:
 
 def _call(model: Any, method: str, arguments: Namespace, *values: Any, **more: Any) -> Any:
     """Call a method with the flags that were given, any of which may be for another kind of model."""
-    own, kind = ("command", "folder", "file", "json", "style"), type(model).__name__
+    own, kind = ("command", "folder", "file", "json", "style"), KINDS[type(model).__name__]
     options = with_layout({name: value for name, value in vars(arguments).items() if name not in own})
     if not hasattr(model, method):
-        raise ArgumentError(f"{arguments.folder}: it holds a {kind}, which cannot {arguments.command}.")
+        raise ArgumentError(f"{arguments.folder}: it holds {kind}, which cannot {arguments.command}.")
     for name in sorted(options.keys() - inspect.signature(getattr(model, method)).parameters.keys()):
         flag = {"k": "-k", "layout": "a format or columns"}.get(name, f"--{name}")
-        raise ArgumentError(f"{arguments.folder}: it holds a {kind}, which does not take {flag}.")
+        raise ArgumentError(f"{arguments.folder}: it holds {kind}, which does not take {flag}.")
     return getattr(model, method)(*values, **options, **more)
 
 

@@ -228,6 +228,7 @@ def test_the_commands(run, tmp_path):
 )
 def test_a_mistake_gets_one_line(run, tmp_path, line, message):
     (tmp_path / "bad").write_text("__label__a x\ny\n")
+    (tmp_path / "other").write_text("__label__a word\n")
     (tmp_path / "wordless").write_text("__label__a\n")
     status, output, messages = run(line)
     assert (status, output, messages.count("\n")) == (2, "", 1)

@@ -1,0 +1,38 @@
+"""Flags for the arguments of `pydl.tasks`. One that is not given is left out, so the defaults live there alone."""
+
+import inspect
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from pydl.io import TextLayout
+from pydl.io._layout import FORMATS
+
+
+def options_of(function: Callable[..., Any], parser: ArgumentParser) -> Callable[..., None]:
+    """A way to add flags for `function`'s parameters, with its defaults shown in their help."""
+    parameters = inspect.signature(function).parameters
+
+    def add(flag: str, help: str, **settings: Any) -> None:
+        default = parameters[flag.removeprefix("--").replace("-", "_")].default
+        shown = help if default in (None, "") else f"{help} (default: {default})"
+        parser.add_argument(flag, help=shown, default=SUPPRESS, **settings)
+
+    return add
+
+
+def add_layout_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("labelled text, where its content does not tell", argument_default=SUPPRESS)
+    add.add_argument("--format", choices=FORMATS, help="the file's format")
+    add.add_argument("--text-column", metavar="C", help="its name, or its position from 1")
+    add.add_argument("--label-column", metavar="C", help="its name, or its position from 1")
+    add.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row holds names")
+    add.add_argument("--label-separator", metavar="S", help="splits one cell into several labels")
+
+
+def with_layout(options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, with any of those flags gathered under "layout"."""
+    layout = {field.name: options[field.name] for field in fields(TextLayout) if field.name in options}
+    others = {name: value for name, value in options.items() if name not in layout}
+    return others | {"layout": TextLayout(**layout)} if layout else others

@@ -1,0 +1,74 @@
+"""The flags of `pydl train`."""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+from typing import Any
+
+from pydl.cli._flags import add_layout_flags, options_of
+from pydl.tasks import _image_models, _text_classifier, train_image, train_lm, train_text
+from pydl.tasks._corpus import TOKENIZERS
+from pydl.tasks._runs import SOFTMAXES
+
+
+def _add_lm(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "train", metavar="TRAIN", help="a text file, plain or compressed: raw prose, or words split by spaces"
+    )
+    option = options_of(train_lm, parser)
+    option("--valid", "the validation text (default: 5%% of TRAIN, held out)", metavar="FILE")
+    option("--tokenizer", "prose cuts punctuation off words and joins wrapped lines", choices=("auto", *TOKENIZERS))
+    option("--softmax", "the output layer; auto takes a tree above 2,000 words", choices=SOFTMAXES)
+    option("--cell", "the recurrent cell", choices=("lstm", "gru"))
+    option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")
+    option("--layers", "the number of recurrent layers", type=int, metavar="N")
+    option("--dropout", "the share of units dropped around each layer", type=float, metavar="P")
+    option("--epochs", "passes over the text", type=int, metavar="N")
+    option("--batch-size", "streams of text trained side by side", type=int, metavar="N")
+    option("--lr", "the first learning rate of SGD (default: 20 for lstm, 10 for gru)", type=float, metavar="X")
+
+
+def _add_text(parser: ArgumentParser) -> None:
+    parser.add_argument("train", metavar="TRAIN", help="fastText lines, CSV, TSV, JSON Lines, or a folder per class")
+    option = options_of(train_text, parser)
+    option("--valid", "the validation examples (default: 5 to 10%% of TRAIN, held out)", metavar="FILE")
+    option("--model", "a bag of n-grams, a convolution net or a stacked LSTM", choices=_text_classifier.NETWORKS)
+    option("--softmax", "the output layer; auto takes a tree above 2,000 labels", choices=SOFTMAXES)
+    option("--ngrams", "the longest run of words in a bag (default: 2)", type=int, metavar="N")
+    option("--min-count", "ignore words and n-grams that fewer texts hold", type=int, metavar="N")
+    option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")
+    option("--dropout", "the share of units dropped", type=float, metavar="P")
+    option("--epochs", "the most passes over the examples", type=int, metavar="N")
+    option("--batch-size", "examples in a step", type=int, metavar="N")
+    option("--lr", "Adam's first learning rate, which falls to 0", type=float, metavar="X")
+    add_layout_flags(parser)
+
+
+def _add_image(parser: ArgumentParser) -> None:
+    parser.add_argument("train", metavar="TRAIN", help="a folder of IDX files, an IDX file of images, or an .npz file")
+    option = options_of(train_image, parser)
+    option("--valid", "the validation images (default: 5%% of TRAIN, held out)", metavar="FILE")
+    option("--model", "a classifier, or DRAW to generate images", choices=_image_models.NETWORKS)
+    option("--epochs", "the most passes over the images", type=int, metavar="N")
+    option("--batch-size", "images in a step (default: 100; 50 for draw)", type=int, metavar="N")
+    option("--lr", "Adam's first learning rate", type=float, metavar="X")
+
+
+def _add_run_flags(recipe: Callable[..., Any], parser: ArgumentParser) -> None:
+    """Those that every kind of training takes."""
+    parser.add_argument("--out", metavar="DIR", required=True, help="where to write the model, metrics and checkpoints")
+    option = options_of(recipe, parser)
+    option("--seed", "decides the first weights, the order, dropout and the held-out part", type=int, metavar="N")
+    option("--device", "where to train", metavar="D")
+    option("--checkpoint-every", "also checkpoint every N steps, not only each minute and epoch", type=int, metavar="N")
+    option("--workers", "share each step among N processes, on Ray", type=int, metavar="N")
+    option("--address", "a Ray cluster to join, or auto (default: a private one here)", metavar="HOST:PORT")
+
+
+def add_train(parser: ArgumentParser) -> None:
+    tasks = parser.add_subparsers(dest="task", required=True)
+    _add_lm(tasks.add_parser("lm", help="a word-level language model"))
+    _add_text(tasks.add_parser("text", help="a classifier of texts, with one label each or several"))
+    _add_image(tasks.add_parser("image", help="a classifier of small images, or a model that draws them"))
+    recipes: dict[str, Callable[..., Any]] = {"lm": train_lm, "text": train_text, "image": train_image}
+    for name, recipe in recipes.items():
+        _add_run_flags(recipe, tasks.choices[name])
