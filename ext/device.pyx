@@ -44,12 +44,17 @@ cdef class Backend:
     `backend.xp` is the device's array module, for the ops that are too rare to deserve a kernel.
     """
 
-    cdef dict __dict__
-
     def __init__(self, name, array_module):
         self.device = device(name)
         self.is_host = self.device.type == "cpu"  # Elsewhere, reading an array's values waits for the device.
         self.xp = import_module(array_module)
+        pointwise, memory = self.pointwise, self.memory
+        self.unary, self.binary, self.update = pointwise.unary, pointwise.binary, pointwise.update
+        self.concatenate, self.split, self.is_exclusive = memory.concatenate, memory.split, memory.is_exclusive
+        try:
+            self.matmul, self.column_sums = self.gemm.matmul, self.gemm.column_sums
+        except DeviceError:  # Its library is missing, which matters only to those who multiply matrices.
+            self.matmul = self.column_sums = lambda *_: self.gemm
 
     def __getattr__(self, family):
         if family.startswith("_"):

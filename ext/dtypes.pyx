@@ -50,7 +50,7 @@ float32, float64 = define("float32"), define("float64")
 int8, int16, int32, int64 = define("int8"), define("int16"), define("int32"), define("int64")
 uint8, bool_ = define("uint8"), define("bool")
 
-cdef dtype default_float = float32
+cdef dtype default_float = float32, single = float32
 
 
 def get_default_dtype():
@@ -67,6 +67,8 @@ def set_default_dtype(d):
 
 cdef dtype dtype_of(object array):
     cdef dtype found = None
+    if cnp.PyArray_CheckExact(array) and <void*>cnp.PyArray_DESCR(array) == <void*>single.numpy:
+        return single
     if not cnp.PyArray_Check(array):
         found = BY_NUMPY_DTYPE.get(array.dtype)
     elif cnp.PyArray_TYPE(array) < len(BY_TYPE_NUMBER) and cnp.PyArray_ISNOTSWAPPED(array):

@@ -2,7 +2,7 @@
 cimport cython
 
 from pydl._core.autograd cimport check_grad, is_tracked
-from pydl._core.graph cimport Edge, Guard, Hooks, Node, edge_to, new_node, source_of
+from pydl._core.graph cimport Edge, Guard, Hooks, Link, Node, edge_to, new_node, source_of
 from pydl._core.shapes cimport shared_shape
 from pydl._core.sparse_rows cimport SparseRows, merge
 from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of
@@ -14,7 +14,7 @@ from threading import RLock
 
 from pydl._core import watching
 from pydl._core.autograd import swap_grad_mode
-from pydl._core.graph import ancestry
+from pydl._core.graph import ancestry, inputs_of
 from pydl._core.tensor import method
 from pydl.errors import AutogradError, DTypeError, ShapeError, UnsupportedError
 
@@ -22,6 +22,8 @@ from pydl.errors import AutogradError, DTypeError, ShapeError, UnsupportedError
 # Kernels release the GIL, so two threads could otherwise add to one `.grad` at once.
 cdef object leaf_lock = RLock()
 os.register_at_fork(before=leaf_lock.acquire, after_in_parent=leaf_lock.release, after_in_child=leaf_lock.release)
+
+cdef size_t sweeps_made = 0
 
 
 @cython.final
@@ -34,8 +36,11 @@ cdef class Inbox:
     cdef Total only
     cdef list several  # Used instead by a node with several outputs.
     cdef Py_ssize_t senders  # How many edges have yet to report.
+    cdef bint has_mail
+    cdef size_t sweep  # The number of the Sweep that it belongs to.
 
     cdef Total total_for(self, Edge edge):
+        self.has_mail = True
         if self.several is None:
             if self.only is None:
                 self.only = new_total(edge)
@@ -95,7 +100,11 @@ cdef int run_hooks(Hooks hooks, Total total) except -1:
 cdef class Sweep:
     """One pass from a root towards the leaves."""
 
+    cdef size_t number
+    # A node holds its own Inbox, unless another sweep's is there. Those, and the leaves', are in `inboxes`.
     cdef dict inboxes
+    cdef list holders
+    cdef bint has_displaced
     cdef bint retain_graph
     cdef list retained  # (Tensor, Total) for each result that keeps its gradient.
     # If only some gradients are wanted: their sources, and the nodes that lead to one. Otherwise both are None.
@@ -103,7 +112,39 @@ cdef class Sweep:
     cdef set useful
 
     def __cinit__(self, retain_graph):
-        self.inboxes, self.retained, self.retain_graph = {}, [], bool(retain_graph)
+        global sweeps_made
+        self.number = sweeps_made = sweeps_made + 1
+        self.inboxes, self.holders, self.retained, self.retain_graph = {}, [], [], bool(retain_graph)
+
+    cdef inline bint is_in(self, source) noexcept:
+        return type(source) is Node and (<Node>source).inbox is not None and (
+            (<Inbox>(<Node>source).inbox).sweep == self.number
+        )
+
+    cdef inline Inbox inbox_of(self, source):
+        if self.is_in(source):
+            return <Inbox>(<Node>source).inbox
+        return <Inbox>self.inboxes.get(source) if self.has_displaced or type(source) is not Node else None
+
+    cdef Inbox new_inbox(self, source):
+        cdef Inbox inbox = Inbox.__new__(Inbox)
+        cdef Node node = <Node>source if type(source) is Node else None
+        inbox.sweep = self.number
+        if node is not None and node.output_count > 1:
+            inbox.several = [None] * node.output_count
+        if node is not None and node.inbox is None:
+            node.inbox = inbox
+            self.holders.append(node)
+        else:
+            self.inboxes[source] = inbox
+            self.has_displaced |= node is not None
+        return inbox
+
+    cdef Inbox take_inbox(self, Node node):
+        if not self.is_in(node):
+            return self.inboxes.pop(node)
+        inbox, node.inbox = node.inbox, None
+        return <Inbox>inbox
 
     cdef int restrict_to(self, Node root, list targets) except -1:
         cdef Node node
@@ -111,12 +152,12 @@ cdef class Sweep:
         for source, port in targets:
             self.wanted[source][port] = None
         for node in ancestry(root):
-            if any([self.follows(source) for source in node.sources]):
+            if any([self.follows(source) for source, _ in filter(None, inputs_of(node))]):
                 self.useful.add(node)
         return 0
 
     cdef inline bint follows(self, source) except -1:
-        return source is not None and (self.wanted is None or source in self.wanted or source in self.useful)
+        return self.wanted is None or source in self.wanted or source in self.useful
 
     cdef inline bint runs(self, Node node) except -1:
         return self.useful is None or node in self.useful
@@ -131,19 +172,17 @@ cdef class Sweep:
             if not self.runs(node):
                 continue
             check_runnable(node)
-            for index in range(len(node.sources)):
-                source = node.sources[index]
-                if not self.follows(source):
+            for link in node.links[:node.link_count]:
+                if link.source == NULL or not self.follows(<object>link.source):
                     continue
-                inbox = <Inbox>self.inboxes.get(source)
+                source = <object>link.source
+                inbox = self.inbox_of(source)
                 if inbox is None:
-                    inbox = self.inboxes[source] = Inbox.__new__(Inbox)
+                    inbox = self.new_inbox(source)
                     if type(source) is Node:
                         unvisited.append(source)
-                        if (<Node>source).output_count > 1:
-                            inbox.several = [None] * (<Node>source).output_count
                 if type(source) is not Node:
-                    check_unchanged(node, <Tensor>source, <Edge>node.edges[index])
+                    check_unchanged(node, <Tensor>source, <Edge>link.edge)
                 inbox.senders += 1
         return 0
 
@@ -164,35 +203,33 @@ cdef class Sweep:
             for port, total in enumerate(inbox.several or [inbox.only]):
                 if total is not None:
                     self.show(node, port, None if node.hooks is None else node.hooks.get(port), total)
-        if not self.runs(node):
+        if not self.runs(node) or not inbox.has_mail:
             return None
         if inbox.several is None:
-            given = None if inbox.only is None else inbox.only.as_dense()
-        elif inbox.several.count(None) < len(inbox.several):
-            given = [None if total is None else total.as_dense() for total in inbox.several]
+            given = inbox.only.as_dense()
         else:
-            given = None
-        if given is None:
-            return None
+            given = [None if total is None else total.as_dense() for total in inbox.several]
         check_runnable(node)
         return watching.run_rule(node, given) if is_watching() else node.rule(given)
 
     cdef int deliver(self, Node node, object grads, list ready) except -1:
         cdef Py_ssize_t index
+        cdef Link link
         cdef Inbox inbox
         cdef Total total
-        if grads is not None and len(grads) != len(node.edges):
-            raise AutogradError(f"backward: {node.name} gave {len(grads)} gradients for {len(node.edges)} inputs.")
+        if grads is not None and len(grads) != node.link_count:
+            raise AutogradError(f"backward: {node.name} gave {len(grads)} gradients for {node.link_count} inputs.")
         if node.reads_tensors and not self.retain_graph:
             node.rule = node.guards = None
-        for index in range(len(node.edges)):
-            source = node.sources[index]
-            if not self.follows(source):
+        for index in range(node.link_count):
+            link = node.links[index]
+            if link.source == NULL or not self.follows(<object>link.source):
                 continue
-            inbox = <Inbox>self.inboxes[source]
+            source = <object>link.source
+            inbox = self.inbox_of(source)
             grad = None if grads is None else grads[index]
             if grad is not None:
-                total = inbox.total_for(<Edge>node.edges[index])
+                total = inbox.total_for(<Edge>link.edge)
                 if is_watching():
                     watching.accumulate(node, index, total, grad, inbox.senders)
                 else:
@@ -207,14 +244,20 @@ cdef class Sweep:
         cdef list ready = [], reached = []
         cdef Node node
         cdef Total total
-        self.open_inboxes(root)
-        self.deliver(root, root.rule(), ready)
-        while ready:
-            node = <Node>ready.pop()
-            grads = self.run_rule(node, self.inboxes.pop(node))
-            if self.runs(node):
-                self.deliver(node, grads, ready)
-            grads = None
+        try:
+            self.open_inboxes(root)
+            self.deliver(root, root.rule(), ready)
+            while ready:
+                node = <Node>ready.pop()
+                grads = self.run_rule(node, self.take_inbox(node))
+                if self.runs(node):
+                    self.deliver(node, grads, ready)
+                grads = None
+        except BaseException:
+            for node in self.holders:
+                if self.is_in(node):
+                    node.inbox = None
+            raise
         for leaf, inbox in self.inboxes.items():
             total = (<Inbox>inbox).only
             if total is not None and (<Tensor>leaf).requires_grad:

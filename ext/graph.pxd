@@ -1,18 +1,30 @@
 # What the graph is made of. Ops never see these: they record through autograd.pxd.
 # The cycle collector's visits can cost a quarter of a small op's time, so it is shown only what could be in a cycle.
 cimport cython
+from cpython.object cimport PyObject
 
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype as DType
 from pydl._core.tensor cimport Tensor, Version
 
 
-# What the gradient of one input must be like.
+# What the gradient of one input must be like. It never changes, so inputs that are alike share one.
 @cython.final
 cdef class Edge:
     cdef readonly Py_ssize_t port  # Which output of its source the input is.
     cdef readonly tuple shape
     cdef readonly DType dtype
-    cdef object backend
+    cdef Backend backend
+
+
+# One input of a node, which owns both references. They are NULL if the input needs no gradient.
+cdef struct Link:
+    PyObject* source  # The Node that made the input, or the leaf Tensor itself.
+    PyObject* edge
+
+
+cdef enum:
+    FEW_LINKS = 3
 
 
 # Memory that a rule reads, and how often it had been written to when the op ran.
@@ -27,16 +39,16 @@ cdef class Guard:
 @cython.final
 cdef class Node:
     cdef readonly str name
-    # For each input: the Node that made it, the leaf Tensor itself, or None if it needs no gradient.
-    # A tuple, because the interpreter frees nested tuples without recursing: a long chain cannot overflow the stack.
-    cdef tuple sources
-    cdef tuple edges  # For each input that has a source, an Edge.
+    cdef Link* links  # Points at `few_links` if those are enough.
+    cdef Py_ssize_t link_count
+    cdef Link few_links[FEW_LINKS]
     cdef Py_ssize_t number  # Higher than that of every node made earlier.
     cdef Py_ssize_t output_count
     cdef object rule  # None once backward has freed it.
     cdef bint reads_tensors
     cdef Guard guards
     cdef dict hooks  # The Hooks of each output that has any.
+    cdef object inbox  # The engine's, during a backward pass.
     cdef object origin  # Under detect_anomaly, the calls that led to the op.
 
     cdef int guard(self, Tensor saved) except -1

@@ -1,23 +1,22 @@
 """The nodes and edges that autograd.pyx records and engine.pyx follows."""
 cimport cython
-from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF, _Py_REFCNT
-from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.object cimport PyTypeObject, traverseproc, visitproc
+from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
 
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport version_of
 
 
-cdef extern from "Python.h":
-    void PyObject_GC_UnTrack(void* container)
-
+cdef enum:
+    RECENT_EDGES = 256
 
 cdef Py_ssize_t nodes_made = 0
+cdef list recent_edges = [None] * RECENT_EDGES
 
 
 @cython.final
 @cython.no_gc
-@cython.freelist(4096)
 cdef class Edge:
     pass
 
@@ -34,9 +33,17 @@ cdef class Guard:
 
 
 @cython.final
-@cython.trashcan(True)  # A user's rule may hold earlier tensors directly, outside `sources`.
+@cython.freelist(4096)
+@cython.trashcan(True)  # Freeing a long chain must not overflow the stack.
 cdef class Node:
     """One recorded op: a tensor's `grad_fn`."""
+
+    def __dealloc__(self):
+        for index in range(self.link_count):
+            Py_XDECREF(self.links[index].source)
+            Py_XDECREF(self.links[index].edge)
+        if self.links != self.few_links:
+            PyMem_Free(self.links)
 
     cdef int guard(self, Tensor saved) except -1:
         self.reads_tensors = True
@@ -52,6 +59,22 @@ cdef class Node:
         return f"<{self.name}>"
 
 
+cdef traverseproc visit_members = (<PyTypeObject*>Node).tp_traverse
+
+
+cdef int visit_node(PyObject* node, visitproc visit, void* argument) except -1:
+    """Show the cycle collector the links too. It need not clear them: alone, they cannot form a cycle."""
+    for index in range((<Node>node).link_count):
+        source = (<Node>node).links[index].source
+        status = 0 if source == NULL else visit(source, argument)
+        if status != 0:
+            return status
+    return visit_members(node, visit, argument)
+
+
+(<PyTypeObject*>Node).tp_traverse = visit_node
+
+
 @cython.final
 cdef class Hooks:
     def __cinit__(self):
@@ -62,10 +85,17 @@ cdef object source_of(Tensor tensor):
     return tensor if tensor.node is None else tensor.node
 
 
+@cython.boundscheck(False)
 cdef Edge edge_to(Tensor tensor):
-    cdef Edge edge = Edge.__new__(Edge)
-    edge.port = 0 if tensor.node is None else tensor.port
-    edge.shape, edge.dtype, edge.backend = shared_shape(tensor.array), tensor.dtype, tensor.backend
+    cdef tuple shape = shared_shape(tensor.array)
+    cdef Py_ssize_t port = 0 if tensor.node is None else tensor.port
+    cdef size_t slot = ((<size_t><void*>shape >> 4) * 0x9E3779B1U >> 16) + port
+    cdef Edge edge = <Edge>recent_edges[slot % RECENT_EDGES]
+    if edge is not None and edge.shape is shape and edge.port == port:
+        if edge.dtype is tensor.dtype and edge.backend is tensor.backend:
+            return edge
+    edge = recent_edges[slot % RECENT_EDGES] = Edge.__new__(Edge)
+    edge.port, edge.shape, edge.dtype, edge.backend = port, shape, tensor.dtype, tensor.backend
     return edge
 
 
@@ -80,26 +110,37 @@ cdef Hooks hooks_of(Tensor tensor):
     return node.hooks.setdefault(tensor.port, Hooks())
 
 
-cdef inline void fill_in(tuple items, Py_ssize_t index, object item) noexcept:
-    Py_INCREF(item)  # The tuple steals this reference.
-    PyTuple_SET_ITEM(items, index, item)
+cdef inline PyObject* new_reference(object item) noexcept:
+    Py_INCREF(item)
+    return <PyObject*>item
 
 
+@cython.boundscheck(False)
 cdef Node new_node(str name, tuple inputs, object rule):
     global nodes_made
     cdef Node node = Node.__new__(Node)
-    cdef tuple sources = PyTuple_New(len(inputs)), edges = PyTuple_New(len(inputs))
+    cdef Py_ssize_t index, count = len(inputs)
     cdef Tensor tensor
-    for index in range(len(inputs)):
-        tensor = inputs[index]
-        is_linked = tensor is not None and tensor.requires_grad
-        fill_in(sources, index, source_of(tensor) if is_linked else None)
-        fill_in(edges, index, edge_to(tensor) if is_linked else None)
-    if inputs:
-        PyObject_GC_UnTrack(<void*>edges)
+    node.links = &node.few_links[0] if count <= FEW_LINKS else <Link*>PyMem_Calloc(count, sizeof(Link))
+    if node.links == NULL:
+        raise MemoryError()
+    node.link_count = count
+    for index in range(count):
+        tensor = <Tensor>inputs[index]
+        if tensor is not None and tensor.requires_grad:
+            node.links[index].edge = new_reference(edge_to(tensor))
+            node.links[index].source = new_reference(source_of(tensor))
     nodes_made += 1
-    node.name, node.sources, node.edges, node.rule, node.number = name, sources, edges, rule, nodes_made
+    node.name, node.rule, node.number = name, rule, nodes_made
     return node
+
+
+def inputs_of(Node node not None):
+    """(source, Edge) for each input, or None if it needs no gradient."""
+    return [
+        None if link.source == NULL else (<object>link.source, <object>link.edge)
+        for link in node.links[:node.link_count]
+    ]
 
 
 def ancestry(Node last not None):
@@ -107,16 +148,11 @@ def ancestry(Node last not None):
     cdef dict found = {last.number: last}
     cdef list unvisited = [last]
     while unvisited:
-        for source in (<Node>unvisited.pop()).sources:
+        for source, _ in filter(None, inputs_of(unvisited.pop())):
             if type(source) is Node and (<Node>source).number not in found:
                 found[(<Node>source).number] = source
                 unvisited.append(source)
     return [found[number] for number in sorted(found)]
-
-
-def inputs_of(Node node not None):
-    """(source, Edge) for each input, or None if it needs no gradient."""
-    return [None if source is None else (source, edge) for source, edge in zip(node.sources, node.edges)]
 
 
 def retained_grad(Node node not None, Py_ssize_t port):

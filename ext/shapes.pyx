@@ -1,5 +1,7 @@
 """The shapes seen lately. A model has few, and making a tuple costs as much as a small kernel."""
 cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.string cimport memcpy
 
 cnp.import_array()
@@ -8,33 +10,39 @@ cdef enum:
     SLOTS = 512
     MAX_DIMENSIONS = 6
 
-# Guarded by the GIL.
-cdef list tuples = [()] * SLOTS
-cdef cnp.npy_intp sizes[SLOTS][MAX_DIMENSIONS]
+
+cdef struct Slot:
+    PyObject* shape
+    int ndim  # 0 while the slot is empty.
+    cnp.npy_intp sizes[MAX_DIMENSIONS]
+
+
+cdef Slot slots[SLOTS]  # Guarded by the GIL.
 
 
 cdef tuple shared_shape(object array):
-    if not cnp.PyArray_CheckExact(array) or cnp.PyArray_NDIM(array) > MAX_DIMENSIONS:
+    if not cnp.PyArray_CheckExact(array) or not 0 < cnp.PyArray_NDIM(array) <= MAX_DIMENSIONS:
         return array.shape
     cdef cnp.npy_intp* dims = cnp.PyArray_DIMS(array)
-    cdef int axis, ndim = cnp.PyArray_NDIM(array)
-    cdef unsigned long long mixed = ndim
-    if ndim == 0:
-        return ()
-    for axis in range(ndim):
-        mixed = (mixed + dims[axis]) * 0x9E3779B97F4A7C15ULL
-    cdef Py_ssize_t slot = (mixed >> 40) % SLOTS
-    cdef tuple shape = <tuple>tuples[slot]
-    if len(shape) == ndim:
-        for axis in range(ndim):
-            if sizes[slot][axis] != dims[axis]:
-                break
-        else:
-            return shape
-    shape = array.shape
-    tuples[slot] = shape
-    memcpy(sizes[slot], dims, ndim * sizeof(cnp.npy_intp))
-    return shape
+    cdef int axis, ndim = cnp.PyArray_NDIM(array), last = ndim - 1
+    # The two ends are apart from the loops, so that vectors and matrices take the same branches.
+    cdef size_t mixed = (dims[0] * <size_t>8191 + dims[last]) * 8 + ndim
+    for axis in range(1, last):
+        mixed = mixed * 8191 + dims[axis]
+    cdef Slot* slot = &slots[(mixed * 0x9E3779B97F4A7C15ULL >> 40) % SLOTS]
+    cdef size_t difference = (slot.ndim ^ ndim) | (slot.sizes[0] ^ dims[0]) | (slot.sizes[last] ^ dims[last])
+    for axis in range(1, last):
+        difference |= slot.sizes[axis] ^ dims[axis]
+    if difference:
+        remember(slot, array.shape, dims)
+    return <tuple>slot.shape
+
+
+cdef void remember(Slot* slot, tuple shape, const cnp.npy_intp* dims) noexcept:
+    Py_INCREF(shape)
+    Py_XDECREF(slot.shape)
+    slot.shape, slot.ndim = <PyObject*>shape, len(shape)
+    memcpy(slot.sizes, dims, slot.ndim * sizeof(cnp.npy_intp))
 
 
 cdef object with_shape(object array, tuple shape):

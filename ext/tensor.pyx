@@ -40,10 +40,12 @@ class Size(tuple):
 
 
 @cython.final
+@cython.freelist(1024)
 cdef class Version:
     pass
 
 
+@cython.freelist(64)
 cdef class Tensor:
     """An n-dimensional array that records how it was computed."""
 

@@ -20,8 +20,10 @@ cdef class Total:
     cdef Edge edge
     cdef object dense
     cdef list sparse
-    cdef RowProduct stacked  # Its first `stacked_rows` rows have yet to be added to `dense`.
-    cdef Py_ssize_t stacked_rows
+    # The RowProducts that are not yet in `dense`: those that the device has begun to sum, and those that wait.
+    cdef object started
+    cdef list lefts, rights
+    cdef Py_ssize_t waiting_rows
 
     cdef object writable(self)
     cdef object conformed(self, str sender, object grad)

@@ -4,6 +4,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.autograd cimport Deferred
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype_of
 from pydl._core.shapes cimport shared_shape
 from pydl._core.sparse_rows cimport SparseRows, merge
@@ -14,6 +15,8 @@ from pydl.errors import ShapeError
 
 cdef enum:
     MAX_STACKED_ROWS = 512
+    SHORT_STACK_ROWS = 128  # Enough for a gradient that stays in the cache, and soon done.
+    SMALL_GRADIENT = 1 << 15
     SMALL_STACK = 1 << 18  # Elements. A larger stack must be no larger than the gradient itself.
 
 
@@ -30,8 +33,22 @@ cdef RowProduct row_product(object left, object right):
     return product
 
 
-cdef inline bint is_private(Total total) except -1:
-    return _Py_REFCNT(<PyObject*>total.dense) == 1 and total.edge.backend.memory.is_exclusive(total.dense)
+cdef inline bint is_private(Backend backend, PyObject* array) except -1:
+    """Whether the one reference that the caller has lent is the only way to the array's memory."""
+    return _Py_REFCNT(array) == 1 and backend.is_exclusive(<object>array)
+
+
+cdef object kept(Backend backend, PyObject* array):
+    """Values that no later rule or hook can write to."""
+    return <object>array if is_private(backend, array) else backend.memory.copy(<object>array)
+
+
+cdef Py_ssize_t room_to_stack(Edge weight, Py_ssize_t rows) except -1:
+    cdef Py_ssize_t height = weight.shape[0], width = weight.shape[1]
+    cdef Py_ssize_t room = max(height * width, <Py_ssize_t>SMALL_STACK) // max(height + width, 1)
+    if height * width <= SMALL_GRADIENT and 4 * rows <= SHORT_STACK_ROWS:
+        return min(room, <Py_ssize_t>SHORT_STACK_ROWS)
+    return min(room, <Py_ssize_t>MAX_STACKED_ROWS)
 
 
 @cython.final
@@ -42,7 +59,7 @@ cdef class Total:
         """`dense`, as an array that nothing else can see."""
         if self.dense is None:
             self.dense = self.edge.backend.memory.zeros(self.edge.shape, self.edge.dtype.numpy)
-        elif not is_private(self):
+        elif not is_private(self.edge.backend, <PyObject*>self.dense):
             self.dense = self.edge.backend.memory.copy(self.dense)
         return self.dense
 
@@ -76,38 +93,35 @@ cdef class Total:
     cdef int add_dense(self, object grad) except -1:
         if self.dense is None:
             self.dense = grad
-        elif is_private(self):
-            self.edge.backend.pointwise.update("add", self.dense, grad)
+        elif is_private(self.edge.backend, <PyObject*>self.dense):
+            self.edge.backend.update("add", self.dense, grad)
         else:
-            self.dense = self.edge.backend.pointwise.binary("add", self.dense, grad)
+            self.dense = self.edge.backend.binary("add", self.dense, grad)
         return 0
 
     cdef int add_product(self, RowProduct product, Py_ssize_t uses_left) except -1:
-        cdef Py_ssize_t height, width, room, rows = len(product.left)
-        backend, dtype = self.edge.backend, self.edge.dtype.numpy
-        if self.stacked is not None and self.stacked_rows + rows > len(self.stacked.left):
-            self.settle()
-        if self.stacked is None:
-            height, width = self.edge.shape
-            room = max(height * width, <Py_ssize_t>SMALL_STACK) // max(height + width, 1)
-            room = min(room, <Py_ssize_t>MAX_STACKED_ROWS, rows * uses_left)
-            if room < 2 * rows or rows == 0:
-                return self.add_dense(backend.gemm.matmul(product.left.T, product.right))
-            empty = backend.memory.empty
-            self.stacked = row_product(empty((room, height), dtype), empty((room, width), dtype))
-        # Copied now, since a later rule or hook may write to them.
-        put_rows = backend.memory.put_rows
-        put_rows(self.stacked.left, self.stacked_rows, product.left)
-        put_rows(self.stacked.right, self.stacked_rows, product.right)
-        self.stacked_rows += rows
-        return self.settle() if uses_left == 1 else 0
+        cdef Backend backend = self.edge.backend
+        cdef Py_ssize_t rows = len(product.left), room = room_to_stack(self.edge, rows)
+        if room < 2 * rows or rows == 0 or (uses_left == 1 and self.lefts is None):
+            return self.add_dense(backend.matmul(product.left.T, product.right))
+        if self.lefts is None:
+            self.lefts, self.rights, self.waiting_rows = [], [], 0
+        self.lefts.append(kept(backend, <PyObject*>product.left))
+        self.rights.append(kept(backend, <PyObject*>product.right))
+        self.waiting_rows += rows
+        if uses_left == 1:
+            return self.settle()
+        if self.waiting_rows + rows > room:
+            self.started = backend.row_products.start(self.lefts, self.rights, self.started)
+            self.lefts, self.rights, self.waiting_rows = [], [], 0
+        return 0
 
     cdef int settle(self) except -1:
-        if self.stacked is None:
+        if self.lefts is None:
             return 0
-        left, right = self.stacked.left[:self.stacked_rows], self.stacked.right[:self.stacked_rows]
-        self.stacked, self.stacked_rows = None, 0
-        return self.add_dense(self.edge.backend.gemm.matmul(left.T, right))
+        products = self.edge.backend.row_products.finish(self.lefts, self.rights, self.started)
+        self.lefts = self.rights = self.started = None
+        return self.add_dense(products)
 
     cdef object as_dense(self):
         self.settle()

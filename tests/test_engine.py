@@ -221,3 +221,22 @@ def test_no_grad_does_not_leak_from_a_suspended_generator():
         yield pydl.is_grad_enabled()
 
     assert [(inside, pydl.is_grad_enabled()) for inside in modes()] == [(False, True)] * 2
+
+
+def test_a_hook_may_run_backward_through_the_nodes_that_are_waiting():
+    x = leaf(2.0)
+    square = x * x
+    cube, inner = square * x, []
+    cube.register_hook(lambda _: inner.extend(pydl.autograd.grad(square, x, retain_graph=True)))
+    (cube + square).backward()
+    assert (x.grad.item(), inner[0].item()) == (16, 4)
+
+
+@pytest.mark.parametrize("inputs", [1, 5])
+def test_a_cycle_through_the_graph_is_collected(inputs):
+    weight = nn.Parameter(pydl.ones(2))
+    weight.last_result = pydl.cat([weight] * inputs).tanh()
+    reference = weakref.ref(weight)
+    del weight
+    gc.collect()
+    assert reference() is None

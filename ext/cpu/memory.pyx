@@ -176,16 +176,6 @@ cpdef ndarray copy(ndarray array):
     return result
 
 
-def put_rows(ndarray target not None, ptrdiff_t start, ndarray rows not None):
-    """Copy `rows` into the contiguous `target` from row `start` on. They have one dtype and do not overlap."""
-    cdef ptrdiff_t pitch = cnp.PyArray_STRIDE(target, 0), size = cnp.PyArray_NBYTES(rows)
-    cdef bint fits = start >= 0 and start + length(rows, 0) <= length(target, 0) and size == length(rows, 0) * pitch
-    if fits and cnp.PyArray_ISCARRAY_RO(rows):
-        memcpy(data(target) + start * pitch, data(rows), size)
-    else:
-        cnp.PyArray_CopyInto(window(target, 0, start, length(rows, 0)), rows)
-
-
 def broadcast(ndarray array not None, tuple shape not None):
     """A read-only view of `shape`. `array` has as many dimensions, each of the same size or else of size 1."""
     cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]

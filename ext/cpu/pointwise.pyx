@@ -9,6 +9,8 @@ from pydl._core.cpu.native cimport Kernels, Map, write_real
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.shapes cimport shared_shape
 
+from sys import intern
+
 import numpy
 
 from pydl._core.cpu import special
@@ -19,6 +21,7 @@ cdef enum:
     MAX_DIMENSIONS = 64
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
+    NAME_SLOTS = 512
 
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
 
@@ -27,11 +30,23 @@ cdef dict list_maps():
     cdef const Kernels* kernels = kernels_for(numpy.empty(0))
     positions = {}
     while kernels.maps[<int>len(positions)].name != NULL:
-        positions[kernels.maps[<int>len(positions)].name.decode()] = len(positions)
+        positions[intern(kernels.maps[<int>len(positions)].name.decode())] = len(positions)
     return positions
 
 
 cdef dict MAP_POSITIONS = list_maps()
+
+# The same table by the names' addresses, which finds an interned one in a fraction of the time.
+cdef void* known_names[NAME_SLOTS]
+cdef int known_positions[NAME_SLOTS]
+
+
+cdef inline size_t slot_of(str name) noexcept:
+    return ((<size_t><void*>name >> 4) * 0x9E3779B1U >> 16) % NAME_SLOTS
+
+
+for known, position in MAP_POSITIONS.items():
+    known_names[slot_of(known)], known_positions[slot_of(known)] = <void*>known, position
 
 
 # The result's axes, innermost first, after merging those that both operands cross in one stride.
@@ -99,13 +114,14 @@ cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) no
 
 
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
-    position = MAP_POSITIONS.get(name)
-    if position is None:
+    cdef size_t slot = slot_of(name)
+    cdef int position = known_positions[slot] if known_names[slot] == <void*>name else MAP_POSITIONS.get(name, -1)
+    if position < 0:
         special.apply(out, name, a, b)
         return 0
     cdef const Kernels* kernels = kernels_for(out)
     cdef Walk walk
-    walk.map, walk.itemsize = kernels.maps[<int>position].map, kernels.itemsize
+    walk.map, walk.itemsize = kernels.maps[position].map, kernels.itemsize
     cdef bint unary = a is b
     a = aligned(a)
     b = a if unary else aligned(b)

@@ -66,10 +66,6 @@ def copy(array):
     return result
 
 
-def put_rows(target, start, rows):
-    target[start:start + len(rows)] = rows
-
-
 def broadcast(array, shape):
     return cupy.broadcast_to(array, shape)
 

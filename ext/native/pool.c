@@ -1,5 +1,7 @@
 #include "pool.h"
 
+#include "errands.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -66,6 +68,10 @@ typedef struct {
 static Share shares[POOL_MAX_THREADS]; /* The first is the caller's. */
 static _Alignas(64) atomic_ptrdiff_t unfinished;
 
+/* Errands that nobody has begun. Whoever takes one out of its slot runs it. */
+#define ERRAND_SLOTS 8
+static _Alignas(64) _Atomic(Errand *) errands[ERRAND_SLOTS];
+
 static _Alignas(64) atomic_int thread_count = 1;
 static pthread_t workers[POOL_MAX_THREADS];
 static int worker_count;
@@ -79,18 +85,18 @@ static int64_t nanoseconds(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static void wait_at(Gate *gate, bool (*is_open)(Share *), Share *own) {
-    if (is_open(own)) return;
+static void wait_at(Gate *gate, bool (*is_open)(void *), void *subject) {
+    if (is_open(subject)) return;
     for (int64_t start = nanoseconds(), waited = 0; waited < SPIN_NANOSECONDS; waited = nanoseconds() - start) {
         if (waited > SELFISH_NANOSECONDS) sched_yield();
         for (int spin = 0; spin < 64; spin++) {
-            if (is_open(own)) return;
+            if (is_open(subject)) return;
             relax();
         }
     }
     pthread_mutex_lock(&gate->mutex);
     gate->sleepers++; /* Before the last look at the condition, so that an opener cannot miss this thread. */
-    while (!is_open(own)) pthread_cond_wait(&gate->wake, &gate->mutex);
+    while (!is_open(subject)) pthread_cond_wait(&gate->wake, &gate->mutex);
     gate->sleepers--;
     pthread_mutex_unlock(&gate->mutex);
 }
@@ -102,8 +108,15 @@ static void wake_sleepers(Gate *gate) {
     pthread_mutex_unlock(&gate->mutex);
 }
 
-static bool worker_is_needed(Share *own) { return own->unclaimed > 0 || own->stopping; }
-static bool job_is_finished(Share *own) { return (void)own, unfinished == 0; }
+static bool worker_is_needed(void *share) {
+    Share *own = share;
+    bool is_needed = own->unclaimed > 0 || own->stopping;
+    for (int slot = 0; slot < ERRAND_SLOTS && !is_needed; slot++) is_needed = errands[slot] != NULL;
+    return is_needed;
+}
+
+static bool job_is_finished(void *unused) { return (void)unused, unfinished == 0; }
+static bool errand_is_done(void *errand) { return ((Errand *)errand)->is_done; }
 
 /* Returns how many shares the job has, or 0 if no task was left. */
 static int run_share(Share *share, void *scratch) {
@@ -124,6 +137,17 @@ static void run_other_shares(const Share *own, int share_count, void *scratch) {
     for (int step = 1; step < share_count; step++) run_share(&shares[(own - shares + step) % share_count], scratch);
 }
 
+/* A job comes first, since its caller is waiting. */
+static void run_errands(Share *own, void *scratch) {
+    for (int slot = 0; slot < ERRAND_SLOTS && own->unclaimed == 0; slot++) {
+        Errand *errand = errands[slot] == NULL ? NULL : atomic_exchange(&errands[slot], NULL);
+        if (errand == NULL) continue;
+        errand->task(errand->job, 0, scratch);
+        errand->is_done = true;
+        wake_sleepers(&work_finished);
+    }
+}
+
 static void *thread_scratch(void) {
     void *scratch = pthread_getspecific(scratch_key);
     if (scratch != NULL) return scratch;
@@ -140,6 +164,7 @@ static void *worker_main(void *argument) {
     while (scratch != NULL && !own->stopping) {
         wait_at(&work_posted, worker_is_needed, own);
         run_other_shares(own, run_share(own, scratch), scratch);
+        run_errands(own, scratch);
     }
     return NULL;
 }
@@ -207,6 +232,25 @@ int pool_run(Task task, void *job, ptrdiff_t count) {
         for (ptrdiff_t index = 0; index < count; index++) task(job, index, scratch);
     }
     set_float_mode(callers_mode);
+    return 0;
+}
+
+void pool_post(Errand *errand) {
+    pthread_once(&initialised, initialise);
+    errand->slot = -1, errand->is_done = false;
+    if (thread_count == 1 || pthread_mutex_trylock(&owner) != 0) return;
+    if (worker_count < thread_count - 1) start_workers();
+    for (int slot = 0; slot < ERRAND_SLOTS && errand->slot < 0; slot++)
+        if (errands[slot] == NULL) errand->slot = slot, errands[slot] = errand; /* Only the owner fills a slot. */
+    wake_sleepers(&work_posted);
+    release_pool();
+}
+
+int pool_finish(Errand *errand) {
+    Errand *untaken = errand;
+    if (errand->slot < 0 || atomic_compare_exchange_strong(&errands[errand->slot], &untaken, NULL))
+        return pool_run(errand->task, errand->job, 1);
+    wait_at(&work_finished, errand_is_done, errand);
     return 0;
 }
 

@@ -1,5 +1,6 @@
 """Arithmetic between two tensors, with broadcasting and PyTorch's type promotion."""
 from pydl._core.autograd cimport needs_grad, record
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_number, promote_types
 from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.ops.creation cimport number_array
@@ -99,7 +100,7 @@ cdef object combine(str name, Tensor a, Tensor b):
     if shape is not other and other:
         shape = broadcast_shapes(name, shape, other) if shape else other
     if a.dtype.kind == FLOATING:
-        return a.backend.pointwise.binary(name, a.array, b.array, shape)
+        return (<Backend>a.backend).binary(name, a.array, b.array, shape)
     return getattr(a.backend.xp, name)(a.array, b.array)
 
 
@@ -127,10 +128,11 @@ def sub(input, other, *, alpha=1):
         raise DTypeError("sub: bool tensors cannot be subtracted. Use ^ or ~.")
     if alpha != 1:
         return add(a, b, alpha=-checked_number("sub", "alpha", alpha))
-    kernels, for_b = a.backend.pointwise, needs_grad(b)
+    cdef Backend backend = a.backend
+    cdef bint for_b = needs_grad(b)
 
     def backward(grad):
-        return grad, kernels.unary("negative", grad) if for_b else None
+        return grad, backend.unary("negative", grad) if for_b else None
 
     return record("sub", (a, b), combine("subtract", a, b), backward)
 
@@ -141,12 +143,13 @@ def mul(input, other):
     a, b = promoted("mul", input, other, False)
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
     reads = (b if for_a else None, a if for_b else None)
-    kernels, first, second = a.backend.pointwise, a.array if for_b else None, b.array if for_a else None
+    cdef Backend backend = a.backend
+    first, second = a.array if for_b else None, b.array if for_a else None
 
     def backward(grad):
         return (
-            None if second is None else kernels.binary("multiply", grad, second),
-            None if first is None else kernels.binary("multiply", grad, first),
+            None if second is None else backend.binary("multiply", grad, second),
+            None if first is None else backend.binary("multiply", grad, first),
         )
 
     return record("mul", (a, b), combine("multiply", a, b), backward, reads)
@@ -155,14 +158,15 @@ def mul(input, other):
 cdef Tensor true_divide(input, other):
     cdef Tensor a, b
     a, b = promoted("div", input, other, True)
-    kernels, divisor, dividend = a.backend.pointwise, b.array, a.array if needs_grad(b) else None
+    cdef Backend backend = a.backend
+    divisor, dividend = b.array, a.array if needs_grad(b) else None
 
     def backward(grad):
-        scaled = kernels.binary("divide", grad, divisor)
+        scaled = backend.binary("divide", grad, divisor)
         if dividend is None:
             return scaled, None
-        quotient = kernels.binary("divide", kernels.unary("negative", dividend), divisor, grad.shape)
-        return scaled, kernels.binary("multiply", scaled, quotient)
+        quotient = backend.binary("divide", backend.unary("negative", dividend), divisor, grad.shape)
+        return scaled, backend.binary("multiply", scaled, quotient)
 
     return record("div", (a, b), combine("divide", a, b), backward, (None if dividend is None else a, b))
 

@@ -1,5 +1,6 @@
 """Matrix products. A gradient is one more product, with an operand read transposed."""
 from pydl._core.autograd cimport needs_grad, record
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
 from pydl._core.shapes cimport shared_shape
@@ -35,34 +36,36 @@ def linear(input, weight, bias=None):
         )
     if bias is not None:
         b = require_like("linear", "bias", bias, "weight", w, (weight_shape[0],))
-    gemm, rows, weights = x.backend.gemm, as_matrix(x.array), w.array
+    cdef Backend backend = x.backend
+    rows, weights = as_matrix(x.array), w.array
     cdef bint for_x = needs_grad(x), for_weight = needs_grad(w), for_bias = needs_grad(b)
 
     def backward(grad):
         grad = as_matrix(grad)
         return (
-            like_rows_of(shape, gemm.matmul(grad, weights)) if for_x else None,
+            like_rows_of(shape, backend.matmul(grad, weights)) if for_x else None,
             row_product(grad, rows) if for_weight else None,
-            gemm.column_sums(grad) if for_bias else None,
+            backend.column_sums(grad) if for_bias else None,
         )
 
-    result = like_rows_of(shape, gemm.matmul(rows, weights.T, None if b is None else b.array))
+    result = like_rows_of(shape, backend.matmul(rows, weights.T, None if b is None else b.array))
     return record("linear", (x, w, b), result, backward, (x if for_weight else None, w if for_x else None))
 
 
 cdef Tensor times_matrix(Tensor a, Tensor b):
     """a (..., m, k) @ b (k, n)."""
-    gemm, shape, left, right = a.backend.gemm, shared_shape(a.array), a.array, b.array
+    cdef Backend backend = a.backend
+    shape, left, right = shared_shape(a.array), a.array, b.array
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
 
     def backward(grad):
         grad = as_matrix(grad)
         return (
-            like_rows_of(shape, gemm.matmul(grad, right.T)) if for_a else None,
+            like_rows_of(shape, backend.matmul(grad, right.T)) if for_a else None,
             row_product(as_matrix(left), grad) if for_b else None,
         )
 
-    result = like_rows_of(shape, gemm.matmul(as_matrix(left), right))
+    result = like_rows_of(shape, backend.matmul(as_matrix(left), right))
     return record("matmul", (a, b), result, backward, (a if for_b else None, b if for_a else None))
 
 

@@ -1,5 +1,6 @@
 """Joining tensors along a dimension, and cutting them apart."""
 from pydl._core.autograd cimport Deferred, record, record_outputs, view_of
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype as DType, promote_types
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
 from pydl._core.shapes cimport shared_shape
@@ -27,7 +28,7 @@ cdef Tensor join(str op, tuple parts, list arrays, Py_ssize_t axis, tuple shape,
     cdef DType dtype = part.dtype
     for part in parts:
         dtype = promote_types(dtype, part.dtype)
-    return record(op, parts, part.backend.memory.concatenate(arrays, axis, shape, dtype.numpy), backward)
+    return record(op, parts, (<Backend>part.backend).concatenate(arrays, axis, shape, dtype.numpy), backward)
 
 
 cdef bint differ_off_axis(tuple first, tuple second, Py_ssize_t axis) except -1:
@@ -64,10 +65,11 @@ def cat(tensors, dim=0):
         sizes.append(shape[axis])
         arrays.append((<Tensor>parts[position]).array)
         total += <Py_ssize_t>shape[axis]
-    memory, has_placeholders = (<Tensor>parts[0]).backend.memory, len(arrays) < len(parts)
+    cdef Backend backend = (<Tensor>parts[0]).backend
+    cdef bint has_placeholders = len(arrays) < len(parts)
 
     def backward(grad):
-        pieces = memory.split(grad, axis, sizes)
+        pieces = backend.split(grad, axis, sizes)
         return [piece.reshape(shape) for piece, shape in zip(pieces, shapes)] if has_placeholders else pieces
 
     joined = list(first)
@@ -95,24 +97,25 @@ def stack(tensors, dim=0):
 
 cdef tuple cut(str op, Tensor x, Py_ssize_t axis, sizes, bint drops_axis=False):
     """Consecutive views of x along `axis`, as the outputs of one node."""
-    backend, shape, dtype = x.backend, shared_shape(x.array), x.dtype.numpy
+    cdef Backend backend = x.backend
+    shape, dtype = shared_shape(x.array), x.dtype.numpy
     cdef list arrays
     if drops_axis:
         before = (slice(None),) * axis
         widen, arrays = (*before, None, ...), [x.array[(*before, position, ...)] for position in range(len(sizes))]
     else:
-        arrays = backend.memory.split(x.array, axis, sizes)
+        arrays = backend.split(x.array, axis, sizes)
 
     def backward(list grads):
         if drops_axis:
             grads = [None if grad is None else grad[widen] for grad in grads]
         if not [grad for grad in grads if grad is None]:
-            return (backend.memory.concatenate(grads, axis, shape, dtype),)
+            return (backend.concatenate(grads, axis, shape, dtype),)
 
         def add_to(total):
-            for place, grad in zip(backend.memory.split(total, axis, sizes), grads):
+            for place, grad in zip(backend.split(total, axis, sizes), grads):
                 if grad is not None:
-                    backend.pointwise.update("add", place, grad)
+                    backend.update("add", place, grad)
 
         return (Deferred(add_to),)
 

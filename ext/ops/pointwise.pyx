@@ -5,6 +5,7 @@ a formula whose parameters say what backward has to keep: `x` or `a` and `b` for
 A formula that also takes the incoming gradient `g` gives the outgoing one itself.
 """
 from pydl._core.autograd cimport needs_grad, record
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
@@ -45,7 +46,7 @@ def unary(str name, slope, value=None, *, on_integers=None):
 
     def function(input):
         cdef Tensor x = require_tensor(name, "input", input)
-        backend = x.backend
+        cdef Backend backend = x.backend
         if x.dtype.kind != FLOATING:
             if on_integers is None:
                 x = x.to(get_default_dtype())
@@ -53,7 +54,7 @@ def unary(str name, slope, value=None, *, on_integers=None):
                 raise DTypeError(f"{name}: `input` must hold numbers, not bools. Use .long(), or ~ for the opposite.")
             else:
                 return wrap(on_integers(backend.xp, x.array), backend)
-        result = backend.pointwise.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
+        result = backend.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
         if not needs_grad(x):
             return record(name, (x,), result, None)
         operand, output = x.array if reads_input else None, result if reads_result else None
@@ -61,7 +62,7 @@ def unary(str name, slope, value=None, *, on_integers=None):
         def backward(grad):
             if grad_kernel is None:
                 return (by_formula(backend, grad, slope, reads, {"x": operand, "y": output}),)
-            return (backend.pointwise.binary(grad_kernel, operand if reads_input else output, grad),)
+            return (backend.binary(grad_kernel, operand if reads_input else output, grad),)
 
         return record(name, (x,), result, backward, (x,) if reads_input else None, reads_result)
 
