@@ -8,8 +8,12 @@ import numpy as np
 import pytest
 
 import pydl
+from pydl.io._serialization import FORMAT_VERSION
+from pydl.io._shard_files import VERSION as SHARD_VERSION
 from pydl.optim.lr_scheduler import ExponentialLR
+from pydl.tasks._loading import TASKS
 from pydl.train import LearningRateAnnealer
+from pydl.train._checkpoints import CHECKPOINT_VERSION
 from pydl.utils.data import DataLoader
 from support.checks import assert_close
 from support.texts import write_text
@@ -64,3 +68,27 @@ def test_checkpoint_version_1(tmp_path):
 def test_text_classifier_version_1(name, chance):
     model = pydl.tasks.load(STORED / f"text-1-{name}.safetensors")
     assert model.predict(["Very, DON\u2019T the CAFE\u0301 unheard"]) == [[("food", pytest.approx(chance, rel=1e-4))]]
+
+
+@pytest.mark.parametrize("name", ["lm-1", "text-1-bag", "image-1"])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 99}, "format 99, from a newer pydl"),
+        ({"task": "speech"}, "'speech', is from a newer pydl"),
+        ({"version": "1"}, "not a format version"),
+        ({"settings": {}}, "`settings` has no"),
+        ({"weights": {"output.weight": 1}}, "`weights.output.weight` cannot be 1"),
+    ],
+)
+def test_a_newer_or_wrong_model_is_refused(tmp_path, name, change, message):
+    pydl.save(pydl.load(STORED / f"{name}.safetensors") | change, tmp_path / "model.safetensors")
+    with pytest.raises(pydl.errors.FileFormatError, match=message):
+        pydl.tasks.load(tmp_path)
+
+
+def test_every_kind_of_file_is_stored_in_every_version_so_far():
+    newest = {name: task.MODEL_VERSION for name, task in TASKS.items()}
+    newest |= {"container": FORMAT_VERSION, "checkpoint": CHECKPOINT_VERSION, "shards": SHARD_VERSION}
+    stored = {tuple(path.stem.split("-")[:2]) for path in STORED.iterdir()}
+    assert stored == {(kind, str(version)) for kind, last in newest.items() for version in range(1, last + 1)}

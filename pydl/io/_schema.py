@@ -8,10 +8,14 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints, 
 
 # What follows the type in an annotation is a test that the value must pass.
 Count = Annotated[int, lambda value: 0 <= value < 2**63]
+STAND_INS: dict[type, Any] = {float: int | float, bool: int}
 
 
 def require_type(value: Any, hint: Any, place: str) -> None:
-    """Raise ValueError unless `value` fits `hint`. A dataclass, like a TypedDict, stands for a dict of its fields."""
+    """Raise ValueError unless `value` fits `hint`.
+
+    A dataclass, like a TypedDict, stands for a dict of its fields. A list will do for a tuple of fixed length.
+    """
     kind, arguments = get_origin(hint) or hint, get_args(hint)
     if hint is Any:
         return
@@ -23,8 +27,8 @@ def require_type(value: Any, hint: Any, place: str) -> None:
     elif is_typeddict(hint) or dataclasses.is_dataclass(hint):
         _require_fields(value, hint, place)
     elif kind in (list, tuple) and arguments:
-        _require(isinstance(value, kind), value, place)
         is_fixed = kind is tuple and arguments[-1] is not ...
+        _require(isinstance(value, list | tuple if is_fixed else kind), value, place)
         _require(not is_fixed or len(value) == len(arguments), value, place)
         for position, item in enumerate(value):
             require_type(item, arguments[position if is_fixed else 0], f"{place}.{position}")
@@ -34,7 +38,7 @@ def require_type(value: Any, hint: Any, place: str) -> None:
             require_type(key, arguments[0], f"{place}.{key}")
             require_type(item, arguments[1], f"{place}.{key}")
     else:
-        _require(isinstance(value, int | float if kind is float else kind), value, place)
+        _require(type(value) is int if kind is int else isinstance(value, STAND_INS.get(kind, kind)), value, place)
 
 
 def _require(condition: bool, value: object, place: str) -> None:

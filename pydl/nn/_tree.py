@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import operator
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,10 +40,11 @@ def _checked_counts(op: str, counts: ArrayLike | Tensor) -> NDArray[np.float64]:
     return array
 
 
-def _node_id(value: object) -> int:
-    if not hasattr(value, "__index__") or not UNNAMED < operator.index(value) < -UNNAMED:
-        raise DTypeError(f"Tree.from_hierarchy: ids must be integers below 2**63 in size, not {value!r}.")
-    return operator.index(value)
+def _node_id(value: Any) -> int:
+    with suppress(TypeError):
+        if UNNAMED < (number := operator.index(value)) < -UNNAMED:
+            return number
+    raise DTypeError(f"Tree.from_hierarchy: ids must be integers below 2**63 in size, not {value!r}.")
 
 
 def _breadth_first(children: Mapping[int, list[int]], root: int) -> tuple[list[int], list[int]]:
@@ -110,8 +112,8 @@ class Tree:
     def huffman(cls, counts: ArrayLike | Tensor, arity: int = 2) -> Tree:
         """The tree over the classes 0..n-1, with at most `arity` children a node, whose mean path is shortest."""
         counts = _checked_counts("Tree.huffman", counts)
-        if operator.index(arity) < 2:
-            raise ArgumentError(f"Tree.huffman: `arity` must be at least 2, not {arity}.")
+        if not isinstance(arity, int | np.integer) or arity < 2:
+            raise ArgumentError(f"Tree.huffman: `arity` must be a whole number of at least 2, not {arity!r}.")
         heap = sorted(zip(counts.tolist(), range(len(counts)), strict=True))
         children: dict[int, list[int]] = {}
         # The first merge takes just enough nodes for all later ones to be full.

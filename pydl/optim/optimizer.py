@@ -124,7 +124,7 @@ class Optimizer:
             saved_groups = deepcopy(state_dict["param_groups"])
             numbers = [[int(number) for number in group["params"]] for group in saved_groups]
             saved = dict(state_dict["state"])
-        except (KeyError, IndexError, TypeError, ValueError) as error:
+        except (LookupError, OverflowError, TypeError, ValueError) as error:
             raise ArgumentError(f"{op}: `state_dict` is not an optimizer's state ({error!r}).") from None
         sizes = list(map(len, numbers)), [len(group["params"]) for group in self.param_groups]
         if sizes[0] != sizes[1]:

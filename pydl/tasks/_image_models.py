@@ -58,7 +58,7 @@ class ImageSettings:
     def items(self, images: io.Images, name: PathArgument, seed: int = 0) -> tuple[Tensor, ...]:
         """The tensors that `loss` takes, for a whole set. A label that the model does not know is an error."""
         pixels, span = images.pixels, self.brightest - self.darkest
-        if pixels.shape[1:] != self.shape:
+        if pixels.shape[1:] != tuple(self.shape):
             raise FileFormatError(
                 f"{os.fspath(name)}: its images have the shape {pixels.shape[1:]}, but the model's have {self.shape}."
             )

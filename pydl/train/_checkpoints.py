@@ -12,7 +12,9 @@ from typing import Any
 
 from pydl.errors import FileAccessError, FileFormatError, MissingFileError
 from pydl.io._files import PathArgument, naming, remove_leftovers, write_atomically
-from pydl.io._serialization import Contents, NewerFormatError, load
+from pydl.io._schema import require_type
+from pydl.io._serialization import Contents, NewerFormatError, load, require_known_version
+from pydl.train._checkpoint_fields import Checkpoint
 
 logger = logging.getLogger("pydl")
 
@@ -53,9 +55,14 @@ def holding(folder: Path) -> Iterator[None]:
 def is_checkpoint(contents: Any, path: PathArgument) -> bool:
     if not isinstance(contents, dict) or not isinstance(contents.get("checkpoint"), int):
         return False
-    if contents["checkpoint"] > CHECKPOINT_VERSION:
-        raise NewerFormatError(f"{os.fspath(path)}: this checkpoint is from a newer pydl. Upgrade to open it.")
-    return contents.keys() >= {"identity", "run"}
+    if contents["checkpoint"] <= CHECKPOINT_VERSION and not contents.keys() >= {"identity", "run"}:
+        return False
+    require_known_version(contents["checkpoint"], CHECKPOINT_VERSION, path)
+    try:
+        require_type(contents, Checkpoint, "checkpoint")
+    except ValueError as error:
+        raise FileFormatError(f"{os.fspath(path)}: the checkpoint is damaged: {error}.") from None
+    return True
 
 
 def read_newest(folder: Path) -> tuple[dict[str, Any] | None, bool]:

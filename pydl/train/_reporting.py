@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from pydl.errors import DTypeError
 from pydl.io._files import naming, remove_leftovers, write_atomically
 from pydl.train._batches import Row
 from pydl.train._config import TrainerConfig
@@ -20,7 +21,10 @@ METRICS_FILE, EARLIER_METRICS_FILE = "metrics.jsonl", "metrics.earlier.jsonl"
 
 
 def _json_line(row: Row) -> bytes:
-    values = {name: float(value) if math.isfinite(value) else None for name, value in row.items()}  # JSON has no NaN.
+    try:  # JSON has no NaN.
+        values = {name: float(value) if math.isfinite(value) else None for name, value in row.items()}
+    except (TypeError, OverflowError):
+        raise DTypeError(f"Trainer: a row of `history` must hold only numbers, but it is {row}.") from None
     return json.dumps(values | {"epoch": int(row["epoch"])}).encode() + b"\n"
 
 

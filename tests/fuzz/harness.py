@@ -73,8 +73,9 @@ def mutate_value(value, random):
 
 def _parts(value, path):
     yield path, value
-    if isinstance(value, dict | list | tuple):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    if isinstance(value, dict | list | tuple):  # Only the ends of a long list, or it would get all the attention.
+        items = list(value.items() if isinstance(value, dict) else enumerate(value))
+        for key, item in items if isinstance(value, dict) else items[:9] + items[9:][-1:]:
             yield from _parts(item, (*path, key))
 
 

@@ -108,6 +108,8 @@ def test_a_very_deep_hierarchy():
         (lambda: Tree.from_counts({"a": 1}), "array of numbers"),
         (lambda: Tree.from_counts([1, 2], vectors=np.ones((3, 2))), r"must be \(2, features\)"),
         (lambda: Tree.huffman([1, 2], arity=1), "at least 2"),
+        (lambda: Tree.huffman([1, 2], arity=2.5), "whole number"),
+        (lambda: Tree.from_hierarchy({0: np.ones((2, 2), int)}, 0), "must be integers"),
         (Tree, "from_counts"),
     ],
 )

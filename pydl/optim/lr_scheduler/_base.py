@@ -1,9 +1,13 @@
+import math
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError
 from pydl.optim.optimizer import Optimizer
+
+PERIODS = ("T_max", "T_0", "T_i", "step_size", "total_steps", "total_size")  # The attributes that steps are divided by.
 
 
 def require(scheduler: object, holds: bool, name: str, value: object, needed: str) -> None:
@@ -38,6 +42,13 @@ def set_rates(optimizer: Optimizer, rates: Sequence[float]) -> None:
             group["lr"] = group["lr"].detach().clone().fill_(rate)
         else:
             group["lr"] = float(rate)
+
+
+def _is_like(saved: object, own: object) -> bool:
+    """Whether a saved attribute is a number, or a list of numbers, if the scheduler's own is."""
+    if isinstance(own, list) and own and isinstance(own[0], Real):
+        return isinstance(saved, list | tuple) and all(_is_like(item, own[0]) for item in saved)
+    return not isinstance(own, Real) or isinstance(saved, Real) or getattr(saved, "shape", None) == ()
 
 
 class LRScheduler:
@@ -94,6 +105,13 @@ class LRScheduler:
         for name in ("_last_lr", *names):
             if not isinstance(state_dict, Mapping) or name not in state_dict:
                 raise ArgumentError(f"{op}: `state_dict` has no `{name}`, so this kind of scheduler did not save it.")
+        known = vars(self) if type(self).__module__.startswith("pydl.") else {}  # A user's attributes may change type.
+        for name, own in (known | {"_group_lrs": [0.0]}).items():
+            value, floor = state_dict.get(name, own), 0 if name in PERIODS else -math.inf
+            if not _is_like(value, own) or (
+                name in (*PERIODS, "last_epoch") and value != own and not floor < value < math.inf
+            ):
+                raise ArgumentError(f"{op}: the saved `{name}` cannot be {value!r}.")
         if (saved := len(state_dict.get("_group_lrs", state_dict["_last_lr"]))) != count:
             raise ArgumentError(f"{op}: the state is for {saved} parameter groups, but the optimizer has {count}.")
 

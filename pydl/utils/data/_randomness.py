@@ -33,6 +33,9 @@ def global_state() -> dict[str, Any]:
 
 
 def set_global_state(state: dict[str, Any]) -> None:
+    twister = state["numpy"]["state"]
+    if "pos" in twister and not 0 <= twister["pos"] <= len(twister["key"]) <= 624:  # NumPy would read beyond its words.
+        raise ValueError(f"NumPy's generator cannot be at {twister['pos']}")
     default_generator.set_state(state["pydl"])
     random.setstate(state["python"])
     np.random.set_state(state["numpy"])

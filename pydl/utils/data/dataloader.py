@@ -230,11 +230,12 @@ class DataLoader(Generic[_Example]):
         try:
             fields = deepcopy(dict(state_dict))
             layout, position = fields.pop("layout"), Position(**fields)
-            checked_size(self, "batches", position.batches)
+            for name in ("batches", "lap", "worker_seed"):
+                checked_size(self, name, 0 if name == "worker_seed" and position.worker_seed is None else fields[name])
             saved_parts = len(position.parts)
             with rewound(global_state() if position.streams is None else position.streams):
                 pass
-        except (AttributeError, IndexError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             raise ArgumentError(f"DataLoader: `state_dict` is not a DataLoader's state ({error!r}).") from None
         if position.streams is not None and layout != self._layout():
             raise ArgumentError(f"DataLoader: the state is within a pass of {layout}, but this has {self._layout()}.")
