@@ -10,6 +10,7 @@ cnp.import_array()
 
 cdef dict BY_NUMPY_DTYPE = {}
 cdef list BY_TYPE_NUMBER = [None] * 32
+cdef bint are_all_defined = False
 
 
 @cython.final
@@ -17,9 +18,9 @@ cdef class dtype:
     """An element type, such as `pydl.float32`."""
 
     def __cinit__(self, str name not None):
+        if are_all_defined:
+            raise DTypeError("New dtypes cannot be made. Use one such as pydl.float32.")
         self.name, self.numpy = name, numpy.dtype(name)
-        if self.numpy in BY_NUMPY_DTYPE or self.numpy.kind not in "biuf":
-            raise DTypeError("New dtypes cannot be made.")
         self.kind = FLOATING if self.numpy.kind == "f" else BOOLEAN if self.numpy.kind == "b" else INTEGER
 
     @property
@@ -49,6 +50,7 @@ cdef dtype define(str name):
 float32, float64 = define("float32"), define("float64")
 int8, int16, int32, int64 = define("int8"), define("int16"), define("int32"), define("int64")
 uint8, bool_ = define("uint8"), define("bool")
+are_all_defined = True
 
 cdef dtype default_float = float32, single = float32
 

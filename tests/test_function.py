@@ -57,6 +57,17 @@ def test_a_result_that_is_the_input_can_be_written_to():
     assert (x.item(), x.grad.item()) == (1, -3)
 
 
+def test_an_output_can_be_marked_non_differentiable():
+    class Twice(Function):
+        @staticmethod
+        def forward(ctx, x):
+            results = x * 2, x * 3
+            ctx.mark_non_differentiable(results[1])
+            return results
+
+    assert [result.requires_grad for result in Twice.apply(pydl.ones(1, requires_grad=True))] == [True, False]
+
+
 def test_a_write_to_a_saved_tensor_is_caught():
     x, y = pydl.ones(1, requires_grad=True), pydl.ones(1)
     product = ProductAndSum.apply(x, 1, y)[0]

@@ -1,6 +1,5 @@
 """What `import pydl` does."""
 
-import importlib
 import os
 import shutil
 

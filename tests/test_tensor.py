@@ -18,6 +18,12 @@ def test_numpy_shares_memory_both_ways(name):
     assert (x.stride(), x.is_contiguous()) == ((4, 2), False)
 
 
+@pytest.mark.parametrize("name", ["float32", "float16", "uint16", "absent"])
+def test_a_dtype_cannot_be_made(name):
+    with pytest.raises(pydl.errors.DTypeError, match="New dtypes"):
+        pydl.dtype(name)
+
+
 def test_which_results_share_memory():
     x = pydl.zeros(2, 3)
     views = [x.view(-1), x.t(), x[1], x.unsqueeze(0), x.detach(), x.data, x.split(1)[0], pydl.as_tensor(x.numpy())]
