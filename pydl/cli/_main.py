@@ -105,6 +105,19 @@ COMMANDS = {
 }
 
 
+class _WarnOnce(logging.Filter):
+    """The start of a file may be read several times, to find its columns."""
+
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        is_new = record.getMessage() not in self._given
+        if record.levelno >= logging.WARNING:
+            self._given.add(record.getMessage())
+        return is_new
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0, 2 for a user's mistake, or 130 after Ctrl-C."""
     arguments = build_parser().parse_args(argv)
@@ -112,6 +125,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A model's words need not fit the locale.
     logger, handler = logging.getLogger("pydl"), logging.StreamHandler()
     level = logger.level
+    handler.addFilter(_WarnOnce())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:

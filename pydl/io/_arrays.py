@@ -1,10 +1,10 @@
 """Arrays from IDX and .npz files. What a header claims is checked before memory is spent on it."""
 
 import io
-import lzma
 import math
 import os
 import struct
+import sys
 import tokenize
 import zipfile
 import zlib
@@ -23,7 +23,9 @@ MAX_DIMENSIONS = 8
 MAX_ARRAY_BYTES = 16 << 30
 IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 NPY_HEADERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, struct.error)
+# All that NumPy writes. With the others, zipfile puts no bound on what one read expands to.
+ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, struct.error)
 NPY_ERRORS = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
 
 
@@ -62,6 +64,10 @@ def read_idx(path: PathArgument) -> NDArray[Any]:
         return idx_from(stream, os.fspath(path))
 
 
+def _are_characters(codes: NDArray[np.uint32]) -> bool:
+    return bool(((codes < 0xD800) | ((codes > 0xDFFF) & (codes <= sys.maxunicode))).all())
+
+
 def _npy_from(stream: Any, name: str) -> NDArray[Any]:
     try:
         shape, is_fortran, dtype = NPY_HEADERS[np.lib.format.read_magic(stream)](stream)
@@ -71,7 +77,10 @@ def _npy_from(stream: Any, name: str) -> NDArray[Any]:
         raise FileFormatError(f"{name}: it is not an array saved by NumPy.") from None
     if dtype.kind not in "biufUS" or not dtype.itemsize:
         raise FileFormatError(f"{name}: it holds {dtype}, not numbers or strings. Pickled objects are never opened.")
-    return _read_values(stream, shape, dtype, name).reshape(shape, order="F" if is_fortran else "C")
+    values = _read_values(stream, shape, dtype, name)
+    if dtype.kind == "U" and not _are_characters(values.view(np.uint32)):
+        raise FileFormatError(f"{name}: its strings hold something that is not a character.")
+    return values.reshape(shape, order="F" if is_fortran else "C")
 
 
 def npz_from(file: Any, name: str, choose: Callable[[list[str]], Sequence[str]]) -> list[NDArray[Any]]:
@@ -83,6 +92,8 @@ def npz_from(file: Any, name: str, choose: Callable[[list[str]], Sequence[str]])
                 raise FileFormatError(f"{name}: it is a zip archive with no NumPy arrays in it. Unpack it first.")
             arrays = []
             for key in choose(list(members)):
+                if members[key].compress_type not in ZIP_METHODS:
+                    raise FileFormatError(f"{name}: it is compressed in a way that NumPy never uses. Save it again.")
                 with archive.open(members[key]) as member:
                     stream = Expansion(member, SimpleNamespace(count=members[key].compress_size), name)
                     arrays.append(_npy_from(io.BufferedReader(stream), f"{name}: array {key!r}"))

@@ -60,6 +60,8 @@ def decode_record(record: bytes, path: str) -> Any:
                 raise ValueError(f"an array of {dtype!r} with shape {shape}")
             stored = np.frombuffer(record, np.dtype(dtype).newbyteorder("<"), math.prod(shape), start)
             arrays[name], start = stored.astype(dtype).reshape(shape), start + stored.nbytes
+        if start != len(record):
+            raise ValueError("it is longer than its arrays")
         return decode(structure, arrays)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
         raise FileFormatError(f"{path}: a record cannot be read: {error}") from None
@@ -118,4 +120,6 @@ def read_chunk(path: str, start: int, entry: Any) -> list[bytes]:
     if len(chunk) != size or zlib.crc32(chunk) != checksum:
         raise FileFormatError(f"{path}: the shard is damaged: the chunk at byte {start:,} does not match its checksum.")
     bounds = list(accumulate(struct.unpack_from(f"<{count}Q", chunk), initial=8 * count))
+    if bounds[-1] != size:
+        raise FileFormatError(f"{path}: the shard is damaged: the records at byte {start:,} do not fill their chunk.")
     return [chunk[bounds[number] : bounds[number + 1]] for number in range(count)]

@@ -163,7 +163,7 @@ def without_names(grid: Grid, layout: TextLayout, name: str, known: Collection[s
     number, first = next(row for row in grid.rows if len(row[1]) >= grid.width)
     for column in (layout.text_column, layout.label_column):
         if column is not None and _position(column) is None:
-            raise FileFormatError(f"{name}:{number}: no column is named {column!r} among {shown(first)}.")
+            raise FileFormatError(f"{name}:{number}: no column is named {column!r} among {shown(first)}. {CHOOSE}.")
     text, label = _position(layout.text_column), _position(layout.label_column)
     if max(text or 0, label or 0) >= grid.width:
         raise FileFormatError(f"{name}:{number}: there are only {grid.width} columns.")
@@ -214,6 +214,8 @@ def table_examples(lines: Iterable[Line], table: Table, layout: TextLayout, name
             continue
         if len(cells) <= last or any(cells[width:]):
             fix = f" Put a cell that holds {table.delimiter!r} in double quotes." if len(cells) > width else ""
+            if width < len(cells) <= table.width:
+                fix += " If the last cell is meant, give its column a name."
             raise FileFormatError(
                 f"{name}:{number}: the table has {width} columns, but this row has {len(cells)}.{fix}"
             )
