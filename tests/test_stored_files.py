@@ -38,6 +38,15 @@ def test_language_model_version_1(tmp_path):
     assert model.generate("dogs", words=3, temperature=0) == "dogs chase big cats"
 
 
+def test_language_model_version_1_of_prose(tmp_path):
+    text = "“Well,” said Anne, “it\u2019s late.” Rain fell (softly) on the\ngarden-wall.\n\n\nNobody came; why\n"
+    (tmp_path / "text").write_text(text, encoding="utf-8")
+    model = pydl.tasks.load(STORED / "lm-1-prose.safetensors")
+    results = model.evaluate(tmp_path / "text")
+    assert (results["loss"], results["tokens"], results["unknown"]) == (pytest.approx(0.484925, rel=1e-5), 29, 0)
+    assert model.generate("“Well,” said", words=7, temperature=0) == '“Well,” said Anne, "it\'s late."'
+
+
 def test_image_model_version_1():
     model = pydl.tasks.load(STORED / "image-1.safetensors")
     predictions = model.predict(np.array([[[200, 200], [0, 0]], [[200, 0], [200, 0]]], np.uint8))

@@ -8,9 +8,11 @@ import os
 import re
 import zlib
 from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from typing import IO, Any
 
 from pydl.errors import FileFormatError
 from pydl.io._files import PathArgument, naming
@@ -19,11 +21,40 @@ MAX_DECOMPRESSED_BYTES = 64 << 30
 # Real text and images shrink 3 to 20 times. Up to ANY_RATIO_BYTES, a file may expand as much as it likes.
 MAX_RATIO, ANY_RATIO_BYTES = 250, 64 << 20
 CHUNK_BYTES = 1 << 16
+MAX_DICTIONARY_BYTES = 1 << 29  # An xz header decides an allocation. `xz -9` needs 65 MiB.
+
+
+class _Members:
+    """The content of bz2 or xz streams that follow each other, as from `cat` or a parallel compressor.
+
+    The standard readers stop without a word at a later stream whose start is damaged.
+    """
+
+    def __init__(self, new_decompressor: Callable[[], Any], source: IO[bytes]) -> None:
+        self._new_decompressor, self._source = new_decompressor, source
+        self._decompressor = new_decompressor()
+
+    def read(self, size: int) -> bytes:
+        while True:
+            data = b""
+            if self._decompressor.eof:
+                rest = chain([self._decompressor.unused_data], iter(partial(self._source.read, CHUNK_BYTES), b""))
+                if not (data := next(filter(None, (part.lstrip(b"\0") for part in rest)), b"")):  # NULs are padding.
+                    return b""
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input and not (data := self._source.read(io.DEFAULT_BUFFER_SIZE)):
+                raise EOFError("it is cut short")
+            if content := self._decompressor.decompress(data, size):
+                return bytes(content)
+
 
 COMPRESSIONS: list[tuple[re.Pattern[bytes], Any]] = [
     (re.compile(rb"\x1f\x8b"), gzip.open),
-    (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"), bz2.open),
-    (re.compile(rb"\xfd7zXZ\x00"), lzma.open),
+    (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"), partial(_Members, bz2.BZ2Decompressor)),
+    (
+        re.compile(rb"\xfd7zXZ\x00"),
+        partial(_Members, partial(lzma.LZMADecompressor, lzma.FORMAT_XZ, MAX_DICTIONARY_BYTES)),
+    ),
 ]
 # What people hand over by mistake, with what to do about it.
 OTHER_KINDS = {
@@ -103,8 +134,8 @@ def refuse_other_kinds(start: bytes, name: str) -> None:
 def open_bytes(path: PathArgument) -> Iterator[io.BufferedReader]:
     """The decompressed content, read once from start to end, so a pipe will do. `peek` sees 512 bytes or all."""
     name = os.fspath(path)
-    with naming(path, "read"), ExitStack() as stack:
-        source = _Counted(stack.enter_context(open(path, "rb")))
+    with naming(path, "read"), open(path, "rb") as file:
+        source = _Counted(file)
         stream: Any = io.BufferedReader(source)
         start = stream.peek(10)
         opener = next((opener for magic, opener in COMPRESSIONS if magic.match(start)), None)
@@ -112,7 +143,7 @@ def open_bytes(path: PathArgument) -> Iterator[io.BufferedReader]:
             yield stream
             return
         try:
-            yield io.BufferedReader(Expansion(stack.enter_context(opener(stream)), source, name))
+            yield io.BufferedReader(Expansion(opener(stream), source, name))
         except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             if isinstance(error, OSError) and error.errno is not None:  # gzip and bz2 raise theirs without a number.
                 raise

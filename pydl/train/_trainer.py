@@ -14,6 +14,7 @@ from pydl.io._files import PathArgument, require_writable
 from pydl.io._serialization import load, save
 from pydl.io._shard_batches import unread
 from pydl.nn import Module
+from pydl.nn._losses import Loss
 from pydl.nn._module import in_mode
 from pydl.optim import Optimizer
 from pydl.train import _saving
@@ -57,6 +58,11 @@ class Trainer:
     ) -> None:
         if not isinstance(model, Module) or not callable(loss):
             raise DTypeError("Trainer: it takes a Module, and then a function `loss(model, *batch)`.")
+        if isinstance(loss, Loss):
+            raise DTypeError(
+                f"Trainer: `loss` is called as loss(model, *batch), which a {type(loss).__name__} cannot be. "
+                "Pass `lambda model, x, y: criterion(model(x), y)`."
+            )
         self._pipeline = GradientPipeline(model, config, optimizer=optimizer, **changes)
         self.model, self.loss = model, loss
         self.config, self.optimizer = self._pipeline.config, self._pipeline.optimizer

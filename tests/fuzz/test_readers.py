@@ -80,10 +80,11 @@ def encodings_and_compression(folder):
     def attempt(random):
         content = text.encode(random.choice(("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")))
         path, compress = folder / "data", random.choice((None, *COMPRESSORS))
-        path.write_bytes(mutate_bytes(compress(content) if compress else content, random, TEXT_TOKENS))
+        sound = compress(content[:50]) + compress(content[50:]) if compress else content
+        path.write_bytes(damaged := mutate_bytes(sound, random, TEXT_TOKENS))
         lines = list(read_lines(path))
         assert read_text(str(path)) == "\n".join(lines)
-        if compress and path.read_bytes()[:10] == compress(content)[:10]:  # Then a checksum covers the text.
+        if compress and damaged[:10] == sound[:10] and len(damaged) == len(sound):  # Checksums cover the text.
             assert lines == text.splitlines()
 
     return attempt
@@ -114,9 +115,8 @@ def corpora(folder):
         assert tokenizer_for(corpus) in ("whitespace", "prose")
         vocabulary, tokens = retokenised(corpus, "prose")
         written = vocabulary.continuation("", tokens, "prose")
-        assert [*filter(str.isalnum, written)] == [*filter(str.isalnum, "".join(expected).replace("<eos>", ""))] or (
-            "eos" in written
-        )
+        letters = [filter(str.isalnum, each.replace("<eos>", "")) for each in (written, "".join(expected))]
+        assert "".join(letters[0]) == "".join(letters[1]) or "eos" in written
 
     return attempt
 

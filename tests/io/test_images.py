@@ -111,6 +111,7 @@ def test_colour_images_and_named_classes(tmp_path):
         ({"x": PIXELS[:0], "y": LABELS[:0]}, "there are no images"),
         ({"x": np.zeros((3, 10)), "y": LABELS}, "images need the shape"),
         ({"x": np.zeros((3, 3, 8, 3)), "y": LABELS}, "first or last"),
+        ({"x": PIXELS, "y": np.array([97, 98, 0x110000], np.uint32).view("U1")}, "not a character"),
         ({"photos": PIXELS}, "no array is named 'images'.* among 'photos'"),
         ({"x": PIXELS, "images": PIXELS}, "Keep one"),
     ],
@@ -118,6 +119,14 @@ def test_colour_images_and_named_classes(tmp_path):
 def test_bad_npz_contents(tmp_path, arrays, message):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(FileFormatError, match=f"a.npz: .*{message}"):
+        read_images(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_compression_that_could_expand_without_bound(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w", method) as archive:
+        archive.writestr("x.npy", b"")
+    with pytest.raises(FileFormatError, match="NumPy never uses"):
         read_images(tmp_path / "a.npz")
 
 

@@ -73,7 +73,9 @@ def test_a_newer_format_says_so(tmp_path):
         read_shards(tmp_path)
 
 
-@pytest.mark.parametrize("record", [pickle.dumps([1]), b'[{"array":"a"},[["a","object",[1]]]]\n12345678'])
+@pytest.mark.parametrize(
+    "record", [pickle.dumps([1]), b'[{"array":"a"},[["a","object",[1]]]]\n12345678', b"[1,[]]\nmore"]
+)
 def test_a_record_is_never_unpickled(tmp_path, monkeypatch, record):
     monkeypatch.setattr(_shards, "encode_record", lambda sample: record)
     convert(tmp_path, [1])
@@ -169,6 +171,20 @@ def test_a_trainer_resumes_in_mid_pass(tmp_path, small_chunks):
     whole = seen_in(None, None)
     assert len(whole) == 21
     assert seen_in(tmp_path / "run", 10) + seen_in(tmp_path / "run", None) == whole
+
+
+def test_records_must_fill_their_chunk(tmp_path, monkeypatch):
+    monkeypatch.setattr(_shards, "chunks_of", lambda records: [(next(_shard_files.chunks_of(records))[0], 0)])
+    convert(tmp_path, [1])
+    with pytest.raises(FileFormatError, match="do not fill their chunk"):
+        list(read_shards(tmp_path))
+
+
+def test_the_command_refuses_a_table_without_texts(tmp_path, capsys):
+    (tmp_path / "labels.csv").write_text("label\npos\nneg\npos\n")
+    assert main(["shard", str(tmp_path / "labels.csv"), "--out", str(tmp_path), "--records-per-shard", "1"]) == 2
+    assert "no words of text" in capsys.readouterr().err
+    assert not list(tmp_path.glob("*.shard"))
 
 
 def test_the_command(tmp_path, capsys):

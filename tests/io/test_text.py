@@ -46,6 +46,14 @@ def test_a_mark_split_between_compressed_members(read):
     assert read(gzip.compress(content[:1]) + gzip.compress(content[1:])) == ["text"]
 
 
+@pytest.mark.parametrize("compress", COMPRESSORS[1:])
+def test_damage_to_a_later_member_is_not_taken_for_the_end(read, compress):
+    first, second = compress(b"one\n"), compress(b"two\n")
+    assert read(first + bytes(4) + second + bytes(4)) == ["one", "two"]
+    with pytest.raises(FileFormatError, match="the compressed data is damaged"):
+        read(first + b"?" + second[1:])
+
+
 def test_text_that_only_starts_like_an_archive(read):
     assert read(b"BZh9 is a word") == ["BZh9 is a word"]
 

@@ -241,3 +241,9 @@ def test_columns_are_found_again_by_their_names(tmp_path, layout):
     train_text(tmp_path / "train", tmp_path, layout=layout, progress=False)
     (tmp_path / "new").write_text("Nr.;Datum;Was sagt er?\n1;3.4.2024;schnurrt\n2;4.4.2024;bellt\n")
     assert [pairs[0][0] for pairs in load(tmp_path).predict(tmp_path / "new")] == ["Katze", "Hund"]
+
+
+def test_the_command_gives_a_notice_once(tmp_path, capsys):
+    (tmp_path / "train").write_text("Text;Thema\n" + "es bellt;Hund\nes ist müde;Katze\n" * 30, encoding="cp1252")
+    assert main(["train", "text", str(tmp_path / "train"), "--out", str(tmp_path), "--label-column", "Thema"]) == 0
+    assert capsys.readouterr().err.count("read as cp1252") == 1

@@ -147,3 +147,8 @@ def test_progress_shows_speed_loss_and_time_left(monkeypatch, is_terminal):
 def test_mistakes(mistake, message):
     with pytest.raises(pydl.PydlError, match=message):
         mistake()
+
+
+def test_a_criterion_given_as_the_loss_is_told_how_to_be_one():
+    with pytest.raises(pydl.errors.DTypeError, match="lambda model, x, y"):
+        pydl.Trainer(pydl.nn.Linear(1, 1), pydl.nn.MSELoss())
