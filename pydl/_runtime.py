@@ -65,12 +65,16 @@ def _is_the_command() -> bool:
     return [os.path.basename(name) for name in program] in (["pydl"], ["-mpydl"])
 
 
-try:
-    set_num_threads(default_thread_count(os.environ))
-    if os.environ.get("PYDL_ISA"):
-        runtime.use_instruction_set(os.environ["PYDL_ISA"].strip().lower())
-except ArgumentError as error:
-    if not _is_the_command():
-        raise
-    print(f"pydl: {error}", file=sys.stderr)
-    sys.exit(2)
+def _apply_environment() -> None:
+    try:
+        set_num_threads(default_thread_count(os.environ))
+        if os.environ.get("PYDL_ISA"):
+            runtime.use_instruction_set(os.environ["PYDL_ISA"].strip().lower())
+    except ArgumentError as error:
+        if not _is_the_command():
+            raise
+        print(f"pydl: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+_apply_environment()

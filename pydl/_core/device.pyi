@@ -12,6 +12,7 @@ class device:
 
 _Device = device
 
+@disjoint_base
 class Backend:
     device: _Device
     is_host: bool

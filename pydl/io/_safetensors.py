@@ -70,8 +70,9 @@ class Entry(NamedTuple):
             raise ValueError(f"`{name}` holds BOOL values other than 0 and 1")
         array = content.view(DTYPES[self.dtype]).reshape(self.shape)
         if self.dtype == "BF16":  # It is the upper half of a float32.
-            array = array.astype(np.uint32)
-            return np.left_shift(array, np.uint32(16), out=array).view(np.float32)
+            bits = array.astype(np.uint32)
+            bits <<= np.uint32(16)
+            return bits.view(np.float32)
         return array if array.flags.aligned else array.copy()
 
 

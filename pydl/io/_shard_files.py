@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from pydl.errors import FileFormatError
 from pydl.io._files import naming
-from pydl.io._serialization import NewerFormatError
+from pydl.io._safetensors import compact
+from pydl.io._serialization import require_known_version
 from pydl.io._structure import ARRAY_DTYPES, Encoder, decode
 
 MAGIC = b"PYDLSHRD"
@@ -46,7 +47,7 @@ def encode_record(sample: object) -> bytes:
     encoder = Encoder()
     structure = encoder.encode(sample)
     arrays = [[name, array.dtype.name, array.shape] for name, array in encoder.arrays.items()]
-    text = json.dumps([structure, arrays], separators=(",", ":")).encode()
+    text = compact([structure, arrays]).encode()
     values = (array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes() for array in encoder.arrays.values())
     return b"".join([text, b"\n", *values])
 
@@ -104,8 +105,7 @@ def read_index(path: str) -> Index:
         table = file.read(end - start)
     if zlib.crc32(header + table + footer) != checksum:
         raise damaged
-    if (version := HEADER.unpack(header)[1]) > VERSION:
-        raise NewerFormatError(f"{path}: it has format {version}, from a newer pydl. Upgrade to open it.")
+    require_known_version(HEADER.unpack(header)[1], VERSION, path)
     chunks = np.frombuffer(table, CHUNK_ENTRY)
     if sum(chunks["size"].tolist()) != start - HEADER.size or (chunks["records"] > chunks["size"] // 8).any():
         raise FileFormatError(f"{path}: the shard is damaged: its size does not match its index.")

@@ -45,7 +45,8 @@ def test_a_hook_may_overwrite_an_input_whose_rule_has_run(rng):
     inputs, grads, expected = uses(rng, [8] * 40, 9, 6)
     weight, tensors = pydl.zeros(6, 9, requires_grad=True), [pydl.tensor(x, requires_grad=True) * 1 for x in inputs]
     for tensor in tensors:
-        tensor.register_hook(lambda _, values=tensor.detach().numpy(): values.fill(np.nan))
+        values = tensor.detach().numpy()
+        tensor.register_hook(lambda _, values=values: values.fill(np.nan))
     loss_of([F.linear(tensor, weight) for tensor in tensors], grads).backward()
     assert_close(weight.grad / 40, expected / 40)
 

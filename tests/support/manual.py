@@ -74,7 +74,7 @@ def write_digits(folder, count):
 
 
 def write_samples(folder):
-    for name in ("train", "valid", "test", "corpus", "text", "book", "new"):
+    for name in ("train", "valid", "test", "corpus", "text", "book", "sequel", "new"):
         write_text(folder / f"{name}.txt", 200)
     for name in ("reviews", "new_reviews", "held-back"):
         with open(folder / f"{name}.csv", "w", newline="", encoding="utf-8") as file:
