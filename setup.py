@@ -90,7 +90,10 @@ def instruction_sets() -> dict[str, list[str]]:
             "avx2": ["-DVECTOR_BYTES=32", "-mavx2", "-mfma"],
             "avx512": ["-DVECTOR_BYTES=64", "-mavx512f", "-mavx2", "-mfma"],
         }
-    return {"neon" if target.endswith(("aarch64", "arm64")) else "baseline": ["-DVECTOR_BYTES=16"]}
+    if target.endswith(("aarch64", "arm64")):
+        # gcc's first scheduling pass hoists loads until a tile no longer fits the registers. clang has no such pass.
+        return {"neon": ["-DVECTOR_BYTES=16", "-fno-schedule-insns", "-Wno-ignored-optimization-argument"]}
+    return {"baseline": ["-DVECTOR_BYTES=16"]}
 
 
 def module_name(source: Path) -> str:

@@ -7,10 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "errands.h"
 #include "pool.h"
 
 #define MOST_TASKS 40
 #define CALLERS 3
+#define MOST_ERRANDS 10 /* More than the pool has slots for. */
 #define NAP_MICROSECONDS 600 /* Longer than a thread spins before it sleeps. */
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
@@ -52,11 +54,29 @@ static void run_inner_job(void *step, ptrdiff_t index, void *scratch) {
     run_job(*(int *)step, MOST_TASKS, 0);
 }
 
+/* A job runs while the errands are out, and they are collected in either order. */
+static void run_errands(int step, int count, int is_slow) {
+    Job jobs[MOST_ERRANDS];
+    Errand errands[MOST_ERRANDS];
+    for (int i = 0; i < count; i++) {
+        jobs[i] = (Job){.caller = pthread_self(), .step = step + i, .is_slow = is_slow};
+        errands[i].task = add_step, errands[i].job = &jobs[i];
+        pool_post(&errands[i]);
+    }
+    run_job(step, step % MOST_TASKS, is_slow);
+    for (int done = 0; done < count; done++) {
+        const int i = step % 2 ? done : count - 1 - done;
+        REQUIRE(pool_finish(&errands[i]) == 0);
+        REQUIRE(jobs[i].totals[0] == step + i);
+    }
+}
+
 static void run_jobs(int jobs, unsigned seed) {
     for (int step = 1; step <= jobs; step++) {
         const int dice = rand_r(&seed) % 64;
         if (dice == 0) usleep(NAP_MICROSECONDS);
         if (dice == 1) REQUIRE(pool_run(run_inner_job, &step, 1) == 0);
+        if (dice % 8 == 2) run_errands(step, 1 + rand_r(&seed) % MOST_ERRANDS, dice == 2);
         run_job(step, rand_r(&seed) % (MOST_TASKS + 1), dice < 4);
     }
 }
