@@ -27,7 +27,7 @@ def _whole_file(entry: os.DirEntry[str]) -> str:
 
 
 def folder_examples(folder: str, layout: TextLayout, needs_labels: bool) -> Iterator[Example]:
-    if layout.has_columns or layout.format != "auto":
+    if layout._has_columns or layout.format != "auto":
         raise FileFormatError(f"{folder}: it is a folder, so it has no format or columns to choose.")
     entries = _entries(folder)
     classes, loose = [entry for entry in entries if entry.is_dir()], [entry for entry in entries if not entry.is_dir()]
@@ -39,7 +39,7 @@ def folder_examples(folder: str, layout: TextLayout, needs_labels: bool) -> Iter
         logger.warning("%s: skipped, as they are in no class's folder: %s.", folder, shown(file.name for file in loose))
     for entry in classes:
         try:
-            labels = layout.labels_in([os.fsencode(entry.name).decode()])  # The same in any locale.
+            labels = layout._labels_in([os.fsencode(entry.name).decode()])  # The same in any locale.
         except UnicodeDecodeError:
             raise FileFormatError(f"{entry.path!r}: the folder's name is not UTF-8.") from None
         if not (files := _entries(entry.path)):

@@ -36,7 +36,7 @@ def _unnamed_format(
 ) -> str | _tables.Table:
     """Tell a table without a header from `label text` lines and from plain lines, any of which may hold commas."""
     grids, number = _tables.find_grids(sample, layout), sample[0][0]
-    if layout.format != "auto" or layout.has_columns:
+    if layout.format != "auto" or layout._has_columns:
         if not grids:
             raise FileFormatError(f"{name}:{number}: no table is found: the rows do not have the same columns.")
         widest = max(grids, key=lambda grid: (grid.delimiter == "\t", grid.width))
@@ -100,7 +100,7 @@ def tell_format(
             raise FileFormatError(f"{name}:{number}: this is a web page or XML, perhaps from a failed download.")
     if table := _tables.find_header(sample, layout, name, known is None):
         return table
-    if layout.format == "auto" and not layout.has_columns:
+    if layout.format == "auto" and not layout._has_columns:
         marked = [FASTTEXT_LINE.search(line) is not None for _, line in unquoted(sample) if LABEL_PREFIX in line]
         if 2 * sum(marked) > len(marked):
             return "fasttext"

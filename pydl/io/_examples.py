@@ -78,7 +78,7 @@ def with_column_names(path: PathArgument, layout: TextLayout) -> TextLayout:
     usual = TextLayout()
     return replace(
         layout,
-        text_column=None if text in usual.text_names else text,
-        label_column=None if label in usual.label_names else label,
+        text_column=None if text in usual._text_names else text,
+        label_column=None if label in usual._label_names else label,
         header=None,
     )

@@ -43,22 +43,22 @@ class TextLayout:
                 raise ArgumentError(f"A column is a name or a position from 1, not {column!r}.")
         if self.text_column is not None and self.text_column == self.label_column:
             raise ArgumentError(f"The text and the label cannot both be column {self.text_column!r}.")
-        if self.has_columns and self.format in ("fasttext", "label-text", "lines"):
+        if self._has_columns and self.format in ("fasttext", "label-text", "lines"):
             raise ArgumentError(f"The format {self.format!r} has no columns or header to choose.")
 
     @property
-    def has_columns(self) -> bool:
+    def _has_columns(self) -> bool:
         return (self.text_column, self.label_column, self.header) != (None, None, None)
 
     @property
-    def text_names(self) -> tuple[str, ...]:
+    def _text_names(self) -> tuple[str, ...]:
         return ("text",) if self.text_column is None else (column_key(str(self.text_column)),)
 
     @property
-    def label_names(self) -> tuple[str, ...]:
+    def _label_names(self) -> tuple[str, ...]:
         return ("label", "labels") if self.label_column is None else (column_key(str(self.label_column)),)
 
-    def labels_in(self, cells: Iterable[str]) -> tuple[str, ...]:
+    def _labels_in(self, cells: Iterable[str]) -> tuple[str, ...]:
         """The distinct labels in `cells`, in order, with their accents and spaces spelled one way."""
         labels = []
         for cell in cells:

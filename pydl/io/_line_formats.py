@@ -32,13 +32,13 @@ def fasttext_examples(lines: Iterable[Line], layout: TextLayout, name: str) -> I
         if "" in parts[1::2]:
             raise FileFormatError(f"{name}:{number}: {LABEL_PREFIX} has no name after it.")
         text = " ".join(filter(None, map(str.strip, parts[::2])))
-        yield Example(text, layout.labels_in(parts[1::2]), f"{name}:{number}")
+        yield Example(text, layout._labels_in(parts[1::2]), f"{name}:{number}")
 
 
 def label_text_examples(lines: Iterable[Line], layout: TextLayout, name: str) -> Iterator[Example]:
     for number, line in unquoted(lines):
         label, *text = line.strip().split(maxsplit=1)
-        yield Example("".join(text), layout.labels_in([label]), f"{name}:{number}")
+        yield Example("".join(text), layout._labels_in([label]), f"{name}:{number}")
 
 
 def _json_field(pairs: Sequence[tuple[str, Any]], names: tuple[str, ...], place: str, required: bool) -> Any:
@@ -64,7 +64,7 @@ def json_examples(lines: Iterable[Line], layout: TextLayout, name: str, needs_la
     decoder = json.JSONDecoder(
         object_pairs_hook=tuple, parse_int=str, parse_float=lambda text: text.removesuffix(".0"), strict=False
     )
-    text_names, label_names = layout.text_names, layout.label_names
+    text_names, label_names = layout._text_names, layout._label_names
     for number, line in _filled(lines):
         place = f"{name}:{number}"
         try:
@@ -77,4 +77,4 @@ def json_examples(lines: Iterable[Line], layout: TextLayout, name: str, needs_la
         text = _json_string(_json_field(pairs, text_names, place, True), "text", place)
         labels = _json_field(pairs, label_names, place, needs_labels)
         labels = labels if isinstance(labels, list) else [] if labels is None else [labels]
-        yield Example(text.strip(), layout.labels_in(_json_string(label, "label", place) for label in labels), place)
+        yield Example(text.strip(), layout._labels_in(_json_string(label, "label", place) for label in labels), place)

@@ -53,7 +53,7 @@ def _position(column: str | int | None) -> int | None:
 
 
 def _named_columns(row: Row, layout: TextLayout, name: str) -> list[int | None]:
-    wanted = ((layout.text_column, layout.text_names), (layout.label_column, layout.label_names))
+    wanted = ((layout.text_column, layout._text_names), (layout.label_column, layout._label_names))
     return [_find(row[1], names, f"{name}:{row[0]}") if _position(column) is None else None for column, names in wanted]
 
 
@@ -65,7 +65,7 @@ def _with_header(delimiter: str, header: Row, layout: TextLayout, name: str, nee
     if text is None and label is not None and layout.text_column is None and len(others) == 1:
         (text,) = others
     if text is None or (label is None and (needs_labels or layout.label_column is not None)):
-        missing = layout.text_names[0] if text is None else layout.label_names[0]
+        missing = layout._text_names[0] if text is None else layout._label_names[0]
         raise FileFormatError(f"{name}:{number}: no column is named {missing!r} among {shown(cells)}. {CHOOSE}.")
     return Table(delimiter, number, cells, len(cells), text, label)
 
@@ -79,7 +79,7 @@ def find_header(sample: Sequence[Line], layout: TextLayout, name: str, needs_lab
         rows = _sample_rows(sample, delimiter)
         for index, row in enumerate(rows[: MAX_TITLE_ROWS + 1]):
             if not any(
-                len(cell) < 200 and column_key(cell) in layout.text_names + layout.label_names for cell in row[1]
+                len(cell) < 200 and column_key(cell) in layout._text_names + layout._label_names for cell in row[1]
             ):
                 continue
             found = [position for position in _named_columns(row, layout, name) if position is not None]
@@ -87,7 +87,7 @@ def find_header(sample: Sequence[Line], layout: TextLayout, name: str, needs_lab
             is_first = all(len(above) < len(row[1]) or not all(above) for _, above in rows[:index])
             below = [cells for _, cells in rows[index + 1 :] if cells != row[1]]
             recurs = any(cells[at : at + 1] == [row[1][at]] for cells in below for at in found)
-            all_names = all(COLUMN_NAME.fullmatch(cell) for cell in row[1]) or layout.has_columns
+            all_names = all(COLUMN_NAME.fullmatch(cell) for cell in row[1]) or layout._has_columns
             is_table = len(row[1]) > 1 or (index == 0 and not needs_labels)
             if len(found) == 2 or (found and is_first and is_table and all_names and not recurs):
                 candidates.append(((len(found), len(row[1]), delimiter == "\t", -index), delimiter, row))
@@ -136,7 +136,7 @@ def first_is_odd(labels: Sequence[str]) -> bool:
 
 
 def mostly_known(values: Sequence[str], layout: TextLayout, known: Collection[str]) -> bool:
-    return 2 * sum(any(label in known for label in layout.labels_in([value])) for value in values) >= len(values) > 0
+    return 2 * sum(any(label in known for label in layout._labels_in([value])) for value in values) >= len(values) > 0
 
 
 def _label_of_two(grid: Grid, first: int, second: int, name: str) -> int:
@@ -219,5 +219,5 @@ def table_examples(lines: Iterable[Line], table: Table, layout: TextLayout, name
             raise FileFormatError(
                 f"{name}:{number}: the table has {width} columns, but this row has {len(cells)}.{fix}"
             )
-        labels = () if table.label is None else layout.labels_in([as_written(cells[table.label])])
+        labels = () if table.label is None else layout._labels_in([as_written(cells[table.label])])
         yield Example(as_written(cells[table.text]), labels, f"{name}:{number}")
