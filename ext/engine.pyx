@@ -12,6 +12,8 @@ from pydl._core.watching cimport is_watching
 import os
 from threading import RLock
 
+import numpy
+
 from pydl._core import watching
 from pydl._core.autograd import swap_grad_mode
 from pydl._core.graph import ancestry, inputs_of
@@ -366,5 +368,5 @@ def run_grad(tuple outputs not None, tuple gradients not None, retain_graph, cre
 def backward(Tensor self not None, gradient=None, retain_graph=None, create_graph=False, inputs=None):
     """Add this tensor's gradient with respect to every leaf that requires one, or to `inputs`, to their `.grad`."""
     if inputs is not None:
-        inputs = (inputs,) if isinstance(inputs, Tensor) or not hasattr(inputs, "__iter__") else tuple(inputs)
+        inputs = (inputs,) if isinstance(inputs, Tensor) or not numpy.iterable(inputs) else tuple(inputs)
     run_backward((self,), (gradient,), retain_graph, create_graph, inputs)

@@ -129,6 +129,7 @@ cpdef ndarray empty(tuple shape, cnp.dtype dtype):
     cdef cnp.npy_intp sizes[MAX_DIMENSIONS]
     cdef int axis, ndim = len(shape)
     cdef double size = dtype.itemsize  # A double cannot overflow, and is exact for any size that could fit.
+    cdef double extent = size
     if ndim > MAX_DIMENSIONS:
         raise ShapeError(f"A tensor has at most {<int>MAX_DIMENSIONS} dimensions, not {ndim}.")
     for axis in range(ndim):
@@ -138,7 +139,9 @@ cpdef ndarray empty(tuple shape, cnp.dtype dtype):
             sizes[axis] = -1
         if sizes[axis] < 0:
             raise ShapeError(f"The shape {shape} has a size that is negative or too large.")
-        size *= sizes[axis]
+        size, extent = size * sizes[axis], extent * max(sizes[axis], 1)
+    if size == 0 and extent >= 2.0 ** 62:  # Even an empty array's strides must fit.
+        raise ShapeError(f"The shape {shape} has sizes that are too large.")
     if size > 2.0 ** 52:
         raise OutOfMemoryError(f"An array of shape {shape} needs {size:.3g} bytes.")
     allocated += <size_t>size

@@ -1,7 +1,7 @@
 """Matrix products, by cuBLAS."""
 from pydl._core.cuda.driver import INSTALL
 from pydl._core.cuda.memory import copy, empty
-from pydl.errors import DeviceError
+from pydl.errors import DeviceError, UnsupportedError
 
 try:
     from cupy.cublas import gemm
@@ -19,6 +19,8 @@ cdef tuple operand(matrix):
 def multiply_into(out, a, b, bint accumulate):
     """out = a @ b, or out += a @ b, for a contiguous `out`."""
     if out.size and a.size:
+        if max(*a.shape, b.shape[1]) >= 2 ** 31:
+            raise UnsupportedError(f"matmul: cuBLAS needs sizes below 2**31, but they are {a.shape} and {b.shape}.")
         (a_flag, a), (b_flag, b) = operand(a), operand(b)
         gemm(a_flag, b_flag, a, b, out, 1.0, 1.0 if accumulate else 0.0)
     elif not accumulate:  # cuBLAS refuses a leading dimension of 0.

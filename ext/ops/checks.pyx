@@ -82,11 +82,15 @@ cdef tuple broadcast_shapes(str op, tuple first, tuple second):
     if first == second or not second:
         return first
     cdef Py_ssize_t ndim = max(len(first), len(second))
+    cdef double count = 1
     sizes = []
     for a, b in zip((1,) * (ndim - len(first)) + first, (1,) * (ndim - len(second)) + second):
         if a != b and a != 1 and b != 1:
             raise ShapeError(f"{op}: the shapes {first} and {second} do not broadcast, since {a} is not {b}.")
         sizes.append(b if a == 1 else a)
+        count *= max(<Py_ssize_t>sizes[-1], 1)
+    if count >= 2.0 ** 60:  # Its bytes could not be counted in 64 bits.
+        raise ShapeError(f"{op}: the shapes {first} and {second} broadcast to too many elements.")
     return tuple(sizes)
 
 

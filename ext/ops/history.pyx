@@ -44,6 +44,12 @@ def detach_(Tensor self not None):
     return self
 
 
+cdef object require_function(str op, hook):
+    if not callable(hook):
+        raise DTypeError(f"{op}: `hook` must be a function, not {type(hook).__name__}.")
+    return hook
+
+
 cdef Hooks require_hooks(str op, Tensor tensor):
     if not is_tracked(tensor):
         raise AutogradError(f"{op}: the tensor does not require grad, so it will never get a gradient.")
@@ -53,7 +59,7 @@ cdef Hooks require_hooks(str op, Tensor tensor):
 @method
 def register_hook(Tensor self not None, hook):
     """Call `hook(grad)` when this tensor's gradient is complete. It may return another, to be used instead."""
-    return add_hook(require_hooks("register_hook", self).on_gradient, hook)
+    return add_hook(require_hooks("register_hook", self).on_gradient, require_function("register_hook", hook))
 
 
 @method
@@ -61,7 +67,8 @@ def register_post_accumulate_grad_hook(Tensor self not None, hook):
     """Call `hook(tensor)` after backward has updated this leaf's `.grad`."""
     if not self.is_leaf:
         raise AutogradError("register_post_accumulate_grad_hook: the tensor is not a leaf. Use register_hook().")
-    return add_hook(require_hooks("register_post_accumulate_grad_hook", self).after_accumulation, hook)
+    op = "register_post_accumulate_grad_hook"
+    return add_hook(require_hooks(op, self).after_accumulation, require_function(op, hook))
 
 
 @method

@@ -12,6 +12,7 @@ import numpy
 
 from pydl._core.autograd import check_writable
 from pydl._core.ops import arithmetic
+from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor import attach, method
 from pydl.errors import AutogradError, DTypeError, ShapeError
 
@@ -101,7 +102,8 @@ cdef Tensor add_rows(str op, Tensor target, SparseRows rows):
 
 
 cdef object scaled(str op, other, alpha):
-    other = other if isinstance(other, (Tensor, numpy.ndarray)) else checked_number(op, "other", other)
+    if not isinstance(other, Tensor):
+        other = from_numpy(other) if isinstance(other, numpy.ndarray) else checked_number(op, "other", other)
     return other * (alpha if isinstance(alpha, Tensor) else checked_number(op, "alpha", alpha))
 
 

@@ -1,4 +1,6 @@
 """Joining tensors along a dimension, and cutting them apart."""
+from cpython.pyport cimport PY_SSIZE_T_MAX
+
 from pydl._core.autograd cimport Deferred, record, record_outputs, view_of
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype as DType, promote_types
@@ -49,7 +51,7 @@ cdef inline bint is_placeholder(tuple shape) except -1:
 def cat(tensors, dim=0):
     cdef tuple parts = require_tensors("cat", tensors), first = (0,), shape
     cdef list shapes = [shared_shape((<Tensor>part).array) for part in parts], sizes = [], arrays = []
-    cdef Py_ssize_t total = 0
+    cdef Py_ssize_t size, total = 0
     for shape in shapes:
         if is_placeholder(first):
             first = shape
@@ -64,7 +66,10 @@ def cat(tensors, dim=0):
             raise ShapeError(f"cat: the shapes {first} and {shape} must be equal except in dimension {dim}.")
         sizes.append(shape[axis])
         arrays.append((<Tensor>parts[position]).array)
-        total += <Py_ssize_t>shape[axis]
+        size = shape[axis]
+        if size > PY_SSIZE_T_MAX - total:
+            raise ShapeError(f"cat: the sizes in dimension {dim} add up to a number that is too large.")
+        total += size
     cdef Backend backend = (<Tensor>parts[0]).backend
     cdef bint has_placeholders = len(arrays) < len(parts)
 

@@ -41,7 +41,6 @@ cdef class Update:
             if name is None:
                 arrays.append(None)
             elif (buffer := self.state.get(name)) is None:
-                # Zeros are left untouched, so a sparse table's state takes memory only for the rows in use.
                 array = parameter.backend.memory.zeros(shape, parameter.dtype.numpy)
                 if start != 0:
                     wrap(array, parameter.backend).fill_(start)

@@ -15,7 +15,10 @@ cdef class Schedule:
 
 
 cdef object integer_vector(str op, str name, values):
-    array = numpy.array(values.numpy(force=True) if isinstance(values, Tensor) else values)
+    try:
+        array = numpy.array(values.numpy(force=True) if isinstance(values, Tensor) else values)
+    except ValueError:
+        raise ShapeError(f"{op}: `{name}` must be a vector, not {values!r:.60}.") from None
     if array.size and array.dtype.kind not in "iu":
         raise DTypeError(f"{op}: `{name}` must hold integers, not {array.dtype}.")
     if array.ndim != 1:

@@ -15,7 +15,8 @@ from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 cdef object as_rows(array, Py_ssize_t axis):
     moved = array.swapaxes(axis, -1) if array.ndim else array.reshape(1)
-    return moved.reshape(prod(moved.shape[:-1]), moved.shape[-1])
+    width = moved.shape[-1]
+    return moved.reshape(prod(moved.shape[:-1]) if width else 0, width)  # There may be any number of empty rows.
 
 
 cdef object from_rows(backend, rows, like, Py_ssize_t axis):

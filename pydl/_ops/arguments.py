@@ -1,7 +1,7 @@
 """Argument checks for the ops that are written in Python."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from pydl._core.device import device
 from pydl._core.ops.checks import checked_dim, checked_floating, checked_sizes, checked_tensor
@@ -16,6 +16,7 @@ __all__ = [
     "checked_dims",
     "checked_floating",
     "checked_integer",
+    "checked_items",
     "checked_ndim",
     "checked_number",
     "checked_sizes",
@@ -23,6 +24,7 @@ __all__ = [
     "checked_tensors",
 ]
 
+_Item = TypeVar("_Item")
 Dims: TypeAlias = int | Sequence[int]
 DeviceLike: TypeAlias = device | str | int | None
 
@@ -42,7 +44,13 @@ def checked_ndim(op: str, name: str, value: Tensor, *allowed: int) -> Tensor:
     return value
 
 
+def checked_items(op: str, name: str, values: Iterable[_Item]) -> list[_Item]:
+    try:
+        items = iter(values)
+    except TypeError:
+        raise DTypeError(f"{op}: `{name}` must be a list, not {type(values).__name__}.") from None
+    return list(items)
+
+
 def checked_tensors(op: str, name: str, values: Iterable[Tensor]) -> list[Tensor]:
-    if not isinstance(values, Iterable):
-        raise DTypeError(f"{op}: `{name}` must be a list of Tensors, not {type(values).__name__}.")
-    return [checked_tensor(op, name, each) for each in values]
+    return [checked_tensor(op, name, each) for each in checked_items(op, name, values)]

@@ -155,6 +155,8 @@ def diff(
     n = checked_integer("diff", "n", n)
     if n < 0:
         raise ArgumentError(f"diff: `n` must not be negative, but it is {n}.")
+    if n == 0:  # As in PyTorch and NumPy, nothing is joined on.
+        return checked_tensor("diff", "input", input).clone()
     result = cat([part for part in (prepend, checked_tensor("diff", "input", input), append) if part is not None], dim)
     for _ in range(min(n, result.shape[dim])):
         later, earlier = (narrow(result, dim, start, result.shape[dim] - 1) for start in (1, 0))

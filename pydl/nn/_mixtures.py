@@ -6,6 +6,7 @@ from itertools import pairwise
 from pydl._core.ops.joining import stack
 from pydl._core.ops.tree import reduce_log_probs
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_items
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import functional as F
 from pydl.nn._arguments import DeviceArgument, DTypeArgument
@@ -38,10 +39,9 @@ class BlockMixture(Module):
         self, experts: Iterable[BlockSparse], gater: Module, *, activation: Callable[[Tensor], Tensor] = F.tanh
     ) -> None:
         super().__init__()
-        _require("BlockMixture", "`experts`", experts, Iterable)
         if not callable(activation):
             raise DTypeError(f"BlockMixture: `activation` must be a function, not {type(activation).__name__}.")
-        stages = list(experts)
+        stages = checked_items("BlockMixture", "experts", experts)
         for stage in stages:
             _require("BlockMixture", "each of `experts`", stage, BlockSparse)
         _require("BlockMixture", "`gater`", gater, Module)
@@ -126,7 +126,7 @@ class SoftmaxForest(Module):
         dtype: DTypeArgument = None,
     ) -> None:
         super().__init__()
-        _require("SoftmaxForest", "`trees`", trees, Iterable)
+        trees = checked_items("SoftmaxForest", "trees", trees)
         options = bias, sparse, max_norm, ignore_index
         layers = [SoftmaxTree(in_features, tree, *options, device=device, dtype=dtype) for tree in trees]
         if len({layer.tree.classes.tobytes() for layer in layers}) != 1:

@@ -8,6 +8,7 @@ from pydl._core.ops.creation import empty
 from pydl._core.ops.rnn import WEIGHT_NAMES, recurrent, weight_shapes
 from pydl._core.ops.sequences import Schedule, packed_schedule, padded_schedule
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from pydl.nn import init
 from pydl.nn._arguments import (
@@ -136,8 +137,9 @@ class _Recurrent(Module):
         if isinstance(input, PackedSequence):
             if lengths is not None:
                 raise ArgumentError(f"{op}: a PackedSequence has its own lengths, so `lengths` must be None.")
-            schedule = packed_schedule(op, len(input.data), input.batch_sizes, input.sorted_indices)
-            data, *final = self._run(input.data, schedule, state)
+            rows = checked_tensor(op, "input.data", input.data)
+            schedule = packed_schedule(op, len(rows), input.batch_sizes, input.sorted_indices)
+            data, *final = self._run(rows, schedule, state)
             output = input._replace(data=data)
         elif not isinstance(input, Tensor):
             raise DTypeError(f"{op}: `input` must be a Tensor or a PackedSequence, not {type(input).__name__}.")

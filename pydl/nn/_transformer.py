@@ -24,16 +24,19 @@ def _is_causal(mask: Tensor | None, declared: bool | None) -> bool:
     return bool((mask == mask.new_full(mask.shape, -math.inf if mask.is_floating_point() else 1).triu(1)).all())
 
 
+def _checked_part(owner: Module, name: str, part: Module) -> Module:
+    if not callable(part):
+        raise DTypeError(f"{type(owner).__name__}: `{name}` must be a Module, not {type(part).__name__}.")
+    return part
+
+
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         super().__init__()
-        if not isinstance(layer, Module):
-            raise DTypeError(f"{type(self).__name__}: the layer to copy must be a Module, not {type(layer).__name__}.")
+        _checked_part(self, "layer", layer)
         self.num_layers = checked_depth(self, num_layers, 0)
         self.layers = ModuleList([copy.deepcopy(layer) for _ in range(num_layers)])
-        if norm is not None and not callable(norm):
-            raise DTypeError(f"{type(self).__name__}: `norm` must be a Module or None, not {type(norm).__name__}.")
-        self.norm = norm
+        self.norm = None if norm is None else _checked_part(self, "norm", norm)
 
 
 class TransformerEncoder(_Stack):
@@ -132,8 +135,8 @@ class Transformer(Module):
             decoder = TransformerDecoder(
                 TransformerDecoderLayer(*layer, device, dtype), num_decoder_layers, LayerNorm(*norm)
             )
-        self.encoder = encoder
-        self.decoder = decoder
+        self.encoder = _checked_part(self, "custom_encoder", encoder)
+        self.decoder = _checked_part(self, "custom_decoder", decoder)
         self.d_model = d_model
         self.nhead = nhead
         self.batch_first = batch_first

@@ -2,6 +2,7 @@ import math
 from typing import Any
 
 from pydl._core.tensor import Tensor
+from pydl._ops.arguments import checked_items
 from pydl.errors import ArgumentError
 from pydl.optim._fused import Buffers, FusedOptimizer, Group, shared_settings
 from pydl.optim.optimizer import ParamsT
@@ -12,7 +13,7 @@ class _Moments(FusedOptimizer):
 
     def _check_options(self, group: Group) -> None:
         super()._check_options(group)
-        if not hasattr(group["betas"], "__len__") or len(group["betas"]) != 2:
+        if len(checked_items(type(self).__name__, "betas", group["betas"])) != 2:
             raise ArgumentError(f"{type(self).__name__}: `betas` must be two numbers, not {group['betas']}.")
         for beta in group["betas"]:
             self._require_within("betas", beta, 1)

@@ -174,3 +174,9 @@ def test_the_profiler_waits_for_each_kernel(emulated):
         (x @ x).relu()
         assert not emulated.is_busy
     assert profile["matmul"]["gemm.matmul"].allocated_bytes == 64
+
+
+def test_huge_slice_bounds_are_cut_down():
+    x = pydl.arange(4, device="cuda")
+    assert x[-(10**30) : 10**30].tolist() == [0, 1, 2, 3]
+    assert x[:: -(10**30)].tolist() == [3]

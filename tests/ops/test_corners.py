@@ -90,3 +90,8 @@ def test_same_as_torch(expression):
             assert (kind, got.dtype, got.shape) == (kind, wanted.dtype, wanted.shape)
         compared += 1
     assert compared
+
+
+def test_no_difference_joins_nothing_on():
+    x, edge = np.array([1.0, 4, 9]), np.array([7.0])
+    assert pydl.diff(pydl.tensor(x), 0, prepend=pydl.tensor(edge)).tolist() == np.diff(x, 0, prepend=edge).tolist()

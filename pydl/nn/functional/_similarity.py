@@ -5,8 +5,16 @@ from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_ndim, checked_tensor
 from pydl._ops.shapes import broadcast_tensors
 from pydl._ops.statistics import vector_norm
+from pydl.errors import ShapeError
 from pydl.nn.functional._activations import normalize
 from pydl.nn.functional._reduction import reduced
+
+
+def _require_one_ndim(op: str, **tensors: Tensor) -> None:
+    """A column against a vector would broadcast to every pair."""
+    shapes = {name: tuple(checked_tensor(op, name, each).shape) for name, each in tensors.items()}
+    if len(set(map(len, shapes.values()))) > 1:
+        raise ShapeError(f"{op}: the inputs must have equally many dimensions, but their shapes are {shapes}.")
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
@@ -30,7 +38,8 @@ def margin_ranking_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """max(0, margin - target * (input1 - input2)), for targets of 1 and -1."""
-    lead = checked_tensor("margin_ranking_loss", "input1", input1) - input2
+    _require_one_ndim("margin_ranking_loss", input1=input1, input2=input2, target=target)
+    lead = input1 - input2
     return reduced("margin_ranking_loss", (margin - lead * target).clamp(min=0), size_average, reduce, reduction)
 
 
@@ -65,6 +74,7 @@ def triplet_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """max(0, margin + d(anchor, positive) - d(anchor, negative)). With `swap`, d(positive, negative) if less."""
+    _require_one_ndim("triplet_margin_loss", anchor=anchor, positive=positive, negative=negative)
     near, far = pairwise_distance(anchor, positive, p, eps), pairwise_distance(anchor, negative, p, eps)
     if swap:
         far = far.minimum(pairwise_distance(positive, negative, p, eps))

@@ -10,7 +10,7 @@ from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.joining import cat
 from pydl._core.ops.sequences import packed_schedule, padded_schedule
 from pydl._core.tensor import Tensor
-from pydl._ops.arguments import checked_integer, checked_tensors
+from pydl._ops.arguments import checked_integer, checked_items, checked_tensors
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn.functional import embedding
 
@@ -169,9 +169,7 @@ def unpad_sequence(
     """Each sequence of a batch that is padded on the right, as a tensor (length, ...) of its own."""
     op = "unpad_sequence"
     steps, batch = _steps_and_batch(op, "padded_sequences", padded_sequences, batch_first)
-    counts = (
-        lengths.tolist() if isinstance(lengths, Tensor) else list(lengths) if isinstance(lengths, Iterable) else lengths
-    )
+    counts = lengths.tolist() if isinstance(lengths, Tensor) else checked_items(op, "lengths", lengths)
     padded_schedule(op, steps, batch, counts, batch_first)  # Only to check them.
     sequences = padded_sequences.unbind(0 if batch_first else 1)
     return [sequence[:count].clone() for sequence, count in zip(sequences, counts, strict=True)]
