@@ -1,4 +1,4 @@
-"""The public ops and layers."""
+"""The public ops, layers and optimizers."""
 
 import functools
 import inspect
@@ -24,7 +24,15 @@ def public_functions():
                 yield label, namespace, name, getattr(namespace, name)
 
 
+def _subclasses_in(namespace, base):
+    members = {name: getattr(namespace, name) for name in namespace.__all__}
+    return {name: each for name, each in members.items() if inspect.isclass(each) and issubclass(each, base)}
+
+
 @functools.cache
 def public_layers():
-    members = {name: getattr(pydl.nn, name) for name in pydl.nn.__all__}
-    return {name: each for name, each in members.items() if inspect.isclass(each) and issubclass(each, pydl.nn.Module)}
+    return _subclasses_in(pydl.nn, pydl.nn.Module)
+
+
+def public_optimizers():
+    return _subclasses_in(pydl.optim, pydl.optim.Optimizer)
