@@ -70,7 +70,7 @@ class Run(TypedDict):
     means: dict[Any, tuple[float, Weight]]
     carried: Annotated[Any, _is_carried_state]
     random: Streams
-    controllers: dict[str, dict[Any, Any]]
+    controllers: dict[str, Any]
     stopped_by: list[str]
     others: dict[str, Any]
 
@@ -97,7 +97,7 @@ class Anchor(TypedDict):
 
 class Schedule(TypedDict):
     groups: list[dict[Any, Any]]
-    schedulers: dict[str, dict[Any, Any]]
+    schedulers: dict[str, Any]
 
 
 class Guard(TypedDict):

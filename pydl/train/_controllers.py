@@ -37,10 +37,10 @@ class Controller:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         for name in self._saved:
-            own = getattr(self, name)
-            if not isinstance(state_dict.get(name), int | float if isinstance(own, float) else type(own)):
-                raise ArgumentError(f"{type(self).__name__}: the saved `{name}` cannot be {state_dict.get(name)!r}.")
-            setattr(self, name, state_dict[name])
+            own, saved = getattr(self, name), state_dict.get(name) if isinstance(state_dict, Mapping) else None
+            if not isinstance(saved, int | float if isinstance(own, float) else type(own)):
+                raise ArgumentError(f"{type(self).__name__}: the saved `{name}` cannot be {saved!r}.")
+            setattr(self, name, saved)
 
     def _require(self, smallest: float, **values: float) -> None:
         for name, value in values.items():

@@ -25,7 +25,8 @@ def hierarchy(folder):
     def attempt(random):
         children, root = mutate_value(HIERARCHY, random), random.choice([0, 0, 0, mutate_value(0, random)])
         layer = nn.SoftmaxTree(3, Tree.from_hierarchy(children, root))
-        check_distribution(layer, [node for family in children.values() for node in family if not children.get(node)])
+        nodes = [node for family in children.values() for node in family]
+        check_distribution(layer, [node for node in nodes if not len(children.get(node, ()))])
 
     return attempt
 
