@@ -9,8 +9,9 @@ from numpy cimport ndarray
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.gemm cimport multiply
+from pydl._core.cpu.lanes cimport lanes_for, run_in_lanes
 from pydl._core.cpu.memory cimport (
-    aligned, contiguous, copy, data, empty, indices, length, shape_of, stride, with_contiguous_rows, zeros,
+    aligned, contiguous, copy, data, empty, indices, length, new_indices, shape_of, stride, with_contiguous_rows, zeros,
 )
 from pydl._core.cpu.native cimport Product
 from pydl._core.cpu.products cimport product_of
@@ -65,7 +66,7 @@ cdef class Layer:
     """
 
     cdef Sweep sweep
-    cdef bint reverse, keeps
+    cdef bint reverse
     cdef ndarray batch_sizes, weight_ih, weight_hh, factors
     cdef ndarray vectors  # A copy, laid out as the cell kernels read it.
     cdef ptrdiff_t vector_sizes[VECTOR_COUNT]
@@ -75,7 +76,7 @@ cdef class Layer:
         self, str cell, ndarray batch_sizes not None, bint reverse, ndarray weight_ih not None,
         ndarray weight_hh not None, tuple vectors not None, ndarray factors, bint keeps,
     ):
-        self.batch_sizes, self.reverse, self.keeps = batch_sizes, reverse, keeps
+        self.batch_sizes, self.reverse, self.sweep.keeps = batch_sizes, reverse, keeps
         self.weight_ih, self.weight_hh = aligned(weight_ih), aligned(weight_hh)
         self.factors = None if factors is None else contiguous(factors)
         cdef Sweep* sweep = &self.sweep
@@ -96,7 +97,7 @@ cdef class Layer:
         if self.sweep.whole.has_peepholes or self.sweep.whole.is_normalised:
             count = VECTOR_COUNT
         self.vectors = zeros((count, gates), self.weight_hh.dtype)
-        self.sweep.whole.vectors = data(self.vectors)
+        self.sweep.whole.vectors, self.sweep.vector_size = data(self.vectors), count * gates
         for index in range(count):
             if vectors[index] is not None:
                 vector = contiguous(vectors[index])
@@ -112,21 +113,31 @@ cdef class Layer:
     cdef inline char* field_at(self, ndarray records, ptrdiff_t offset) noexcept:
         return data(records) + offset * self.sweep.kernels.itemsize
 
-    cdef ndarray run_steps(self, bint is_backward, ndarray batch_sizes, ndarray records, h, c, ndarray output):
+    cdef ndarray run_steps(self, const Product* projection, ndarray batch_sizes, ndarray records, h, c, ndarray output):
+        """Backward has no `projection`."""
         cdef Sweep sweep = self.sweep
+        cdef bint is_backward = projection == NULL
         sweep.is_backward, sweep.descending = is_backward, is_backward != self.reverse
         sweep.whole.rows, sweep.whole.records = length(records, 0), data(records)
         sweep.whole.h, sweep.whole.c, sweep.whole.output = data(h), data(c), data(output)
         sweep.whole.output_row = 0 if output is None else stride(output, 0)
-        return run_sweep(&sweep, batch_sizes, self.weight_hh, cnp.PyArray_SIZE(self.vectors))
+        cdef ptrdiff_t time
+        cdef ndarray starts = new_indices(length(batch_sizes, 0) + 1)
+        sweep.steps, sweep.starts = length(batch_sizes, 0), indices(starts)
+        sweep.starts[0] = 0
+        for time in range(sweep.steps):
+            sweep.starts[time + 1] = sweep.starts[time] + indices(batch_sizes)[time]
+        cdef ptrdiff_t lanes = lanes_for(&sweep, self.weight_hh)
+        if lanes > 0:
+            return run_in_lanes(&sweep, self.weight_hh, projection, lanes)
+        return run_sweep(&sweep, self.weight_hh, projection)
 
     cdef ndarray run_forward(self, ndarray batch_sizes, ndarray x, h, c, output):
         cdef ndarray records = empty((length(x, 0), self.sweep.whole.record.size), x.dtype)
         cdef Product projection = product_of(x, self.weight_ih.T, records)
         projection.c = self.field_at(records, self.sweep.whole.record.from_input)
         projection.bias = NULL if self.sweep.whole.is_normalised else self.vector_at(self.vectors, BIAS_IH)
-        multiply(self.sweep.kernels, &projection)
-        self.run_steps(False, batch_sizes, records, h, c, output)
+        self.run_steps(&projection, batch_sizes, records, h, c, output)
         return records
 
     cdef list pieces(self):
@@ -148,7 +159,7 @@ cdef class Layer:
         For a single step, `output` may be `h`.
         """
         x = aligned(x)
-        if self.keeps:
+        if self.sweep.keeps:
             self.x, self.first_h, self.first_c = x, copy(h), None if c is None else copy(c)
             self.records = self.run_forward(self.batch_sizes, x, h, c, output)
         elif length(x, 0) <= PIECE_ROWS:
@@ -219,7 +230,7 @@ cdef class Layer:
         """
         cdef ndarray records = self.take_records()
         output_grad = None if output_grad is None else with_contiguous_rows(output_grad)
-        sums = self.run_steps(True, self.batch_sizes, records, h_grad, c_grad, output_grad)
+        sums = self.run_steps(NULL, self.batch_sizes, records, h_grad, c_grad, output_grad)
         cdef Product product
         if x_grad is not None:
             product = product_of(records, self.weight_ih, x_grad)

@@ -1,6 +1,7 @@
+from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
-from pydl._core.cpu.native cimport Kernels
+from pydl._core.cpu.native cimport Kernels, Product
 
 
 # ext/native/cells.h documents every field.
@@ -36,6 +37,10 @@ cdef extern from "cells.h" nogil:
     const CellKernels* cell_kernels(const Kernels* shared)
 
 
+cdef enum:
+    MIN_STEPS_TO_PACK = 3
+
+
 # Rows [start, start + size) of the recurrent weights, whose product goes to the field at `offset` of a record.
 cdef struct Part:
     ptrdiff_t start, size, offset
@@ -46,11 +51,59 @@ cdef struct Sweep:
     const Kernels* kernels
     int cell
     bint is_backward, descending
+    bint keeps  # If not, nobody reads the records afterwards.
+    ptrdiff_t steps
+    int64_t* starts  # (steps + 1): step t has the rows [starts[t], starts[t + 1]).
+    ptrdiff_t vector_size  # Of whole.vectors.
     CellStep whole  # The arrays from their first row; `rows` counts the records.
     char* factors  # (batch, H): the dropout of the state, or NULL.
     int part_count
     Part parts[2]
 
 
-# Backward returns the gradients of the `vector_size` elements at whole.vectors, and forward None.
-cdef ndarray run_sweep(const Sweep* sweep, ndarray batch_sizes, ndarray weight, ptrdiff_t vector_size)
+# Forward starts with `projection`, the product of the input, and returns None. Backward has none, and returns a
+# matrix whose first row has the gradients of whole.vectors.
+cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projection)
+
+cdef double cost_of_sweep(const Sweep* sweep, ndarray weight) noexcept
+
+# The recurrent product of one part, still to be connected to a step.
+cdef Product product_of_part(const Sweep* sweep, int index, ndarray weight) noexcept
+
+
+cdef inline ptrdiff_t batch_of(const Sweep* sweep) noexcept nogil:
+    return sweep.starts[1] if sweep.steps > 0 else 0
+
+
+cdef inline ptrdiff_t columns_per_group(const Kernels* kernels) noexcept nogil:
+    """What the widest tile covers."""
+    return max(256 // kernels.itemsize, 2 * kernels.tile_columns)
+
+
+cdef inline char* row_at(char* matrix, ptrdiff_t row, ptrdiff_t row_bytes) noexcept nogil:
+    return NULL if matrix == NULL else matrix + row * row_bytes
+
+
+cdef inline CellStep step_at(const Sweep* sweep, ptrdiff_t count, ptrdiff_t first, ptrdiff_t stop) noexcept nogil:
+    """The sequences [first, stop) after `count` steps. `rows` is not positive if none of them is running."""
+    cdef ptrdiff_t time = sweep.steps - 1 - count if sweep.descending else count
+    cdef ptrdiff_t row = sweep.starts[time] + first, itemsize = sweep.kernels.itemsize
+    cdef CellStep step = sweep.whole
+    step.rows = min(sweep.starts[time + 1] - sweep.starts[time], stop) - first
+    step.records += row * step.record.size * itemsize
+    step.output = row_at(step.output, row, step.output_row * itemsize)
+    step.h, step.c = row_at(step.h, first, step.hidden * itemsize), row_at(step.c, first, step.hidden * itemsize)
+    return step
+
+
+cdef inline Product connect(
+    const Sweep* sweep, Product product, const CellStep* step, ptrdiff_t field, char* state, ptrdiff_t state_row
+) noexcept nogil:
+    """Forward, the product goes from `state` to the `field` of the step's records. Backward, the other way."""
+    cdef char* records = step.records + field * sweep.kernels.itemsize
+    product.m = step.rows
+    if sweep.is_backward:
+        product.a, product.a_row, product.c, product.c_row = records, step.record.size, state, state_row
+    else:
+        product.a, product.a_row, product.c, product.c_row = state, state_row, records, step.record.size
+    return product

@@ -1,20 +1,17 @@
 #include "pool.h"
 
-#include "errands.h"
-
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "errands.h"
+#include "spinning.h"
 
 /* Long enough to bridge the Python code between two kernels; waking a sleeper costs about a quarter of this. */
 #define SPIN_NANOSECONDS 200000
-/* After this a spinning thread offers its core to others, one of whom may be the thread that it waits for. */
-#define SELFISH_NANOSECONDS 10000
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -22,7 +19,6 @@ typedef unsigned FloatMode;
 #define FLUSH_DENORMALS 0x8040u
 static inline FloatMode float_mode(void) { return _mm_getcsr(); }
 static inline void set_float_mode(FloatMode mode) { _mm_setcsr(mode); }
-static inline void relax(void) { _mm_pause(); }
 #elif defined(__aarch64__)
 typedef uint64_t FloatMode;
 #define FLUSH_DENORMALS (1u << 24)
@@ -32,13 +28,11 @@ static inline FloatMode float_mode(void) {
     return mode;
 }
 static inline void set_float_mode(FloatMode mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-static inline void relax(void) { __asm__ volatile("yield"); }
 #else
 typedef int FloatMode;
 #define FLUSH_DENORMALS 0
 static inline FloatMode float_mode(void) { return 0; }
 static inline void set_float_mode(FloatMode mode) { (void)mode; }
-static inline void relax(void) {}
 #endif
 
 /* A place to wait for a condition: spin first, then sleep. */
@@ -79,17 +73,11 @@ static int worker_count;
 static pthread_once_t initialised = PTHREAD_ONCE_INIT;
 static pthread_key_t scratch_key;
 
-static int64_t nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void wait_at(Gate *gate, bool (*is_open)(void *), void *subject) {
     if (is_open(subject)) return;
     for (int64_t start = nanoseconds(), waited = 0; waited < SPIN_NANOSECONDS; waited = nanoseconds() - start) {
         if (waited > SELFISH_NANOSECONDS) sched_yield();
-        for (int spin = 0; spin < 64; spin++) {
+        for (int spin = 0; spin < SPINS_PER_LOOK; spin++) {
             if (is_open(subject)) return;
             relax();
         }

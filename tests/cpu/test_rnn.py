@@ -65,6 +65,30 @@ def test_products_shared_among_threads(cell, steps, batch, set_threads):
     check(cell, steps, batch, 5, 229 if cell in ("tanh", "relu") else 139, recurrent_dropout=0.5 * (batch == 3))
 
 
+@pytest.mark.parametrize("lengths", [[1], [6], [2, 5, 0, 3]])
+def test_units_shared_among_threads_without_a_graph(cell, lengths, set_threads):
+    set_threads(3)
+    rng, hidden = np.random.default_rng(0), 283 if cell in ("tanh", "relu") else 171
+    layer = new_layer(cell, 5, hidden, bidirectional=True)
+    weights = {name: weight.detach().double().numpy() for name, weight in layer.named_parameters()}
+    x = rng.standard_normal((max(lengths), len(lengths), 5))
+    state = [rng.standard_normal((2, len(lengths), hidden)) for _ in range(state_parts(cell))]
+    expected = recurrent(cell, weights, x, state, lengths, np.ones_like(state[0]))
+    for dtype in (pydl.float32, pydl.float64):
+        first, *rest = (pydl.tensor(array, dtype=dtype) for array in (x, *state))
+        with pydl.no_grad():
+            results = run_layer(layer.to(dtype), first, rest, lengths=lengths)
+        for got, wanted in zip(results, expected, strict=True):
+            assert_close(got, wanted)
+
+
+@pytest.mark.parametrize("option", ["layer_norm", "peephole"])
+def test_options_with_shared_products(cell, option, set_threads):
+    set_threads(3)
+    hidden = 229 if cell in ("tanh", "relu") else 139
+    check(cell, 5, 2, 5, hidden, [3, 5], bidirectional=True, **{option: all_options(cell)[option]})
+
+
 def all_options(cell):
     return {"recurrent_dropout": 0.3, "layer_norm": True, "peephole": cell == "lstm"}
 

@@ -13,7 +13,15 @@ from pydl._core.cuda import launcher, pointwise
 
 EXT = Path(__file__).parents[2] / "ext"
 FILES = sorted(path.stem for path in (EXT / "cuda" / "kernels").glob("*.cu"))
-CPU_HELPERS = {"runtime", "special", "sweeps", "workspace", "random", "products"}  # No op asks a GPU for these.
+CPU_HELPERS = {
+    "runtime",
+    "special",
+    "sweeps",
+    "workspace",
+    "random",
+    "products",
+    "lanes",
+}  # No op asks a GPU for these.
 
 
 def interface(module):

@@ -8,9 +8,11 @@
 #include <unistd.h>
 
 #include "errands.h"
+#include "lockstep.h"
 #include "pool.h"
 
 #define MOST_TASKS 40
+#define MOST_LANES 6
 #define CALLERS 3
 #define MOST_ERRANDS 10 /* More than the pool has slots for. */
 #define NAP_MICROSECONDS 600 /* Longer than a thread spins before it sleeps. */
@@ -71,10 +73,31 @@ static void run_errands(int step, int count, int is_slow) {
     }
 }
 
+/* Each round of each lane reads all that the round before wrote, and some lanes are late. */
+typedef struct {
+    int lanes, is_slow;
+    long values[2][MOST_LANES];
+} Relay;
+
+static void pass_on(void *argument, ptrdiff_t round, ptrdiff_t lane, void *scratch) {
+    (void)scratch;
+    Relay *relay = argument;
+    if (relay->is_slow && round % 8 == lane) usleep(NAP_MICROSECONDS);
+    for (int other = 0; other < relay->lanes; other++) REQUIRE(relay->values[round % 2][other] == round);
+    relay->values[(round + 1) % 2][lane] += round == 0 ? 1 : 2;
+}
+
+static void run_rounds(int rounds, int lanes, int is_slow) {
+    Relay relay = {.lanes = lanes, .is_slow = is_slow};
+    REQUIRE(run_in_lockstep(pass_on, &relay, rounds, lanes) == 0);
+    for (int lane = 0; lane < lanes; lane++) REQUIRE(relay.values[rounds % 2][lane] == rounds);
+}
+
 static void run_jobs(int jobs, unsigned seed) {
     for (int step = 1; step <= jobs; step++) {
         const int dice = rand_r(&seed) % 64;
         if (dice == 0) usleep(NAP_MICROSECONDS);
+        if (dice >= 60) run_rounds(rand_r(&seed) % 30, 1 + rand_r(&seed) % MOST_LANES, dice == 60);
         if (dice == 1) REQUIRE(pool_run(run_inner_job, &step, 1) == 0);
         if (dice % 8 == 2) run_errands(step, 1 + rand_r(&seed) % MOST_ERRANDS, dice == 2);
         run_job(step, rand_r(&seed) % (MOST_TASKS + 1), dice < 4);

@@ -66,12 +66,20 @@ DEFINE_TILES(3)
 DEFINE_TILES(4)
 DEFINE_TILES(5)
 DEFINE_TILES(6)
-DEFINE_TILE(wide_tile_1, 1, WIDE_VECTORS, LANES)
-DEFINE_TILE(wide_tile_2, 2, WIDE_VECTORS / 2, LANES)
+DEFINE_TILE(two_row_tile, 2, WIDE_VECTORS / 2, LANES)
+DEFINE_TILE(row_tile_3, 1, 3, LANES)
+DEFINE_TILE(row_tile_4, 1, 4, LANES)
+DEFINE_TILE(row_tile_5, 1, 5, LANES)
+DEFINE_TILE(row_tile_6, 1, 6, LANES)
+DEFINE_TILE(row_tile_7, 1, 7, LANES)
+DEFINE_TILE(row_tile_8, 1, WIDE_VECTORS, LANES)
 
 #define BY_ROWS(kind) {NULL, kind##_1, kind##_2, kind##_3, kind##_4, kind##_5, kind##_6}
 static const Tile panel_tiles[] = BY_ROWS(panel_tile), vector_tiles[] = BY_ROWS(vector_tile);
-static const Tile ragged_tiles[] = BY_ROWS(ragged_tile), wide_tiles[] = {NULL, wide_tile_1, wide_tile_2};
+static const Tile ragged_tiles[] = BY_ROWS(ragged_tile), two_row_tiles[] = {[2] = two_row_tile};
+/* By the number of vectors, and then like the others by the number of rows. */
+static const Tile row_tiles[][2] = {[3] = {NULL, row_tile_3}, {NULL, row_tile_4}, {NULL, row_tile_5},
+                                    {NULL, row_tile_6},       {NULL, row_tile_7}, {NULL, row_tile_8}};
 
 INLINE void fetch_some(Lookahead *ahead) {
     const ptrdiff_t runs = smaller(ahead->runs, ahead->runs_per_tile), stride = ahead->stride;
@@ -103,7 +111,9 @@ static void multiply_block(const Product *p, const void *packed_b, Lookahead *ah
     for (ptrdiff_t column = 0, width; column < p->n; column += width) {
         const ptrdiff_t left = p->n - column;
         const Tile *tiles;
-        if (p->m <= 2 && left >= WIDE_VECTORS * LANES / p->m) tiles = wide_tiles, width = WIDE_VECTORS * LANES / p->m;
+        const ptrdiff_t vectors = smaller(left / LANES, WIDE_VECTORS);
+        if (p->m == 1 && vectors >= 3) tiles = row_tiles[vectors], width = vectors * LANES;
+        else if (p->m == 2 && vectors >= WIDE_VECTORS / 2) tiles = two_row_tiles, width = WIDE_VECTORS / 2 * LANES;
         else if (left >= TILE_COLUMNS) tiles = panel_tiles, width = TILE_COLUMNS;
         else if (left >= LANES) tiles = vector_tiles, width = LANES;
         else tiles = ragged_tiles, width = left;
