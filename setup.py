@@ -165,9 +165,11 @@ def native_units() -> list[Unit]:
 
 
 def sanitized(unit: Unit) -> Unit:
-    """`unit` with the checks, optimised only where the tests would otherwise crawl."""
-    checks = [] if ".cuda." in unit.name else SANITIZER_FLAGS
-    return unit._replace(flags=[*unit.flags, *checks, "-O1" if NATIVE in unit.source.parents else "-O0"])
+    """`unit` with the checks, if the tests can run it. It is optimised only where they would otherwise crawl."""
+    lacks_processor = "_avx512_" in unit.name and "avx512f" not in Path("/proc/cpuinfo").read_text(encoding="utf-8")
+    if lacks_processor or ".cuda." in unit.name:
+        return unit._replace(flags=[*unit.flags, "-O0"])
+    return unit._replace(flags=[*unit.flags, *SANITIZER_FLAGS, "-O1" if NATIVE in unit.source.parents else "-O0"])
 
 
 def export_flags() -> list[str]:

@@ -62,6 +62,7 @@ def test_the_order_is_l1_clipping_l2_update_bound_on_touched_rows(rng):
     np.testing.assert_allclose(model[1].weight.detach().numpy(), dense, atol=1e-8)
 
 
+@pytest.mark.unsanitized
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak memory from /proc")
 def test_no_option_makes_a_temporary_the_size_of_the_model():
     code = f"""
