@@ -20,7 +20,10 @@ static Normaliser normaliser(ptrdiff_t size, const void *logits) {
     double total = 0; /* A NaN logit does not affect the peak, but it makes this NaN. */
     for (ptrdiff_t start = 0; start < size; start += RUN) {
         vec sums = {0};
-        FOR_VECTORS(smaller(RUN, size - start), { sums += exp_bounded(load_logits(x + start + i, n) - peak); });
+        FOR_VECTORS(smaller(RUN, size - start), {
+            __builtin_prefetch(x + size + start + i, 0, 2); /* Probably the next row: this loop leaves memory idle. */
+            sums += exp_bounded(load_logits(x + start + i, n) - peak);
+        });
         total += sum_lanes(sums);
     }
     return (Normaliser){peak, log(total)};
