@@ -164,8 +164,8 @@ cdef Tensor wrap(object array, object backend):
     cdef Tensor tensor = Tensor.__new__(Tensor)
     if not cnp.PyArray_CheckExact(array):
         array = backend.xp.asarray(array)
-    elif cnp.PyArray_NDIM(array) > 32:  # NumPy 2 makes such arrays, but some of its functions crash on them.
-        raise ShapeError(f"A tensor has at most 32 dimensions, not {array.ndim}.")
+    elif cnp.PyArray_NDIM(array) > 25:  # CuPy's limit. NumPy fails, or even crashes, from about 32 on.
+        raise ShapeError(f"A tensor has at most 25 dimensions, not {array.ndim}.")
     tensor.array = array
     tensor.backend, tensor.dtype = backend, dtype_of(tensor.array)
     return tensor

@@ -31,7 +31,7 @@ cdef extern from *:
 
 
 cdef enum:
-    MAX_DIMENSIONS = 32
+    MAX_DIMENSIONS = 25  # As for a tensor.
     MAX_VIEWED_DIMENSIONS = 64  # NumPy's own limit.
     CACHE_LINE = 64
     HUGE_PAGE = 2 << 20

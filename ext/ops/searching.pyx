@@ -53,9 +53,10 @@ def nonzero(input, *, as_tuple=False):
     """A row of coordinates for each non-zero element; or with `as_tuple`, a vector for each dimension."""
     cdef Tensor x = require_tensor("nonzero", "input", input)
     xp, contiguous = x.backend.xp, x.backend.memory.contiguous
+    mask = xp.asarray(x.array != 0)  # NumPy miscounts floats that are 2^31 bytes or more apart.
     if as_tuple:
-        return tuple([wrap(contiguous(each), x.backend) for each in xp.nonzero(xp.atleast_1d(x.array))])
-    return wrap(contiguous(xp.argwhere(x.array)), x.backend)
+        return tuple([wrap(contiguous(each), x.backend) for each in xp.nonzero(xp.atleast_1d(mask))])
+    return wrap(contiguous(xp.argwhere(mask)), x.backend)
 
 
 @method

@@ -50,7 +50,7 @@ CHANGES = {
     "flat": lambda values: values.reshape(-1),
     "with a new first axis": lambda values: np.resize(values, (2, *values.shape[:8])),
     "with a new last axis": lambda values: np.resize(values, (*values.shape[:8], 1)),
-    "with 32 axes": lambda values: values.reshape((1,) * (32 - values.ndim) + values.shape),
+    "with 25 axes": lambda values: values.reshape((1,) * (25 - values.ndim) + values.shape),
     "with its axes reversed": lambda values: values.T.copy(),
     **{f"empty in axis {axis}": _resized(axis, lambda size: 0) for axis in (0, 1, -1)},
     **{f"of size 1 in axis {axis}": _resized(axis, lambda size: 1) for axis in (0, -1)},
@@ -64,6 +64,7 @@ CHANGES = {
     "holding the least value": _filled(-3e38, -(2**63)),
     "holding zeros": _filled(0, 0),
 }
+OVERFLOWING = ("holding the largest value", "holding the least value")
 
 
 def _give_data(change):

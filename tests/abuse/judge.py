@@ -8,7 +8,7 @@ import numpy as np
 
 import pydl
 from abuse.calls import Given, mapped
-from abuse.faults import GRADIENT, RESULT, TAMPERINGS
+from abuse.faults import GRADIENT, OVERFLOWING, RESULT, TAMPERINGS
 from abuse.memory import READ_ONLY, REPEATING, laid_out
 
 NAMES_AN_OP = re.compile(r"[\w.]+( \w+)?: ")  # The op that was called, or one that it is made from.
@@ -170,6 +170,8 @@ def complaint(call, faults):
     plain = attempt(call, faults, True)
     if plain.error is not None:
         return None if isinstance(plain.error, MemoryError) else f"a plain copy is refused: {plain.error}"
+    if "layout" in kinds and any(fault.kind == "change" and fault.what in OVERFLOWING for fault in faults):
+        return None  # Whether a sum overflows depends on its order, and that on the layout.
     if not _agree(outcome.results, plain.results):
         return "its result is not that for a plain copy"
     return None if _agree(outcome.grads, plain.grads) else "its gradients are not those for a plain copy"

@@ -44,6 +44,7 @@ def test_views_and_indices(sparse_file):
         assert found.tolist() == [1, 2, 3, 4]
     assert x.narrow(0, 2**31 - 1, 2).tolist() == x.unfold(0, 2, 1)[2**31 - 1].tolist() == [2, 3]
     assert x.view(-1, WIDTH).t()[-1, -1] == x.chunk(3)[2][-1] == x.split([2**31, 16 * WIDTH])[1][-1] == 4
+    assert x[5 :: 2**31 - 6].nonzero().tolist() == [[0], [1]]
     x[2**31 :].add_(10)
     x[tensor([2**31 + 1])] = 7
     assert x[2**31 - 1 : 2**31 + 3].tolist() == [2, 13, 7, 10]
@@ -82,7 +83,7 @@ REFUSALS = {
     "(0, 4294967296, 4294967296)": (ShapeError, lambda: pydl.zeros(0, 2**32, 2**32)),
     "(8589934592, 8589934592)": (OutOfMemoryError, lambda: repeated(2**33, 1) @ repeated(1, 2**33)),
     "too large": (ShapeError, lambda: pydl.cat([repeated(2**62, dtype=pydl.bool)] * 4)),
-    "32 dimensions": (ShapeError, lambda: pydl.zeros([1] * 33)),
+    "25 dimensions": (ShapeError, lambda: pydl.zeros([1] * 25)[pydl.tensor([[0]])]),
 }
 
 
