@@ -8,6 +8,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
+from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, shape_of, stride, zeros
 from pydl._core.cpu.native cimport Kernels, Product, Task
 from pydl._core.cpu.products cimport multiply_here
@@ -31,7 +32,12 @@ cdef extern from "attention.h" nogil:
     const AttentionKernels* attention_kernels(const Kernels* shared)
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
+
 cdef enum:
+    MAX_FETCHED_BYTES = 32 << 10
     QUERY_BLOCK = 48
     KEY_UNIT = 16  # The widest vector.
     MAX_UNPACKED_QUERIES = 4  # For so few, as when text is generated, transposing the keys is not worth its time.
@@ -90,6 +96,17 @@ cdef void pack_transpose(const Job* job, const Stack* stack, ptrdiff_t head, cha
     cdef Product p = product(b, b, b, 0, stack.rows, stack.columns)
     if job.is_packed:
         job.kernels.pack_b(&p, packed)
+
+
+cdef void fetch(const Stack* stack, ptrdiff_t head) noexcept nogil:
+    """A head's rows are short and far apart, which defeats the processor's own prefetcher."""
+    cdef ptrdiff_t row, line, size = stack.columns * stack.itemsize
+    if stack.column_stride != 1 or stack.rows * size > MAX_FETCHED_BYTES:
+        return
+    cdef const char* start = row_at(stack, head, 0)
+    for row in range(stack.rows):
+        for line in range(ceil_divide(size, LINE_BYTES)):
+            prefetch(start + row * stack.row_stride * stack.itemsize + line * LINE_BYTES)
 
 
 cdef void compare(
@@ -167,6 +184,9 @@ cdef void forward_task(void* shared, ptrdiff_t task, void* scratch) noexcept nog
     cdef ptrdiff_t unit, head, first, row, itemsize = job.kernels.itemsize
     for unit in range(task * job.units // job.tasks, (task + 1) * job.units // job.tasks):
         head, first = unit // job.parts, unit % job.parts * job.block_rows
+        fetch(&job.query, head)
+        fetch(&job.value, head)
+        fetch(&job.out, head)
         pack_transpose(job, &job.key, head, space.packed_keys)
         while first < job.query.rows:
             block = weigh(job, &space, head, first)
@@ -193,6 +213,9 @@ cdef void backward_task(void* shared, ptrdiff_t task, void* scratch) noexcept no
     cdef ptrdiff_t unit, head, first, row
     for unit in range(task * job.units // job.tasks, (task + 1) * job.units // job.tasks):
         head, first = unit // job.parts, unit % job.parts * job.block_rows
+        fetch(&job.query, head)
+        fetch(&job.value, head)
+        fetch(&job.out, head)
         pack_transpose(job, &job.key, head, space.packed_keys)
         pack_transpose(job, &job.value, head, space.packed_values)
         clear(&job.key_grad, unit)

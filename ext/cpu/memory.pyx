@@ -7,6 +7,7 @@ from libc.string cimport memcpy, memset
 from posix.stdlib cimport posix_memalign
 
 from pydl._core.cpu.poison cimport poison, unpoison
+from pydl._core.cpu.copying cimport copy_into
 from pydl._core.cpu.runtime cimport run_spans
 from pydl._core.shapes cimport shared_shape
 
@@ -175,7 +176,7 @@ cpdef ndarray copy(ndarray array):
     if cnp.PyArray_ISCARRAY_RO(array) and cnp.PyArray_NBYTES(array) <= LARGEST_QUICK_COPY:
         memcpy(data(result), data(array), cnp.PyArray_NBYTES(array))
     else:
-        cnp.PyArray_CopyInto(result, array)
+        copy_into(result, array)
     return result
 
 
@@ -231,11 +232,12 @@ def concatenate(list parts not None, int axis, tuple shape not None, cnp.dtype d
         return result
     for part in parts:
         width = length(part, axis) * step
-        if cnp.PyArray_ISCARRAY_RO(part) and cnp.PyArray_TYPE(part) == dtype.type_num and width >= CACHE_LINE:
+        is_quick = width >= CACHE_LINE and rows * width <= LARGEST_QUICK_COPY
+        if is_quick and cnp.PyArray_ISCARRAY_RO(part) and cnp.PyArray_TYPE(part) == dtype.type_num:
             for row in range(rows):
                 memcpy(data(result) + row * pitch + start * step, data(part) + row * width, width)
         else:
-            cnp.PyArray_CopyInto(window(result, axis, start, length(part, axis)), part)
+            copy_into(window(result, axis, start, length(part, axis)), part)
         start += length(part, axis)
     return result
 

@@ -47,3 +47,23 @@ def test_split_and_concatenate_undo_each_other(axis, order):
     assert np.shares_memory(views[-1], whole)
     for parts in (views, [view.copy() for view in views], [view.astype(np.int32, "C") for view in views]):
         np.testing.assert_array_equal(memory.concatenate(parts, axis, whole.shape, whole.dtype), whole, strict=True)
+
+
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_large_copies_of_any_layout(rng, dtype):
+    whole = rng.integers(0, 255, (7, 11, 53, 131)).astype(dtype)
+    views = [
+        whole,
+        whole[::-1, :, 1:],
+        whole[..., 3:],
+        whole.transpose(2, 0, 1, 3),
+        whole.T,
+        whole[:, None, ::-1, ..., None],
+    ]
+    for view in [*views, np.broadcast_to(whole[0, :, :1], whole.shape)]:
+        np.testing.assert_array_equal(memory.copy(view), view, strict=True)
+        for axis in range(view.ndim):
+            expected = np.concatenate([view, view[::-1]], axis)
+            joined = memory.concatenate([view, view[::-1]], axis, expected.shape, view.dtype)
+            np.testing.assert_array_equal(joined, expected, strict=True)

@@ -20,6 +20,7 @@ CPU_HELPERS = {
     "workspace",
     "random",
     "products",
+    "copying",
     "lanes",
 }  # No op asks a GPU for these.
 
