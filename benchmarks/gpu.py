@@ -49,7 +49,7 @@ def main() -> int:
     sys.stdout.reconfigure(line_buffering=True)
     print(f"The goals are {GOALS}.")
     workloads = {name: partial(on_gpu, name) for name in arguments.parts or WORKLOADS}
-    return 0 if compare_steps(list(workloads), arguments.rounds, workloads) else 1
+    return 0 if all(row.is_right for row in compare_steps(list(workloads), arguments.rounds, workloads)) else 1
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Time pydl against PyTorch. Run nothing else meanwhile, and compare only figures from one run.
+"""Time pydl against its peers. Run nothing else meanwhile, and compare only figures from one run.
 
-The exit status is 1 if pydl's losses are wrong in any workload.
+The exit status is 1 if pydl's results are wrong anywhere.
 """
 
 import argparse
@@ -8,21 +8,29 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
+from chart import draw_chart
 from epoch import compare_epochs
+from peak import peak_gflops
+from peers import PEERS
+from products import compare_products
+from resources import compare_memory, compare_thread_counts
 from startup import time_startup
 from steps import compare_class_counts, compare_steps
+from sweep import compare_layers
 from unrolled import time_unrolled
 from workloads import WORKLOADS
 
 import pydl
 
-PARTS = [*WORKLOADS, "scaling", "unrolled", "startup"]
+PARTS = [*WORKLOADS, "sweep", "products", "threads", "memory", "classes", "unrolled", "startup"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=5, help="how often the two libraries take turns")
+    parser.add_argument("--rounds", type=int, default=5, help="how often the libraries take turns")
+    parser.add_argument("--torch-only", action="store_true", help="leave out JAX and ONNX Runtime")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the steps' speed-ups")
     parser.add_argument("--corpus", nargs=2, type=Path, metavar=("TRAIN", "VALID"), help="also train on real text")
     parser.add_argument("--epochs", type=int, default=3, help="on that text")
     arguments = parser.parse_args()
@@ -33,8 +41,23 @@ def main() -> int:
     sys.stdout.reconfigure(line_buffering=True)
     print(f"pydl {pydl.__version__}, PyTorch {version('torch')}, {pydl.get_num_threads()} threads")
     workloads = [part for part in parts if part in WORKLOADS]
-    is_right = not workloads or compare_steps(workloads, arguments.rounds)
-    if "scaling" in parts:
+    is_right = True
+    if workloads:
+        peak = peak_gflops()
+        print(f"The processor's peak is {peak:.0f} GFLOP/s.")
+        rows = compare_steps(workloads, arguments.rounds, peers={} if arguments.torch_only else PEERS, peak_gflops=peak)
+        is_right = all(row.is_right for row in rows)
+        if arguments.chart:
+            draw_chart(rows, arguments.chart)
+    if "sweep" in parts:
+        is_right &= compare_layers(arguments.rounds)
+    if "products" in parts:
+        compare_products(arguments.rounds)
+    if "threads" in parts:
+        compare_thread_counts(list(WORKLOADS), arguments.rounds)
+    if "memory" in parts:
+        compare_memory("lm_full")
+    if "classes" in parts:
         compare_class_counts(arguments.rounds)
     if "unrolled" in parts:
         time_unrolled()

@@ -1,28 +1,32 @@
 """The time of one step in each library, and whether they compute the same thing."""
 
 import itertools
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from isolation import import_library, in_fresh_process
-from workloads import DIFFERENT_MODELS, DISTINCT_BATCHES, WORKLOADS, Losses, language_model
+from isolation import import_library, in_fresh_process, median_milliseconds
+from workloads import DIFFERENT_MODELS, DISTINCT_BATCHES, MULTIPLY_ADDS, WORKLOADS, Losses, language_model
 
-LIBRARIES = ("torch", "pydl")
-SECONDS = 2.0
+SECONDS = 1.5
+Workload = Callable[[Any], Losses]
 
 
-def _measure(library: str, workload: Callable[[Any], Losses]) -> tuple[float, list[float]]:
+class Comparison(NamedTuple):
+    name: str
+    is_right: bool
+    speed_up: float
+    peer: str  # A third library, or "".
+    speed_up_over_peer: float
+
+
+def _measure(library: str, workload: Workload) -> tuple[float, list[float]]:
     """The median milliseconds of a step, and the losses of two passes over the batches, which are also the warm-up."""
     steps = workload(import_library(library))
-    losses, marks = list(itertools.islice(steps, 2 * DISTINCT_BATCHES)), [time.perf_counter()]
-    while marks[-1] - marks[0] < SECONDS or len(marks) <= DISTINCT_BATCHES:
-        next(steps)
-        marks.append(time.perf_counter())
-    return 1000 * float(np.median(np.diff(marks))), losses
+    losses = list(itertools.islice(steps, 2 * DISTINCT_BATCHES))
+    return median_milliseconds(steps.__next__, SECONDS), losses
 
 
 def _is_right(name: str, ours: list[float], theirs: list[float]) -> bool:
@@ -31,19 +35,31 @@ def _is_right(name: str, ours: list[float], theirs: list[float]) -> bool:
     return bool(np.allclose(ours, theirs, rtol=1e-3))
 
 
-def compare_steps(names: list[str], rounds: int, workloads: Mapping[str, Callable[[Any], Losses]] = WORKLOADS) -> bool:
-    """Print a row for each workload. False if pydl's losses are wrong in any."""
-    print(f"{'step':<12}{'PyTorch ms':>12}{'pydl ms':>10}{'speed-up':>10}  {'range':<12}losses")
-    is_right = []
-    for name in names:
-        runs = [[in_fresh_process(_measure, library, workloads[name]) for library in LIBRARIES] for _ in range(rounds)]
-        theirs, ours = ([milliseconds for milliseconds, _ in column] for column in zip(*runs, strict=True))
-        ratios = np.divide(theirs, ours)
-        is_right.append(all(_is_right(name, our[1], their[1]) for their, our in runs))
-        verdict = "WRONG" if not is_right[-1] else "fall" if name in DIFFERENT_MODELS else "agree"
-        spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
-        print(f"{name:<12}{median(theirs):12.2f}{median(ours):10.2f}{median(ratios):9.2f}x  {spread:<12}{verdict}")
-    return all(is_right)
+def _compare(name: str, rounds: int, workload: Workload, peer: tuple[str, Workload] | None, peak: float) -> Comparison:
+    entrants = [("torch", workload), ("pydl", workload), *([peer] if peer else [])]
+    runs = [[in_fresh_process(_measure, *entrant) for entrant in entrants] for _ in range(rounds)]
+    theirs, ours, *peers = ([milliseconds for milliseconds, _ in column] for column in zip(*runs, strict=True))
+    ratios, over_peer = np.divide(theirs, ours), median(np.divide(peers[0], ours)) if peer else 0
+    is_right = all(_is_right(name, run[1][1], run[0][1]) for run in runs)
+    verdict = "WRONG" if not is_right else "fall" if name in DIFFERENT_MODELS else "agree"
+    share = f"{2e-6 * MULTIPLY_ADDS[name] / median(ours) / peak:.0%}" if peak else ""
+    spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
+    third = f"{peer[0]}: {median(peers[0]):.2f} ms, {over_peer:.2f}x" if peer else ""
+    print(f"{name:<12}{median(theirs):12.2f}{median(ours):10.2f}{median(ratios):9.2f}x", end="  ")
+    print(f"{spread:<12}{verdict:<7}{share:>7}  {third}")
+    return Comparison(name, is_right, median(ratios), peer[0] if peer else "", over_peer)
+
+
+def compare_steps(
+    names: list[str],
+    rounds: int,
+    workloads: Mapping[str, Workload] = WORKLOADS,
+    peers: Mapping[str, tuple[str, Workload]] | None = None,
+    peak_gflops: float = 0,
+) -> list[Comparison]:
+    """Print a row for each workload."""
+    print(f"{'step':<12}{'PyTorch ms':>12}{'pydl ms':>10}{'speed-up':>10}  {'range':<12}losses of peak")
+    return [_compare(name, rounds, workloads[name], (peers or {}).get(name), peak_gflops) for name in names]
 
 
 def compare_class_counts(rounds: int) -> None:

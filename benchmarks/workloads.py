@@ -11,7 +11,7 @@ Losses = Iterator[float]  # Each item costs one step.
 DISTINCT_BATCHES = 8
 
 
-def _with_common_weights(library: Any, model: Any) -> Any:
+def with_common_weights(library: Any, model: Any) -> Any:
     random = np.random.default_rng(0)
     with library.no_grad():
         for parameter in model.parameters():
@@ -38,7 +38,7 @@ def _training(
 
 def perceptron(library: Any) -> Losses:
     nn = library.nn
-    model = _with_common_weights(library, nn.Sequential(nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 10)))
+    model = with_common_weights(library, nn.Sequential(nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 10)))
     return _training(
         library,
         library.optim.SGD(model.parameters(), lr=0.01),
@@ -51,7 +51,7 @@ def convolutional(library: Any) -> Losses:
     nn, stages = library.nn, []
     for channels, filters in ((1, 20), (20, 50)):
         stages += [nn.Conv2d(channels, filters, 5), nn.ReLU(), nn.MaxPool2d(2)]
-    model = _with_common_weights(library, nn.Sequential(*stages, nn.Flatten(), nn.Linear(800, 10)))
+    model = with_common_weights(library, nn.Sequential(*stages, nn.Flatten(), nn.Linear(800, 10)))
     return _training(
         library,
         library.optim.SGD(model.parameters(), lr=0.01, momentum=0.9),
@@ -63,7 +63,7 @@ def convolutional(library: Any) -> Losses:
 def hand_written_cell(library: Any) -> Losses:
     nn = library.nn
     layers = nn.ModuleList([nn.Linear(128, 128), nn.LayerNorm(128), nn.Linear(128, 64)])
-    to_gates, normalise, propose = _with_common_weights(library, layers)
+    to_gates, normalise, propose = with_common_weights(library, layers)
 
     def loss_of(sequence: Any, wanted: Any) -> Any:
         state = library.zeros_like(wanted)
@@ -90,7 +90,7 @@ def transformer(library: Any) -> Losses:
         return nn.ModuleList([attend, nn.Linear(128, 128), think])
 
     layers = nn.ModuleList([nn.Embedding(96, 128), nn.Linear(128, 96), new_block(), new_block()])
-    embed, decide, *blocks = _with_common_weights(library, layers)
+    embed, decide, *blocks = with_common_weights(library, layers)
 
     def loss_of(text: Any) -> Any:
         x = embed(text[:, :-1])
@@ -107,7 +107,7 @@ def transformer(library: Any) -> Losses:
 def classifier(library: Any, cell: str, shortest: int = 100) -> Losses:
     nn = library.nn
     layers = nn.ModuleList([nn.Embedding(5000, 128), getattr(nn, cell)(128, 128), nn.Linear(128, 2)])
-    embed, rnn, decide = _with_common_weights(library, layers)
+    embed, rnn, decide = with_common_weights(library, layers)
 
     def loss_of(words: Any, lengths: Any, labels: Any) -> Any:
         vectors = embed(words)
@@ -132,7 +132,7 @@ def language_model(library: Any, words: int, is_factored: bool) -> Losses:
         layers.append(nn.SoftmaxTree(200, library.Tree.from_counts(frequencies)))
     else:
         layers.append(nn.AdaptiveLogSoftmaxWithLoss(200, words, [2000, 10_000]))
-    embed, rnn, output = _with_common_weights(library, layers)
+    embed, rnn, output = with_common_weights(library, layers)
 
     def loss_of(text: Any) -> Any:
         features, targets = rnn(embed(text[:-1]))[0].flatten(0, 1), text[1:].flatten()
@@ -150,7 +150,7 @@ def language_model(library: Any, words: int, is_factored: bool) -> Losses:
 
 
 def serving(library: Any) -> Losses:
-    rnn = _with_common_weights(library, library.nn.LSTM(128, 128, 2)).eval()
+    rnn = with_common_weights(library, library.nn.LSTM(128, 128, 2)).eval()
     sequence = library.from_numpy(np.random.default_rng(1).standard_normal((50, 1, 128), np.float32))
     while True:
         with library.no_grad():
@@ -171,3 +171,18 @@ WORKLOADS: dict[str, Callable[[Any], Losses]] = {
     "transformer": transformer,
 }
 DIFFERENT_MODELS = {"lm_100k"}  # The libraries' output layers differ, so their losses cannot be compared.
+
+# The multiply-adds of a step's matrix products. Backward has two for each of forward's, or one for a first layer.
+_WORD_LSTM = 3 * 700 * 2 * (400 * 800)
+MULTIPLY_ADDS = {
+    "mlp": 100 * (2 * 784 * 64 + 3 * 64 * 10),
+    "lenet": 128 * (2 * 24 * 24 * 25 * 20 + 3 * 8 * 8 * 500 * 50 + 3 * 800 * 10),
+    "lstm": 3 * 3200 * 256 * 512,
+    "lstm_ragged": 3 * (32 * 55) * 256 * 512,  # At the mean length.
+    "gru": 3 * 3200 * 256 * 384,
+    "lstm_serve": 50 * 2 * 256 * 512,
+    "lm_full": _WORD_LSTM + 3 * 700 * 200 * 10_000,
+    "lm_100k": _WORD_LSTM,  # The tree's are left out.
+    "custom_cell": 3 * 800 * 128 * 192,
+    "transformer": 3 * 1024 * (2 * (12 * 128 * 128 + 64 * 128) + 128 * 96),  # Only the unmasked half of attention.
+}

@@ -1,0 +1,52 @@
+"""The processor's limit: the rate at which all cores do float32 multiply-adds in registers. Needs a C compiler."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pydl
+
+SOURCE = """
+#if __AVX512F__
+enum { BYTES = 64, SUMS = 24 };
+#elif __AVX__
+enum { BYTES = 32, SUMS = 12 };
+#elif __aarch64__
+enum { BYTES = 16, SUMS = 24 };
+#else
+enum { BYTES = 16, SUMS = 12 };
+#endif
+typedef float Vector __attribute__((vector_size(BYTES)));
+volatile Vector unknown, result;
+
+double count_operations(long turns) {
+    Vector sums[SUMS], factor = unknown + 0.5f, term = unknown + 1;
+    for (int i = 0; i < SUMS; i++) sums[i] = unknown;
+    for (long turn = 0; turn < turns; turn++)
+        _Pragma("GCC unroll 24") for (int i = 0; i < SUMS; i++) sums[i] = sums[i] * factor + term;
+    for (int i = 0; i < SUMS; i++) result = sums[i];
+    return 2.0 * turns * SUMS * BYTES / sizeof(float);
+}
+"""
+TURNS, TRIALS = 20_000_000, 15
+
+
+def peak_gflops() -> float:
+    """The best of several trials."""
+    with tempfile.TemporaryDirectory() as folder:
+        library = str(Path(folder, "peak.so"))
+        flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC", "-xc", "-", "-o", library]
+        subprocess.run([*shlex.split(os.environ.get("CC", "cc")), *flags], input=SOURCE, text=True, check=True)
+        count_operations = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_long)(("count_operations", ctypes.CDLL(library)))
+    threads, rates = pydl.get_num_threads(), []
+    with ThreadPoolExecutor(threads) as pool:
+        for _ in range(TRIALS):
+            start = time.perf_counter()
+            operations = sum(pool.map(count_operations, [TURNS] * threads))
+            rates.append(operations / (time.perf_counter() - start) / 1e9)
+    return max(rates)
