@@ -135,6 +135,11 @@ def first_is_odd(labels: Sequence[str]) -> bool:
     return len(labels) >= max(FEWEST_TO_JUDGE, 5 * len(set(labels))) and labels.count(labels[0]) == 1
 
 
+def _starts_with_name(labels: Sequence[str], known: Collection[str] | None) -> bool:
+    """The second must be an ordinary label, or the first could be a title and the second the name."""
+    return first_is_odd(labels) and labels[0] not in ("", *(known or ())) and labels.count(labels[1]) > 1
+
+
 def mostly_known(values: Sequence[str], layout: TextLayout, known: Collection[str]) -> bool:
     return 2 * sum(any(label in known for label in layout._labels_in([value])) for value in values) >= len(values) > 0
 
@@ -183,8 +188,7 @@ def without_names(grid: Grid, layout: TextLayout, name: str, known: Collection[s
     if layout.header:
         return Table(grid.delimiter, number, first, grid.width, text, label)
     labels = [] if label is None else grid.column(label)
-    is_named = max(map(len, first)) <= LONGEST_NAME and bool(first[text]) and number == grid.rows[0][0]
-    if layout.header is None and is_named and first_is_odd(labels) and labels[0] not in (known or ()):
+    if layout.header is None and _starts_with_name(labels, known) and 0 < len(first[text]) <= LONGEST_NAME:
         return Table(grid.delimiter, number, first, grid.width, text, label, is_guess=True)
     if layout.header is None and (all(COLUMN_NAME.fullmatch(cell) for cell in first) or first_is_odd(labels)):
         is_known = label is not None and first[label] in (known or labels[1:])

@@ -14,7 +14,7 @@ from pydl._core.text import Tokenizer
 from pydl.errors import FileFormatError
 from pydl.io._files import PathArgument
 from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_spans
-from pydl.tasks._prose import JOINER, Tokens, cut_words, in_paragraphs, is_raw, without_joiners
+from pydl.tasks._prose import JOINER, cut_words, in_paragraphs, is_raw, without_joiners
 from pydl.tasks._texts import Ragged
 
 TOKENIZERS = ("whitespace", "prose")
@@ -22,6 +22,8 @@ END_OF_LINE = "<eos>"
 UNKNOWN = "<unk>"
 SPECIAL_WORDS = (END_OF_LINE, UNKNOWN)
 TOKENS_AT_ONCE = 1 << 18
+
+Tokens = NDArray[np.int32]
 
 
 def _normalised(line: str) -> str:

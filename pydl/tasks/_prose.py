@@ -22,8 +22,6 @@ FEWEST_ATTACHED = 0.01  # As a share of the words. In English prose it is above 
 SENTENCE_END = re.compile(r"[.!?\u3002]\W*$")
 WRAPPED_WIDTHS = range(30, 200)
 
-Tokens = NDArray[np.int32]
-
 
 def is_raw(words: Sequence[str], counts: NDArray[np.int64]) -> bool:
     """Whether punctuation mostly clings to words. A full stop counts if its word also occurs bare, unlike "Mr."."""
@@ -68,7 +66,7 @@ def without_joiners(text: str) -> str:
     return re.sub(f" ?{JOINER} ?", "", text)
 
 
-def in_paragraphs(words: Sequence[str], tokens: Tokens, end_of_line: int) -> Tokens:
+def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int) -> NDArray[np.int32]:
     """`tokens`, which end with an end of line, less those of blank lines and those that only wrap a paragraph."""
     ends = np.flatnonzero(tokens == end_of_line)
     sizes = np.array([len(word) + 1 for word in words], np.int32)

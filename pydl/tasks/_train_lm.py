@@ -15,10 +15,9 @@ from pydl.models import LanguageModel
 from pydl.nn import Linear
 from pydl.nn._tree import Tree
 from pydl.tasks._context_vectors import context_vectors
-from pydl.tasks._corpus import TOKENIZERS, Corpus, corpus_of, read_corpus, retokenised, tokenizer_for
+from pydl.tasks._corpus import TOKENIZERS, Corpus, Tokens, corpus_of, read_corpus, retokenised, tokenizer_for
 from pydl.tasks._language_model import Settings, TrainedLanguageModel, perplexity
 from pydl.tasks._loading import load
-from pydl.tasks._prose import Tokens
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,

@@ -190,6 +190,7 @@ def test_skipped_rows_are_reported(read, caplog):
         ("id,label\n1,a\n", ":1: no column is named 'text'"),
         ("```\na x\n```\n", ":1: this is a Markdown fence"),
         ("# Exported today\n# by me\na\tx\nb\ty\n", ":1: .*may be a title"),
+        (table([("Report", ""), ("Mood", "Said"), *ROWS * 4]), ":1: .* may be a title, a header"),
         (table([("odd", "long " * 20), *ROWS * 4]), ":1: .* may be a title, a header"),
         ("label\npos\nneg\npos\n", ": it has labels, such as 'pos', but no words"),
         ("label,text\npos,\n", ": it has labels, such as 'pos', but no words"),
