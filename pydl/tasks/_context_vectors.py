@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl.tasks._prose import Tokens
+from pydl.tasks._corpus import Tokens
 
 RANK = 64
 OVERSAMPLING = 8
