@@ -50,8 +50,9 @@ class Vocabulary:
         words = _normalised(prompt).replace("\n", f" {END_OF_LINE} ").split()
         if tokenizer == "prose":
             words = list(chain.from_iterable(cut_words(words, SPECIAL_WORDS)))
-            if words and words[-1] not in self.ids and words[-1] + JOINER in self.ids:
-                words[-1] += JOINER  # An opening quote or bracket, whose word is yet to come.
+            # What follows the last mark is yet to come. Lower ids are commoner, so an opening quote gets its joiner.
+            if words and not prompt[-1].isspace():
+                words[-1] = min(words[-1], words[-1] + JOINER, key=lambda word: self.ids.get(word, len(self)))
         return words
 
     def continuation(self, last_word: str, tokens: Iterable[int], tokenizer: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from dataclasses import asdict, dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator
 from pydl._core.ops.tree import sample_columns
 from pydl.autograd import no_grad
-from pydl.errors import ArgumentError
+from pydl.errors import ArgumentError, DTypeError
 from pydl.io._files import PathArgument
 from pydl.io._layout import shown
 from pydl.models import LanguageModel
@@ -81,9 +82,12 @@ class TrainedLanguageModel:
     @no_grad()
     def generate(self, prompt: str = "", *, words: int = 100, temperature: float = 1.0, seed: int | None = None) -> str:
         """`prompt` and `words` more tokens, never `<unk>`. A temperature below 1 plays safer; 0 takes the likeliest."""
-        for name, value in {"words": words, "temperature": temperature}.items():
-            if not 0 <= value < math.inf:
-                raise ArgumentError(f"`{name}` must be finite and not negative, but it is {value}.")
+        if not isinstance(prompt, str):
+            raise DTypeError(f"`prompt` must be a str, not {type(prompt).__name__}.")
+        if not isinstance(words, Integral) or words < 0:
+            raise ArgumentError(f"`words` must be a whole number and not negative, but it is {words!r}.")
+        if not (isinstance(temperature, Real) and 0 <= float(temperature) < math.inf):
+            raise ArgumentError(f"`temperature` must be finite and not negative, but it is {temperature!r}.")
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
         given = [END_OF_LINE, *vocabulary.words_in(prompt, self._settings.tokenizer)]
         if unknown := [word for word in given if word not in vocabulary.ids]:

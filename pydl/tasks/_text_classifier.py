@@ -154,6 +154,8 @@ class TrainedTextClassifier:
             )
         if isinstance(source, str | os.PathLike):
             examples = self._read(source, layout, set(self._labels))
+        elif not isinstance(source, Iterable):
+            raise DTypeError(f"predict: `source` must be a list of texts or a path, not {type(source).__name__}.")
         else:
             examples = (Example(text, (), f"text {number}") for number, text in enumerate(source))
         for chunk in _chunks(examples):

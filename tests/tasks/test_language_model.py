@@ -55,6 +55,12 @@ def test_generation_continues_the_prompt(trained):
     assert "<unk>" not in model.generate(words=300, temperature=100, seed=0)
 
 
+@pytest.mark.parametrize("arguments", [{"prompt": None}, {"words": 2.5}, {"words": -1}, {"temperature": "1"}])
+def test_generation_names_a_bad_argument(trained, arguments):
+    with pytest.raises(pydl.PydlError, match=f"`{next(iter(arguments))}` must be"):
+        tasks.load(trained).generate(**arguments)
+
+
 def test_a_word_is_the_same_however_its_accents_and_file_were_saved(trained, tmp_path):
     (tmp_path / "joined").write_text("cafe\u0301 is\n\ufeffcafé is\n", encoding="utf-8")
     model = tasks.load(trained)

@@ -76,6 +76,13 @@ def test_raw_text_is_told_from_tokenised(tmp_path, text, tokenizer):
     assert tokenizer_for(read_corpus(tmp_path / "text")) == tokenizer
 
 
+def test_a_prompt_may_end_with_an_opening_quote(tmp_path):
+    (tmp_path / "text").write_text('"One" and "two" and a stray " too', encoding="utf-8")
+    vocabulary = read_corpus(tmp_path / "text", "prose").vocabulary
+    assert vocabulary.words_in('and "', "prose") == ["and", '"\uffed']
+    assert vocabulary.words_in('and " ', "prose") == ["and", '"']
+
+
 def test_a_model_of_a_book_writes_prose(tmp_path, caplog):
     (tmp_path / "book").write_text(as_book(paragraphs()), encoding="utf-8-sig", newline="\r\n")
     (tmp_path / "plain").write_text("\n".join(paragraphs()))
