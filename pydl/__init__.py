@@ -99,7 +99,7 @@ float, double, short, int, long = float32, float64, int16, int32, int64
 
 # These pull in other libraries or are seldom needed, so they are imported on first use.
 if _TYPE_CHECKING:
-    from pydl import accelerator, backends, cuda, io, linalg, models, special, tasks, train, utils
+    from pydl import accelerator, backends, cuda, io, linalg, models, onnx, special, tasks, train, utils
     from pydl._inspect.profile import profile
     from pydl._inspect.summary import summary
     from pydl._inspect.tape import tape
@@ -121,7 +121,7 @@ else:
 
 # fmt: off
 __all__ = [  # noqa: RUF022
-    "accelerator", "autograd", "backends", "cuda", "errors", "io", "linalg", "models", "nn", "optim", "special",
+    "accelerator", "autograd", "backends", "cuda", "errors", "io", "linalg", "models", "nn", "onnx", "optim", "special",
     "tasks", "train", "utils",
     "Trainer", "TrainerConfig", "load", "save", "profile", "summary", "tape", "inference_mode",
     "is_anomaly_enabled", "is_inference_mode_enabled", "from_dlpack",

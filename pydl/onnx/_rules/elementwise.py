@@ -1,0 +1,222 @@
+"""Functions of each element, with broadcasting and type promotion."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pydl._core.ops.creation import from_numpy
+from pydl._core.tensor import Tensor
+from pydl._ops import combining
+from pydl.nn.functional import _activations
+from pydl.onnx._dispatch import dtype_of, rule, run
+from pydl.onnx._graph import BOOL, FLOAT32, Value, cast, choose, emit, roomy
+from pydl.onnx._sizes import broadcast, floor_quotient, is_free, shaped
+from pydl.onnx._trace import refuse
+
+Formula = Callable[..., Value]
+
+
+def _spread(result: Value, out: Tensor, *operands: Any) -> Value:
+    return shaped(cast(result, dtype_of(out)), broadcast(*[getattr(each, "shape", ()) for each in operands]))
+
+
+def _common_dtype(*operands: Any) -> Any:
+    samples = [from_numpy(np.zeros((1,) * x.ndim, x.dtype)) if isinstance(x, Value) else x for x in operands]
+    return dtype_of(run(Tensor.add, *samples))
+
+
+def _as(operand: Any, dtype: Any) -> Value:
+    return cast(cast(operand, dtype), roomy(dtype))
+
+
+def _is_float(x: Value) -> bool:
+    return x.dtype.kind == "f"
+
+
+def _node(op: str, **attributes: Any) -> Formula:
+    return partial(emit, op, **attributes)
+
+
+def _if_float(formula: Formula) -> Formula:
+    return lambda x: formula(x) if _is_float(x) else x
+
+
+def _log1p(x: Value) -> Value:
+    """Near 0, where 1 + x would lose the digits, it is a series."""
+    series = x * (1 - x * (0.5 - x * (1 / 3 - x * 0.25)))
+    return choose(emit("Abs", x) < (0.02 if x.dtype == FLOAT32 else 1e-4), series, emit("Log", x + 1))
+
+
+def _expm1(x: Value) -> Value:
+    half = emit("Tanh", x * 0.5)
+    return choose(emit("Abs", x) < 0.5, half * 2 / (1 - half), emit("Exp", x) - 1)
+
+
+def _truncated(x: Value) -> Value:
+    return choose(x < 0, emit("Ceil", x), emit("Floor", x))
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    if not _is_float(a):
+        return emit("Mod", a, b)
+    rest = emit("Mod", a, b, fmod=1)
+    return choose(emit("Sign", rest) * emit("Sign", b) < 0, rest + b, rest)
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    if not _is_float(a):
+        return floor_quotient(a, b)
+    return choose(b.equals(0), a / b, emit("Round", (a - _remainder(a, b)) / b))
+
+
+def _with_constant(op: str, otherwise: Formula) -> Formula:
+    """The node that has the second operand as its `alpha`, if that is one known number."""
+
+    def formula(x: Value, alpha: Value) -> Value:
+        if alpha.array is None or alpha.ndim or alpha.is_replaceable or x.dtype != FLOAT32:
+            return choose(x > 0, x, otherwise(x) * alpha)
+        return emit(op, x, alpha=float(alpha.array))
+
+    return formula
+
+
+# fmt: off
+_UNARY: dict[Any, Formula] = {
+    **{op.lower(): _node(op) for op in (
+        "Neg", "Abs", "Reciprocal", "Sqrt", "Sign", "Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh",
+        "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Sigmoid", "Erf",
+    )},
+    **{op.lower(): _if_float(_node(op)) for op in ("Ceil", "Floor", "Round")},
+    "relu": lambda x: emit("Relu", x) if _is_float(x) else emit("Max", x, 0),
+    "trunc": _if_float(_truncated),
+    "frac": lambda x: x - _truncated(x),
+    "square": lambda x: x * x,
+    "rsqrt": lambda x: 1 / emit("Sqrt", x),
+    "exp2": lambda x: emit("Pow", 2, x),
+    "expm1": _expm1,
+    "log2": lambda x: emit("Log", x) / math.log(2),
+    "log10": lambda x: emit("Log", x) / math.log(10),
+    "log1p": _log1p,
+    "logit": lambda x: emit("Log", x / (1 - x)),
+    "silu": lambda x: x * emit("Sigmoid", x),
+    _activations._GELUS["none"]: lambda x: x * (emit("Erf", x / math.sqrt(2)) + 1) * 0.5,
+    _activations._GELUS["tanh"]:
+        lambda x: x * (emit("Tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1) * 0.5,
+}
+# fmt: on
+_BINARY: dict[Any, Formula] = {
+    "mul": _node("Mul"),
+    "maximum": _node("Max"),
+    "minimum": _node("Min"),
+    combining._at_least: _node("Max"),
+    combining._at_most: _node("Min"),
+    "fmod": lambda a, b: emit("Mod", a, b, fmod=1) if _is_float(a) else a - a / b * b,
+    "remainder": _remainder,
+    "floor_divide": _floor_divide,
+    "logaddexp": lambda a, b: emit("Max", a, b) + emit("Softplus", choose(a.equals(b), 0, -emit("Abs", a - b))),
+    "leaky_relu": _with_constant("LeakyRelu", lambda x: x),
+    "prelu": lambda x, slope: choose(x > 0, x, x * slope),
+    "elu": _with_constant("Elu", _expm1),
+    "softplus": lambda x, threshold: choose(x > threshold, x, emit("Softplus", x)),
+}
+_COMPARISONS: dict[Any, Formula] = {
+    "eq": Value.equals,
+    "ne": lambda a, b: ~a.equals(b),
+    "lt": Value.__lt__,
+    "gt": Value.__gt__,
+    "le": _node("LessOrEqual", dtype=BOOL),
+    "ge": _node("GreaterOrEqual", dtype=BOOL),
+}
+_PREDICATES: dict[Any, Formula] = {
+    "isnan": _node("IsNaN", dtype=BOOL),
+    "isinf": lambda x: emit("Abs", x).equals(math.inf),
+    "isfinite": lambda x: emit("Abs", x) < math.inf,
+}
+
+
+def _unary(formula: Formula, out: Tensor, input: Value) -> Value:
+    return _spread(formula(_as(input, dtype_of(out))), out, input)
+
+
+def _binary(formula: Formula, out: Tensor, input: Any, other: Any) -> Value:
+    return _spread(formula(_as(input, dtype_of(out)), _as(other, dtype_of(out))), out, input, other)
+
+
+def _comparison(formula: Formula, out: Tensor, input: Value, other: Any) -> Value:
+    dtype = _common_dtype(input, other)
+    return _spread(formula(_as(input, dtype), _as(other, dtype)), out, input, other)
+
+
+def _predicate(formula: Formula, out: Tensor, input: Value) -> Value:
+    return _spread(formula(input if _is_float(input) else cast(input, FLOAT32)), out, input)
+
+
+def _logical(op: str, name: str, out: Tensor, input: Any, other: Any = None) -> Value:
+    if dtype_of(out) != BOOL:
+        refuse(f"`{name}` is exported for bool tensors only.")
+    operands = [input] if op == "Not" else [input, other]
+    return _spread(emit(op, *[cast(each, BOOL) for each in operands]), out, *operands)
+
+
+def _sum(op: str, out: Tensor, input: Any, other: Any, *, alpha: Any = 1) -> Value:
+    is_plain = not is_free(alpha) and alpha == 1
+    return _binary(lambda a, b: emit(op, a, b if is_plain else b * cast(alpha, b.dtype)), out, input, other)
+
+
+def _register(lower: Formula, table: dict[Any, Any]) -> None:
+    for key, first in table.items():
+        rule(key)(partial(lower, first))
+
+
+_register(_unary, _UNARY)
+_register(_binary, _BINARY)
+_register(_comparison, _COMPARISONS)
+_register(_predicate, _PREDICATES)
+_register(_sum, {"add": "Add", "sub": "Sub"})
+for _op in ("And", "Or", "Xor", "Not"):
+    _register(partial(_logical, _op), {name: name for name in (f"logical_{_op.lower()}", f"bitwise_{_op.lower()}")})
+
+
+@rule("div")
+def _div(out: Tensor, input: Any, other: Any, *, rounding_mode: str | None = None) -> Value:
+    formulas: dict[str | None, Formula] = {
+        None: Value.__truediv__,
+        "floor": _floor_divide,
+        "trunc": lambda a, b: _if_float(_truncated)(a / b),
+    }
+    return _binary(formulas[rounding_mode], out, input, other)
+
+
+@rule("pow")
+def _pow(out: Tensor, input: Any, exponent: Any) -> Value:
+    return _binary(_node("Pow"), out, input, exponent)
+
+
+@rule("where")
+def _where(out: Tensor, condition: Value, input: Any = None, other: Any = None) -> Value:
+    if input is None:
+        refuse("`where` with only a condition has no ONNX form. Use nonzero().")
+    return _spread(choose(cast(condition, BOOL), input, other, dtype_of(out)), out, condition, input, other)
+
+
+@rule("masked_fill")
+def _masked_fill(out: Tensor, input: Value, mask: Value, value: Any) -> Value:
+    return _where(out, mask, value, input)
+
+
+@rule("to", "float", "double", "long", "int", "short", "char", "byte", "bool", "clone", "contiguous")
+def _converted(out: Tensor, input: Value, *targets: Any, **options: Any) -> Value:
+    return _spread(input, out, input)
+
+
+def _refuse_dropping(arguments: dict[str, Any]) -> None:
+    if arguments["training"] and arguments["p"]:
+        refuse("`dropout` is in training mode, and a graph cannot repeat its draws. Pass training=self.training.")
+
+
+@rule("dropout", prepare=_refuse_dropping)
+def _dropout(out: Tensor, input: Value, p: float = 0.5, training: bool = True, inplace: bool = False) -> Value:
+    return input

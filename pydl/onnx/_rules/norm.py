@@ -1,0 +1,74 @@
+"""Normalisation."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pydl._core.tensor import Tensor
+from pydl.onnx._dispatch import rule
+from pydl.onnx._graph import FLOAT32, Value, emit, filled, reduce, reshape
+from pydl.onnx._nested import leaves
+from pydl.onnx._sizes import shaped
+from pydl.onnx._trace import current, refuse
+
+
+def _scaled(x: Value, axes: Any, eps: float) -> Value:
+    return x / emit("Sqrt", reduce("Mean", x * x, axes, True) + eps)
+
+
+def _standardised(x: Value, axes: Any, eps: float) -> Value:
+    return _scaled(x - reduce("Mean", x, axes, True), axes, eps)
+
+
+def _affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+def _by_channel(like: Value, *vectors: Value | None) -> list[Any]:
+    return [None if each is None else reshape(each, [-1] + [1] * (like.ndim - 2)) for each in vectors]
+
+
+@rule("layer_norm")
+def _layer_norm(
+    out: Tensor, input: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Value:
+    axes = range(-len(leaves(normalized_shape)), 0)
+    if current().opset < 17 or input.dtype != FLOAT32:
+        return shaped(_affine(_standardised(input, axes, eps), weight, bias), input.shape)
+    vectors = [weight or filled(input.shape[axes[0] :], 1, FLOAT32), *([] if bias is None else [bias])]
+    return shaped(emit("LayerNormalization", input, *vectors, axis=axes[0], epsilon=float(eps)), input.shape)
+
+
+@rule("rms_norm")
+def _rms_norm(out: Tensor, input: Value, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Value:
+    eps = float(np.finfo(input.dtype).eps) if eps is None else eps
+    return shaped(_affine(_scaled(input, range(-len(leaves(normalized_shape)), 0), eps), weight, None), input.shape)
+
+
+@rule("group_norm")
+def _group_norm(
+    out: Tensor, input: Value, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Value:
+    groups = reshape(input, [input.shape[0], num_groups, math.prod(input.shape[1:]) // num_groups])
+    result = reshape(_standardised(groups, [2], eps), input.shape)
+    return shaped(_affine(result, *_by_channel(input, weight, bias)), input.shape)
+
+
+def _refuse_learning(arguments: dict[str, Any]) -> None:
+    if arguments["training"] and not (arguments["running_mean"] is None and arguments["running_var"] is None):
+        refuse("`batch_norm` is in training mode, but a graph cannot update its running statistics.")
+
+
+@rule("batch_norm", prepare=_refuse_learning)
+def _batch_norm(
+    out: Tensor, input: Value, running_mean: Any, running_var: Any, weight: Any = None, bias: Any = None,
+    training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
+) -> Value:
+    if training:
+        result = _standardised(input, [0, *range(2, input.ndim)], eps)
+        return shaped(_affine(result, *_by_channel(input, weight, bias)), input.shape)
+    weight, bias = (given or filled(input.shape[1:2], usual, input.dtype) for given, usual in ((weight, 1), (bias, 0)))
+    result = emit("BatchNormalization", input, weight, bias, running_mean, running_var, epsilon=float(eps))
+    return shaped(result, input.shape)

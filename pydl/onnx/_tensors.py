@@ -1,0 +1,129 @@
+"""What a model gets in place of tensors while it is exported.
+
+A TracedTensor only claims to be a Tensor. Compiled code sees through that, so no op can compute with one unnoticed.
+Each holds the `example` that an ordinary run would have had there, for its dtype and for the checks of the real ops.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pydl._core.tensor import Size, Tensor
+from pydl.onnx._graph import Value, constant
+from pydl.onnx._sizes import Symbol
+from pydl.onnx._trace import current, refuse, tracing
+
+
+class Storage:
+    """What the views of one block of memory share."""
+
+    def __init__(self, owner: str = "") -> None:
+        self.owner = owner  # The name of the model's tensor that lives here, which must not be written to.
+        self.writes = 0
+        self.is_constant = True  # Nothing that depends on the inputs has been written to it.
+
+
+class TracedTensor:
+    """Without a `value` it is a constant. _methods.py attaches the ops."""
+
+    __array_ufunc__ = None
+    requires_grad, grad, grad_fn = False, None, None
+
+    def __init__(self, example: Tensor, value: Value | None = None, storage: Storage | None = None) -> None:
+        self._example, self._storage = example, storage or Storage()
+        self._kind: type = Tensor
+        self._is_example = value is None
+        self._value, self._writes = value, self._storage.writes
+        self._shape = Size(example.shape if value is None else _with_hints(value.shape, example))
+        # For a view that writes can be followed through: the parent, and how to get and set its part of that.
+        self._origin: tuple[TracedTensor, Callable[[Value], Value], Callable[[Value, Value], Value]] | None = None
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        return self._kind
+
+    @property
+    def _is_constant(self) -> bool:
+        return self._is_example and self._storage.is_constant
+
+    def _is_known(self) -> bool:
+        is_fresh = self._value is not None and self._writes == self._storage.writes
+        return is_fresh or self._is_constant or (self._origin is not None and self._origin[0]._is_known())
+
+    def _read(self) -> Value:
+        if self._value is None or self._writes != self._storage.writes:
+            if self._is_constant:
+                with tracing(None):
+                    array = self._example.numpy()
+                self._value = constant(array if self._storage.owner else array.copy())
+            elif self._origin is not None:
+                self._value = self._origin[1](self._origin[0]._read())
+            else:
+                refuse(
+                    "a tensor is used after an in-place write to another view of its memory, and only views made by "
+                    "indexing can be followed. Use the op that returns a new tensor, or clone() the view."
+                )
+            self._writes = self._storage.writes
+        return self._value
+
+    def _changes(self, value: Value) -> list[tuple[TracedTensor, Value]]:
+        """The new value of this tensor and of each that it is a known part of."""
+        if self._origin is None or not self._origin[0]._is_known():
+            return [(self, value)]
+        parent, _, assign = self._origin
+        return [(self, value), *parent._changes(assign(parent._read(), value))]
+
+    @property
+    def shape(self) -> Size:
+        return self._shape
+
+    def size(self, dim: int | None = None) -> Any:
+        self._example.size(dim)
+        return self._shape if dim is None else self._shape[dim]
+
+    def numel(self) -> Any:
+        return math.prod(self._shape)
+
+    nelement = numel
+
+    def __len__(self) -> int:
+        len(self._example)
+        return self._shape[0]
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __repr__(self) -> str:
+        return f"traced tensor of shape {tuple(self._shape)} and {self._example.dtype}"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "data":
+            refuse("assigning to a tensor's `data` cannot be exported.")
+        object.__setattr__(self, name, value)
+
+
+def _with_hints(shape: Any, example: Tensor) -> list[Any]:
+    known = [size.hint if isinstance(size, Symbol) else size for size in shape]
+    if len(known) != example.ndim or any(a not in (None, b) for a, b in zip(known, example.shape, strict=True)):
+        refuse(f"the graph would give shape {tuple(known)} where pydl gives {tuple(example.shape)}. This is a bug.")
+    pairs = zip(shape, example.shape, strict=True)
+    return [Symbol(size.terms, hint) if isinstance(size, Symbol) else size for size, hint in pairs]
+
+
+def is_traced(thing: Any) -> bool:
+    return type(thing) is TracedTensor
+
+
+def adopted(thing: Any) -> Any:
+    """A real tensor that the model found outside itself is a constant, with the values that it has now."""
+    if is_traced(thing) or not isinstance(thing, Tensor):
+        return thing
+    if id(thing) in current().stand_ins:
+        return current().stand_ins[id(thing)][1]
+    with tracing(None):
+        return TracedTensor(thing.detach().to("cpu", copy=True), storage=Storage("a tensor from outside the model"))
