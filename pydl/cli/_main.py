@@ -82,6 +82,10 @@ def _generate(arguments: Namespace) -> None:
     print(_call(pydl.tasks.load(arguments.folder), "generate", arguments))
 
 
+def _export(arguments: Namespace) -> None:
+    print(pydl.tasks.export(arguments.folder, arguments.out))
+
+
 def _plot(arguments: Namespace) -> None:
     print(pydl.tasks.plot(arguments.folder, arguments.out))
 
@@ -100,6 +104,7 @@ COMMANDS = {
     "eval": _eval,
     "predict": _predict,
     "generate": _generate,
+    "export": _export,
     "plot": _plot,
     "info": _info,
 }

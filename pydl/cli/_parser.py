@@ -60,6 +60,10 @@ def build_parser() -> ArgumentParser:
     option("--out", "the PNG file for DRAW's images", metavar="FILE")
     option("--count", "how many images to draw", type=int, metavar="N")
 
+    export = commands.add_parser("export", help="write a trained model as an ONNX file")
+    export.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
+    export.add_argument("out", metavar="OUT.onnx", help="the file to write")
+
     plot = commands.add_parser("plot", help="draw the learning curves of a run")
     plot.add_argument("folder", metavar="DIR", help="a folder with a metrics.jsonl")
     plot.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file (default: DIR/curves.png)")

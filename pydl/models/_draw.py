@@ -135,10 +135,13 @@ class DRAW(nn.Module):
     @no_grad()
     def sample(self, count: int, *, generator: Generator | None = None) -> Tensor:
         """(steps, count, height, width): new images as they grow, with each pixel's probability of being set."""
-        canvas, decoded = self._blank(count)
+        return stack(self._frames(self._noise(self._blank(count)[0], generator)))
+
+    def _frames(self, draws: Tensor) -> list[Tensor]:
+        canvas, decoded = self._blank(draws.size(1))
         frames = []
-        for noise in self._noise(canvas, generator):
+        for noise in draws:
             decoded = self.decoder(noise, decoded)
             canvas = canvas + self._stroke(decoded[0])
             frames.append(canvas.sigmoid())
-        return stack(frames)
+        return frames

@@ -74,7 +74,10 @@ def _registered(table: dict[Any, Any], function: Operation) -> Any:
 
 
 def example_of(thing: Any) -> Any:
-    return thing._example if is_traced(thing) else thing.hint if isinstance(thing, Number) else thing
+    if is_traced(thing):
+        thing._was_used = True
+        return thing._example
+    return thing.hint if isinstance(thing, Number) else thing
 
 
 def value_of(thing: Any) -> Any:
@@ -120,8 +123,9 @@ def lowered(function: Operation, found: Rule | None, args: Any, kwargs: dict[str
         found.prepare(bound.arguments)
         args, kwargs = bound.args[1:], bound.kwargs
     tensors, is_folded = [each for each in leaves((args, kwargs)) if is_traced(each)], is_constant((args, kwargs))
+    lack = f"`{args[0] if args and type(args[0]) is str else name}` has no ONNX form."  # A shared op is told its name.
     if found is None and not is_folded and not is_check:
-        refuse(f"`{name}` has no ONNX form.")
+        refuse(lack)
     out = run(function, *args, **kwargs)
     if name not in _VIEWS and (same := [each for each in tensors if each._example is out]):
         return same[0]
@@ -129,7 +133,7 @@ def lowered(function: Operation, found: Rule | None, args: Any, kwargs: dict[str
     if is_folded:
         return mapped(lambda each: TracedTensor(each, None, storage) if isinstance(each, Tensor) else each, out)
     if found is None:
-        refuse(f"`{name}` has no ONNX form.")
+        refuse(lack)
     values = iter(leaves(found.lower(out, *mapped(value_of, args), **mapped(value_of, kwargs))))
     return mapped(lambda each: traced(each, next(values), storage), out)
 

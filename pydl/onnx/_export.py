@@ -115,6 +115,12 @@ def export(
     if strays := sorted(axes.keys() - {*names, *taken}):
         raise ArgumentError(f"onnx.export: `dynamic_axes` has {strays[0]!r}, which is not one of {taken + names}.")
     outputs = {name: listed_axes(axes, name, each.ndim) for name, each in zip(names, recording.outputs, strict=True)}
+    for (name, labels), value in zip(outputs.items(), recording.outputs, strict=True):
+        if fixed := [axis for axis in labels if type(value.shape[axis]) is int]:
+            raise ArgumentError(
+                f"onnx.export: axis {fixed[0]} of `{name}` is always {value.shape[fixed[0]]}, but `dynamic_axes` lists "
+                "it. List the input's axis that it comes from too."
+            )
     program = build(recording, type(model).__name__, outputs, opset, export_params)
     if verbose:
         print(onnx.printer.to_text(program._proto.graph))

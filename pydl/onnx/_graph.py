@@ -107,7 +107,9 @@ def vector(sizes: Iterable[Any]) -> Value:
     items = list(sizes)
     if all(type(item) is int for item in items):
         return constant(items, INT64)
-    parts = [constant([item], INT64) if type(item) is int else emit("Reshape", cast(item, INT64), [1]) for item in items]
+    parts = [
+        constant([item], INT64) if type(item) is int else emit("Reshape", cast(item, INT64), [1]) for item in items
+    ]
     return emit("Concat", *parts, axis=0)
 
 

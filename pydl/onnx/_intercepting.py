@@ -12,13 +12,13 @@ from functools import cache, reduce, wraps
 from types import FunctionType, ModuleType
 from typing import Any
 
+from pydl import linalg, special  # noqa: F401  # They are loaded on first use, but their ops must be found.
 from pydl.onnx._dispatch import RULES, SUBSTITUTES, call, is_compiled
 from pydl.onnx._methods import length
 from pydl.onnx._sizes import Number, extreme
 from pydl.onnx._trace import local
 
 _LARGEST_TABLE = 32  # A global dict of up to this size may be a table of activations.
-_ABSENT = object()
 
 _lock = threading.RLock()
 
@@ -35,7 +35,9 @@ def _of_sizes(pick: Callable[..., Any]) -> Callable[..., Any]:
     def picked(*args: Any, **kwargs: Any) -> Any:
         if local.trace is not None and "key" not in kwargs and args:
             items = list(args[0] if len(args) == 1 else args)
-            if any(isinstance(item, Number) for item in items) and all(isinstance(x, Number | int | float) for x in items):
+            if any(isinstance(item, Number) for item in items) and all(
+                isinstance(x, Number | int | float) for x in items
+            ):
                 return reduce(lambda a, b: extreme(pick, a, b), items)
             args = (items,)
         return pick(*args, **kwargs)
@@ -75,28 +77,35 @@ def _homes(classes: Iterable[type]) -> list[dict[str, Any]]:
     return [member.__globals__ for member in members if type(member) is FunctionType]
 
 
+def _holding(namespaces: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those that have imported an op, or one of the packages that a model is written with."""
+    ids = {*relays(), *(id(sys.modules[name]) for name in ("pydl", "pydl.nn", "pydl.nn.functional"))}
+    return [each for each in namespaces if not ids.isdisjoint(map(id, list(each.values())))]
+
+
+def _replace(replacements: dict[int, Any], namespaces: Iterable[dict[str, Any]]) -> None:
+    for table in [table for namespace in namespaces for table in _tables(namespace)]:
+        table.update({key: replacements[id(old)] for key, old in list(table.items()) if id(old) in replacements})
+
+
 @contextmanager
 def intercepting(classes: Iterable[type]) -> Iterator[None]:
     """`classes` are those of the model's layers."""
     with _lock:
-        found, changes = relays(), []
-        homes = _homes(classes) + _namespaces("pydl._ops.", "pydl.nn.", "pydl.models.")
-        homes += [each for each in _namespaces() if not found.keys().isdisjoint(map(id, list(each.values())))]
-        for namespace in {id(each): each for each in homes}.values():
-            name = str(namespace.get("__name__"))
-            if name.startswith("pydl.onnx.") and not name.startswith("pydl.onnx._substitutes"):
-                continue
-            for table in _tables(namespace):
-                changes += [(table, key, old, found[id(old)]) for key, old in list(table.items()) if id(old) in found]
-            if not name.startswith("pydl._core"):
-                changes += [(namespace, key, _ABSENT, new) for key, new in _BUILT_INS.items() if key not in namespace]
+        loaded = {id(each): each for each in _namespaces()}
+        found = _homes(classes) + _namespaces("pydl._ops.", "pydl.nn") + _holding(loaded.values())
+        exempt = set(map(id, _namespaces("pydl.onnx."))) - set(map(id, _namespaces("pydl.onnx._substitutes.")))
+        homes = [each for key, each in {id(each): each for each in found}.items() if key not in exempt]
+        lacking = [(home, name) for home in homes for name in _BUILT_INS if name not in home]
         try:
-            for table, key, _, new in changes:
-                table[key] = new
+            _replace(relays(), homes)
+            for home, name in lacking:
+                home[name] = _BUILT_INS[name]
             yield
         finally:
-            for table, key, old, new in changes:
-                if table.get(key) is new and old is _ABSENT:
-                    del table[key]
-                elif table.get(key) is new:
-                    table[key] = old
+            # A module that was imported meanwhile has taken relays for the ops.
+            originals = {id(relay): relay.__wrapped__ for relay in relays().values()}  # type: ignore[attr-defined]
+            _replace(originals, homes + [each for each in _namespaces() if id(each) not in loaded])
+            for home, name in lacking:
+                if home.get(name) is _BUILT_INS[name]:
+                    del home[name]

@@ -125,7 +125,7 @@ def _set_item(self: TracedTensor, index: Any, source: Any) -> None:
 
 
 def _detach(self: TracedTensor) -> TracedTensor:
-    result = TracedTensor(self._example.detach(), None if self._is_constant else self._read(), self._storage)
+    result = TracedTensor(example_of(self).detach(), None if self._is_constant else self._read(), self._storage)
     result._origin = self, lambda whole: whole, lambda whole, part: part
     return result
 

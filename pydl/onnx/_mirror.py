@@ -3,7 +3,7 @@
 from collections import OrderedDict, defaultdict, deque
 from copy import copy
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydl._core.tensor import Tensor
 from pydl.nn._members import Members
@@ -16,6 +16,12 @@ from pydl.onnx._tensors import Storage, TracedTensor, is_traced
 from pydl.onnx._trace import current, refuse, tracing
 
 
+class Held(NamedTuple):
+    module: Module
+    name: str
+    tensor: TracedTensor
+
+
 class Mirror:
     """With `weights_are_inputs`, nothing is computed ahead from the tensors of the `state_dict`."""
 
@@ -25,7 +31,7 @@ class Mirror:
         with tracing(None):
             self._saved = set(model.state_dict())
         self.weights: list[Value] = []
-        self._held: list[tuple[Module, str, list[Any]]] = []
+        self._modules: list[Module] = []
         self.model: Module = self._of(model)
 
     def _of(self, thing: Any) -> Any:
@@ -68,24 +74,36 @@ class Mirror:
 
     def _module(self, module: Module) -> Module:
         result: Module = self._noted(module, Module.__new__(type(module)))
+        self._modules.append(result)
         for name, member in list(vars(module).items()):
             if isinstance(member, Members):
                 vars(result)[name] = Members(result)
                 vars(result)[name].update({key: self._of(item) for key, item in member.items()})
             else:
                 vars(result)[name] = self._of(member)
-                self._held.append((result, name, [each for each in leaves(vars(result)[name]) if is_traced(each)]))
         if type(module).forward in SUBSTITUTES:
             vars(result)["forward"] = MethodType(SUBSTITUTES[type(module).forward], result)
         return result
 
-    def check_stateless(self, used: set[Value]) -> None:
-        """A tensor that `forward` reads and then replaces would make the next call differ."""
-        for module, name, tensors in self._held:
-            if read := [each for each in tensors if each._value in used]:
-                kept = set(map(id, leaves(vars(module).get(name))))
-                if any(id(each) not in kept for each in read):
-                    refuse(
-                        f"{type(module).__name__} carries `{name}` from one call to the next, but a graph keeps "
-                        "nothing between runs. Take it as an argument, and return the new value."
-                    )
+    def held(self) -> list[Held]:
+        """Every tensor that is now an attribute, or within one. Each starts afresh as not used."""
+        found = [
+            Held(module, name, tensor)
+            for module in self._modules
+            for name, member in vars(module).items()
+            if not isinstance(member, Members)
+            for tensor in filter(is_traced, leaves(member))
+        ]
+        for each in found:
+            each.tensor._was_used = False
+        return found
+
+
+def check_stateless(before: list[Held]) -> None:
+    """A tensor that `forward` uses and also replaces would make the next call differ."""
+    for module, name, tensor in before:
+        if tensor._was_used and not any(each is tensor for each in leaves(vars(module).get(name))):
+            refuse(
+                f"{type(module).__name__} carries `{name}` from one call to the next, but a graph keeps nothing "
+                "between runs. Take it as an argument, and return the new value."
+            )

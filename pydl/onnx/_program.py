@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -91,14 +91,22 @@ class ONNXProgram:
                 yield from (bytes(start - end), _bytes_of(array))
                 end = start + array.nbytes
 
-        if path.is_dir() or data_path.is_dir() or not path.parent.is_dir():
-            raise FileAccessError(f"{path}: cannot write it: it or its data file is a folder, or its folder is missing.")
+        def stage(temporary: Path, pieces: Iterable[bytes | memoryview]) -> None:
+            with open(temporary, "xb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+
+        if any(each.exists() and not each.is_file() for each in (path, data_path)):
+            raise FileAccessError(f"{path}: cannot write it: it or its data file is not a regular file.")
         new_data, new_graph = (path.parent / f".{path.name[:50]}.{secrets.token_hex(4)}.tmp" for _ in range(2))
         with naming(path, "write"):
             try:
-                write_atomically(new_data, data())
-                write_atomically(new_graph, [proto.SerializeToString()])
-                path.unlink(missing_ok=True)  # Two files cannot change at once, and the old graph must not see new data.
+                stage(new_data, data())
+                stage(new_graph, [proto.SerializeToString()])
+                path.unlink(
+                    missing_ok=True
+                )  # Two files cannot change at once, and the old graph must not see new data.
                 os.replace(new_data, data_path)
                 os.replace(new_graph, path)
             finally:

@@ -14,9 +14,9 @@ from pydl.errors import UnsupportedError
 from pydl.nn._module import Module
 from pydl.onnx import _rules, _substitutes  # noqa: F401
 from pydl.onnx._dispatch import dtype_of, example_of
-from pydl.onnx._graph import INT64, Value, cast, constant, emit, require, reshape, shape_of, sources_of, take
+from pydl.onnx._graph import INT64, Value, cast, constant, emit, require, reshape, shape_of, take
 from pydl.onnx._intercepting import intercepting
-from pydl.onnx._mirror import Mirror
+from pydl.onnx._mirror import Mirror, check_stateless
 from pydl.onnx._nested import leaves, mapped
 from pydl.onnx._sizes import Number, Symbol, shaped, unknown
 from pydl.onnx._tensors import TracedTensor, adopted, is_traced
@@ -91,17 +91,29 @@ def _checked(outputs: list[Value]) -> list[Value]:
     return [shaped(reshape(each, emit("Add", shape_of(each), zero)), each.shape) for each in outputs]
 
 
-def _run(job: Job) -> Recording:
-    mirror, tensors = Mirror(job.model, job.weights_are_inputs), _traced_inputs(job.inputs)
+def _call(job: Job, model: Module) -> tuple[list[Value], list[Any]]:
+    tensors = _traced_inputs(job.inputs)
     inputs, rest = [each._read() for each in tensors], iter(tensors)
     args, kwargs = mapped(lambda each: next(rest) if isinstance(each, Tensor) else each, job.arguments)
+    return inputs, [adopted(each) for each in leaves(model(*args, **kwargs)) if each is not None]
+
+
+def _run(job: Job) -> Recording:
+    mirror, trace = Mirror(job.model, job.weights_are_inputs), current()
     if job.training is not None:
         mirror.model.train(job.training)
-    results = [adopted(each) for each in leaves(mirror.model(*args, **kwargs)) if each is not None]
+    before = mirror.held()
+    inputs, results = _call(job, mirror.model)
     if not results:
         refuse("the model returns no tensor.")
     outputs = _checked([_output(each) for each in results])
-    mirror.check_stateless(set(sources_of(outputs)))
+    check_stateless(before)
+    after, old = mirror.held(), {id(each.tensor) for each in before}
+    if trace.reversed_decision is None and any(id(each.tensor) not in old for each in after):
+        decisions = dict(trace.decisions)  # Only a second call shows if what the first has left behind is state.
+        _call(job, mirror.model)
+        check_stateless(after)
+        trace.decisions = decisions
     return Recording(inputs, outputs, mirror.weights, [example_of(each) for each in results])
 
 

@@ -61,7 +61,9 @@ def _tensors_in(name: str, nest: Any, shapes: Any) -> Iterator[Input]:
     if isinstance(nest, Tensor) and isinstance(shapes, Mapping | list | tuple | None):
         axes = shapes if isinstance(shapes, Mapping) else dict(enumerate(shapes or ()))
         yield Input(name, nest, free_axes("dynamic_shapes", name, nest.ndim, axes))
-    elif isinstance(nest, tuple | list) and (shapes is None or (isinstance(shapes, tuple | list) and len(shapes) == len(nest))):
+    elif isinstance(nest, tuple | list) and (
+        shapes is None or (isinstance(shapes, tuple | list) and len(shapes) == len(nest))
+    ):
         for at, item in enumerate(nest):
             yield from _tensors_in(f"{name}_{at}", item, shapes and shapes[at])
     elif isinstance(nest, dict) and (shapes is None or (isinstance(shapes, dict) and shapes.keys() <= nest.keys())):
@@ -99,7 +101,9 @@ def described_inputs(
         raise ArgumentError(f"onnx.export: `dynamic_shapes` must match the arguments {keys}, not {dynamic_shapes!r}.")
     found = [each for key, nest in arguments for each in _tensors_in(key, nest, (dynamic_shapes or {}).get(key))]
     inputs, sizes = [], dict[str, int]()
-    for name, (_, example, axes) in zip(renamed("input_names", [each.name for each in found], names), found, strict=True):
+    for name, (_, example, axes) in zip(
+        renamed("input_names", [each.name for each in found], names), found, strict=True
+    ):
         inputs.append(Input(name, example, axes or listed_axes(dynamic_axes, name, example.ndim)))
         for axis, label in inputs[-1].free_axes.items():
             if sizes.setdefault(label, example.size(axis)) != example.size(axis):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
 
 from pydl.onnx._graph import FLOAT64, INT64, Value, cast, choose, emit, require, shape_of, take
 from pydl.onnx._trace import current, refuse
@@ -78,7 +81,9 @@ class Symbol(Number):
     @property
     def value(self) -> Value:
         products = [
-            reduce(operator.mul, [each.value for each in unknowns] + [cast(factor, INT64)] * (factor != 1 or not unknowns))
+            reduce(
+                operator.mul, [each.value for each in unknowns] + [cast(factor, INT64)] * (factor != 1 or not unknowns)
+            )
             for unknowns, factor in sorted(self.terms.items())
         ]
         total: Value = reduce(operator.add, products)
@@ -110,6 +115,9 @@ class Symbol(Number):
             pairs = [*first.items(), *((y, n if name == "add" else -n) for y, n in second.items())]
         return _polynomial(pairs, _hint(getattr(operator, name), a, b))
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self._combine("floordiv", self, other), self._combine("mod", self, other)
+
     def __bool__(self) -> bool:
         return not _compare(self, "==", 0)
 
@@ -138,16 +146,20 @@ class Symbol(Number):
 _FLOAT_OPS = {"add": "Add", "sub": "Sub", "mul": "Mul", "truediv": "Div", "pow": "Pow"}
 
 for _name in (*_FLOAT_OPS, "floordiv", "mod"):
-    setattr(Number, f"__{_name}__", lambda self, other, name=_name: self._combine(name, self, other))
-    setattr(Number, f"__r{_name}__", lambda self, other, name=_name: self._combine(name, other, self))
+    setattr(Number, f"__{_name}__", lambda self, other, name=_name: self._combine(name, self, _plain(other)))
+    setattr(Number, f"__r{_name}__", lambda self, other, name=_name: self._combine(name, _plain(other), self))
 
 
 def is_free(size: Any) -> bool:
     return isinstance(size, Number | Value)
 
 
-def _hint(function: Callable[..., Any], *numbers: Any) -> Any:
-    hints = [each.hint if isinstance(each, Number) else each for each in numbers]
+def _plain(number: Any) -> Any:
+    return number.item() if isinstance(number, np.generic) else number
+
+
+def _hint(function: Callable[..., Any], *operands: Any) -> Any:
+    hints = [each.hint if isinstance(each, Number) else each for each in operands]
     return None if None in hints else function(*hints)
 
 
@@ -200,8 +212,9 @@ def lowest(size: Any, least_input: int = 0) -> float:
 
 
 def _compare(a: Any, relation: str, b: Any) -> Any:
+    a, b = _plain(a), _plain(b)
     if not (isinstance(a, int) and isinstance(b, int)):
-        are_numbers = all(isinstance(each, Number) or hasattr(type(each), "is_integer") for each in (a, b))
+        are_numbers = all(isinstance(each, Number | numbers.Number | np.ndarray | np.generic) for each in (a, b))
         return (a if isinstance(a, Number) else b)._read() if are_numbers else NotImplemented
     gap, words = a - b - (relation == ">"), f"{a} {relation} {b}"
     if not isinstance(gap, Symbol):

@@ -34,7 +34,7 @@ class TracedTensor:
     def __init__(self, example: Tensor, value: Value | None = None, storage: Storage | None = None) -> None:
         self._example, self._storage = example, storage or Storage()
         self._kind: type = Tensor
-        self._is_example = value is None
+        self._is_example, self._was_used = value is None, False
         self._value, self._writes = value, self._storage.writes
         self._shape = Size(example.shape if value is None else _with_hints(value.shape, example))
         # For a view that writes can be followed through: the parent, and how to get and set its part of that.
@@ -53,6 +53,7 @@ class TracedTensor:
         return is_fresh or self._is_constant or (self._origin is not None and self._origin[0]._is_known())
 
     def _read(self) -> Value:
+        self._was_used = True
         if self._value is None or self._writes != self._storage.writes:
             if self._is_constant:
                 with tracing(None):

@@ -1,6 +1,7 @@
 """Recipes from files to trained models. Each command of the command line is a few lines over one of these."""
 
 from pydl.tasks._demo import demo
+from pydl.tasks._export import export
 from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerator
 from pydl.tasks._language_model import TrainedLanguageModel
 from pydl.tasks._loading import load
@@ -17,6 +18,7 @@ __all__ = [
     "TrainedLanguageModel",
     "TrainedTextClassifier",
     "demo",
+    "export",
     "load",
     "plot",
     "shard",

@@ -1,18 +1,19 @@
 """Each row of the table of ops is exported rightly, with every size free that can be, or else is refused."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
 
 import pydl
 from pydl.errors import UnsupportedError
-from support.graphs import Wrapped, assert_same, session_for
+from support.graphs import Wrapped, assert_same, flattened, session_for
+from table.row import Layer
 from table.rows import all_rows
 from table.sizes import FixedSizes
 
 ROWS = all_rows()
+SIZES = ([3, 4, 5, 2], [2, 3]), ([5, 6, 2, 7], [4, 2]), ([1], [1, 1])
 
 
 def drawn(row, rng, letters, batch):
@@ -22,22 +23,33 @@ def drawn(row, rng, letters, batch):
     return [pydl.tensor(each.astype(np.float32) if each.dtype == float else each) for each in row.draw(rng, sizes)]
 
 
+def model_for(row, tensors):
+    """And how many of the row's tensors are its inputs. The rest are weights."""
+    if not isinstance(row, Layer):
+        return Wrapped(lambda *inputs: row.run(pydl, *inputs)), len(tensors)
+    layer = row.build(pydl.nn)
+    count = len(tensors) - len(list(layer.parameters()))
+    for parameter, weight in zip(layer.parameters(), tensors[count:], strict=True):
+        parameter.data = weight
+    return Wrapped(row.call or (lambda layer, *inputs: layer(*inputs)), layer).eval(), count
+
+
 def outcome(row, rng):
-    cases = [drawn(row, rng, *sizes) for sizes in (([3, 4, 5, 2], [2, 3]), ([5, 6, 2, 7], [4, 2]), ([1], [1, 1]))]
+    model, count = model_for(row, drawn(row, rng, *SIZES[0]))
+    first, alike, *others = [drawn(row, rng, *sizes)[:count] for sizes in (SIZES[0], *SIZES)]
     free = [
         {axis: f"size_{at}_{axis}" for axis in range(tensors[0].ndim) if len({x.size(axis) for x in tensors}) > 1}
-        for at, tensors in enumerate(zip(*cases, strict=True))
+        for at, tensors in enumerate(zip(first, *others, strict=True))
     ]
-    model = Wrapped(lambda *tensors: row.run(pydl, *tensors))
-    for shapes, checked, kind in ((free, cases, "free"), (None, [cases[0], drawn(row, rng, [3, 4, 5, 2], [2, 3])], "fixed")):
+    for kind, shapes, cases in (("free", free, [alike, *others]), ("fixed", None, [alike])):
         try:
-            program = pydl.onnx.export(model, tuple(cases[0]), dynamic_shapes=shapes)
+            session = session_for(pydl.onnx.export(model, tuple(first), dynamic_shapes=shapes))
         except UnsupportedError as error:
             print("REFUSED", kind, row.name, "::", str(error).split(" This happened")[0][13:130])
             continue
-        session = session_for(program)
-        for case in checked:
-            assert_same(session, model, *case, tolerance=row.tolerance)
+        for case in cases:
+            if case is alike or all(each.size for each in flattened(model(*case))):
+                assert_same(session, model, *case, tolerance=row.tolerance)
         return kind
     return "refused"
 

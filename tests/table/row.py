@@ -78,7 +78,7 @@ class Layer(Row):
     """
 
     def __init__(self, name, build, twin, *inputs, call=None, **options):
-        self.build, count = build, len(inputs)
+        self.build, self.call, count = build, call, len(inputs)
         shapes = {name: " ".join(map(str, value.shape)) for name, value in build(pydl.nn).named_parameters()}
 
         def run(lib, *tensors):

@@ -7,7 +7,22 @@ from typing import Any
 from pydl._core.tensor import Tensor
 from pydl._ops.einsum import einsum
 from pydl.onnx._dispatch import dtype_of, rule
-from pydl.onnx._graph import BOOL, INT64, Value, cast, choose, count_to, shape_of, emit, filled, reduce, roomy, take, transpose, unsqueeze
+from pydl.onnx._graph import (
+    BOOL,
+    INT64,
+    Value,
+    cast,
+    choose,
+    count_to,
+    shape_of,
+    emit,
+    filled,
+    reduce,
+    roomy,
+    take,
+    transpose,
+    unsqueeze,
+)
 from pydl.onnx._nested import leaves
 from pydl.onnx._rules.indexing import scattered
 from pydl.onnx._sizes import broadcast, expanded, shaped
@@ -88,8 +103,14 @@ def limit_norms(arguments: dict[str, Any]) -> None:
 
 @rule("embedding", prepare=limit_norms)
 def _embedding(
-    out: Tensor, input: Value, weight: Value, padding_idx: Any = None, max_norm: Any = None, norm_type: float = 2.0,
-    *for_gradient: bool, **more: bool
+    out: Tensor,
+    input: Value,
+    weight: Value,
+    padding_idx: Any = None,
+    max_norm: Any = None,
+    norm_type: float = 2.0,
+    *for_gradient: bool,
+    **more: bool,
 ) -> Value:
     return shaped(take(weight, input), (*input.shape, weight.shape[1]))
 
@@ -101,9 +122,18 @@ def by_group(rows: Value, groups: Value, start: Value, reduction: str) -> Value:
 
 @rule("embedding_bag", prepare=limit_norms)
 def _embedding_bag(
-    out: Tensor, input: Value, weight: Value, offsets: Value | None = None, max_norm: Any = None, norm_type: float = 2,
-    scale_grad_by_freq: bool = False, mode: str = "mean", sparse: bool = False, per_sample_weights: Value | None = None,
-    include_last_offset: bool = False, padding_idx: int | None = None,
+    out: Tensor,
+    input: Value,
+    weight: Value,
+    offsets: Value | None = None,
+    max_norm: Any = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Value | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
 ) -> Value:
     ids, (table_rows, width), dtype = cast(input, INT64), weight.shape, weight.dtype
     rows, neutral = take(weight, ids), -math.inf if mode == "max" else 0

@@ -13,6 +13,7 @@ from pydl._ops import combining
 from pydl.nn.functional import _activations
 from pydl.onnx._dispatch import dtype_of, rule, run
 from pydl.onnx._graph import BOOL, FLOAT32, Value, cast, choose, emit, roomy
+from pydl.onnx._rules.indexing import nonzero
 from pydl.onnx._sizes import broadcast, floor_quotient, is_free, shaped
 from pydl.onnx._trace import refuse
 
@@ -120,6 +121,9 @@ _BINARY: dict[Any, Formula] = {
     "leaky_relu": _with_constant("LeakyRelu", lambda x: x),
     "prelu": lambda x, slope: choose(x > 0, x, x * slope),
     "elu": _with_constant("Elu", _expm1),
+    "mse_loss": lambda a, b: (a - b) * (a - b),
+    "huber_loss": lambda x, delta: choose(emit("Abs", x) < delta, x * x * 0.5, (emit("Abs", x) - delta * 0.5) * delta),
+    "binary_cross_entropy_with_logits": lambda x, target: emit("Softplus", x) - x * target,
     "softplus": lambda x, threshold: choose(x > threshold, x, emit("Softplus", x)),
 }
 _COMPARISONS: dict[Any, Formula] = {
@@ -196,14 +200,14 @@ def _pow(out: Tensor, input: Any, exponent: Any) -> Value:
 
 
 @rule("where")
-def _where(out: Tensor, condition: Value, input: Any = None, other: Any = None) -> Value:
+def _where(out: Tensor, condition: Value, input: Any = None, other: Any = None) -> Any:
     if input is None:
-        refuse("`where` with only a condition has no ONNX form. Use nonzero().")
+        return nonzero(condition)
     return _spread(choose(cast(condition, BOOL), input, other, dtype_of(out)), out, condition, input, other)
 
 
 @rule("masked_fill")
-def _masked_fill(out: Tensor, input: Value, mask: Value, value: Any) -> Value:
+def _masked_fill(out: Tensor, input: Value, mask: Value, value: Any) -> Any:
     return _where(out, mask, value, input)
 
 

@@ -6,7 +6,20 @@ from typing import Any
 from pydl._core.ops.convolution import padding_pairs
 from pydl._core.tensor import Tensor
 from pydl.onnx._dispatch import rule
-from pydl.onnx._graph import FLOAT32, FLOAT64, INT64, Value, cast, choose, count_to, emit, reduce, reshape, take, unsqueeze
+from pydl.onnx._graph import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    Value,
+    cast,
+    choose,
+    count_to,
+    emit,
+    reduce,
+    reshape,
+    take,
+    unsqueeze,
+)
 from pydl.onnx._nested import leaves
 from pydl.onnx._rules.shapes import given_sizes, replaced, require_fixed
 from pydl.onnx._sizes import are_same, as_size, is_free, lowest, shaped, unknown
@@ -35,8 +48,14 @@ def _windows(x: Value, out: Tensor, pads: list[int], kernel: Any, stride: Any, d
 
 @rule("conv1d", "conv2d")
 def _convolution(
-    out: Tensor, input: Value, weight: Value, bias: Value | None = None, stride: Any = 1, padding: Any = 0,
-    dilation: Any = 1, groups: int = 1,
+    out: Tensor,
+    input: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
 ) -> Value:
     kernel, stride, dilation = (_per_axis(each, weight.ndim - 2) for each in (weight.shape[2:], stride, dilation))
     pairs = padding_pairs("conv", padding, tuple(kernel), tuple(stride), tuple(dilation))
@@ -48,8 +67,15 @@ def _convolution(
 
 @rule("conv_transpose1d", "conv_transpose2d")
 def _transposed_convolution(
-    out: Tensor, input: Value, weight: Value, bias: Value | None = None, stride: Any = 1, padding: Any = 0,
-    output_padding: Any = 0, groups: int = 1, dilation: Any = 1,
+    out: Tensor,
+    input: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
 ) -> Value:
     dims = weight.ndim - 2
     settings = [_per_axis(each, dims) for each in (weight.shape[2:], stride, padding, output_padding, dilation)]
@@ -159,8 +185,14 @@ def _resized(x: Value, axis: int, count: Any, factor: float | None, mode: str, a
 
 @rule("interpolate")
 def _interpolate(
-    out: Tensor, input: Value, size: Any = None, scale_factor: Any = None, mode: str = "nearest",
-    align_corners: Any = None, recompute_scale_factor: Any = None, antialias: bool = False,
+    out: Tensor,
+    input: Value,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: Any = None,
+    recompute_scale_factor: Any = None,
+    antialias: bool = False,
 ) -> Value:
     given = [float(each) for each in leaves(scale_factor)] if size is None else given_sizes(size)
     given *= (input.ndim - 2) // len(given)

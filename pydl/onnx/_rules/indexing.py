@@ -2,7 +2,6 @@
 
 import math
 import operator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,7 +70,7 @@ def _coordinates(x: Value) -> Value:
     return shaped(emit("NonZero", cast(x, BOOL), dtype=INT64), (x.ndim, None))
 
 
-def _nonzero(x: Value) -> list[Value]:
+def nonzero(x: Value) -> list[Value]:
     return [shaped(take(_coordinates(x), axis), _coordinates(x).shape[1:]) for axis in range(x.ndim)]
 
 
@@ -98,7 +97,7 @@ def indexed(x: Value, index: Any) -> Value:
         elif isinstance(item, slice):
             x, axis = _sliced(x, axis, item), axis + 1
         elif isinstance(item, Value):
-            arrays.update(enumerate(_nonzero(item) if item.dtype == BOOL else [item], axis))
+            arrays.update(enumerate(nonzero(item) if item.dtype == BOOL else [item], axis))
             axis += _span(item)
         else:
             x = shaped(take(x, item, axis), replaced(x.shape, axis))
@@ -117,7 +116,7 @@ def assigned(x: Value, index: Any, source: Any) -> Value:
 def _nonzero_positions(out: Any, input: Value, *, as_tuple: bool = False) -> Any:
     if not input.ndim:
         refuse("`nonzero` of a 0-d tensor has no ONNX form.")
-    return _nonzero(input) if as_tuple else permuted(out, _coordinates(input), 1, 0)
+    return nonzero(input) if as_tuple else permuted(out, _coordinates(input), 1, 0)
 
 
 def _at_least_1d(x: Value) -> Value:
@@ -137,8 +136,9 @@ def scattered(x: Value, axis: int, positions: Value, values: Value, reduction: s
     return emit("ScatterElements", x, positions, values, axis=axis, reduction=reduction)
 
 
-def _scatter(adds: bool, out: Any, input: Value, dim: int, index: Value, src: Any = None, value: Any = None) -> Value:
-    x, positions, src = _at_least_1d(input), _at_least_1d(index), value if src is None else src
+@rule(scattering._scattered)
+def _scatter(out: Tensor, op: str, input: Value, dim: int, index: Value, src: Any, adds: bool) -> Value:
+    x, positions = _at_least_1d(input), _at_least_1d(index)
     if isinstance(src, Value):
         values = emit("Slice", cast(_at_least_1d(src), x.dtype), [0] * x.ndim, list(positions.shape))
     else:
@@ -149,12 +149,3 @@ def _scatter(adds: bool, out: Any, input: Value, dim: int, index: Value, src: An
     else:
         result = emit("ScatterElements", x, positions, values, axis=axis)
     return shaped(result if input.ndim else reshape(result, []), input.shape)
-
-
-rule(scattering.scatter)(partial(_scatter, False))
-rule(scattering.scatter_add)(partial(_scatter, True))
-
-
-@rule(scattering.index_select)
-def _index_select(out: Tensor, input: Value, dim: int, index: Value) -> Value:
-    return _gathered(input, {axis_of(dim, input.ndim): _at_least_1d(index)}) if input.ndim else input

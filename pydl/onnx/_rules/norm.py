@@ -63,8 +63,15 @@ def _refuse_learning(arguments: dict[str, Any]) -> None:
 
 @rule("batch_norm", prepare=_refuse_learning)
 def _batch_norm(
-    out: Tensor, input: Value, running_mean: Any, running_var: Any, weight: Any = None, bias: Any = None,
-    training: bool = False, momentum: float = 0.1, eps: float = 1e-5,
+    out: Tensor,
+    input: Value,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
 ) -> Value:
     if training:
         result = _standardised(input, [0, *range(2, input.ndim)], eps)

@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 
 from pydl.onnx._dispatch import rule
-from pydl.onnx._graph import INT64, Value, cast, choose, count_to, emit, emit_several, reshape, take, transpose, unsqueeze
+from pydl.onnx._graph import (
+    INT64,
+    Value,
+    cast,
+    choose,
+    count_to,
+    emit,
+    emit_several,
+    reshape,
+    take,
+    transpose,
+    unsqueeze,
+)
 from pydl.onnx._sizes import shaped
 
 # The node, and which of our gates each of its own is: i o f c for i f g o, and z r h for r z n.

@@ -47,10 +47,10 @@ def _target_log_prob(
 ) -> Value:
     named = np.flatnonzero(tree.ids != UNNAMED)
     ids, nodes = np.append(ignored, tree.ids[named]), np.append(0, named)  # An ignored target gets the root.
-    matches = cast(unsqueeze(cast(target, INT64), 1).equals(constant(ids)), np.int32)
+    matches = cast(unsqueeze(cast(target, INT64), 1).equals(_table(tree, f"ids {ignored}", ids)), np.int32)
     misses = cast(reduce("Max", matches, [1]).equals(0), INT64)
     require(reduce("Sum", misses, []).equals(0), "every target to be in the tree")
-    found = take(constant(nodes), emit("ArgMax", matches, dtype=INT64, axis=1, keepdims=0))
+    found = take(_table(tree, "nodes", nodes), emit("ArgMax", matches, dtype=INT64, axis=1, keepdims=0))
     picked = emit("GatherElements", _node_log_probs(tree, x, weight, bias), unsqueeze(found, 0))
     return shaped(emit("Squeeze", picked, [0]), x.shape[:1])
 

@@ -42,7 +42,7 @@ def _read(self: StackedLSTM, tokens: Tensor, lengths: Tensor) -> Tensor:
     for number, layer in enumerate(self.layers):
         inputs = cat([words, states], 2) if number else words
         inputs = inputs[backwards] if number % 2 else inputs
-        states = layer(inputs.transpose(0, 1), None, lengths)[0].transpose(0, 1)
+        states = layer(inputs.transpose(0, 1), lengths=lengths)[0].transpose(0, 1)
         states = states[backwards] if number % 2 else states
     features: Tensor = self.dropout(_max_over_time(states, is_word))
     return features

@@ -1,16 +1,19 @@
 """Argument checks that let free sizes pass, and ops that come down to others."""
 
 import operator
+from inspect import unwrap
 from typing import Any
 
 from pydl._core.ops import tree
 from pydl._core.ops.attention import attend
 from pydl._core.ops.comparison import where
+from pydl._core.ops.gathering import checked_vector
 from pydl._core.ops.reductions import reduced_axes
 from pydl._core.ops.softmax import reduced_losses, target_losses
 from pydl._core.tensor import Size, Tensor
 from pydl._ops import shapes
 from pydl.errors import ArgumentError
+from pydl.nn import _attention, _transformer
 from pydl.onnx._dispatch import run, substitute
 from pydl.onnx._nested import leaves
 from pydl.onnx._sizes import Symbol, as_size, broadcast
@@ -26,6 +29,11 @@ def _size(size: Any) -> Any:
 @substitute("checked_sizes")
 def _checked_sizes(op: str, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(map(_size, leaves(arguments)))
+
+
+@substitute(checked_vector)
+def _checked_vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[int, Tensor]:
+    return run(checked_vector, op, input, dim, index)[0], index.reshape(-1).long()
 
 
 @substitute("reduced_axes")
@@ -62,13 +70,33 @@ def _intercept_gradients(name: str, values: Any, intercept: Any) -> Any:
 
 
 @substitute("scaled_dot_product_attention")
-def _attention(
-    query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, dropout_p: float = 0.0, is_causal: bool = False,
-    *, scale: float | None = None, enable_gqa: bool = False,
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
     if enable_gqa:
         key, value = (each.repeat_interleave(query.size(-3) // each.size(-3), -3) for each in (key, value))
     return attend(query, key, value, attn_mask, dropout_p, is_causal, scale, False)[0]
+
+
+@substitute(_transformer._is_causal)
+def _is_causal(mask: Tensor | None, is_causal: bool | None) -> bool:
+    """Recognising a causal mask only saves time."""
+    return bool(is_causal)
+
+
+@substitute(_attention._additive)
+def _additive(name: str, mask: Tensor, shapes: list[Any], like: Tensor) -> Tensor:
+    """Comparing shapes of unequal length would ask about sizes that do not matter."""
+    run(unwrap(_attention._additive), name, mask, shapes, like)
+    return unwrap(_attention._additive)(name, mask, [shape for shape in shapes if len(shape) == mask.ndim], like)
 
 
 @substitute("target_losses")

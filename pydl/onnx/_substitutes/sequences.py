@@ -73,8 +73,16 @@ def _pad(sequence: Any, batch_first: bool = False, padding_value: float = 0.0, t
 
 @substitute(recurrent)
 def _recurrent(
-    op: str, cell: str, input: Tensor, schedule: _Padded | _Packed, state: list[Any], weights: list[Any], hidden: int,
-    bidirectional: bool, dropout: float, recurrent_dropout: float,
+    op: str,
+    cell: str,
+    input: Tensor,
+    schedule: _Padded | _Packed,
+    state: list[Any],
+    weights: list[Any],
+    hidden: int,
+    bidirectional: bool,
+    dropout: float,
+    recurrent_dropout: float,
 ) -> list[Tensor]:
     directions = 2 if bidirectional else 1
     if recurrent_dropout or (dropout and len(weights) > directions):

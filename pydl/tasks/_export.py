@@ -1,0 +1,94 @@
+"""A trained model as one ONNX file, with what a server needs to use it. docs/onnx.md describes both."""
+
+import json
+import os
+from base64 import b64encode
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydl import nn
+from pydl._core.dtypes import int64
+from pydl._core.ops.creation import ones, zeros
+from pydl._core.tensor import Tensor
+from pydl.errors import ArgumentError
+from pydl.io._files import PathArgument, require_writable
+from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerator
+from pydl.tasks._language_model import MODEL_FILE, TrainedLanguageModel
+from pydl.tasks._loading import load
+from pydl.tasks._text_classifier import TrainedTextClassifier
+
+FORMAT_VERSION = 1
+
+
+class _Plan(NamedTuple):
+    run: Any  # Called with the network and the inputs.
+    inputs: dict[str, tuple[Tensor, dict[int, str]]]  # An example of each, and its free axes.
+    outputs: list[str]
+    metadata: dict[str, Any]
+
+
+class _Served(nn.Module):
+    def __init__(self, model: nn.Module, run: Any) -> None:
+        super().__init__()
+        self.model, self.run = model, run
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.run(self.model, *inputs)
+
+
+def _language_model(trained: TrainedLanguageModel) -> _Plan:
+    def run(model: Any, tokens: Tensor, *state: Tensor) -> Any:
+        features, after = model(tokens, state if len(state) > 1 else state[0])
+        return model.log_prob(features).view(*tokens.shape, len(trained.vocabulary)), after
+
+    settings = trained._settings
+    parts = ["h", "c"] if settings.cell == "lstm" else ["h"]
+    inputs = {"tokens": (zeros(1, 1, dtype=int64), {0: "steps", 1: "batch"})}
+    inputs |= {part: (zeros(settings.layers, 1, settings.hidden), {1: "batch"}) for part in parts}
+    metadata = {"task": "lm", "vocabulary": trained.vocabulary, "tokenizer": settings.tokenizer}
+    return _Plan(run, inputs, ["log_probs", *(f"next_{part}" for part in parts)], metadata)
+
+
+def _text_classifier(trained: TrainedTextClassifier) -> _Plan:
+    inputs = {"tokens": (zeros(1, dtype=int64), {0: "tokens"}), "lengths": (ones(1, dtype=int64), {0: "batch"})}
+    hashes = b64encode(trained._features.hashes.astype("<u8").tobytes()).decode()
+    metadata = {"task": "text", "labels": trained.labels, "ngrams": trained._settings.ngrams, "hashes": hashes}
+    return _Plan(lambda model, *batch: model.log_prob(model(*batch)), inputs, ["log_probs"], metadata)
+
+
+def _image_classifier(trained: TrainedImageClassifier) -> _Plan:
+    settings = trained._settings
+    inputs = {"pixels": (zeros(1, *settings.shape), {0: "batch"})}
+    metadata = {"task": "image", "labels": trained.labels, "pixel_range": [settings.darkest, settings.brightest]}
+    return _Plan(lambda model, pixels: model(settings.scaled(pixels)).log_softmax(1), inputs, ["log_probs"], metadata)
+
+
+def _image_generator(trained: TrainedImageGenerator) -> _Plan:
+    inputs = {"noise": (zeros(trained.model.steps, 1, trained.model.latent), {1: "batch"})}
+    return _Plan(lambda model, noise: model._frames(noise)[-1], inputs, ["images"], {"task": "draw"})
+
+
+_PLANS: dict[type, Any] = {
+    TrainedLanguageModel: _language_model,
+    TrainedTextClassifier: _text_classifier,
+    TrainedImageClassifier: _image_classifier,
+    TrainedImageGenerator: _image_generator,
+}
+
+
+def export(folder: PathArgument, out: PathArgument) -> Path:
+    """Write the model that `pydl train` left in `folder` as the ONNX file `out`. Needs the `onnx` extra."""
+    from pydl import onnx  # Only here, as every other command would wait for it.
+
+    trained = load(folder)
+    if os.path.realpath(out) in (os.path.realpath(folder), os.path.realpath(Path(folder, MODEL_FILE))):
+        raise ArgumentError(f"{os.fspath(out)}: that is the trained model itself. Give a new file, such as model.onnx.")
+    plan = _PLANS[type(trained)](trained)
+    examples, free_axes = zip(*plan.inputs.values(), strict=True)
+    served, names = _Served(trained.model, plan.run), list(plan.inputs)
+    program = onnx.export(served, examples, input_names=names, output_names=plan.outputs, dynamic_shapes=free_axes)
+    for key, value in {"version": FORMAT_VERSION, **plan.metadata}.items():
+        program._proto.metadata_props.add(key=f"pydl.{key}", value=json.dumps(value))
+    require_writable(out)
+    program.save(out)
+    return Path(out)

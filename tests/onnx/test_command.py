@@ -1,0 +1,103 @@
+"""`pydl export`: the file, with nothing but its metadata and the manual, gives what the trained model gives."""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pydl
+from pydl.cli import main
+from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
+from support.graphs import results_of, session_for
+from support.texts import write_text
+
+STORED = Path(__file__).parents[1] / "stored"
+TEXTS = [
+    "The goal was very, very good!",
+    "",
+    "CAFÉ don\u2019t 'goal' 中文 x_y\u200bЖ",
+    "unheard-of",
+    "very " * 40,
+    "the",
+]
+
+
+def exported(folder, tmp_path):
+    assert main(["export", str(folder), str(tmp_path / "new" / "model.onnx")]) == 0
+    session = session_for(tmp_path / "new" / "model.onnx")
+    return session, {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+
+
+def manuals_encoder():
+    page = (Path(__file__).parents[2] / "docs/onnx.md").read_text(encoding="utf-8")
+    (code,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.S) if "def token_ids" in block]
+    exec(code, names := {})
+    return names["token_ids"], names["known_hashes"]
+
+
+@pytest.mark.parametrize("name", ["bag", "cnn", "lstm"])
+def test_text_classifier(name, tmp_path):
+    path, (token_ids, known_hashes) = STORED / f"text-1-{name}.safetensors", manuals_encoder()
+    (session, metadata), trained = exported(path, tmp_path), pydl.tasks.load(path)
+    labels, known = metadata["pydl.labels"], known_hashes(metadata["pydl.hashes"])
+    for texts in (TEXTS, [""]):
+        ids = [token_ids(text, known, metadata["pydl.ngrams"]) for text in texts]
+        assert texts == [""] or len({id_ for each in ids for id_ in each}) > 2
+        (log_probs,) = results_of(session, np.array(sum(ids, []), np.int64), np.array(list(map(len, ids))))  # noqa: RUF017
+        wanted = [[dict(row)[label] for label in labels] for row in trained.predict(texts, k=len(labels))]
+        np.testing.assert_allclose(np.exp(log_probs), wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(("cell", "softmax"), [("lstm", "tree"), ("gru", "full")])
+def test_language_model(cell, softmax, tmp_path, rng):
+    options = {"cell": cell, "softmax": softmax, "hidden": 8, "epochs": 1, "progress": False}
+    trained = pydl.tasks.train_lm(write_text(tmp_path / "text", 60), tmp_path / "run", **options)
+    session, metadata = exported(tmp_path / "run", tmp_path)
+    assert metadata["pydl.vocabulary"] == trained.vocabulary
+    assert (metadata["pydl.task"], metadata["pydl.tokenizer"], metadata["pydl.version"]) == ("lm", "whitespace", 1)
+    tokens = rng.integers(len(trained.vocabulary), size=(7, 3))
+    state = [np.zeros((each.shape[0], 3, each.shape[2]), np.float32) for each in session.get_inputs()[1:]]
+    first, *state = results_of(session, tokens[:5], *state)
+    rest, *_ = results_of(session, tokens[5:], *state)
+    wanted = trained.model.log_prob(trained.model(pydl.tensor(tokens))[0]).detach().view(7, 3, -1)
+    np.testing.assert_allclose(np.concatenate([first, rest]), wanted, atol=1e-5)
+
+
+def image_model(folder, network):
+    settings = ImageSettings(network, (1, 16, 18), ["0", "1", "2"], 10, 200)
+    contents = {"task": "image", "version": MODEL_VERSION, "settings": asdict(settings)}
+    weights = settings.build().state_dict()
+    if network == "draw":  # It starts as zeros.
+        weights["patch.weight"].normal_(std=0.3)
+    pydl.save(contents | {"weights": weights}, folder / "model.safetensors")
+    return pydl.tasks.load(folder)
+
+
+@pytest.mark.parametrize("network", ["softmax", "mlp", "cnn"])
+def test_image_classifier(network, tmp_path, rng):
+    trained, pixels = image_model(tmp_path, network), rng.uniform(10, 200, (4, 1, 16, 18)).astype(np.float32)
+    session, metadata = exported(tmp_path, tmp_path)
+    assert metadata["pydl.pixel_range"] == [10, 200]
+    wanted = [[dict(row)[label] for label in metadata["pydl.labels"]] for row in trained.predict(pixels, k=3)]
+    np.testing.assert_allclose(np.exp(results_of(session, pixels)[0]), wanted, atol=1e-5)
+
+
+def test_draw(tmp_path):
+    model = image_model(tmp_path, "draw").model
+    noise = pydl.randn(model.steps, 3, model.latent, generator=pydl.Generator().manual_seed(1))
+    wanted = model.sample(3, generator=pydl.Generator().manual_seed(1))[-1]
+    assert wanted.std() > 0.05
+    np.testing.assert_allclose(results_of(exported(tmp_path, tmp_path)[0], noise)[0], wanted, atol=1e-4)
+
+
+def test_mistakes(tmp_path, capsys):
+    image_model(tmp_path, "softmax")
+    assert main(["export", str(tmp_path), str(tmp_path / "model.safetensors")]) == 2
+    assert main(["export", str(tmp_path / "missing"), str(tmp_path / "model.onnx")]) == 2
+    first, second = capsys.readouterr().err.splitlines()
+    assert "the trained model itself" in first
+    assert "no such folder" in second
+    assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
