@@ -1,6 +1,7 @@
 """The same code, run with pydl and with PyTorch, gives the same numbers."""
 
 import importlib
+import inspect
 import itertools
 
 import numpy as np
@@ -109,3 +110,8 @@ def test_every_mixture_of_index_kinds(torch):
     for index in itertools.product(kinds, repeat=4):
         if sum(item is ... for item in index) < 2:
             assert results(pydl, index) == results(torch, index), index
+
+
+def test_onnx_export_has_the_same_parameters(torch):
+    ours, theirs = (inspect.signature(lib.onnx.export).parameters.values() for lib in (pydl, torch))
+    assert [(each.name, each.kind) for each in ours] == [(each.name, each.kind) for each in theirs]

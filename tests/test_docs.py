@@ -139,7 +139,10 @@ def check_page(text, capsys):
             LANGUAGES[block.language](block.code)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, id=page.name, marks=[pytest.mark.onnx] * (page.name == "onnx.md")) for page in PAGES],
+)
 def test_code(page, tmp_path, monkeypatch, capsys):
     write_samples(tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pydl._core.device import device as Device
 from pydl._core.dtypes import dtype as DType
+from pydl._core.ops.comparison import where
 from pydl._core.tensor import Tensor
 from pydl.onnx._dispatch import begin, call, example_of, is_constant, run, traced, value_of, write
 from pydl.onnx._graph import Value, cast
@@ -159,6 +160,7 @@ def _members() -> dict[str, Any]:
         "__setitem__": _set_item,
         "__iter__": lambda self: iter(self.unbind()),
         "__reversed__": lambda self: self.flip(0),
+        "where": lambda self, condition, other: call(where, condition, self, other),
         "detach": _detach,
         "data": property(_detach),
         "to": _to,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import secrets
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -27,7 +28,8 @@ _ALIGNMENT = 65536  # Lets a runtime map a large weight.
 
 
 def import_onnx() -> Any:
-    return import_extra("onnx", "onnx", "onnx.export")
+    import_extra("onnx.helper", "onnx", "onnx.export")  # A folder of models called onnx/ can be imported too.
+    return sys.modules["onnx"]
 
 
 def _bytes_of(array: NDArray[Any]) -> memoryview:
@@ -104,9 +106,8 @@ class ONNXProgram:
             try:
                 stage(new_data, data())
                 stage(new_graph, [proto.SerializeToString()])
-                path.unlink(
-                    missing_ok=True
-                )  # Two files cannot change at once, and the old graph must not see new data.
+                # Two files cannot change at once, and the old graph must not see new data.
+                path.unlink(missing_ok=True)
                 os.replace(new_data, data_path)
                 os.replace(new_graph, path)
             finally:

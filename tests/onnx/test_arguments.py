@@ -1,6 +1,5 @@
 """Each argument of `export` does what it says, or raises."""
 
-import inspect
 import io
 import os
 import sys
@@ -15,6 +14,8 @@ from pydl.errors import ArgumentError, DTypeError, FileAccessError, MissingExtra
 from pydl.onnx import TrainingMode, _dispatch, _program, export
 from support.graphs import Wrapped, assert_exports, assert_same, results_of, session_for
 from support.processes import run_python
+
+pytestmark = pytest.mark.onnx
 
 X = pydl.arange(40.0).view(2, 20) / 40
 
@@ -155,14 +156,6 @@ def test_bad_argument(options, error, message):
 def test_onnx_is_needed_only_to_export(monkeypatch):
     code = "import sys, pydl; print('pydl.onnx' in sys.modules); pydl.onnx.export; print('onnx' in sys.modules)"
     assert run_python("-c", code).stdout.split() == ["False", "False"]
-    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.setitem(sys.modules, "onnx.helper", None)
     with pytest.raises(MissingExtraError, match="`onnx` extra"):
         export(nn.Linear(20, 3), X)
-
-
-@pytest.mark.torch
-def test_the_signature_is_pytorchs():
-    import torch
-
-    ours, theirs = (inspect.signature(each).parameters.values() for each in (export, torch.onnx.export))
-    assert [(each.name, each.kind) for each in ours] == [(each.name, each.kind) for each in theirs]

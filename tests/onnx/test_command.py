@@ -14,6 +14,8 @@ from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
 from support.graphs import results_of, session_for
 from support.texts import write_text
 
+pytestmark = pytest.mark.onnx
+
 STORED = Path(__file__).parents[1] / "stored"
 TEXTS = [
     "The goal was very, very good!",

@@ -1,6 +1,7 @@
 """Each row of the table of ops is exported rightly, with every size free that can be, or else is refused."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,11 @@ from table.row import Layer
 from table.rows import all_rows
 from table.sizes import FixedSizes
 
+pytestmark = pytest.mark.onnx
+
 ROWS = all_rows()
+LINES = Path(__file__).with_name("limits.txt").read_text(encoding="utf-8").splitlines()
+LIMITS = {name: kind for kind, name in (line.split(maxsplit=1) for line in LINES if not line.startswith("#"))}
 SIZES = ([3, 4, 5, 2], [2, 3]), ([5, 6, 2, 7], [4, 2]), ([1], [1, 1])
 
 
@@ -44,8 +49,7 @@ def outcome(row, rng):
     for kind, shapes, cases in (("free", free, [alike, *others]), ("fixed", None, [alike])):
         try:
             session = session_for(pydl.onnx.export(model, tuple(first), dynamic_shapes=shapes))
-        except UnsupportedError as error:
-            print("REFUSED", kind, row.name, "::", str(error).split(" This happened")[0][13:130])
+        except UnsupportedError:
             continue
         for case in cases:
             if case is alike or all(each.size for each in flattened(model(*case))):
@@ -56,4 +60,8 @@ def outcome(row, rng):
 
 @pytest.mark.parametrize("name", ROWS)
 def test_row(name, rng):
-    outcome(ROWS[name], rng)
+    assert outcome(ROWS[name], rng) == LIMITS.get(name, "free")
+
+
+def test_each_limit_is_of_a_row():
+    assert LIMITS.keys() <= ROWS.keys()

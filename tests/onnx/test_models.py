@@ -11,6 +11,8 @@ from pydl.nn import functional as F
 from pydl.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from support.graphs import Wrapped, assert_exports, results_of, session_for
 
+pytestmark = pytest.mark.onnx
+
 BATCH, TEXT, STEPS = {0: "batch"}, {0: "batch", 1: "steps"}, {0: "steps", 1: "batch"}
 CELLS = {
     "lstm": nn.LSTM,

@@ -15,6 +15,8 @@ from pydl.nn import functional as F
 from pydl.onnx import TrainingMode
 from support.graphs import Wrapped, assert_exports
 
+pytestmark = pytest.mark.onnx
+
 OUTSIDE = pydl.ones(10)
 
 

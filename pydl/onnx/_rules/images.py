@@ -85,6 +85,8 @@ def _transposed_convolution(
     ]
     options = dict(zip(("kernel_shape", "strides", "pads", "output_padding", "dilations"), settings, strict=True))
     options["pads"] *= 2
+    if any(extra >= step for extra, step in zip(options["output_padding"], options["strides"], strict=True)):
+        refuse(f"`conv_transpose{dims}d` is exported only with an `output_padding` below its `stride`.")
     channels = weight.shape[1] * groups
     return _planes("ConvTranspose", input, [weight, bias], channels, sizes, group=int(groups), **options)
 
