@@ -94,9 +94,9 @@ def export(
     }
     if asked := [name for name, is_asked in unsupported.items() if is_asked]:
         raise UnsupportedError(f"onnx.export: `{asked[0]}` is not supported. Leave it out.")
-    for name, value, kind in (("model", model, Module), ("training", training, TrainingMode)):
-        if not isinstance(value, kind):
-            raise DTypeError(f"onnx.export: `{name}` must be a {kind.__name__}, not {type(value).__name__}.")
+    for name, given, kind in (("model", model, Module), ("training", training, TrainingMode)):
+        if not isinstance(given, kind):
+            raise DTypeError(f"onnx.export: `{name}` must be a {kind.__name__}, not {type(given).__name__}.")
     opset = DEFAULT_OPSET if opset_version is None else opset_version
     opsets = range(OPSETS.start, min(OPSETS.stop, onnx.defs.onnx_opset_version() + 1))
     if type(opset) is not int or opset not in opsets:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from types import FunctionType
 from typing import Any
 
@@ -146,7 +147,7 @@ def _unchanged(self: TracedTensor, *args: Any, **kwargs: Any) -> TracedTensor:
 
 def _members() -> dict[str, Any]:
     members: dict[str, Any] = {name: _reader(name) for name in _READERS}
-    members |= {name: property(lambda self, name=name: getattr(self._example, name)) for name in _FACTS}
+    members |= {name: property(attrgetter(f"_example.{name}")) for name in _FACTS}
     for short, name in _OPERATORS.items():
         members[f"__{short}__"], members[f"__r{short}__"] = _operator(name), _operator(name, short not in _SYMMETRIC)
         if short != "matmul":

@@ -49,11 +49,14 @@ class Number:
             "a list's index. Use tensor ops and plain arithmetic, or leave that axis fixed."
         )
 
+    def __bool__(self) -> bool:
+        self._read()
+
     __index__ = __int__ = __float__ = __round__ = __array__ = __hash__ = _read
-    __bool__ = __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _read
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _read
 
     def __neg__(self) -> Any:
-        return self * -1
+        return self._combine("mul", self, -1)
 
     def __pos__(self) -> Any:
         return self
@@ -65,8 +68,6 @@ class Number:
             self._read()
         return Number(emit(_FLOAT_OPS[name], cast(a, FLOAT64), cast(b, FLOAT64)), _hint(getattr(operator, name), a, b))
 
-    __mul__: Callable[[Any], Any]
-
 
 class Symbol(Number):
     """An int, as a polynomial in unknowns, so that sizes which must be equal are seen to be."""
@@ -75,7 +76,7 @@ class Symbol(Number):
         self.terms, self.hint = terms, hint
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return int
 
     @property

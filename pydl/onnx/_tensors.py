@@ -41,7 +41,7 @@ class TracedTensor:
         self._origin: tuple[TracedTensor, Callable[[Value], Value], Callable[[Value, Value], Value]] | None = None
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return self._kind
 
     @property

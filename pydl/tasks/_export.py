@@ -13,8 +13,9 @@ from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.io._files import PathArgument, require_writable
 from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerator
-from pydl.tasks._language_model import MODEL_FILE, TrainedLanguageModel
+from pydl.tasks._language_model import TrainedLanguageModel
 from pydl.tasks._loading import load
+from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._text_classifier import TrainedTextClassifier
 
 FORMAT_VERSION = 1

@@ -126,7 +126,7 @@ def _class_lines(path, kind, paths, is_short):
         base for base in kind.__mro__[1:] if base in paths or (base.__module__ == "builtins" and base is not object)
     ]
     inherited = {item for base in bases if is_short for item in _members(base).items()}
-    is_only_returned = path.startswith(("<", "pydl.tasks.Trained"))
+    is_only_returned = path.startswith(("<", "pydl.tasks.Trained", "pydl.onnx."))
     yield path, "" if is_only_returned else _constructor(kind)
     for base in bases:
         if not (is_short and any(other is not base and issubclass(other, base) for other in bases)):

@@ -138,7 +138,9 @@ def test_transformer():
 
 
 def test_attention_with_a_mask_for_each_head():
-    model = Wrapped(lambda layer, x, mask: layer(x, x, x, attn_mask=mask), nn.MultiheadAttention(4, 2, add_bias_kv=True))
+    model = Wrapped(
+        lambda layer, x, mask: layer(x, x, x, attn_mask=mask), nn.MultiheadAttention(4, 2, add_bias_kv=True)
+    )
     cases = [(pydl.randn(steps, n, 4), pydl.randn(2 * n, steps, steps)) for steps, n in ((3, 1), (4, 2), (1, 3))]
     assert_exports(model, [STEPS, ["heads", "steps", "steps"]], *cases)
 

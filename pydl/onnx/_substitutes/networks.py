@@ -1,5 +1,7 @@
 """The text networks that arrange their batch in NumPy, written again with tensor ops."""
 
+from typing import Any
+
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import arange
 from pydl._core.ops.joining import cat
@@ -11,7 +13,8 @@ from pydl.onnx._dispatch import substitute
 
 def _padded(vectors: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """(texts, steps, width) with zeros after each text, and where the words are. There is always a step."""
-    steps = arange(lengths.max().clamp(min=1))
+    longest: Any = lengths.max().clamp(min=1)
+    steps = arange(longest)
     is_word = steps < lengths.unsqueeze(1)
     rows = where(is_word, (lengths.cumsum(0) - lengths).unsqueeze(1) + steps, vectors.size(0))
     return F.pad(vectors, (0, 0, 0, 1))[rows], is_word.unsqueeze(2)

@@ -14,6 +14,7 @@ from pydl._core.tensor import Size, Tensor
 from pydl._ops import shapes
 from pydl.errors import ArgumentError
 from pydl.nn import _attention, _transformer
+from pydl.nn.functional import _element_losses
 from pydl.onnx._dispatch import run, substitute
 from pydl.onnx._nested import leaves
 from pydl.onnx._sizes import Symbol, as_size, broadcast
@@ -96,7 +97,14 @@ def _is_causal(mask: Tensor | None, is_causal: bool | None) -> bool:
 def _additive(name: str, mask: Tensor, shapes: list[Any], like: Tensor) -> Tensor:
     """Comparing shapes of unequal length would ask about sizes that do not matter."""
     run(unwrap(_attention._additive), name, mask, shapes, like)
-    return unwrap(_attention._additive)(name, mask, [shape for shape in shapes if len(shape) == mask.ndim], like)
+    bias: Tensor = unwrap(_attention._additive)(name, mask, [each for each in shapes if len(each) == mask.ndim], like)
+    return bias
+
+
+@substitute(_element_losses._check_pair)
+def _check_pair(*arguments: Any) -> None:
+    """Its warning about broadcasting is for the examples' sizes alone."""
+    run(unwrap(_element_losses._check_pair), *arguments)
 
 
 @substitute("target_losses")

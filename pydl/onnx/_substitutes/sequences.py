@@ -39,7 +39,7 @@ def _packed_schedule(op: str, rows: Any, batch_sizes: Tensor, sorted_indices: Te
 def _unpacked(data: Tensor, packing: _Packed, steps: Any = None, filler: float = 0.0) -> tuple[Tensor, Tensor, Any]:
     """The padded batch, its lengths, and the index that packs it again."""
     sizes, order = packing
-    batch = sizes[0] if order is None else order.size(0)
+    batch: Any = sizes[0] if order is None else order.size(0)
     is_running = arange(batch) < sizes.unsqueeze(1)
     times, ranks = is_running.nonzero(as_tuple=True)
     index = times, ranks if order is None else order[ranks]
