@@ -9,11 +9,13 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from pydl._core.tensor import Tensor
 from pydl.onnx._graph import Value, cast
 from pydl.onnx._nested import leaves, mapped
 from pydl.onnx._sizes import Number
-from pydl.onnx._tensors import TracedTensor, adopted, is_traced
+from pydl.onnx._tensors import Storage, TracedTensor, adopted, is_traced
 from pydl.onnx._trace import Diverged, current, refuse, tracing
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -81,7 +83,8 @@ def example_of(thing: Any) -> Any:
 
 
 def value_of(thing: Any) -> Any:
-    return thing._read() if is_traced(thing) else thing
+    """An array is copied, since the model may write to it later."""
+    return thing._read() if is_traced(thing) else thing.copy() if isinstance(thing, np.ndarray) else thing
 
 
 def is_constant(nest: Any) -> bool:
@@ -90,9 +93,14 @@ def is_constant(nest: Any) -> bool:
 
 def run(function: Operation, *args: Any, **kwargs: Any) -> Any:
     """The real op, on the examples."""
-    args, kwargs = mapped(example_of, (args, kwargs))
-    with tracing(None):
-        return function(*args, **kwargs)
+    trace, (examples, named) = current(), mapped(example_of, (args, kwargs))
+    try:
+        with tracing(None):
+            return function(*examples, **named)
+    except Exception as error:
+        if not is_constant((args, kwargs)):
+            trace.failure = str(error)
+        raise
 
 
 def begin(name: str) -> None:
@@ -127,15 +135,32 @@ def lowered(function: Operation, found: Rule | None, args: Any, kwargs: dict[str
     if found is None and not is_folded and not is_check:
         refuse(lack)
     out = run(function, *args, **kwargs)
-    if name not in _VIEWS and (same := [each for each in tensors if each._example is out]):
+    same = [each for each in tensors if each._example is out and name not in _VIEWS]
+    if same and (is_folded or found is None):
         return same[0]
-    storage = tensors[0]._storage if name in _VIEWS else None
+
+    def storage(result: Tensor) -> Storage | None:
+        return tensors[0]._storage if name in _VIEWS else _storage_of(result, leaves((args, kwargs)))
+
     if is_folded:
-        return mapped(lambda each: TracedTensor(each, None, storage) if isinstance(each, Tensor) else each, out)
+        return mapped(lambda each: TracedTensor(each, None, storage(each)) if isinstance(each, Tensor) else each, out)
     if found is None:
         refuse(lack)
-    values = iter(leaves(found.lower(out, *mapped(value_of, args), **mapped(value_of, kwargs))))
-    return mapped(lambda each: traced(each, next(values), storage), out)
+    values = leaves(found.lower(out, *mapped(value_of, args), **mapped(value_of, kwargs)))
+    if same and values[0] is same[0]._read():  # Otherwise the op had nothing to do at the example's sizes only.
+        return same[0]
+    return mapped(lambda each: traced(each, values.pop(0), storage(each)), out)
+
+
+def _storage_of(result: Tensor, arguments: list[Any]) -> Storage | None:
+    """That of the argument whose memory `result` lies in."""
+    for each in arguments:
+        if is_traced(each) and np.may_share_memory(result.numpy(), each._example.numpy()):
+            shared: Storage = each._storage
+            return shared
+        if isinstance(each, np.ndarray) and np.may_share_memory(result.numpy(), each):
+            return Storage("the memory of a NumPy array", is_lent=True)
+    return None
 
 
 def dtype_of(example: Tensor) -> Any:
@@ -151,7 +176,7 @@ def write(name: str, target: TracedTensor, update: Callable[[], Any], new: Calla
     begin(name)
     storage = target._storage
     if storage.owner:
-        refuse(f"`{name}` writes to {storage.owner}, but a graph keeps nothing between runs. Return the new value.")
+        refuse(f"`{name}` writes to {storage.owner}, which a graph cannot do. Write to a clone(), and return that.")
     changes = [] if new is None else target._changes(new())
     update()
     storage.writes += 1

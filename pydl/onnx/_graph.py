@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import Any, NamedTuple
@@ -86,6 +87,14 @@ def constant(data: Any, dtype: Any = None) -> Value:
     if array.size <= SMALL:
         value = current().made.setdefault((array.dtype, array.shape, array.tobytes()), value)
     return value
+
+
+def bytes_of(array: NDArray[Any]) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def digest(array: NDArray[Any]) -> tuple[Any, ...]:
+    return array.dtype, array.shape, hashlib.sha256(bytes_of(array)).digest()
 
 
 def cast(operand: Any, dtype: Any) -> Value:

@@ -88,8 +88,15 @@ def _replace(replacements: dict[int, Any], namespaces: Iterable[dict[str, Any]])
         table.update({key: replacements[id(old)] for key, old in list(table.items()) if id(old) in replacements})
 
 
+def _caches(classes: set[type], homes: list[dict[str, Any]]) -> list[Any]:
+    """The user's functions under `functools.cache`."""
+    tables = [*homes, *(vars(base) for each in classes for base in each.__mro__)]
+    members = [each.__func__ if type(each) is staticmethod else each for table in tables for each in [*table.values()]]
+    return [each for each in members if type(each) is type(relays) and not f"{each.__module__}".startswith("pydl.")]
+
+
 @contextmanager
-def intercepting(classes: Iterable[type]) -> Iterator[None]:
+def intercepting(classes: set[type]) -> Iterator[None]:
     """`classes` are those of the model's layers."""
     with _lock:
         loaded = {id(each): each for each in _namespaces()}
@@ -97,6 +104,7 @@ def intercepting(classes: Iterable[type]) -> Iterator[None]:
         exempt = set(map(id, _namespaces("pydl.onnx."))) - set(map(id, _namespaces("pydl.onnx._substitutes.")))
         homes = [each for key, each in {id(each): each for each in found}.items() if key not in exempt]
         lacking = [(home, name) for home in homes for name in _BUILT_INS if name not in home]
+        caches = {each: each.cache_info().misses for each in _caches(classes, homes)}
         try:
             _replace(relays(), homes)
             for home, name in lacking:
@@ -109,3 +117,6 @@ def intercepting(classes: Iterable[type]) -> Iterator[None]:
             for home, name in lacking:
                 if home.get(name) is _BUILT_INS[name]:
                     del home[name]
+            for each, misses in caches.items():
+                if each.cache_info().misses != misses:  # It may hold stand-ins now.
+                    each.cache_clear()

@@ -2,8 +2,9 @@
 
 from collections import OrderedDict, defaultdict, deque
 from copy import copy
+from functools import partial
 from types import MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydl._core.tensor import Tensor
 from pydl.nn._members import Members
@@ -11,15 +12,8 @@ from pydl.nn._module import Module
 from pydl.onnx._dispatch import SUBSTITUTES, dtype_of
 from pydl.onnx._graph import Value
 from pydl.onnx._intercepting import relays
-from pydl.onnx._nested import leaves
-from pydl.onnx._tensors import Storage, TracedTensor, is_traced
-from pydl.onnx._trace import current, refuse, tracing
-
-
-class Held(NamedTuple):
-    module: Module
-    name: str
-    tensor: TracedTensor
+from pydl.onnx._tensors import Storage, TracedTensor
+from pydl.onnx._trace import current, tracing
 
 
 class Mirror:
@@ -31,7 +25,8 @@ class Mirror:
         with tracing(None):
             self._saved = set(model.state_dict())
         self.weights: list[Value] = []
-        self._modules: list[Module] = []
+        self.modules: list[Module] = []
+        self.shared: list[Any] = []  # The attributes that are not copied.
         self.model: Module = self._of(model)
 
     def _of(self, thing: Any) -> Any:
@@ -54,7 +49,12 @@ class Mirror:
             return tuple.__new__(type(thing), map(self._of, thing))
         if type(thing) is MethodType and isinstance(thing.__self__, Module):
             return MethodType(thing.__func__, self._of(thing.__self__))
-        return set(thing) if type(thing) is set else relays().get(id(thing), thing)
+        if type(thing) is partial and id(thing.func) in relays():
+            return partial(self._of(thing.func), *self._of(thing.args), **self._of(thing.keywords))
+        if type(thing) is set:
+            return set(thing)
+        self.shared.append(thing)
+        return relays().get(id(thing), thing)
 
     def _noted(self, original: Any, replacement: Any) -> Any:
         self._copies[id(original)] = original, replacement
@@ -74,7 +74,7 @@ class Mirror:
 
     def _module(self, module: Module) -> Module:
         result: Module = self._noted(module, Module.__new__(type(module)))
-        self._modules.append(result)
+        self.modules.append(result)
         for name, member in list(vars(module).items()):
             if isinstance(member, Members):
                 vars(result)[name] = Members(result)
@@ -84,26 +84,3 @@ class Mirror:
         if type(module).forward in SUBSTITUTES:
             vars(result)["forward"] = MethodType(SUBSTITUTES[type(module).forward], result)
         return result
-
-    def held(self) -> list[Held]:
-        """Every tensor that is now an attribute, or within one. Each starts afresh as not used."""
-        found = [
-            Held(module, name, tensor)
-            for module in self._modules
-            for name, member in vars(module).items()
-            if not isinstance(member, Members)
-            for tensor in filter(is_traced, leaves(member))
-        ]
-        for each in found:
-            each.tensor._was_used = False
-        return found
-
-
-def check_stateless(before: list[Held]) -> None:
-    """A tensor that `forward` uses and also replaces would make the next call differ."""
-    for module, name, tensor in before:
-        if tensor._was_used and not any(each is tensor for each in leaves(vars(module).get(name))):
-            refuse(
-                f"{type(module).__name__} carries `{name}` from one call to the next, but a graph keeps nothing "
-                "between runs. Take it as an argument, and return the new value."
-            )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import secrets
 import sys
@@ -17,7 +16,7 @@ from pydl._extras import import_extra
 from pydl._version import __version__
 from pydl.errors import ArgumentError, FileAccessError
 from pydl.io._files import PathArgument, naming, write_atomically
-from pydl.onnx._graph import Value, sources_of
+from pydl.onnx._graph import Value, bytes_of, digest, sources_of
 
 if TYPE_CHECKING:
     from pydl.onnx._recording import Recording
@@ -30,10 +29,6 @@ _ALIGNMENT = 65536  # Lets a runtime map a large weight.
 def import_onnx() -> Any:
     import_extra("onnx.helper", "onnx", "onnx.export")  # A folder of models called onnx/ can be imported too.
     return sys.modules["onnx"]
-
-
-def _bytes_of(array: NDArray[Any]) -> memoryview:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
 class ONNXProgram:
@@ -90,7 +85,7 @@ class ONNXProgram:
                 tensor.data_location = onnx.TensorProto.EXTERNAL
                 for key, entry in {"location": data_path.name, "offset": start, "length": array.nbytes}.items():
                     tensor.external_data.add(key=key, value=str(entry))
-                yield from (bytes(start - end), _bytes_of(array))
+                yield from (bytes(start - end), bytes_of(array))
                 end = start + array.nbytes
 
         def stage(temporary: Path, pieces: Iterable[bytes | memoryview]) -> None:
@@ -151,7 +146,7 @@ def build(
     written = set()
     for value in values:
         if value.array is not None and (export_params or not value.is_replaceable):
-            key = value.name or (value.dtype, value.array.shape, hashlib.sha256(_bytes_of(value.array)).digest())
+            key = value.name or digest(value.array)
             names[value] = names[contents.setdefault(key, value)]
             arrays[names[value]] = value.array
         elif value.node is not None and id(value.node) not in written:

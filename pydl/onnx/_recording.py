@@ -16,13 +16,15 @@ from pydl.onnx import _rules, _substitutes  # noqa: F401
 from pydl.onnx._dispatch import dtype_of, example_of
 from pydl.onnx._graph import INT64, Value, cast, constant, emit, require, reshape, shape_of, take
 from pydl.onnx._intercepting import intercepting
-from pydl.onnx._mirror import Mirror, check_stateless
+from pydl.onnx._mirror import Mirror
 from pydl.onnx._nested import leaves, mapped
 from pydl.onnx._sizes import Number, Symbol, shaped, unknown
+from pydl.onnx._state import ADVICE, fingerprint, refusing_replaced_tensors, restoring
 from pydl.onnx._tensors import TracedTensor, adopted, is_traced
 from pydl.onnx._trace import Diverged, Trace, current, refuse, tracing
 
 _PACKAGE = str(Path(__file__).parents[1])
+_OPS = tuple(str(Path(_PACKAGE, name)) for name in ("_ops", "nn/functional", "nn/utils", "linalg", "special"))
 
 
 class Input(NamedTuple):
@@ -91,43 +93,53 @@ def _checked(outputs: list[Value]) -> list[Value]:
     return [shaped(reshape(each, emit("Add", shape_of(each), zero)), each.shape) for each in outputs]
 
 
-def _call(job: Job, model: Module) -> tuple[list[Value], list[Any]]:
+def _call(job: Job, mirror: Mirror) -> Recording:
     tensors = _traced_inputs(job.inputs)
     inputs, rest = [each._read() for each in tensors], iter(tensors)
     args, kwargs = mapped(lambda each: next(rest) if isinstance(each, Tensor) else each, job.arguments)
-    return inputs, [adopted(each) for each in leaves(model(*args, **kwargs)) if each is not None]
+    results = [adopted(each) for each in leaves(mirror.model(*args, **kwargs)) if each is not None]
+    if not results:
+        refuse("the model returns no tensor.")
+    if failure := current().failure:
+        refuse(f"the model catches an error that other inputs may not cause, and a graph cannot: {failure}")
+    return Recording(inputs, list(map(_output, results)), mirror.weights, list(map(example_of, results)))
 
 
 def _run(job: Job) -> Recording:
     mirror, trace = Mirror(job.model, job.weights_are_inputs), current()
     if job.training is not None:
         mirror.model.train(job.training)
-    before = mirror.held()
-    inputs, results = _call(job, mirror.model)
-    if not results:
-        refuse("the model returns no tensor.")
-    outputs = _checked([_output(each) for each in results])
-    check_stateless(before)
-    after, old = mirror.held(), {id(each.tensor) for each in before}
-    if trace.reversed_decision is None and any(id(each.tensor) not in old for each in after):
-        decisions = dict(trace.decisions)  # Only a second call shows if what the first has left behind is state.
-        _call(job, mirror.model)
-        check_stateless(after)
-        trace.decisions = decisions
-    return Recording(inputs, outputs, mirror.weights, [example_of(each) for each in results])
+    with restoring(mirror.shared):
+        with refusing_replaced_tensors(mirror.modules):
+            first = _call(job, mirror)
+        checked, decisions = _checked(first.outputs), dict(trace.decisions)
+        if trace.reversed_decision is None:
+            second = _call(job, mirror)
+            if fingerprint(first.inputs, first.outputs) != fingerprint(second.inputs, second.outputs):
+                refuse(
+                    "a second call of the model computes something else. It draws random numbers in Python or NumPy, "
+                    f"or it keeps a count or a cache, but {ADVICE}"
+                )
+    trace.decisions = decisions
+    return first._replace(outputs=checked)
 
 
 def _place(error: BaseException) -> str:
-    """The innermost line of the user's own code, and the Function that it is part of."""
-    place = inside = ""
+    """The innermost line of the user's own code, the layer or function that it calls, and the Function around it."""
+    line_of_user = called = around = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
+        file, name = frame.f_code.co_filename, frame.f_code.co_name
         if frame.f_code is Function.apply.__func__.__code__:  # type: ignore[attr-defined]
-            inside = f" inside the Function {frame.f_locals['cls'].__name__}"
-        elif frame.f_code.co_name == "forward" and not place.startswith(" at") and "self" in frame.f_locals:
-            place = f" in {type(frame.f_locals['self']).__name__}"
-        if frame.f_code.co_filename.endswith((".py", ">")) and not frame.f_code.co_filename.startswith(_PACKAGE):
-            place = place if "contextlib" in frame.f_code.co_filename else f" at {frame.f_code.co_filename}:{line}"
-    return f" This happened{place}{inside}." if place or inside else ""
+            around = f" inside the Function {frame.f_locals['cls'].__name__}"
+        elif not file.startswith(_PACKAGE):
+            if file.endswith((".py", ">")) and "contextlib" not in file:
+                line_of_user, called = f" at {file}:{line}", ""
+        elif name == "forward" and "self" in frame.f_locals:
+            called = f" in {type(frame.f_locals['self']).__name__}"
+        elif not called and file.startswith(_OPS) and name[0].isalpha() and frame.f_globals.get(name):
+            called = f" in `{name}`"
+    place = called + line_of_user + around
+    return place and f" This happened{place}."
 
 
 def _attempt(trace: Trace, run: Callable[[], Recording]) -> Recording:

@@ -52,7 +52,8 @@ class Number:
     def __bool__(self) -> bool:
         self._read()
 
-    __index__ = __int__ = __float__ = __round__ = __array__ = __hash__ = _read
+    __index__ = __int__ = __float__ = __round__ = __trunc__ = __array__ = __hash__ = _read
+    __lshift__ = __rshift__ = __rlshift__ = __and__ = __or__ = _read
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _read
 
     def __neg__(self) -> Any:
@@ -60,6 +61,16 @@ class Number:
 
     def __pos__(self) -> Any:
         return self
+
+    def __abs__(self) -> Any:
+        return extreme(max, self, -self)
+
+    def __floor__(self) -> Any:
+        whole = cast(emit("Floor", self.value), INT64)
+        return unknown(whole, "a rounded size", _hint(math.floor, self), is_size=False)
+
+    def __ceil__(self) -> Any:
+        return -math.floor(-self)
 
     def _combine(self, name: str, a: Any, b: Any) -> Any:
         if not all(isinstance(each, Number | int | float) for each in (a, b)):
@@ -115,6 +126,9 @@ class Symbol(Number):
         else:
             pairs = [*first.items(), *((y, n if name == "add" else -n) for y, n in second.items())]
         return _polynomial(pairs, _hint(getattr(operator, name), a, b))
+
+    def __floor__(self) -> Any:
+        return self
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self._combine("floordiv", self, other), self._combine("mod", self, other)

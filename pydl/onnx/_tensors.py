@@ -19,8 +19,9 @@ from pydl.onnx._trace import current, refuse, tracing
 class Storage:
     """What the views of one block of memory share."""
 
-    def __init__(self, owner: str = "") -> None:
-        self.owner = owner  # The name of the model's tensor that lives here, which must not be written to.
+    def __init__(self, owner: str = "", is_lent: bool = False) -> None:
+        self.owner = owner  # Who has the memory, if it outlives the call and so must not be written to.
+        self.is_lent = is_lent  # By NumPy, whose writes to it are not seen.
         self.writes = 0
         self.is_constant = True  # Nothing that depends on the inputs has been written to it.
 
@@ -54,11 +55,12 @@ class TracedTensor:
 
     def _read(self) -> Value:
         self._was_used = True
-        if self._value is None or self._writes != self._storage.writes:
+        storage = self._storage
+        if self._value is None or self._writes != storage.writes or storage.is_lent:
             if self._is_constant:
                 with tracing(None):
                     array = self._example.numpy()
-                self._value = constant(array if self._storage.owner else array.copy())
+                self._value = constant(array if storage.owner and not storage.is_lent else array.copy())
             elif self._origin is not None:
                 self._value = self._origin[1](self._origin[0]._read())
             else:
@@ -66,7 +68,7 @@ class TracedTensor:
                     "a tensor is used after an in-place write to another view of its memory, and only views made by "
                     "indexing can be followed. Use the op that returns a new tensor, or clone() the view."
                 )
-            self._writes = self._storage.writes
+            self._writes = storage.writes
         return self._value
 
     def _changes(self, value: Value) -> list[tuple[TracedTensor, Value]]:

@@ -22,6 +22,7 @@ class Trace:
         self.requirements: dict[Any, str] = {}  # What the graph checks when it runs: a bool, and that in words.
         self.decisions: dict[Any, tuple[bool, str]] = {}  # The comparisons of free sizes that Python has acted on.
         self.reversed_decision = reversed_decision
+        self.failure = ""  # What an op has raised for the example inputs.
         self.refusal: UnsupportedError | None = None  # Kept, in case the model catches it.
 
     @property

@@ -10,6 +10,7 @@ import pytest
 
 import pydl
 from pydl.cli import main
+from pydl.tasks._corpus import Vocabulary
 from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
 from support.graphs import results_of, session_for
 from support.texts import write_text
@@ -33,16 +34,19 @@ def exported(folder, tmp_path):
     return session, {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
 
 
-def manuals_encoder():
+def from_the_manual(*wanted):
     page = (Path(__file__).parents[2] / "docs/onnx.md").read_text(encoding="utf-8")
     (code,) = [block for block in re.findall(r"```python\n(.*?)```", page, re.S) if "def token_ids" in block]
-    exec(code, names := {})
-    return names["token_ids"], names["known_hashes"]
+    exec(code, names := {"__name__": "manual"})
+    return [names[name] for name in wanted]
 
 
 @pytest.mark.parametrize("name", ["bag", "cnn", "lstm"])
 def test_text_classifier(name, tmp_path):
-    path, (token_ids, known_hashes) = STORED / f"text-1-{name}.safetensors", manuals_encoder()
+    path, (token_ids, known_hashes) = (
+        STORED / f"text-1-{name}.safetensors",
+        from_the_manual("token_ids", "known_hashes"),
+    )
     (session, metadata), trained = exported(path, tmp_path), pydl.tasks.load(path)
     labels, known = metadata["pydl.labels"], known_hashes(metadata["pydl.hashes"])
     for texts in (TEXTS, [""]):
@@ -51,6 +55,28 @@ def test_text_classifier(name, tmp_path):
         (log_probs,) = results_of(session, np.array(sum(ids, []), np.int64), np.array(list(map(len, ids))))  # noqa: RUF017
         wanted = [[dict(row)[label] for label in labels] for row in trained.predict(texts, k=len(labels))]
         np.testing.assert_allclose(np.exp(log_probs), wanted, atol=1e-5)
+
+
+def test_a_text_classifier_with_a_tree(tmp_path):
+    (tmp_path / "texts").write_text("".join(f"__label__{n % 40} word{n % 40} and {n}\n" for n in range(400)))
+    trained = pydl.tasks.train_text(tmp_path / "texts", tmp_path / "run", softmax="tree", epochs=1, progress=False)
+    (session, metadata), (token_ids, known_hashes) = (
+        exported(tmp_path / "run", tmp_path),
+        from_the_manual("token_ids", "known_hashes"),
+    )
+    ids = token_ids("word7 and", known_hashes(metadata["pydl.hashes"]), metadata["pydl.ngrams"])
+    (log_probs,) = results_of(session, np.array(ids), np.array([len(ids)]))
+    wanted = dict(trained.predict(["word7 and"], k=40)[0])
+    np.testing.assert_allclose(np.exp(log_probs[0]), [wanted[label] for label in metadata["pydl.labels"]], atol=1e-5)
+
+
+def test_the_manual_cuts_prose_as_pydl_does():
+    (prose_words,) = from_the_manual("prose_words")
+    for text in (
+        *TEXTS,
+        "\u201cWell,\u201d she said--_twice_... (3.5%) <unk> cafe\u0301\nIt\u2019s 'tis \u200b a\uffedb",
+    ):
+        assert prose_words(text) == Vocabulary(["<eos>", "<unk>"]).words_in(f"{text} ", "prose")
 
 
 @pytest.mark.parametrize(("cell", "softmax"), [("lstm", "tree"), ("gru", "full")])

@@ -1,5 +1,6 @@
 """Whole models in ONNX Runtime, at other sizes than those that were traced."""
 
+import functools
 import math
 
 import numpy as np
@@ -218,7 +219,26 @@ class Doubled(pydl.autograd.Function):
         return x * 2
 
 
+def with_arrays_that_change(x):
+    array = np.zeros(100, np.float32)
+    lent = pydl.from_numpy(array)
+    before = x[:, :1] + lent, x[:, :1] + array
+    array += 1
+    return before, x[:, :1] + lent
+
+
 IDIOMS = {
+    "arrays that change": with_arrays_that_change,
+    "a partial": functools.partial(pydl.softmax, dim=1),
+    "pooling over all steps": lambda x: (F.max_pool1d(x, x.size(1)).squeeze(1), F.avg_pool2d(x[None], x.shape)),
+    "nothing to do at first": lambda x: (
+        F.adaptive_avg_pool1d(x, 3),
+        F.interpolate(x[None], 3),
+        F.pad(x, (0, len(x) - 3)),
+    ),
+    "the last step": lambda x: x[:, -1:].squeeze(1),
+    "rounded sizes": lambda x: (x[:, : math.ceil(x.size(1) / 2)], x * math.floor(len(x) * 0.7) + abs(len(x) - 4)),
+    "a diagonal mask": lambda x: x.where(pydl.eye(*x.shape, dtype=pydl.bool), 0),
     "loop over a fixed axis": filled_in_a_loop,
     "writes through views": written_through_views,
     "write to an input": lambda x: x.clone().unsqueeze_(0).relu_(),

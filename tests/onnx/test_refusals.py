@@ -1,9 +1,6 @@
-"""What a graph cannot reproduce is named in an error, and an export leaves no trace."""
+"""What a graph cannot reproduce is named in an error."""
 
-import copy
 import math
-import sys
-import threading
 
 import numpy as np
 import pytest
@@ -12,8 +9,7 @@ import pydl
 from pydl import nn
 from pydl.errors import UnsupportedError
 from pydl.nn import functional as F
-from pydl.onnx import TrainingMode
-from support.graphs import Wrapped, assert_exports
+from support.graphs import Wrapped
 
 pytestmark = pytest.mark.onnx
 
@@ -51,7 +47,33 @@ def into_an_array(x):
     return pydl.from_numpy(y)
 
 
+def into_lent_memory(x):
+    array = np.zeros(4, np.float32)
+    pydl.from_numpy(array).add_(x[0])
+    return x + array
+
+
+def through_einsum(x):
+    y = x * 1
+    pydl.einsum("ij->ji", y).add_(1)
+    return y
+
+
+def with_a_fallback(x):
+    try:
+        return x.view(-1, 8)
+    except RuntimeError:
+        return x
+
+
 REFUSED = [
+    (into_lent_memory, "`add_` writes to the memory of a NumPy array"),
+    (through_einsum, "in-place write to another view"),
+    (with_a_fallback, "catches an error.*view"),
+    (nn.LSTM(4, 3, layer_norm=True), "LSTM with `layer_norm`"),
+    (lambda x: x.diag(), "in `diag` at .*test_refusals.py"),
+    (lambda x: x.sigmoid().bernoulli(), "in `bernoulli`"),
+    (lambda x: x * (x.size(0) & 1), "`batch` is free"),
     (ThroughNumpy.apply, "`numpy`.*inside the Function ThroughNumpy"),
     (lambda x: x * x.sum().item(), "`item`.*test_refusals.py"),
     (lambda x: pydl.tensor(x.tolist()), "`tolist`"),
@@ -92,91 +114,8 @@ REFUSED = [
 @pytest.mark.parametrize(("function", "message"), REFUSED)
 def test_refused(function, message, tmp_path):
     random_state, x = pydl.get_rng_state(), pydl.arange(12.0).view(3, 4)
+    (tmp_path / "model.onnx").write_text("old")
     with pytest.raises(UnsupportedError, match=message):
         pydl.onnx.export(Wrapped(function), (x,), tmp_path / "model.onnx", dynamic_shapes=[{0: "batch"}])
-    assert not list(tmp_path.iterdir())
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     assert pydl.get_rng_state().equal(random_state)
-
-
-class Stateful(nn.Module):
-    def __init__(self, update):
-        super().__init__()
-        self.register_buffer("total", pydl.zeros(4))
-        self.hidden, self.update = [pydl.zeros(4)], update
-
-    def forward(self, x):
-        self.update(self, x)
-        return x + self.total + self.hidden[0]
-
-
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        (Stateful(lambda self, x: self.total.add_(1)), "`add_` writes to the model's `total`"),
-        (Stateful(lambda self, x: self.total[:2].copy_(x[0, :2])), "`copy_` writes to the model's `total`"),
-        (Stateful(lambda self, x: setattr(self, "total", self.total + 1)), "carries `total`"),
-        (Stateful(lambda self, x: self.hidden.append(self.hidden.pop() + x[0])), "carries `hidden`"),
-        (Stateful(lambda self, x: setattr(self, "last", x + getattr(self, "last", 0))), "carries `last`"),
-        (nn.LSTM(4, 3, layer_norm=True), "LSTM with `layer_norm`"),
-        (nn.GRU(4, 3, 2, dropout=0.5), "GRU has `dropout`"),
-        (nn.BatchNorm1d(4), "`batch_norm` is in training mode"),
-        (nn.TransformerEncoderLayer(4, 2, 8), "`dropout`"),
-    ],
-)
-def test_refused_layer(model, message):
-    before = copy.deepcopy(model.state_dict())
-    with pytest.raises(UnsupportedError, match=message):
-        pydl.onnx.export(model, (pydl.ones(3, 4),), training=TrainingMode.PRESERVE)
-    assert all(value.equal(before[name]) for name, value in model.state_dict().items())
-
-
-def test_the_model_and_the_inputs_stay_as_they_were():
-    layers = nn.Embedding(5, 4, max_norm=0.1), nn.BatchNorm1d(4), nn.Dropout().eval(), nn.Dropout()
-    model, ids = Wrapped(lambda network, ids: network(ids.add_(1)), nn.Sequential(*layers)), pydl.tensor([0, 2])
-    before, random_state = copy.deepcopy(model.state_dict()), pydl.get_rng_state()
-    pydl.onnx.export(model, (ids,))
-    assert [layer.training for layer in layers] == [True, True, False, True]
-    assert all(value.equal(before[name]) for name, value in model.state_dict().items())
-    assert ids.tolist() == [0, 2]
-    assert pydl.get_rng_state().equal(random_state)
-    assert pydl.is_grad_enabled()
-
-
-def test_every_name_is_put_back():
-    def names():
-        modules = [module for name, module in sys.modules.items() if name.startswith("pydl")]
-        return [dict(vars(module)) for module in modules] + [dict(globals()), dict(vars(pydl.Tensor))]
-
-    pydl.onnx.export(nn.Linear(2, 2), (pydl.ones(2),))
-    before = names()
-    with pytest.raises(UnsupportedError):
-        pydl.onnx.export(Stateful(lambda self, x: x.numpy()), (pydl.ones(4),))
-    assert all(
-        old.keys() == new.keys() and all(old[k] is new[k] for k in old)
-        for old, new in zip(before, names(), strict=True)
-    )
-
-
-def test_another_thread_trains_the_model_meanwhile():
-    layer, seen = nn.Sequential(nn.Linear(4, 4), nn.Dropout()), []
-
-    def train():
-        result = pydl.cat([layer(pydl.ones(50, 4)), pydl.zeros(1, 4)])
-        result.sum().backward()
-        seen.append((type(result), bool((result[:50] == 0).any()), layer[0].weight.grad is not None))
-
-    def forward(network, x):
-        thread = threading.Thread(target=train)
-        thread.start()
-        thread.join()
-        return network(x)
-
-    program = pydl.onnx.export(Wrapped(forward, layer), (pydl.ones(2, 4),))
-    assert seen == [(pydl.Tensor, True, True)]
-    assert [node.op_type for node in program.model_proto.graph.node] == ["Gemm"]
-
-
-def test_hooks_are_traced():
-    layer = nn.utils.weight_norm(nn.Linear(3, 2))
-    layer.register_forward_hook(lambda module, inputs, output: output * 2)
-    assert_exports(layer, [{0: "batch"}], (pydl.randn(2, 3),), (pydl.randn(5, 3),))

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from pydl._core.tensor import Tensor
+from pydl._ops.factories import eye
 from pydl.nn import functional as F
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import FLOAT64, INT64, Value, cast, count_to, emit, reshape, unsqueeze
@@ -45,6 +46,12 @@ def _arange(out: Tensor, start: Any = 0, end: Any = None, step: Any = 1, **optio
     start, end, step = (reshape(cast(each, FLOAT64), []) for each in bounds)
     places = cast(count_to(emit("Ceil", (end - start) / step)), FLOAT64)  # Range would add up rounding errors.
     return shaped(cast(places * step + start, dtype_of(out)), [None])
+
+
+@rule(eye)
+def _eye(out: Tensor, n: Any, m: Any = None, **options: Any) -> Value:
+    rows, columns = given_sizes(n, n if m is None else m)
+    return shaped(cast(unsqueeze(count_to(rows), 1).equals(count_to(columns)), dtype_of(out)), [rows, columns])
 
 
 @rule("tensor", "as_tensor")

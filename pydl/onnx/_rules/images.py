@@ -27,7 +27,7 @@ from pydl.onnx._trace import refuse
 
 
 def _per_axis(sizes: Any, dims: int) -> list[int]:
-    given = [int(size) for size in leaves(sizes) if size is not None]
+    given = [int(size) for size in leaves(sizes)]
     return given * dims if len(given) == 1 else given
 
 
@@ -91,10 +91,23 @@ def _transposed_convolution(
     return _planes("ConvTranspose", input, [weight, bias], channels, sizes, group=int(groups), **options)
 
 
+def _whole_axes(kind: str, dims: int, x: Value, window: Any, dilation: Any) -> tuple[Value, list[Any]]:
+    """Reduce each free axis that one window covers. What is left to pool has a window of 1 there."""
+    kernel, stride, padding, dilation = (given_sizes(each) for each in (*window, dilation))
+    kernel, stride, padding, dilation = (
+        each * (dims // len(each)) for each in (kernel, stride or kernel, padding, dilation)
+    )
+    for at in range(-dims, 0):
+        if is_free(kernel[at]) and are_same(kernel[at], x.shape[at]) and (padding[at], dilation[at]) == (0, 1):
+            axis, kernel[at], stride[at] = x.ndim + at, 1, 1
+            x = shaped(reduce(kind, x, [axis], True), replaced(x.shape, axis, 1))
+    return x, [kernel, stride, padding]
+
+
 def _pooling(op: str, out: Tensor, dims: int, x: Value, window: Any, dilation: Any, ceil_mode: bool) -> Any:
     """The result's sizes, and the node's attributes."""
     kernel, stride, padding, dilation = (_per_axis(each, dims) for each in (*window, dilation))
-    stride, pads = stride or kernel, padding * 2
+    pads = padding * 2
     sizes = _windows(x, out, pads, kernel, stride, dilation)
     for at, size in enumerate(x.shape[-dims:] if ceil_mode else ()):  # Runtimes differ on it, so it becomes padding.
         size = require_fixed(op, size, "it has ceil_mode and the axis that it pools")
@@ -110,6 +123,7 @@ def _max_pool(out: Tensor, dims: int, x: Value, *settings: Any) -> Value:
     *window, dilation, ceil_mode, return_indices = settings
     if return_indices:
         refuse(f"`max_pool{dims}d` with return_indices has no ONNX form.")
+    x, window = _whole_axes("Max", dims, x, window, dilation)
     sizes, options = _pooling(f"max_pool{dims}d", out, dims, x, window, dilation, ceil_mode)
     return _planes("MaxPool", x, [], x.shape[-dims - 1], sizes, dilations=_per_axis(dilation, dims), **options)
 
@@ -119,6 +133,7 @@ def _avg_pool(out: Tensor, dims: int, x: Value, *settings: Any) -> Value:
     *window, ceil_mode, count_include_pad, divisor_override = settings
     if divisor_override is not None:
         refuse(f"`avg_pool{dims}d` with divisor_override has no ONNX form.")
+    x, window = _whole_axes("Mean", dims, x, window, 1)
     sizes, options = _pooling(f"avg_pool{dims}d", out, dims, x, window, 1, ceil_mode)
     befores, afters = options["pads"][:dims], options["pads"][dims:]
     if count_include_pad and befores != afters:

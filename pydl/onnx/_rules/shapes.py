@@ -55,7 +55,10 @@ def _flatten(out: Tensor, input: Value, start_dim: int = 0, end_dim: int = -1) -
 @rule("squeeze")
 def _squeeze(out: Tensor, input: Value, dim: Any = None) -> Value:
     named = range(input.ndim) if dim is None or not input.ndim else [axis_of(each, input.ndim) for each in leaves(dim)]
-    axes = [axis for axis in named if require_fixed("squeeze", input.shape[axis], "an axis that it may drop") == 1]
+    if dim is not None and len(named) == input.ndim - out.ndim == 1 and lowest(input.shape[named[0]], 1) < 1:
+        axes = list(named)  # A computed size, as after x[:, -1:]. The node fails if that is ever not 1.
+    else:
+        axes = [axis for axis in named if require_fixed("squeeze", input.shape[axis], "an axis that it may drop") == 1]
     kept = [size for axis, size in enumerate(input.shape) if axis not in axes]
     return shaped(emit("Squeeze", input, axes), kept) if axes else input
 
