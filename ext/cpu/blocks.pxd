@@ -14,7 +14,7 @@ cdef extern from "blocks.h" nogil:
         void (*store_transposed)(const Product*, const void*, ptrdiff_t) noexcept nogil
 
     Lookahead lookahead_of(
-        const Kernels* kernels, ptrdiff_t m, ptrdiff_t n, const char* start, ptrdiff_t runs, ptrdiff_t run_bytes,
-        ptrdiff_t stride,
+        const Kernels* kernels, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, const char* start, ptrdiff_t runs,
+        ptrdiff_t run_bytes, ptrdiff_t stride,
     )
     const BlockKernels* block_kernels(const Kernels* shared)

@@ -67,9 +67,9 @@ cdef inline Lookahead rows_from(const Kernels* kernels, const Product* p, ptrdif
     cdef ptrdiff_t itemsize = kernels.itemsize, count = min(rows, p.m - row)
     cdef const char* start = p.a + row * p.a_row * itemsize
     if p.a_column == 1:
-        return lookahead_of(kernels, rows, p.n, start, count, p.k * itemsize, p.a_row * itemsize)
+        return lookahead_of(kernels, rows, p.n, p.k, start, count, p.k * itemsize, p.a_row * itemsize)
     cdef ptrdiff_t runs = p.k if p.a_row == 1 and count > 0 else 0
-    return lookahead_of(kernels, rows, p.n, start, runs, count * itemsize, p.a_column * itemsize)
+    return lookahead_of(kernels, rows, p.n, p.k, start, runs, count * itemsize, p.a_column * itemsize)
 
 
 cdef void multiply_rows(

@@ -66,7 +66,7 @@ cdef void run_steps(void* argument, ptrdiff_t task, void* scratch) noexcept nogi
             step.vector_grads += task * job.grads_bytes
             following = step_at(sweep, min(count + 1, sweep.steps - 1), first, stop)
             ahead = lookahead_of(
-                sweep.kernels, step.rows, hidden, following.records,
+                sweep.kernels, step.rows, hidden, step.joint, following.records,
                 ceil_divide(following.rows * record_bytes, FETCHED_RUN), FETCHED_RUN, FETCHED_RUN,
             )
             cells.cells[sweep.cell].backward(&step)
@@ -75,7 +75,7 @@ cdef void run_steps(void* argument, ptrdiff_t task, void* scratch) noexcept nogi
                 cells.add_masked(&step, factors, masked_grads)
         else:
             ahead = lookahead_of(
-                sweep.kernels, step.rows, step.joint, step.records + step.joint * itemsize, step.rows,
+                sweep.kernels, step.rows, step.joint, hidden, step.records + step.joint * itemsize, step.rows,
                 record_bytes - step.joint * itemsize, record_bytes,
             )
             if factors == NULL:

@@ -6,26 +6,28 @@
 
 #define LINE_BYTES 64
 #define BLOCK_ROWS 24 /* Of `a`: they stay in L1 while `b` streams past them from L2. */
+#define STRETCH_BYTES (16 << 10) /* Of `b`: what a tile reads between one batch of prefetches and the next. */
 
 /* Memory that is needed next: `runs` of `run_bytes` each, `stride` bytes apart. It is prefetched and never read. */
 typedef struct {
     const char *start;
-    ptrdiff_t runs, run_bytes, stride, runs_per_tile;
+    ptrdiff_t runs, run_bytes, stride, runs_per_stretch;
 } Lookahead;
 
-/* One that is spread over the tiles of a product with an (m, n) result. */
-static inline Lookahead lookahead_of(const Kernels *kernels, ptrdiff_t m, ptrdiff_t n, const char *start,
+/* One that is spread over a product of the given size. */
+static inline Lookahead lookahead_of(const Kernels *kernels, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, const char *start,
                                      ptrdiff_t runs, ptrdiff_t run_bytes, ptrdiff_t stride) {
-    enum { MAX_TILE_BYTES = 32 * LINE_BYTES }; /* More than the processor can have in flight would stall the tile. */
-    ptrdiff_t tiles = ((m - 1) / kernels->tile_rows + 1) * ((n - 1) / kernels->tile_columns + 1);
-    if (tiles < 1 || runs < 1 || run_bytes < 1) return (Lookahead){0};
-    if (run_bytes > MAX_TILE_BYTES) run_bytes = MAX_TILE_BYTES; /* The processor's own prefetcher finds the rest. */
-    ptrdiff_t rate = (runs - 1) / tiles + 1, limit = MAX_TILE_BYTES / run_bytes;
+    enum { MAX_BYTES = 32 * LINE_BYTES }; /* More than the processor can have in flight would stall the tile. */
+    if (m < 1 || n < 1 || k < 1 || runs < 1 || run_bytes < 1) return (Lookahead){0};
+    const ptrdiff_t tiles = ((m - 1) / kernels->tile_rows + 1) * ((n - 1) / kernels->tile_columns + 1);
+    const ptrdiff_t stretches = tiles * ((k * kernels->tile_columns * kernels->itemsize - 1) / STRETCH_BYTES + 1);
+    if (run_bytes > MAX_BYTES) run_bytes = MAX_BYTES; /* The processor's own prefetcher finds the rest. */
+    ptrdiff_t rate = (runs - 1) / stretches + 1, limit = MAX_BYTES / run_bytes;
     return (Lookahead){start, runs, run_bytes, stride, rate < limit ? rate : limit};
 }
 
 typedef struct {
-    /* As Kernels.multiply. It advances `ahead`, which may be NULL. */
+    /* As Kernels.multiply. It advances `ahead`. */
     void (*multiply)(const Product *, const void *packed_b, Lookahead *ahead);
     /* Copy an `a` of at most BLOCK_ROWS rows so that a_row is 1 and a_column is BLOCK_ROWS. */
     void (*pack_a)(const Product *, void *packed);

@@ -1,4 +1,4 @@
-/* Matrix-product micro-kernels. Blocking for the caches and the choice of kernel are in ext/cpu/gemm.pyx. */
+/* Matrix-product micro-kernels. Blocking for the caches and the choice of kernel are in ext/cpu/products.pyx. */
 #ifndef PYDL_GEMM_H
 #define PYDL_GEMM_H
 
@@ -15,10 +15,22 @@
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 #define WIDE_VECTORS 8 /* Independent sums needed to hide the latency of a multiply-add. */
 
+INLINE void fetch_some(Lookahead *ahead) {
+    const ptrdiff_t runs = smaller(ahead->runs, ahead->runs_per_stretch), stride = ahead->stride;
+    const ptrdiff_t last = ahead->run_bytes - 1;
+    const char *start = ahead->start;
+    for (ptrdiff_t run = 0; run < runs; run++, start += stride) {
+        for (ptrdiff_t byte = 0; byte < last; byte += LINE_BYTES) __builtin_prefetch(start + byte, 0, 2);
+        __builtin_prefetch(start + last, 0, 2); /* A run that starts inside a line may end in one more. */
+    }
+    ahead->start = start, ahead->runs -= runs;
+}
+
 /* What stays the same for every tile of a product. A panel is TILE_COLUMNS columns of b. */
 typedef struct {
     ptrdiff_t k, a_row, a_column, b_row, b_panel, c_row;
     int accumulate;
+    Lookahead *ahead;
 } TileLayout;
 
 /* c (rows, vectors * LANES) from a (rows, k) and b; only `n` lanes of each vector are in use. */
@@ -32,13 +44,20 @@ INLINE void tile(const int rows, const int vectors, const int n, const TileLayou
             __builtin_prefetch(c + i * c_row + j, 1);
         UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
     }
-    _Pragma("GCC unroll 4") for (ptrdiff_t left = layout->k; left > 0; left--, a += a_column, b += b_row) {
-        vec across[WIDE_VECTORS];
-        UNROLLED for (int j = 0; j < vectors; j++)
-            across[j] = load(b + j / TILE_VECTORS * b_panel + j % TILE_VECTORS * LANES, n);
-        UNROLLED for (int i = 0; i < rows; i++) {
-            vec element = splat(a[i * a_row]);
-            UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += element * across[j];
+    for (ptrdiff_t depth = layout->k, left; depth > 0;) {
+        left = depth;
+        if (layout->ahead->runs > 0) {
+            fetch_some(layout->ahead);
+            left = smaller(depth, STRETCH_BYTES / (TILE_COLUMNS * sizeof(real)));
+        }
+        _Pragma("GCC unroll 4") for (depth -= left; left > 0; left--, a += a_column, b += b_row) {
+            vec across[WIDE_VECTORS];
+            UNROLLED for (int j = 0; j < vectors; j++)
+                across[j] = load(b + j / TILE_VECTORS * b_panel + j % TILE_VECTORS * LANES, n);
+            UNROLLED for (int i = 0; i < rows; i++) {
+                vec element = splat(a[i * a_row]);
+                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += element * across[j];
+            }
         }
     }
     const int accumulate = layout->accumulate;
@@ -58,6 +77,8 @@ typedef void (*Tile)(const TileLayout *, const real *a, const real *b, real *c, 
     }
 #define DEFINE_TILES(rows)                                   \
     DEFINE_TILE(panel_tile_##rows, rows, TILE_VECTORS, LANES) \
+    DEFINE_TILE(triple_tile_##rows, rows, 3, LANES)          \
+    DEFINE_TILE(double_tile_##rows, rows, 2, LANES)          \
     DEFINE_TILE(vector_tile_##rows, rows, 1, LANES)          \
     DEFINE_TILE(ragged_tile_##rows, rows, 1, lanes)
 DEFINE_TILES(1)
@@ -76,21 +97,11 @@ DEFINE_TILE(row_tile_8, 1, WIDE_VECTORS, LANES)
 
 #define BY_ROWS(kind) {NULL, kind##_1, kind##_2, kind##_3, kind##_4, kind##_5, kind##_6}
 static const Tile panel_tiles[] = BY_ROWS(panel_tile), vector_tiles[] = BY_ROWS(vector_tile);
+static const Tile triple_tiles[] = BY_ROWS(triple_tile), double_tiles[] = BY_ROWS(double_tile);
 static const Tile ragged_tiles[] = BY_ROWS(ragged_tile), two_row_tiles[] = {[2] = two_row_tile};
 /* By the number of vectors, and then like the others by the number of rows. */
 static const Tile row_tiles[][2] = {[3] = {NULL, row_tile_3}, {NULL, row_tile_4}, {NULL, row_tile_5},
                                     {NULL, row_tile_6},       {NULL, row_tile_7}, {NULL, row_tile_8}};
-
-INLINE void fetch_some(Lookahead *ahead) {
-    const ptrdiff_t runs = smaller(ahead->runs, ahead->runs_per_tile), stride = ahead->stride;
-    const ptrdiff_t last = ahead->run_bytes - 1;
-    const char *start = ahead->start;
-    for (ptrdiff_t run = 0; run < runs; run++, start += stride) {
-        for (ptrdiff_t byte = 0; byte < last; byte += LINE_BYTES) __builtin_prefetch(start + byte, 0, 2);
-        __builtin_prefetch(start + last, 0, 2); /* A run that starts inside a line may end in one more. */
-    }
-    ahead->start = start, ahead->runs -= runs;
-}
 
 static void multiply_block(const Product *p, const void *packed_b, Lookahead *ahead) {
     if (p->m == 0) return;
@@ -102,6 +113,7 @@ static void multiply_block(const Product *p, const void *packed_b, Lookahead *ah
         .b_panel = packed_b ? TILE_COLUMNS * p->k : TILE_COLUMNS,
         .c_row = p->c_row,
         .accumulate = p->accumulate,
+        .ahead = ahead,
     };
     const real *a = (const real *)p->a, *b = packed_b ? packed_b : (void *)p->b;
     /* Strips of nearly equal height: a last strip of one or two rows runs at half speed. */
@@ -115,19 +127,20 @@ static void multiply_block(const Product *p, const void *packed_b, Lookahead *ah
         if (p->m == 1 && vectors >= 3) tiles = row_tiles[vectors], width = vectors * LANES;
         else if (p->m == 2 && vectors >= WIDE_VECTORS / 2) tiles = two_row_tiles, width = WIDE_VECTORS / 2 * LANES;
         else if (left >= TILE_COLUMNS) tiles = panel_tiles, width = TILE_COLUMNS;
+        else if (TILE_VECTORS > 3 && vectors == 3) tiles = triple_tiles, width = 3 * LANES;
+        else if (TILE_VECTORS > 2 && vectors == 2) tiles = double_tiles, width = 2 * LANES;
         else if (left >= LANES) tiles = vector_tiles, width = LANES;
         else tiles = ragged_tiles, width = left;
         const real *panel = b + column / TILE_COLUMNS * layout.b_panel + column % TILE_COLUMNS;
         const real *bias = p->bias ? (const real *)p->bias + column : NULL;
         for (ptrdiff_t strip = 0, row = 0, height; strip < strips; strip++, row += height) {
             height = low + (strip < tall_strips);
-            if (ahead && ahead->runs > 0) fetch_some(ahead);
             tiles[height](&layout, a + row * p->a_row, panel, (real *)p->c + row * p->c_row + column, bias, (int)width);
         }
     }
 }
 
-static void multiply(const Product *p, const void *packed_b) { multiply_block(p, packed_b, NULL); }
+static void multiply(const Product *p, const void *packed_b) { multiply_block(p, packed_b, &(Lookahead){0}); }
 
 /* c (rows, columns) as dot products along k. */
 INLINE void dot_tile(const int rows, const int columns, const Product *p, ptrdiff_t row, ptrdiff_t column) {

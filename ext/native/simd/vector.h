@@ -97,7 +97,9 @@ INLINE vec choose(mask condition, vec yes, vec no) {
 
 /* Both return `x` where either argument is NaN. */
 INLINE vec at_least(vec x, vec limit) {
-#if FLOAT_AVX2
+#if FLOAT_AVX512
+    return (vec)_mm512_max_ps((__m512)limit, (__m512)x);
+#elif FLOAT_AVX2
     return (vec)_mm256_max_ps((__m256)limit, (__m256)x);
 #else
     return WHERE(limit > x, limit, x);
@@ -105,7 +107,9 @@ INLINE vec at_least(vec x, vec limit) {
 }
 
 INLINE vec at_most(vec x, vec limit) {
-#if FLOAT_AVX2
+#if FLOAT_AVX512
+    return (vec)_mm512_min_ps((__m512)limit, (__m512)x);
+#elif FLOAT_AVX2
     return (vec)_mm256_min_ps((__m256)limit, (__m256)x);
 #else
     return WHERE(limit < x, limit, x);
