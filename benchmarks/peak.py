@@ -6,7 +6,9 @@ import shlex
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import pydl
@@ -33,17 +35,21 @@ double count_operations(long turns) {
     return 2.0 * turns * SUMS * BYTES / sizeof(float);
 }
 """
-TURNS, TRIALS = 20_000_000, 15
+TURNS, TRIALS = 8_000_000, 7
 
 
-def peak_gflops() -> float:
-    """The best of several trials."""
+@cache
+def _compiled() -> Callable[[int], float]:
     with tempfile.TemporaryDirectory() as folder:
         library = str(Path(folder, "peak.so"))
         flags = ["-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC", "-xc", "-", "-o", library]
         subprocess.run([*shlex.split(os.environ.get("CC", "cc")), *flags], input=SOURCE, text=True, check=True)
-        count_operations = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_long)(("count_operations", ctypes.CDLL(library)))
-    threads, rates = pydl.get_num_threads(), []
+        return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_long)(("count_operations", ctypes.CDLL(library)))
+
+
+def peak_gflops() -> float:
+    """The best of several trials. On a shared machine it drifts, so ask right beside what it is compared with."""
+    count_operations, threads, rates = _compiled(), pydl.get_num_threads(), []
     with ThreadPoolExecutor(threads) as pool:
         for _ in range(TRIALS):
             start = time.perf_counter()

@@ -43,9 +43,7 @@ def main() -> int:
     workloads = [part for part in parts if part in WORKLOADS]
     is_right = True
     if workloads:
-        peak = peak_gflops()
-        print(f"The processor's peak is {peak:.0f} GFLOP/s.")
-        rows = compare_steps(workloads, arguments.rounds, peers={} if arguments.torch_only else PEERS, peak_gflops=peak)
+        rows = compare_steps(workloads, arguments.rounds, peers={} if arguments.torch_only else PEERS, peak=peak_gflops)
         is_right = all(row.is_right for row in rows)
         if arguments.chart:
             draw_chart(rows, arguments.chart)

@@ -12,6 +12,8 @@ from workloads import DIFFERENT_MODELS, DISTINCT_BATCHES, MULTIPLY_ADDS, WORKLOA
 
 SECONDS = 1.5
 Workload = Callable[[Any], Losses]
+Peer = tuple[str, Workload]  # A library, and the workload as written for it.
+Peak = Callable[[], float]  # Measures the machine's GFLOP/s.
 
 
 class Comparison(NamedTuple):
@@ -35,18 +37,22 @@ def _is_right(name: str, ours: list[float], theirs: list[float]) -> bool:
     return bool(np.allclose(ours, theirs, rtol=1e-3))
 
 
-def _compare(name: str, rounds: int, workload: Workload, peer: tuple[str, Workload] | None, peak: float) -> Comparison:
-    entrants = [("torch", workload), ("pydl", workload), *([peer] if peer else [])]
-    runs = [[in_fresh_process(_measure, *entrant) for entrant in entrants] for _ in range(rounds)]
-    theirs, ours, *peers = ([milliseconds for milliseconds, _ in column] for column in zip(*runs, strict=True))
+def _compare(name: str, rounds: int, workload: Workload, peer: Peer | None, peak: Peak | None) -> Comparison:
+    entrants, runs, peaks = [("torch", workload), *([peer] if peer else []), ("pydl", workload)], [], []
+    for _ in range(rounds):
+        runs.append([in_fresh_process(_measure, *entrant) for entrant in entrants])
+        peaks += [peak()] if peak else []
+    theirs, *peers, ours = ([milliseconds for milliseconds, _ in column] for column in zip(*runs, strict=True))
     ratios, over_peer = np.divide(theirs, ours), median(np.divide(peers[0], ours)) if peer else 0
-    is_right = all(_is_right(name, run[1][1], run[0][1]) for run in runs)
+    is_right = all(_is_right(name, run[-1][1], run[0][1]) for run in runs)
     verdict = "WRONG" if not is_right else "fall" if name in DIFFERENT_MODELS else "agree"
-    share = f"{2e-6 * MULTIPLY_ADDS[name] / median(ours) / peak:.0%}" if peak else ""
+    share = (
+        f"{median(2e-6 * MULTIPLY_ADDS[name] / np.multiply(ours, peaks)):.0%} of {median(peaks):.0f}" if peak else ""
+    )
     spread = f"{min(ratios):.2f}-{max(ratios):.2f}"
     third = f"{peer[0]}: {median(peers[0]):.2f} ms, {over_peer:.2f}x" if peer else ""
     print(f"{name:<12}{median(theirs):12.2f}{median(ours):10.2f}{median(ratios):9.2f}x", end="  ")
-    print(f"{spread:<12}{verdict:<7}{share:>7}  {third}")
+    print(f"{spread:<12}{verdict:<7}{share:>12}  {third}")
     return Comparison(name, is_right, median(ratios), peer[0] if peer else "", over_peer)
 
 
@@ -54,12 +60,12 @@ def compare_steps(
     names: list[str],
     rounds: int,
     workloads: Mapping[str, Workload] = WORKLOADS,
-    peers: Mapping[str, tuple[str, Workload]] | None = None,
-    peak_gflops: float = 0,
+    peers: Mapping[str, Peer] | None = None,
+    peak: Peak | None = None,
 ) -> list[Comparison]:
     """Print a row for each workload."""
-    print(f"{'step':<12}{'PyTorch ms':>12}{'pydl ms':>10}{'speed-up':>10}  {'range':<12}losses of peak")
-    return [_compare(name, rounds, workloads[name], (peers or {}).get(name), peak_gflops) for name in names]
+    print(f"{'step':<12}{'PyTorch ms':>12}{'pydl ms':>10}{'speed-up':>10}  {'range':<12}losses peak GFLOP/s")
+    return [_compare(name, rounds, workloads[name], (peers or {}).get(name), peak) for name in names]
 
 
 def compare_class_counts(rounds: int) -> None:

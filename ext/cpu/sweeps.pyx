@@ -4,6 +4,7 @@ Sequences are packed: sorted longest first, with each step holding one row for e
 Each thread takes some sequences through all their steps, so threads never wait for each other between steps.
 """
 cimport numpy as cnp
+from libc.string cimport memcmp
 
 from pydl._core.cpu.blocks cimport LINE_BYTES, Lookahead, block_kernels, lookahead_of
 from pydl._core.cpu.gemm cimport multiply, packed
@@ -24,6 +25,7 @@ cdef struct Job:
     char* masked_grads  # (batch, H)
     Product products[2]  # For each part.
     char* packed[2]
+    bint starts_from_zero  # Then the first step's product has no terms.
 
 
 cdef void multiply_step(
@@ -39,6 +41,8 @@ cdef void multiply_step(
         if job.packed[part] == NULL:
             multiply_here(kernels, &product, scratch)
             continue
+        if count == 0 and job.starts_from_zero:
+            product.k = 0
         groups = ceil_divide(product.n, width)
         for group in range(groups):
             column = width * (groups - 1 - group if count % 2 == 1 else group)
@@ -124,6 +128,10 @@ cdef double cost_of_sweep(const Sweep* sweep, ndarray weight) noexcept:
     return (sweep.whole.rows + 2.0 * sweep.steps) * cnp.PyArray_SIZE(weight) / 16
 
 
+cdef bint is_all_zero(const char* start, ptrdiff_t size) noexcept:
+    return size == 0 or (start[0] == 0 and memcmp(start, start + 1, size - 1) == 0)
+
+
 cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projection):
     cdef Sweep own = sweep[0]
     cdef Job job
@@ -140,6 +148,8 @@ cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projec
             matrix = weight[sweep.parts[index].start:sweep.parts[index].start + sweep.parts[index].size]
             matrices.append(packed(sweep.kernels, matrix if sweep.is_backward else matrix.T))
             job.packed[index] = data(matrices[index])
+    cdef ptrdiff_t state_bytes = batch * sweep.whole.hidden * sweep.kernels.itemsize
+    job.starts_from_zero = not sweep.is_backward and is_all_zero(sweep.whole.h, state_bytes)
     job.grads_bytes = sweep.vector_size * sweep.kernels.itemsize + LINE_BYTES  # No two tasks write to one line.
     if sweep.is_backward:
         grads = zeros((tasks, job.grads_bytes // sweep.kernels.itemsize), weight.dtype)
