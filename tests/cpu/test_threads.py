@@ -84,12 +84,12 @@ def test_fork_while_another_thread_loads_a_kernel_family():
         run_module = importer.exec_module
         importer.exec_module = lambda module: (entered.set(), time.sleep(0.3), run_module(module))
         x = pydl.tensor([[2.0]])
-        threading.Thread(target=lambda: x @ x).start()
+        threading.Thread(target=lambda: x.softmax(0)).start()
         assert entered.wait(60)
         child = os.fork()
         if child == 0:
             signal.alarm(20)
-            os._exit(0 if (x @ x).item() == 4 else 1)
+            os._exit(0 if x.softmax(0).item() == 1 else 1)
         print(os.waitpid(child, 0)[1])
     """
     assert output_of(code) == "0"
