@@ -18,7 +18,7 @@ from pydl.onnx._graph import Value, cast
 from pydl.onnx._nested import mapped
 from pydl.onnx._rules.indexing import assigned, indexed, is_view
 from pydl.onnx._sizes import Number, expanded
-from pydl.onnx._tensors import TracedTensor, adopted, is_traced
+from pydl.onnx._tensors import Origin, TracedTensor, adopted, is_traced
 from pydl.onnx._trace import refuse
 
 # fmt: off
@@ -108,7 +108,9 @@ def _get_item(self: TracedTensor, index: Any) -> TracedTensor:
     else:
         result = traced(example, indexed(self._read(), items), storage)
     if storage is not None:
-        result._origin = self, lambda whole: indexed(whole, items), lambda whole, part: assigned(whole, items, part)
+        result._made_from = Origin(
+            self, self.shape, lambda whole: indexed(whole, items), lambda whole, part: assigned(whole, items, part)
+        )
     return result
 
 
@@ -128,7 +130,7 @@ def _set_item(self: TracedTensor, index: Any, source: Any) -> None:
 
 def _detach(self: TracedTensor) -> TracedTensor:
     result = TracedTensor(example_of(self).detach(), None if self._is_constant else self._read(), self._storage)
-    result._origin = self, lambda whole: whole, lambda whole, part: part
+    result._made_from = Origin(self, self.shape, lambda whole: whole, lambda whole, part: part)
     return result
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydl._core.tensor import Size, Tensor
 from pydl.onnx._graph import Value, constant
@@ -26,6 +26,15 @@ class Storage:
         self.is_constant = True  # Nothing that depends on the inputs has been written to it.
 
 
+class Origin(NamedTuple):
+    """How to get and set a view's part of its `parent`, for as long as that has this `shape`."""
+
+    parent: TracedTensor
+    shape: Size
+    part: Callable[[Value], Value]
+    assigned: Callable[[Value, Value], Value]
+
+
 class TracedTensor:
     """Without a `value` it is a constant. _methods.py attaches the ops."""
 
@@ -38,8 +47,7 @@ class TracedTensor:
         self._is_example, self._was_used = value is None, False
         self._value, self._writes = value, self._storage.writes
         self._shape = Size(example.shape if value is None else _with_hints(value.shape, example))
-        # For a view that writes can be followed through: the parent, and how to get and set its part of that.
-        self._origin: tuple[TracedTensor, Callable[[Value], Value], Callable[[Value, Value], Value]] | None = None
+        self._made_from: Origin | None = None
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -49,9 +57,15 @@ class TracedTensor:
     def _is_constant(self) -> bool:
         return self._is_example and self._storage.is_constant
 
+    @property
+    def _origin(self) -> Origin | None:
+        """Of a view that writes can be followed through. An op such as `transpose_` on the parent ends that."""
+        origin = self._made_from
+        return origin if origin is not None and origin.parent._shape is origin.shape else None
+
     def _is_known(self) -> bool:
         is_fresh = self._value is not None and self._writes == self._storage.writes
-        return is_fresh or self._is_constant or (self._origin is not None and self._origin[0]._is_known())
+        return is_fresh or self._is_constant or (self._origin is not None and self._origin.parent._is_known())
 
     def _read(self) -> Value:
         self._was_used = True
@@ -62,7 +76,7 @@ class TracedTensor:
                     array = self._example.numpy()
                 self._value = constant(array if storage.owner and not storage.is_lent else array.copy())
             elif self._origin is not None:
-                self._value = self._origin[1](self._origin[0]._read())
+                self._value = self._origin.part(self._origin.parent._read())
             else:
                 refuse(
                     "a tensor is used after an in-place write to another view of its memory, and only views made by "
@@ -73,9 +87,9 @@ class TracedTensor:
 
     def _changes(self, value: Value) -> list[tuple[TracedTensor, Value]]:
         """The new value of this tensor and of each that it is a known part of."""
-        if self._origin is None or not self._origin[0]._is_known():
+        if self._origin is None or not self._origin.parent._is_known():
             return [(self, value)]
-        parent, _, assign = self._origin
+        parent, _, _, assign = self._origin
         return [(self, value), *parent._changes(assign(parent._read(), value))]
 
     @property

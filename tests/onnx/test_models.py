@@ -219,6 +219,12 @@ class Doubled(pydl.autograd.Function):
         return x * 2
 
 
+class Passed(pydl.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x
+
+
 def with_arrays_that_change(x):
     array = np.zeros(100, np.float32)
     lent = pydl.from_numpy(array)
@@ -243,6 +249,8 @@ IDIOMS = {
     "writes through views": written_through_views,
     "write to an input": lambda x: x.clone().unsqueeze_(0).relu_(),
     "function": Doubled.apply,
+    "function that returns its input": lambda x: (Passed.apply(y := x * 1).add_(1), y),
+    "mean of nothing": lambda x: x[1:].mean(0),
     "sizes as results": lambda x: (x.size(0), x.numel() // 2, pydl.tensor(x.shape), x * len(x), x / x.size(1)),
     "min and max": lambda x: (x[:, : min(x.size(1), 4)], x.topk(min(len(x), 2), 0), x / max(x.size(0) - 2, 1)),
     "halves": lambda x: (x[:, : x.size(1) // 2], x[:, -(x.size(1) % 3) :], pydl.cat([x, x], 1).chunk(2, 1)),

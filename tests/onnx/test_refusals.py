@@ -59,6 +59,14 @@ def through_einsum(x):
     return y
 
 
+def through_an_older_view(x):
+    y = x * 1
+    row = y[0]
+    y.transpose_(0, 1)
+    row.add_(1)
+    return y
+
+
 def with_a_fallback(x):
     try:
         return x.view(-1, 8)
@@ -69,6 +77,7 @@ def with_a_fallback(x):
 REFUSED = [
     (into_lent_memory, "`add_` writes to the memory of a NumPy array"),
     (through_einsum, "in-place write to another view"),
+    (through_an_older_view, "in-place write to another view"),
     (with_a_fallback, "catches an error.*view"),
     (nn.LSTM(4, 3, layer_norm=True), "LSTM with `layer_norm`"),
     (lambda x: x.diag(), "in `diag` at .*test_refusals.py"),

@@ -1,5 +1,6 @@
 """Reductions, scans, softmax and sorting."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ from pydl._core.tensor import Tensor
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import BOOL, INT64, Value, cast, emit, emit_several, reduce, reshape, roomy
 from pydl.onnx._rules.shapes import axis_of, given_sizes, replaced
-from pydl.onnx._sizes import as_size, shaped
+from pydl.onnx._sizes import as_size, lowest, shaped
 from pydl.onnx._trace import refuse
 
 _KINDS = {"sum": "Sum", "mean": "Mean", "prod": "Prod", "logsumexp": "LogSumExp"}
@@ -25,6 +26,8 @@ def _reduction(kind: str, out: Any, input: Value, dim: Any = None, keepdim: bool
         result = x
     elif dtype_of(out) == BOOL and kind in ("Max", "Min"):  # Counting also gives the right answer for no elements.
         result = reduce("Sum", x, axes, keepdim) > 0 if kind == "Max" else reduce("Sum", 1 - x, axes, keepdim).equals(0)
+    elif kind == "Mean" and lowest(count := math.prod(input.shape[axis] for axis in axes), 1) < 1:
+        result = reduce("Sum", x, axes, keepdim) / count  # ReduceMean may give 0 for no elements, and not NaN.
     else:
         result = reduce(kind, x, axes, keepdim)
     return shaped(cast(result, dtype_of(out)), _reduced_shape(input, axes, keepdim))

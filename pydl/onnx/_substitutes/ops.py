@@ -57,7 +57,8 @@ def _broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 @substitute("record_function")
 def _record_function(name: str, arguments: Any, results: list[Any], *rest: Any) -> list[Any]:
     """A Function's `forward` has been traced like any other code, and a graph has no gradients."""
-    return results
+    given = {id(each._storage) for each in arguments if is_traced(each)}
+    return [each.clone() if is_traced(each) and id(each._storage) in given else each for each in results]
 
 
 @substitute("rewrite_history")
