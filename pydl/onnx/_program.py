@@ -32,7 +32,7 @@ def import_onnx() -> Any:
 
 
 class ONNXProgram:
-    """What `export` returns. It shares the model's weights until it is saved, or `model_proto` is read."""
+    """What `export` returns. It has its own copy of the weights, so the model may go on training."""
 
     def __init__(self, skeleton: Any, arrays: dict[str, NDArray[Any]]) -> None:
         self._proto, self._arrays = skeleton, arrays
@@ -172,4 +172,4 @@ def build(
     imports = [helper.make_opsetid("", opset)]
     skeleton = helper.make_model(graph, opset_imports=imports, producer_name="pydl", producer_version=__version__)
     skeleton.ir_version = helper.find_min_ir_version_for(imports)
-    return ONNXProgram(skeleton, arrays)
+    return ONNXProgram(skeleton, {name: array.copy() for name, array in arrays.items()})

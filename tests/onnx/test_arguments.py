@@ -65,6 +65,13 @@ def test_weights_as_inputs():
         np.testing.assert_allclose(found, (X.sum(1, True) * 6).expand(2, 3), rtol=1e-5)
 
 
+def test_a_program_keeps_the_weights_that_it_was_made_with():
+    layer = nn.Linear(20, 30)
+    program, wanted = export(layer, X), layer(X).detach()
+    nn.init.zeros_(layer.weight)
+    np.testing.assert_allclose(results_of(session_for(program), X)[0], wanted, atol=1e-5)
+
+
 def test_training():
     class Moody(nn.Module):
         def forward(self, x):
