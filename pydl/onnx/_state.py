@@ -17,7 +17,7 @@ from pydl.onnx._tensors import is_traced
 from pydl.onnx._trace import refuse
 
 ADVICE = "a graph keeps nothing between runs. Take the state as an argument, and return the new value."
-_OPAQUE = str, int, float, type, ModuleType, Module, Tensor
+_OPAQUE: tuple[type, ...] = (str, int, float, type, ModuleType, Module, Tensor)
 _DEEPEST = 6  # Objects and containers within one another. An attribute may lead to a whole program.
 
 
