@@ -51,16 +51,16 @@ cdef bint needs_grad(Tensor tensor) except -1:
 
 
 cdef bint any_needs_grad(tuple inputs) except -1:
-    for tensor in inputs:
-        if needs_grad(tensor):
-            return True
-    return False
+    """It asks about them all, which brings every view up to date."""
+    cdef bint found = False
+    if grad_is_enabled:
+        for tensor in inputs:
+            found |= is_tracked(tensor)
+    return found
 
 
 cdef Node node_after(str name, tuple inputs, object rule, tuple reads):
     cdef Tensor tensor
-    for tensor in inputs:
-        is_tracked(tensor)
     cdef Node node = new_node(name, inputs, rule)
     if reads is not None:
         for tensor in reads:
@@ -216,6 +216,8 @@ cdef int adopt_history(Tensor target, Tensor written) except -1:
         elsewhere.reshape(-1)[positions] = 0
         return elsewhere, inside
 
+    is_tracked(target.base)
+    is_tracked(written)
     cdef Node node = node_after("write_view", (target.base, written), backward, None)
     become_output(target.base, node)
     return rederive_view(target)

@@ -1,11 +1,12 @@
 """The backward pass: iterative, linear in the size of the graph, and free of shared state until its last step."""
 cimport cython
+cimport numpy as cnp
 
 from pydl._core.autograd cimport check_grad, is_tracked
-from pydl._core.graph cimport Edge, Guard, Hooks, Link, Node, edge_to, new_node, source_of
-from pydl._core.shapes cimport shared_shape
+from pydl._core.graph cimport Edge, Hooks, Link, Node, edge_to, new_node, plainly_fits, source_of
+from pydl._core.rules cimport Rule
 from pydl._core.sparse_rows cimport SparseRows, merge
-from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of
+from pydl._core.tensor cimport Tensor, Version, array_as, mark_written, shape_of
 from pydl._core.totals cimport Total, new_total
 from pydl._core.watching cimport is_watching
 
@@ -20,6 +21,7 @@ from pydl._core.graph import ancestry, inputs_of
 from pydl._core.tensor import method
 from pydl.errors import AutogradError, DTypeError, ShapeError, UnsupportedError
 
+cnp.import_array()
 
 # Kernels release the GIL, so two threads could otherwise add to one `.grad` at once.
 cdef object leaf_lock = RLock()
@@ -28,51 +30,38 @@ os.register_at_fork(before=leaf_lock.acquire, after_in_parent=leaf_lock.release,
 cdef size_t sweeps_made = 0
 
 
-@cython.final
-@cython.internal
-@cython.no_gc
-@cython.freelist(4096)
-cdef class Inbox:
-    """What a node or a leaf has been sent: a Total for each output, None until a gradient arrives."""
-
-    cdef Total only
-    cdef list several  # Used instead by a node with several outputs.
-    cdef Py_ssize_t senders  # How many edges have yet to report.
-    cdef bint has_mail
-    cdef size_t sweep  # The number of the Sweep that it belongs to.
-
-    cdef Total total_for(self, Edge edge):
-        self.has_mail = True
-        if self.several is None:
-            if self.only is None:
-                self.only = new_total(edge)
-            return self.only
-        if self.several[edge.port] is None:
-            self.several[edge.port] = new_total(edge)
-        return self.several[edge.port]
+cdef Total total_for(Node inbox, Edge edge):
+    if inbox.output_count <= 1:
+        if inbox.mail is None:
+            inbox.mail = new_total(edge)
+        return <Total>inbox.mail
+    if inbox.mail is None:
+        inbox.mail = [None] * inbox.output_count
+    cdef list totals = <list>inbox.mail
+    if totals[edge.port] is None:
+        totals[edge.port] = new_total(edge)
+    return <Total>totals[edge.port]
 
 
 cdef int check_runnable(Node node) except -1:
-    cdef Guard guard = node.guards
     if node.rule is None:
         raise AutogradError(
             f"backward: what {node.name} saved was freed by an earlier backward(). Pass retain_graph=True to that "
             "call, or detach() what you carry from one step to the next, such as a recurrent state."
         )
-    while guard is not None:
-        if guard.version.count != guard.count:
+    for guard in node.guards[:node.guard_count]:
+        if (<Version>guard.version).count != guard.count:
             raise AutogradError(
-                f"backward: {node.name} needs a tensor of shape {guard.array.shape} that has since been modified "
-                "by an inplace operation. Use the out-of-place form, or clone() the tensor first."
+                f"backward: {node.name} needs a tensor of shape {(<object>guard.array).shape} that has since been "
+                "modified by an inplace operation. Use the out-of-place form, or clone() the tensor first."
             )
-        guard = guard.next
     return 0
 
 
 cdef int check_unchanged(Node user, Tensor leaf, Edge edge) except -1:
-    shape = shared_shape(leaf.array)
-    is_reshaped = shape is not edge.shape and shape != edge.shape
-    if is_reshaped or leaf.dtype is not edge.dtype or leaf.backend is not edge.backend:
+    if plainly_fits(edge, leaf.array):
+        return 0
+    if shape_of(leaf) != edge.shape or leaf.dtype is not edge.dtype or leaf.backend is not edge.backend:
         raise AutogradError(
             f"backward: a {edge.dtype} tensor of shape {edge.shape} was given other data after {user.name} "
             "had used it. Run the forward pass again."
@@ -103,9 +92,8 @@ cdef class Sweep:
     """One pass from a root towards the leaves."""
 
     cdef size_t number
-    # A node holds its own Inbox, unless another sweep's is there. Those, and the leaves', are in `inboxes`.
+    # A node is its own inbox, unless another sweep is using it. For those, and for leaves, a blank Node stands in.
     cdef dict inboxes
-    cdef list holders
     cdef bint has_displaced
     cdef bint retain_graph
     cdef list retained  # (Tensor, Total) for each result that keeps its gradient.
@@ -116,37 +104,27 @@ cdef class Sweep:
     def __cinit__(self, retain_graph):
         global sweeps_made
         self.number = sweeps_made = sweeps_made + 1
-        self.inboxes, self.holders, self.retained, self.retain_graph = {}, [], [], bool(retain_graph)
+        self.inboxes, self.retained, self.retain_graph = {}, [], bool(retain_graph)
 
-    cdef inline bint is_in(self, source) noexcept:
-        return type(source) is Node and (<Node>source).inbox is not None and (
-            (<Inbox>(<Node>source).inbox).sweep == self.number
-        )
+    cdef inline Node inbox_of(self, source):
+        if type(source) is Node and (<Node>source).sweep == self.number:
+            return <Node>source
+        return <Node>self.inboxes.get(source) if self.has_displaced or type(source) is not Node else None
 
-    cdef inline Inbox inbox_of(self, source):
-        if self.is_in(source):
-            return <Inbox>(<Node>source).inbox
-        return <Inbox>self.inboxes.get(source) if self.has_displaced or type(source) is not Node else None
-
-    cdef Inbox new_inbox(self, source):
-        cdef Inbox inbox = Inbox.__new__(Inbox)
-        cdef Node node = <Node>source if type(source) is Node else None
-        inbox.sweep = self.number
-        if node is not None and node.output_count > 1:
-            inbox.several = [None] * node.output_count
-        if node is not None and node.inbox is None:
-            node.inbox = inbox
-            self.holders.append(node)
-        else:
-            self.inboxes[source] = inbox
-            self.has_displaced |= node is not None
+    cdef Node new_inbox(self, source):
+        if type(source) is Node and (<Node>source).sweep == 0:
+            (<Node>source).sweep, (<Node>source).senders = self.number, 0
+            return <Node>source
+        cdef Node inbox = new_node(None, (), None)
+        if type(source) is Node:
+            inbox.output_count, self.has_displaced = (<Node>source).output_count, True
+        self.inboxes[source] = inbox
         return inbox
 
-    cdef Inbox take_inbox(self, Node node):
-        if not self.is_in(node):
-            return self.inboxes.pop(node)
-        inbox, node.inbox = node.inbox, None
-        return <Inbox>inbox
+    cdef object take_mail(self, Node node):
+        cdef Node inbox = node if node.sweep == self.number else self.inboxes.pop(node)
+        mail, inbox.mail, inbox.sweep = inbox.mail, None, 0
+        return mail
 
     cdef int restrict_to(self, Node root, list targets) except -1:
         cdef Node node
@@ -165,10 +143,9 @@ cdef class Sweep:
         return self.useful is None or node in self.useful
 
     cdef int open_inboxes(self, Node root) except -1:
-        """An Inbox for everything that `root` depends on. Any graph that cannot run is refused here, untouched."""
+        """An inbox for everything that `root` depends on. Any graph that cannot run is refused here, untouched."""
         cdef list unvisited = [root]
-        cdef Node node
-        cdef Inbox inbox
+        cdef Node node, inbox
         while unvisited:
             node = <Node>unvisited.pop()
             if not self.runs(node):
@@ -199,30 +176,36 @@ cdef class Sweep:
             self.wanted[source][port] = total.duplicate() if type(source) is Node else total
         return 0
 
-    cdef object run_rule(self, Node node, Inbox inbox):
+    cdef object run_rule(self, Node node, object mail):
         cdef Total total
+        if mail is None:
+            return None
         if node.hooks is not None or self.wanted is not None:
-            for port, total in enumerate(inbox.several or [inbox.only]):
+            for port, total in enumerate(mail if type(mail) is list else [mail]):
                 if total is not None:
                     self.show(node, port, None if node.hooks is None else node.hooks.get(port), total)
-        if not self.runs(node) or not inbox.has_mail:
+        if not self.runs(node):
             return None
-        if inbox.several is None:
-            given = inbox.only.as_dense()
+        if type(mail) is list:
+            given = [None if total is None else total.as_dense() for total in <list>mail]
         else:
-            given = [None if total is None else total.as_dense() for total in inbox.several]
+            given = (<Total>mail).as_dense()
         check_runnable(node)
-        return watching.run_rule(node, given) if is_watching() else node.rule(given)
+        if is_watching():
+            return watching.run_rule(node, given)
+        rule = node.rule
+        return (<Rule>rule).function(<Rule>rule, given) if type(rule) is Rule else rule(given)
 
     cdef int deliver(self, Node node, object grads, list ready) except -1:
         cdef Py_ssize_t index
         cdef Link link
-        cdef Inbox inbox
+        cdef Node inbox
         cdef Total total
         if grads is not None and len(grads) != node.link_count:
             raise AutogradError(f"backward: {node.name} gave {len(grads)} gradients for {node.link_count} inputs.")
         if node.reads_tensors and not self.retain_graph:
-            node.rule = node.guards = None
+            node.rule = None
+            node.drop_guards()
         for index in range(node.link_count):
             link = node.links[index]
             if link.source == NULL or not self.follows(<object>link.source):
@@ -231,7 +214,7 @@ cdef class Sweep:
             inbox = self.inbox_of(source)
             grad = None if grads is None else grads[index]
             if grad is not None:
-                total = inbox.total_for(<Edge>link.edge)
+                total = total_for(inbox, <Edge>link.edge)
                 if is_watching():
                     watching.accumulate(node, index, total, grad, inbox.senders)
                 else:
@@ -251,17 +234,17 @@ cdef class Sweep:
             self.deliver(root, root.rule(), ready)
             while ready:
                 node = <Node>ready.pop()
-                grads = self.run_rule(node, self.take_inbox(node))
+                grads = self.run_rule(node, self.take_mail(node))
                 if self.runs(node):
                     self.deliver(node, grads, ready)
                 grads = None
         except BaseException:
-            for node in self.holders:
-                if self.is_in(node):
-                    node.inbox = None
+            for node in ancestry(root):
+                if node.sweep == self.number:
+                    self.take_mail(node)
             raise
         for leaf, inbox in self.inboxes.items():
-            total = (<Inbox>inbox).only
+            total = (<Node>inbox).mail
             if total is not None and (<Tensor>leaf).requires_grad:
                 total.settle()
                 self.show(leaf, 0, (<Tensor>leaf).hooks, total)

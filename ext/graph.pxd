@@ -1,11 +1,18 @@
 # What the graph is made of. Ops never see these: they record through autograd.pxd.
-# The cycle collector's visits can cost a quarter of a small op's time, so it is shown only what could be in a cycle.
+# A node holds its parts within itself, since making an object and visiting it cost as much as a small kernel.
 cimport cython
+cimport numpy as cnp
 from cpython.object cimport PyObject
 
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype as DType
 from pydl._core.tensor cimport Tensor, Version
+
+
+cdef enum:
+    FEW_DIMENSIONS = 4
+    FEW_LINKS = 3
+    FEW_GUARDS = 2
 
 
 # What the gradient of one input must be like. It never changes, so inputs that are alike share one.
@@ -15,6 +22,18 @@ cdef class Edge:
     cdef readonly tuple shape
     cdef readonly DType dtype
     cdef Backend backend
+    cdef int ndim  # With `sizes`, the shape again, for speed. -1 unless it fits them and is that of a NumPy array.
+    cdef cnp.npy_intp sizes[FEW_DIMENSIONS]
+
+
+cdef inline bint plainly_fits(Edge edge, object array) noexcept:
+    """Whether `array` has the edge's shape and dtype. False may also mean that this takes longer to tell."""
+    if not cnp.PyArray_CheckExact(array) or cnp.PyArray_NDIM(<cnp.ndarray>array) != edge.ndim:
+        return False
+    for axis in range(edge.ndim):
+        if cnp.PyArray_DIM(<cnp.ndarray>array, axis) != edge.sizes[axis]:
+            return False
+    return <void*>cnp.PyArray_DESCR(<cnp.ndarray>array) == <void*>edge.dtype.numpy
 
 
 # One input of a node, which owns both references. They are NULL if the input needs no gradient.
@@ -23,17 +42,11 @@ cdef struct Link:
     PyObject* edge
 
 
-cdef enum:
-    FEW_LINKS = 3
-
-
-# Memory that a rule reads, and how often it had been written to when the op ran.
-@cython.final
-cdef class Guard:
-    cdef Version version
-    cdef Py_ssize_t count
-    cdef object array
-    cdef Guard next
+# Memory that a rule reads, and how often it had been written to when the op ran. The node owns both references.
+cdef struct Guard:
+    PyObject* version
+    Py_ssize_t count
+    PyObject* array
 
 
 @cython.final
@@ -46,12 +59,19 @@ cdef class Node:
     cdef Py_ssize_t output_count
     cdef object rule  # None once backward has freed it.
     cdef bint reads_tensors
-    cdef Guard guards
+    cdef int guard_count
+    cdef Guard* guards  # Points at `few_guards` if those are enough.
+    cdef Guard few_guards[FEW_GUARDS]
     cdef dict hooks  # The Hooks of each output that has any.
-    cdef object inbox  # The engine's, during a backward pass.
     cdef object origin  # Under detect_anomaly, the calls that led to the op.
 
+    # The engine's, during a backward pass.
+    cdef size_t sweep  # The number of that pass, or 0.
+    cdef Py_ssize_t senders  # How many edges have yet to report.
+    cdef object mail  # None until a gradient arrives. Then a Total, or for several outputs a list of Totals and Nones.
+
     cdef int guard(self, Tensor saved) except -1
+    cdef void drop_guards(self) noexcept
 
 
 # What users have asked to be done with the gradient of one tensor.

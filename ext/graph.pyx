@@ -1,11 +1,15 @@
 """The nodes and edges that autograd.pyx records and engine.pyx follows."""
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyTypeObject, traverseproc, visitproc
-from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from libc.string cimport memcpy
 
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport version_of
+
+cnp.import_array()
 
 
 cdef enum:
@@ -22,17 +26,6 @@ cdef class Edge:
 
 
 @cython.final
-@cython.no_gc
-@cython.freelist(4096)
-cdef class Guard:
-    def __dealloc__(self):
-        cdef Guard following
-        while self.next is not None and _Py_REFCNT(<PyObject*>self.next) == 1:  # A loop, since the chain may be long.
-            following = self.next
-            self.next, following.next = following.next, None
-
-
-@cython.final
 @cython.freelist(4096)
 @cython.trashcan(True)  # Freeing a long chain must not overflow the stack.
 cdef class Node:
@@ -44,16 +37,37 @@ cdef class Node:
             Py_XDECREF(self.links[index].edge)
         if self.links != self.few_links:
             PyMem_Free(self.links)
+        self.drop_guards()
 
     cdef int guard(self, Tensor saved) except -1:
         self.reads_tensors = True
         if saved is None:
             return 0
-        cdef Guard guard = Guard.__new__(Guard)
-        guard.version, guard.array = version_of(saved), saved.array
-        guard.count = guard.version.count
-        guard.next, self.guards = self.guards, guard
+        cdef Version version = version_of(saved)
+        cdef Guard* more
+        if self.guard_count == 0:
+            self.guards = self.few_guards
+        elif self.guard_count >= FEW_GUARDS:
+            more = NULL if self.guard_count == FEW_GUARDS else self.guards
+            more = <Guard*>PyMem_Realloc(more, (self.guard_count + 1) * sizeof(Guard))
+            if more == NULL:
+                raise MemoryError()
+            if self.guard_count == FEW_GUARDS:
+                memcpy(more, self.few_guards, sizeof(self.few_guards))
+            self.guards = more
+        self.guards[self.guard_count] = Guard(new_reference(version), version.count, new_reference(saved.array))
+        self.guard_count += 1
         return 0
+
+    cdef void drop_guards(self) noexcept:
+        cdef Guard* guards = self.guards
+        cdef int count = self.guard_count
+        self.guards, self.guard_count = NULL, 0  # First, since freeing an array may run any code.
+        for index in range(count):
+            Py_XDECREF(guards[index].version)
+            Py_XDECREF(guards[index].array)
+        if count > FEW_GUARDS:
+            PyMem_Free(guards)
 
     def __repr__(self):
         return f"<{self.name}>"
@@ -85,17 +99,28 @@ cdef object source_of(Tensor tensor):
     return tensor if tensor.node is None else tensor.node
 
 
+cdef Edge new_edge(Tensor tensor, Py_ssize_t port):
+    cdef Edge edge = Edge.__new__(Edge)
+    edge.port, edge.shape, edge.dtype, edge.backend = port, shared_shape(tensor.array), tensor.dtype, tensor.backend
+    edge.ndim = len(edge.shape) if cnp.PyArray_CheckExact(tensor.array) and len(edge.shape) <= FEW_DIMENSIONS else -1
+    for axis in range(edge.ndim):
+        edge.sizes[axis] = edge.shape[axis]
+    return edge
+
+
 @cython.boundscheck(False)
 cdef Edge edge_to(Tensor tensor):
-    cdef tuple shape = shared_shape(tensor.array)
     cdef Py_ssize_t port = 0 if tensor.node is None else tensor.port
-    cdef size_t slot = ((<size_t><void*>shape >> 4) * 0x9E3779B1U >> 16) + port
-    cdef Edge edge = <Edge>recent_edges[slot % RECENT_EDGES]
-    if edge is not None and edge.shape is shape and edge.port == port:
-        if edge.dtype is tensor.dtype and edge.backend is tensor.backend:
-            return edge
-    edge = recent_edges[slot % RECENT_EDGES] = Edge.__new__(Edge)
-    edge.port, edge.shape, edge.dtype, edge.backend = port, shape, tensor.dtype, tensor.backend
+    if not cnp.PyArray_CheckExact(tensor.array):
+        return new_edge(tensor, port)
+    cdef size_t slot = port
+    cdef int axis
+    for axis in range(cnp.PyArray_NDIM(<cnp.ndarray>tensor.array)):
+        slot = (slot + 31 * cnp.PyArray_DIM(<cnp.ndarray>tensor.array, axis)) * 0x9E3779B97F4A7C15ULL
+    slot = (slot >> 40) % RECENT_EDGES
+    cdef Edge edge = <Edge>recent_edges[slot]
+    if edge is None or edge.port != port or not plainly_fits(edge, tensor.array):
+        edge = recent_edges[slot] = new_edge(tensor, port)
     return edge
 
 

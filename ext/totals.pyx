@@ -1,16 +1,20 @@
 """Summing the gradients that reach one tensor, with as few copies as can be."""
 cimport cython
+cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.autograd cimport Deferred
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype_of
+from pydl._core.graph cimport plainly_fits
 from pydl._core.shapes cimport shared_shape
 from pydl._core.sparse_rows cimport SparseRows, merge
 from pydl._core.tensor cimport array_as, wrap
 
 from pydl.errors import ShapeError
+
+cnp.import_array()
 
 
 cdef enum:
@@ -35,7 +39,8 @@ cdef RowProduct row_product(object left, object right):
 
 cdef inline bint is_private(Backend backend, PyObject* array) except -1:
     """Whether the one reference that the caller has lent is the only way to the array's memory."""
-    return _Py_REFCNT(array) == 1 and backend.is_exclusive(<object>array)
+    cdef Py_ssize_t references = _Py_REFCNT(array)
+    return backend.is_exclusive(<object>array, references)
 
 
 cdef object kept(Backend backend, PyObject* array):
@@ -78,7 +83,9 @@ cdef class Total:
         return grad if dtype_of(grad) is self.edge.dtype else array_as(wrap(grad, backend), self.edge.dtype)
 
     cdef int add(self, str sender, object grad, Py_ssize_t uses_left) except -1:
-        if type(grad) is Deferred:
+        if plainly_fits(self.edge, grad):
+            self.add_dense(grad)
+        elif type(grad) is Deferred:
             (<Deferred>grad).add_to(self.writable())
         elif type(grad) is SparseRows:
             if self.sparse is None:

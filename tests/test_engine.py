@@ -232,6 +232,43 @@ def test_a_hook_may_run_backward_through_the_nodes_that_are_waiting():
     assert (x.grad.item(), inner[0].item()) == (16, 4)
 
 
+def test_a_backward_that_fails_leaves_no_gradient_waiting():
+    x = leaf(2.0)
+    square = x * x
+    cube = square * x
+    loss, refusal = cube + square, cube.register_hook(lambda _: 1 / 0)
+    seed = np.ones(1, np.float32)
+    reference = weakref.ref(seed)
+    with pytest.raises(ZeroDivisionError):
+        loss.backward(pydl.from_numpy(seed), retain_graph=True)
+    del seed
+    refusal.remove()
+    assert reference() is None
+    assert x.grad is None
+    loss.backward()
+    assert x.grad.item() == 16
+
+
+@pytest.mark.parametrize("written", range(6))
+def test_a_write_to_any_of_many_saved_tensors_is_caught(written):
+    class Total(pydl.autograd.Function):
+        @staticmethod
+        def forward(ctx, *terms):
+            ctx.save_for_backward(*terms)
+            return sum(terms)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return (grad,) * 6
+
+    terms = [leaf(1.0) * 2 for _ in range(6)]
+    total = Total.apply(*terms)
+    total.backward(retain_graph=True)
+    terms[written].add_(1)
+    with pytest.raises(AutogradError, match="inplace"):
+        total.backward()
+
+
 @pytest.mark.parametrize("inputs", [1, 5])
 def test_a_cycle_through_the_graph_is_collected(inputs):
     weight = nn.Parameter(pydl.ones(2))

@@ -25,7 +25,7 @@ LAYERS = """
     _ops _printing _hints _runtime
     _core.ops
     _core.engine
-    _core.autograd _core.watching _core.totals _core.graph
+    _core.autograd _core.watching _core.totals _core.graph _core.rules
     _core.tensor _core.sparse_rows
     _core.device
     _core.cpu | _core.cuda

@@ -4,10 +4,10 @@ cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu.buffers cimport new_like
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length
 from pydl._core.cpu.native cimport Kernels, Map, write_real
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
-from pydl._core.shapes cimport shared_shape
+from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
 
 from sys import intern
 
@@ -21,6 +21,7 @@ cdef enum:
     MAX_DIMENSIONS = 64
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
+    FEW_ELEMENTS = 1 << 15  # Too few to share among threads.
     NAME_SLOTS = 512
 
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
@@ -52,7 +53,7 @@ for known, position in MAP_POSITIONS.items():
 # The result's axes, innermost first, after merging those that both operands cross in one stride.
 cdef struct Walk:
     Map map
-    ptrdiff_t itemsize
+    ptrdiff_t itemsize, size
     char* out
     char* a
     char* b
@@ -71,13 +72,14 @@ cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b) noexcept:
     cdef int from_end, last = 0
     cdef ptrdiff_t size, a_stride, b_stride
     walk.out, walk.a, walk.b = data(out), data(a), data(b)
-    walk.sizes[0], walk.a_strides[0], walk.b_strides[0] = 1, 0, 0
-    walk.a_strides[1] = walk.b_strides[1] = 0
+    walk.size, walk.sizes[0], walk.a_strides[0], walk.b_strides[0] = 1, 1, 0, 0
+    walk.sizes[1], walk.a_strides[1], walk.b_strides[1] = 1, 0, 0
     for from_end in range(cnp.PyArray_NDIM(out)):
         size = length(out, cnp.PyArray_NDIM(out) - 1 - from_end)
         a_stride, b_stride = broadcast_stride(a, from_end), broadcast_stride(b, from_end)
         if size == 1:
             continue
+        walk.size *= size
         if walk.sizes[last] > 1:
             if a_stride == walk.a_strides[last] * walk.sizes[last] and (
                 b_stride == walk.b_strides[last] * walk.sizes[last]
@@ -113,6 +115,18 @@ cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) no
             start += count
 
 
+cdef void map_matrix(void* job, ptrdiff_t task, void* scratch) noexcept nogil:
+    """All of a walk of one or two axes. For a small one, cutting spans would take as long as the work."""
+    cdef Walk* walk = <Walk*>job
+    cdef ptrdiff_t row, width = walk.sizes[0]
+    for row in range(walk.sizes[1]):
+        walk.map(
+            width, walk.out + row * width * walk.itemsize,
+            walk.a + row * walk.a_strides[1], walk.a_strides[0] != 0,
+            walk.b + row * walk.b_strides[1], walk.b_strides[0] != 0,
+        )
+
+
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
     cdef size_t slot = slot_of(name)
     cdef int position = known_positions[slot] if known_names[slot] == <void*>name else MAP_POSITIONS.get(name, -1)
@@ -123,8 +137,9 @@ cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
     cdef Walk walk
     walk.map, walk.itemsize = kernels.maps[position].map, kernels.itemsize
     cdef bint unary = a is b
-    a = aligned(a)
-    b = a if unary else aligned(b)
+    if not (cnp.PyArray_ISALIGNED(a) and cnp.PyArray_ISALIGNED(b)):
+        a = aligned(a)
+        b = a if unary else aligned(b)
     plan_walk(&walk, out, a, b)
     cdef bint a_is_scattered = walk.a_strides[0] != 0 and walk.a_strides[0] != walk.itemsize
     cdef bint b_is_scattered = walk.b_strides[0] != 0 and walk.b_strides[0] != walk.itemsize
@@ -132,19 +147,21 @@ cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
         a = contiguous(a) if a_is_scattered else a
         b = a if unary else contiguous(b) if b_is_scattered else b
         plan_walk(&walk, out, a, b)
-    return run_spans(map_span, &walk, cnp.PyArray_SIZE(out), cnp.PyArray_SIZE(out) / 2.0)
+    if walk.ndim <= 2 and 0 < walk.size <= FEW_ELEMENTS:
+        return run_tasks(map_matrix, &walk, 1, 0)
+    return run_spans(map_span, &walk, walk.size, walk.size / 2.0)
 
 
 def unary(str name, ndarray x not None):
     """`name` is a row of EACH_MAP in native/simd/pointwise.h, or a function that special.pyx knows."""
-    out = empty(shared_shape(x), x.descr)
+    out = new_like(x)
     map_into(out, name, x, x)
     return out
 
 
 def binary(str name, ndarray x not None, ndarray y not None, tuple shape=None):
     """`x` and `y` have one dtype and broadcast to `shape`, which is x's by default."""
-    out = empty(shared_shape(x) if shape is None else shape, x.descr)
+    out = new_like(x) if shape is None else empty(shape, x.descr)
     map_into(out, name, x, y)
     return out
 
@@ -238,6 +255,6 @@ def dropout(ndarray x not None, double probability, uint64_t seed):
     job.scale = 1 / (1 - probability) if probability < 1 else 0
     job.threshold = <uint32_t>min(probability * 4294967296.0, 4294967295.0)
     job.seed = seed
-    out = empty(shared_shape(x), x.descr)
+    out = new_like(x)
     run_blocks(drop_blocks, &job, contiguous(x), data(out), 1)
     return out

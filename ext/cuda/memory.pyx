@@ -86,8 +86,10 @@ def contiguous(array):
     return array if array is None or array.flags.c_contiguous else copy(array)
 
 
-def is_exclusive(array):
-    """Whether `array` is contiguous, and no other array can reach its memory."""
+def is_exclusive(array, references=1):
+    """Whether `array` is contiguous, and only the caller can reach its memory."""
+    if references > 1:
+        return False
     owner = array.base  # Every view refers to the array that was allocated, and so does this variable.
     if not array.flags.c_contiguous or (owner is not None and _Py_REFCNT(<PyObject*>owner) != 2):
         return False

@@ -5,6 +5,7 @@ from pydl._core.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_numbe
 from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.ops.creation cimport number_array
 from pydl._core.ops.scalars cimport checked_number
+from pydl._core.rules cimport Rule, new_rule
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport shape_of, wrap
 
@@ -96,63 +97,69 @@ cdef tuple promoted(str op, object first, object second, bint floating):
 
 cdef object combine(str name, Tensor a, Tensor b):
     """`name` is a kernel for floats, and otherwise the array module's function."""
-    shape, other = shared_shape(a.array), shared_shape(b.array)
-    if shape is not other and other:
+    cdef tuple shape = shared_shape(a.array), other = shared_shape(b.array)
+    if shape is other or not other:
+        shape = None  # It is the first operand's.
+    else:
         shape = broadcast_shapes(name, shape, other) if shape else other
     if a.dtype.kind == FLOATING:
         return (<Backend>a.backend).binary(name, a.array, b.array, shape)
     return getattr(a.backend.xp, name)(a.array, b.array)
 
 
-def add_backward(grad):
+cdef object add_backward(Rule kept, grad):
     return grad, grad
+
+
+cdef Rule ADD_RULE = new_rule(add_backward, None, None, None, None, 0)
 
 
 @method
 def add(input, other, *, alpha=1):
     """input + alpha * other."""
     cdef Tensor a, b
-    a, b = promoted("add", input, other, False)
-    b = b if alpha == 1 else mul(b, alpha)
+    a, b = operands = promoted("add", input, other, False)
+    if alpha != 1:
+        a, b = operands = a, mul(b, alpha)
     if b.dtype is not a.dtype:
         raise DTypeError(f"add: `alpha` must be an integer for {a.dtype.name} tensors, not {alpha}.")
-    return record("add", (a, b), combine("add", a, b), add_backward)
+    return record("add", operands, combine("add", a, b), ADD_RULE)
+
+
+cdef object sub_backward(Rule kept, grad):
+    cdef bint for_b = kept.number
+    return grad, kept.backend.unary("negative", grad) if for_b else None
 
 
 @method
 def sub(input, other, *, alpha=1):
     """input - alpha * other."""
     cdef Tensor a, b
-    a, b = promoted("sub", input, other, False)
+    a, b = operands = promoted("sub", input, other, False)
     if a.dtype.kind == BOOLEAN:
         raise DTypeError("sub: bool tensors cannot be subtracted. Use ^ or ~.")
     if alpha != 1:
         return add(a, b, alpha=-checked_number("sub", "alpha", alpha))
-    cdef Backend backend = a.backend
-    cdef bint for_b = needs_grad(b)
+    rule = new_rule(sub_backward, <Backend>a.backend, None, None, None, needs_grad(b))
+    return record("sub", operands, combine("subtract", a, b), rule)
 
-    def backward(grad):
-        return grad, backend.unary("negative", grad) if for_b else None
 
-    return record("sub", (a, b), combine("subtract", a, b), backward)
+cdef object mul_backward(Rule kept, grad):
+    return (
+        None if kept.second is None else kept.backend.binary("multiply", grad, kept.second),
+        None if kept.first is None else kept.backend.binary("multiply", grad, kept.first),
+    )
 
 
 @method
 def mul(input, other):
     cdef Tensor a, b
-    a, b = promoted("mul", input, other, False)
+    a, b = operands = promoted("mul", input, other, False)
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
     reads = (b if for_a else None, a if for_b else None)
-    cdef Backend backend = a.backend
     first, second = a.array if for_b else None, b.array if for_a else None
-
-    def backward(grad):
-        return (
-            None if second is None else backend.binary("multiply", grad, second),
-            None if first is None else backend.binary("multiply", grad, first),
-        )
-
-    return record("mul", (a, b), combine("multiply", a, b), backward, reads)
+    rule = new_rule(mul_backward, <Backend>a.backend, first, second, None, 0)
+    return record("mul", operands, combine("multiply", a, b), rule, reads)
 
 
 cdef Tensor true_divide(input, other):

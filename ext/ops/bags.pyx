@@ -75,7 +75,14 @@ def embedding_bag(
         divisors = xp.maximum(sizes, 1).astype(weights.dtype)[:, None]
         backend.pointwise.update("divide", result, divisors)
 
-    def table_grad(grad):
+    def backward(grad):
+        scales_grad = None
+        if for_scales:
+            products = backend.memory.zeros((given_count,), weights.dtype)
+            products[used] = kernels.dots(weights, ids, bounds, grad)
+            scales_grad = products.reshape(given_shape)
+        if not for_table:
+            return None, scales_grad
         if mode == "mean":
             grad = backend.pointwise.binary("divide", grad, divisors)
         if mode == "max":
@@ -88,16 +95,8 @@ def embedding_bag(
             counts = xp.maximum(xp.diff(kernels.group(ids)[2]), 1)  # Padding occurs 0 times.
             backend.pointwise.update("divide", rows, counts.astype(rows.dtype)[:, None])
         if sparse:
-            return sparse_rows(distinct, rows, shape, backend)
-        return Deferred(lambda total: backend.rows.scatter_add(total, distinct, rows))
-
-    def scales_grad(grad):
-        products = backend.memory.zeros((given_count,), weights.dtype)
-        products[used] = kernels.dots(weights, ids, bounds, grad)
-        return products.reshape(given_shape)
-
-    def backward(grad):
-        return table_grad(grad) if for_table else None, scales_grad(grad) if for_scales else None
+            return sparse_rows(distinct, rows, shape, backend), scales_grad
+        return Deferred(lambda total: backend.rows.scatter_add(total, distinct, rows)), scales_grad
 
     reads = None if scales is None else (table if for_scales else None, scales if for_table else None)
     return record(OP, (table, scales), result, backward, reads)

@@ -67,18 +67,17 @@ def block_products(str op, input, weight, in_indices, out_indices, Py_ssize_t in
     values, for_input, for_table = x.array.reshape(batch * inputs, shape[2]), needs_grad(x), needs_grad(table)
     terms = kernels.products(weights, blocks, bounds, gather(values, in_rows), True)
 
-    def table_grad(grads):
+    def backward(grad):
+        grads, input_grad = gather(grad.reshape(batch * outputs, shape[1]), out_rows), None
+        if for_input:
+            shares = kernels.products(weights, blocks, bounds, grads, False)
+            input_grad = sums_of_last_axis(backend, shares, places.transpose(0, 2, 1))
+            del shares
+        if not for_table:
+            return input_grad, None
         outers = kernels.outer_products(grads, gather(values, in_rows), bounds)
         cdef SparseRows rows = sparse_rows(blocks, outers, shape, backend)
-        return rows if sparse else Deferred(lambda total: rows.add_to(total))
-
-    def input_grad(grads):
-        shares = kernels.products(weights, blocks, bounds, grads, False)
-        return sums_of_last_axis(backend, shares, places.transpose(0, 2, 1))
-
-    def backward(grad):
-        grads = gather(grad.reshape(batch * outputs, shape[1]), out_rows)
-        return input_grad(grads) if for_input else None, table_grad(grads) if for_table else None
+        return input_grad, rows if sparse else Deferred(lambda total: rows.add_to(total))
 
     reads = (x if for_table else None, table if for_input else None)
     return record(op, (x, table), sums_of_last_axis(backend, terms, places), backward, reads)

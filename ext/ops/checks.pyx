@@ -1,4 +1,6 @@
 """Argument checks. An op validates once, so that its kernels can trust their pointers."""
+from cpython.long cimport PyLong_AsLongAndOverflow
+
 from pydl._core.dtypes cimport FLOATING, INTEGER
 from pydl._core.ops.scalars cimport checked_integer, checked_number
 from pydl._core.shapes cimport shared_shape
@@ -65,13 +67,24 @@ cdef Py_ssize_t normalise_dim(str op, object dim, Py_ssize_t ndim) except -1:
     cdef Py_ssize_t limit = max(ndim, 1)  # As in PyTorch, a scalar accepts 0 and -1.
     if type(dim) is not int:
         dim = checked_integer(op, "dim", dim)
-    if not -limit <= dim < limit:
+    cdef int overflow
+    cdef Py_ssize_t axis = PyLong_AsLongAndOverflow(dim, &overflow)
+    if overflow or not -limit <= axis < limit:
         raise IndexRangeError(f"{op}: dimension {dim} is out of range; it must be from {-limit} to {limit - 1}.")
-    return dim + limit if dim < 0 else dim
+    return axis + limit if axis < 0 else axis
+
+
+cdef inline bint holds_only_ints(tuple items) noexcept:
+    for item in items:
+        if type(item) is not int:
+            return False
+    return True
 
 
 cdef tuple as_sizes(str op, tuple arguments):
     sizes = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], (tuple, list)) else arguments
+    if type(sizes) is tuple and holds_only_ints(sizes):
+        return sizes
     try:
         return tuple([size if type(size) is int else index(size) for size in sizes])
     except TypeError:

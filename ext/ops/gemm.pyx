@@ -3,6 +3,7 @@ from pydl._core.autograd cimport needs_grad, record
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
+from pydl._core.rules cimport Rule, new_rule
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, wrap
 from pydl._core.totals cimport row_product
@@ -24,6 +25,17 @@ cdef object like_rows_of(tuple shape, matrix):
     return matrix if len(shape) == 2 else matrix.reshape(shape[:-1] + shared_shape(matrix)[1:])
 
 
+cdef object linear_backward(Rule kept, grad):
+    rows, weights, shape = kept.first, kept.second, <tuple>kept.third
+    cdef bint for_bias = kept.number
+    grad = as_matrix(grad)
+    return (
+        None if weights is None else like_rows_of(shape, kept.backend.matmul(grad, weights)),
+        None if rows is None else row_product(grad, rows),
+        kept.backend.column_sums(grad) if for_bias else None,
+    )
+
+
 def linear(input, weight, bias=None):
     """input (..., in) @ weight (out, in).T + bias (out)."""
     cdef Tensor x = require_floating("linear", "input", input)
@@ -38,18 +50,21 @@ def linear(input, weight, bias=None):
         b = require_like("linear", "bias", bias, "weight", w, (weight_shape[0],))
     cdef Backend backend = x.backend
     rows, weights = as_matrix(x.array), w.array
-    cdef bint for_x = needs_grad(x), for_weight = needs_grad(w), for_bias = needs_grad(b)
-
-    def backward(grad):
-        grad = as_matrix(grad)
-        return (
-            like_rows_of(shape, backend.matmul(grad, weights)) if for_x else None,
-            row_product(grad, rows) if for_weight else None,
-            backend.column_sums(grad) if for_bias else None,
-        )
-
+    cdef bint for_x = needs_grad(x), for_weight = needs_grad(w)
+    rule = new_rule(
+        linear_backward, backend, rows if for_weight else None, weights if for_x else None, shape, needs_grad(b)
+    )
     result = like_rows_of(shape, backend.matmul(rows, weights.T, None if b is None else b.array))
-    return record("linear", (x, w, b), result, backward, (x if for_weight else None, w if for_x else None))
+    return record("linear", (x, w, b), result, rule, (x if for_weight else None, w if for_x else None))
+
+
+cdef object times_matrix_backward(Rule kept, grad):
+    left, right, shape = kept.first, kept.second, <tuple>kept.third
+    grad = as_matrix(grad)
+    return (
+        None if right is None else like_rows_of(shape, kept.backend.matmul(grad, right.T)),
+        None if left is None else row_product(as_matrix(left), grad),
+    )
 
 
 cdef Tensor times_matrix(Tensor a, Tensor b):
@@ -57,16 +72,9 @@ cdef Tensor times_matrix(Tensor a, Tensor b):
     cdef Backend backend = a.backend
     shape, left, right = shared_shape(a.array), a.array, b.array
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
-
-    def backward(grad):
-        grad = as_matrix(grad)
-        return (
-            like_rows_of(shape, backend.matmul(grad, right.T)) if for_a else None,
-            row_product(as_matrix(left), grad) if for_b else None,
-        )
-
+    rule = new_rule(times_matrix_backward, backend, left if for_b else None, right if for_a else None, shape, 0)
     result = like_rows_of(shape, backend.matmul(as_matrix(left), right))
-    return record("matmul", (a, b), result, backward, (a if for_b else None, b if for_a else None))
+    return record("matmul", (a, b), result, rule, (a if for_b else None, b if for_a else None))
 
 
 cdef enum:
@@ -112,19 +120,23 @@ def matmul(input, other):
     return times_matrix(a, b) if len(b_shape) == 2 else times_stack(a, b)
 
 
+cdef object left_grad(backend, left, right, grad):
+    (m, k), n = left.shape[-2:], right.shape[-1]
+    if left.ndim == 2 and n * (m + k) < m * k:  # The product itself sums over the batch.
+        grad_columns, right_columns = [all_rows(backend, each.swapaxes(-1, -2)) for each in (grad, right)]
+        return product(backend, grad_columns.T, right_columns)
+    return product(backend, grad, right.swapaxes(-1, -2))
+
+
 cdef Tensor times_stack(Tensor a, Tensor b):
     """a (..., m, k) @ b (..., k, n), where `b` has leading dimensions."""
     backend, left, right, for_a, for_b = a.backend, a.array, b.array, needs_grad(a), needs_grad(b)
 
-    def left_grad(grad):
-        (m, k), n = left.shape[-2:], right.shape[-1]
-        if left.ndim == 2 and n * (m + k) < m * k:  # The product itself sums over the batch.
-            grad_columns, right_columns = [all_rows(backend, each.swapaxes(-1, -2)) for each in (grad, right)]
-            return product(backend, grad_columns.T, right_columns)
-        return product(backend, grad, right.swapaxes(-1, -2))
-
     def backward(grad):
-        return left_grad(grad) if for_a else None, product(backend, left.swapaxes(-1, -2), grad) if for_b else None
+        return (
+            left_grad(backend, left, right, grad) if for_a else None,
+            product(backend, left.swapaxes(-1, -2), grad) if for_b else None,
+        )
 
     reads = (a if for_b else None, b if for_a else None)
     return record("matmul", (a, b), product(backend, left, right), backward, reads)

@@ -5,6 +5,7 @@ from pydl._core.autograd cimport Deferred, record, record_outputs, view_of
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype as DType, promote_types
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
+from pydl._core.rules cimport Gradients, Rule, new_rule
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of
 
@@ -29,7 +30,8 @@ cdef Tensor join(str op, tuple parts, list arrays, Py_ssize_t axis, tuple shape,
     cdef Tensor part = parts[0]
     cdef DType dtype = part.dtype
     for part in parts:
-        dtype = promote_types(dtype, part.dtype)
+        if part.dtype is not dtype:
+            dtype = promote_types(dtype, part.dtype)
     return record(op, parts, (<Backend>part.backend).concatenate(arrays, axis, shape, dtype.numpy), backward)
 
 
@@ -47,39 +49,48 @@ cdef inline bint is_placeholder(tuple shape) except -1:
     return len(shape) == 1 and shape[0] == 0
 
 
+cdef tuple with_size(tuple shape, Py_ssize_t axis, Py_ssize_t size):
+    cdef list sizes = list(shape)
+    sizes[axis] = size
+    return tuple(sizes)
+
+
+cdef object cat_backward(Rule kept, grad):
+    sizes, placeholders, axis = kept.first, <tuple>kept.second, kept.number
+    pieces = kept.backend.split(grad, axis, sizes)
+    for position in placeholders:
+        pieces[position] = pieces[position].reshape(0)
+    return pieces
+
+
 @numpy_spelling
 def cat(tensors, dim=0):
-    cdef tuple parts = require_tensors("cat", tensors), first = (0,), shape
-    cdef list shapes = [shared_shape((<Tensor>part).array) for part in parts], sizes = [], arrays = []
-    cdef Py_ssize_t size, total = 0
-    for shape in shapes:
-        if is_placeholder(first):
-            first = shape
+    cdef tuple parts = require_tensors("cat", tensors), first, shape
+    cdef Tensor part
+    for part in parts:
+        first = shared_shape(part.array)
+        if not is_placeholder(first):
+            break
     if not first:
         raise ShapeError("cat: 0-d tensors cannot be concatenated. Use stack().")
-    cdef Py_ssize_t axis = normalise_dim("cat", dim, len(first))
-    for position, shape in enumerate(shapes):
+    cdef Py_ssize_t total = 0, axis = normalise_dim("cat", dim, len(first))
+    cdef list sizes = [], arrays = []
+    cdef tuple placeholders = ()
+    for part in parts:
+        shape = shared_shape(part.array)
         if is_placeholder(shape):
+            placeholders += (len(sizes),)
             sizes.append(0)
             continue
-        if differ_off_axis(first, shape, axis):
+        if shape is not first and differ_off_axis(first, shape, axis):
             raise ShapeError(f"cat: the shapes {first} and {shape} must be equal except in dimension {dim}.")
         sizes.append(shape[axis])
-        arrays.append((<Tensor>parts[position]).array)
-        size = shape[axis]
-        if size > PY_SSIZE_T_MAX - total:
+        arrays.append(part.array)
+        if <Py_ssize_t>shape[axis] > PY_SSIZE_T_MAX - total:
             raise ShapeError(f"cat: the sizes in dimension {dim} add up to a number that is too large.")
-        total += size
-    cdef Backend backend = (<Tensor>parts[0]).backend
-    cdef bint has_placeholders = len(arrays) < len(parts)
-
-    def backward(grad):
-        pieces = backend.split(grad, axis, sizes)
-        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes)] if has_placeholders else pieces
-
-    joined = list(first)
-    joined[axis] = total
-    return join("cat", parts, arrays, axis, tuple(joined), backward)
+        total += <Py_ssize_t>shape[axis]
+    rule = new_rule(cat_backward, <Backend>part.backend, tuple(sizes), placeholders, None, axis)
+    return join("cat", parts, arrays, axis, with_size(first, axis, total), rule)
 
 
 @numpy_spelling
@@ -100,33 +111,42 @@ def stack(tensors, dim=0):
     return join("stack", parts, arrays, axis, (*first[:axis], count, *first[axis:]), backward)
 
 
+cdef Deferred into_places(Backend backend, list grads, Py_ssize_t axis, sizes):
+    def add_to(total):
+        for place, grad in zip(backend.split(total, axis, sizes), grads):
+            if grad is not None:
+                backend.update("add", place, grad)
+
+    return Deferred(add_to)
+
+
+cdef object cut_backward(Rule kept, grads):
+    sizes, shape, dtype, axis = kept.first, kept.second, kept.third, kept.number
+    for grad in <list>grads:
+        if grad is None:
+            return (into_places(kept.backend, grads, axis, sizes),)
+    return (kept.backend.concatenate(grads, axis, shape, dtype),)
+
+
+cdef object unbind_backward(Rule kept, grads):
+    widen = (*(slice(None),) * kept.number, None, ...)
+    return cut_backward(kept, [None if grad is None else grad[widen] for grad in grads])
+
+
 cdef tuple cut(str op, Tensor x, Py_ssize_t axis, sizes, bint drops_axis=False):
     """Consecutive views of x along `axis`, as the outputs of one node."""
     cdef Backend backend = x.backend
-    shape, dtype = shared_shape(x.array), x.dtype.numpy
     cdef list arrays
     if drops_axis:
         before = (slice(None),) * axis
-        widen, arrays = (*before, None, ...), [x.array[(*before, position, ...)] for position in range(len(sizes))]
+        arrays = [x.array[(*before, position, ...)] for position in range(len(sizes))]
     else:
         arrays = backend.split(x.array, axis, sizes)
-
-    def backward(list grads):
-        if drops_axis:
-            grads = [None if grad is None else grad[widen] for grad in grads]
-        if not [grad for grad in grads if grad is None]:
-            return (backend.concatenate(grads, axis, shape, dtype),)
-
-        def add_to(total):
-            for place, grad in zip(backend.split(total, axis, sizes), grads):
-                if grad is not None:
-                    backend.update("add", place, grad)
-
-        return (Deferred(add_to),)
-
+    cdef Gradients gradients = unbind_backward if drops_axis else cut_backward
+    rule = new_rule(gradients, backend, sizes, shared_shape(x.array), x.dtype.numpy, axis)
     pieces = [view_of(x, array) for array in arrays]
     if pieces:
-        record_outputs(op, (x,), pieces, backward, None)
+        record_outputs(op, (x,), pieces, rule, None)
     return tuple(pieces)
 
 
@@ -175,7 +195,7 @@ def chunk(input, chunks, dim=0):
     if chunks < 1:
         raise ArgumentError(f"chunk: `chunks` must be at least 1, not {chunks}.")
     axis = cut_axis("chunk", x, dim)
-    total = shared_shape(x.array)[axis]
+    cdef Py_ssize_t total = shared_shape(x.array)[axis]
     return cut("chunk", x, axis, even_sizes(total, (total + chunks - 1) // chunks) if total else [0] * chunks)
 
 

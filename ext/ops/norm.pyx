@@ -37,10 +37,11 @@ cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, 
         return record(op, (x, w, b), backend.memory.empty(shape, dtype), zeros), None
     values = with_shape(backend.memory.contiguous(x.array), sizes)
     weight, bias = as_vector(w), as_vector(b)
-    result, moments = backend.norm.forward(kind, groups, values, weight, bias, eps, constants)
+    kernels = backend.norm
+    result, moments = kernels.forward(kind, groups, values, weight, bias, eps, constants)
 
     def backward(grad):
-        x_grad, weight_grad, bias_grad = backend.norm.backward(
+        x_grad, weight_grad, bias_grad = kernels.backward(
             kind, groups, values, weight, eps, moments, constants is not None, with_shape(grad, sizes), for_x
         )
         return (
@@ -53,11 +54,12 @@ cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, 
 
 
 cdef Tensor normalise_last(str op, str kind, Tensor x, normalized_shape, weight, bias, eps):
-    shape, last = shared_shape(x.array), as_sizes(op, (normalized_shape,))
-    if not last or shape[-len(last):] != last:
+    cdef tuple shape = shared_shape(x.array), last = as_sizes(op, (normalized_shape,))
+    cdef bint is_matrix = len(shape) == 2 and len(last) == 1
+    if not last or (shape[1] != last[0] if is_matrix else shape[-len(last):] != last):
         raise ShapeError(f"{op}: `input` has shape {shape}, which does not end in `normalized_shape`, {last}.")
     w, b = optional(op, "weight", weight, x, last), optional(op, "bias", bias, x, last)
-    sizes = shape if len(shape) == 2 and len(last) == 1 else (prod(shape[:-len(last)]), prod(last))
+    sizes = shape if is_matrix else (prod(shape[:-len(last)]), prod(last))
     return normalise(op, kind, 1, x, sizes, w, b, eps)[0]
 
 

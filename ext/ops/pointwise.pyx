@@ -10,6 +10,7 @@ from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
 from pydl._core.ops.random cimport next_seed
+from pydl._core.rules cimport Rule, new_rule
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
 import numpy
@@ -27,6 +28,15 @@ cdef object by_formula(backend, grad, formula, tuple reads, dict kept):
     if "g" in reads:
         return result.array
     return backend.pointwise.binary("multiply", grad, result.array.astype(grad.dtype, copy=False))
+
+
+cdef object formula_rule(backend, formula, tuple reads, dict kept):
+    return lambda grad: (by_formula(backend, grad, formula, reads, kept),)
+
+
+cdef object by_kernel(Rule kept, grad):
+    kernel, operand = kept.first, kept.second
+    return (kept.backend.binary(kernel, operand, grad),)
 
 
 cdef object named(function, str name):
@@ -58,13 +68,11 @@ def unary(str name, slope, value=None, *, on_integers=None):
         if not needs_grad(x):
             return record(name, (x,), result, None)
         operand, output = x.array if reads_input else None, result if reads_result else None
-
-        def backward(grad):
-            if grad_kernel is None:
-                return (by_formula(backend, grad, slope, reads, {"x": operand, "y": output}),)
-            return (backend.binary(grad_kernel, operand if reads_input else output, grad),)
-
-        return record(name, (x,), result, backward, (x,) if reads_input else None, reads_result)
+        if grad_kernel is None:
+            rule = formula_rule(backend, slope, reads, {"x": operand, "y": output})
+        else:
+            rule = new_rule(by_kernel, backend, grad_kernel, operand if reads_input else output, None, 0)
+        return record(name, (x,), result, rule, (x,) if reads_input else None, reads_result)
 
     return named(function, name)
 

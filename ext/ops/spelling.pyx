@@ -11,6 +11,11 @@ def also_spelled(**usual_names):
         def respelled(*args, **kwargs):
             if not kwargs:
                 return function(*args)
+            for name in kwargs:
+                if name in usual_names:
+                    break
+            else:
+                return function(*args, **kwargs)
             usual = {usual_names.get(name, name): value for name, value in kwargs.items()}
             if len(usual) < len(kwargs):
                 raise DTypeError(f"{function.__name__}: two of {', '.join(kwargs)} name the same argument.")

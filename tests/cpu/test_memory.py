@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -67,3 +69,47 @@ def test_large_copies_of_any_layout(rng, dtype):
             expected = np.concatenate([view, view[::-1]], axis)
             joined = memory.concatenate([view, view[::-1]], axis, expected.shape, view.dtype)
             np.testing.assert_array_equal(joined, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "hold", [lambda x: x[1:], lambda x: x.numpy()[1:], lambda x: memoryview(x.numpy()), np.from_dlpack]
+)
+def test_a_small_array_is_reused_but_not_while_anything_can_reach_it(hold):
+    first = pydl.ones(7, 11)
+    address, held = first.data_ptr(), hold(first)
+    del first
+    assert address not in [pydl.zeros(7, 11).data_ptr() for _ in range(20)]
+    assert np.asarray(held).all()
+    del held
+    assert address in [tensor.data_ptr() for tensor in [pydl.empty(7, 11) for _ in range(100)]]
+
+
+def test_a_small_array_that_is_weakly_held_is_not_reused():
+    reference = weakref.ref(pydl.ones(7, 12).numpy().base)
+    others = [pydl.zeros(7, 12) for _ in range(20)]
+    assert not any(other.numpy().base is reference() for other in others)
+
+
+def test_a_small_array_that_was_tampered_with_is_not_reused():
+    pydl.ones(7, 13).numpy().base.flags.writeable = False
+    assert all(memory.empty((7, 13), np.dtype("f4")).flags.writeable for _ in range(20))
+
+
+def test_small_arrays_stay_apart_however_many_there_are():
+    tensors = [pydl.full((1000 + index % 700,), float(index)) for index in range(4000)]
+    del tensors[::2]
+    tensors += [pydl.full((1000 + index % 700,), -1.0) for index in range(2000)]
+    assert [tensor.numpy().mean() for tensor in tensors] == [*range(1, 4000, 2), *[-1] * 2000]
+
+
+@pytest.mark.parametrize("size", [3, 100_000])
+@pytest.mark.parametrize("is_cleared", [False, True])
+def test_only_the_last_view_of_an_array_is_exclusive(size, is_cleared):
+    whole = memory.empty((size,), np.dtype("f4"))
+    view = whole[1:]
+    if is_cleared:
+        memory.empty_cache()
+    answers = [memory.is_exclusive(view)]
+    del whole
+    answers += [memory.is_exclusive(view), memory.is_exclusive(view, 2)]
+    assert answers == [False, True, False]

@@ -1,6 +1,8 @@
 """Every row, for value and gradient: against its twin and against PyTorch, on a fixed case and on random ones."""
 
+import gc
 import importlib
+import weakref
 
 import numpy as np
 import pytest
@@ -47,6 +49,19 @@ def test_twin(name, rng):
 @given(data=strategies.data())
 def test_twin_on_random_cases(name, data):
     against_twin(ROWS[name], *random_case(ROWS[name], data))
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_inputs_are_freed_without_the_cycle_collector(name, rng):
+    arrays = [np.array(each) for each in ROWS[name].draw(rng, FixedSizes())]
+    references = [weakref.ref(array) for array in arrays]
+    gc.disable()
+    try:
+        ROWS[name].run(pydl, *[pydl.from_numpy(array).requires_grad_(array.dtype.kind == "f") for array in arrays])
+        del arrays
+        assert all(reference() is None for reference in references)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.torch
