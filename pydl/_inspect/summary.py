@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from pydl._core.tensor import Tensor
 from pydl._inspect.report import Report, columns, size
+from pydl._nested import tensors_in
 from pydl.autograd import no_grad
 from pydl.errors import DTypeError
 from pydl.nn._module import Module, in_mode
@@ -41,11 +41,7 @@ class Summary(Report):
 
 
 def _shapes_in(value: object) -> list[tuple[int, ...]]:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return [shape for item in value for shape in _shapes_in(item)]
-    return [tuple(value.shape)] if isinstance(value, Tensor) else []
+    return [tuple(each.shape) for each in tensors_in(value)]
 
 
 def summary(model: Module, /, *inputs: Any, **keywords: Any) -> Summary:

@@ -10,20 +10,13 @@ from pydl._core.dtypes import float64
 from pydl._core.ops.creation import tensor
 from pydl._core.sparse_rows import SparseRows
 from pydl._core.tensor import Tensor
+from pydl._nested import tensors_in
 from pydl.autograd._gradients import grad
 from pydl.autograd._modes import enable_grad, no_grad
 from pydl.errors import ArgumentError, AutogradError
 
 Array = np.ndarray[Any, Any]
 Evaluate = Callable[[], list[Tensor]]
-
-
-def _tensors_in(value: object) -> list[Tensor]:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        return [found for item in value for found in _tensors_in(item)]
-    return [value] if isinstance(value, Tensor) else []
 
 
 def _flat(tensors: Iterable[Tensor]) -> Array:
@@ -117,14 +110,14 @@ def gradcheck(
     checks one random direction of each, instead of every entry of the Jacobian.
     """
     arguments = (inputs,) if isinstance(inputs, Tensor) else tuple(inputs)
-    checked = [x for x in _tensors_in(arguments) if x.requires_grad]
+    checked = [x for x in tensors_in(arguments) if x.requires_grad]
     if not checked:
         raise ArgumentError("gradcheck: none of the inputs requires grad.")
     if not eps > 0:
         raise ArgumentError(f"gradcheck: `eps` must be positive, not {eps}.")
     if any(x.dtype != float64 for x in checked):
         warnings.warn("gradcheck: an input is not float64, so rounding is likely to fail the check.", stacklevel=3)
-    results = _tensors_in(func(*arguments))
+    results = tensors_in(func(*arguments))
     # As in PyTorch, outputs without a history are left out, unless there is no other: those must then be constant.
     kept = [at for at, result in enumerate(results) if result.requires_grad]
     kept = kept or [at for at, result in enumerate(results) if result.is_floating_point()]
@@ -132,7 +125,7 @@ def gradcheck(
         raise ArgumentError("gradcheck: `func` returned no floating-point tensor.")
 
     def evaluate() -> list[Tensor]:
-        moved = _tensors_in(func(*arguments))
+        moved = tensors_in(func(*arguments))
         return [moved[at] for at in kept]
 
     def close(analytical: Any, numerical: Any) -> Any:

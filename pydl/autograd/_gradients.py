@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from pydl._core.engine import run_backward, run_grad
+from pydl._core.ops.checks import checked_tensor
 from pydl._core.ops.creation import zeros_like
 from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError, AutogradError, DTypeError
@@ -69,6 +70,4 @@ def grad(
 
 def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
     """What older scripts wrap their tensors in: a new leaf over the same memory."""
-    if not isinstance(data, Tensor):
-        raise DTypeError(f"Variable: `data` must be a Tensor, not {type(data).__name__}.")
-    return data.detach().requires_grad_(requires_grad)
+    return checked_tensor("Variable", "data", data).detach().requires_grad_(requires_grad)

@@ -63,10 +63,7 @@ class _Filters(Module):
         return per_axis(type(self).__name__, name, value, self._dims, minimum)
 
     def reset_parameters(self) -> None:
-        fan_in = math.prod(self.weight.shape[1:])
-        bound = 1 / math.sqrt(fan_in) if fan_in else 0
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        init._uniform_for_fan_in(self, math.prod(self.weight.shape[1:]))
 
     def extra_repr(self) -> str:
         zeros, ones = (0,) * self._dims, (1,) * self._dims

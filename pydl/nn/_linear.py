@@ -1,5 +1,3 @@
-import math
-
 from pydl._core.ops.creation import empty
 from pydl._core.tensor import Tensor
 from pydl.nn import functional as F
@@ -30,9 +28,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(self.in_features) if self.in_features else 0
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        init._uniform_for_fan_in(self, self.in_features)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias)

@@ -6,7 +6,8 @@ from pydl._core.dtypes import int64
 from pydl._core.ops.creation import empty, ones, zeros
 from pydl._core.ops.norm import batch_norm, group_norm, layer_norm, rms_norm
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl._ops.arguments import checked_tensor
+from pydl.errors import ArgumentError, ShapeError
 from pydl.nn import init
 from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module import Module
@@ -156,9 +157,7 @@ class _BatchNorm(_Norm):
         super().reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
-        if not isinstance(input, Tensor):
-            raise DTypeError(f"{type(self).__name__}: `input` must be a Tensor, not {type(input).__name__}.")
-        if input.ndim not in self._dimensions:
+        if checked_tensor(type(self).__name__, "input", input).ndim not in self._dimensions:
             needed = " or ".join(map(str, self._dimensions))
             raise ShapeError(
                 f"{type(self).__name__}: `input` has shape {tuple(input.shape)}, but needs {needed} dimensions."

@@ -1,6 +1,5 @@
 """LSTMCell, GRUCell and RNNCell: one fused step, for loops that the whole-sequence layers cannot express."""
 
-import math
 from typing import Any, ClassVar
 
 from pydl._core.ops.creation import empty
@@ -47,9 +46,7 @@ class _Cell(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        bound = 1 / math.sqrt(self.hidden_size)
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        init._uniform_for_fan_in(self, self.hidden_size)
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         op, state = type(self).__name__, state_as_list(self, hx, self._state_parts)

@@ -71,9 +71,7 @@ class BlockSparse(_Blocks):
 
     def reset_parameters(self) -> None:
         """As Linear's, for a tenth of the inputs being active."""
-        bound = 1 / math.sqrt(0.1 * self.in_blocks * self.in_block_size)
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        init._uniform_for_fan_in(self, 0.1 * self.in_blocks * self.in_block_size)
 
     def forward(
         self,
@@ -148,9 +146,7 @@ class WindowSparse(_Blocks):
     @no_grad()
     def reset_parameters(self) -> None:
         """As Linear's."""
-        bound = 1 / math.sqrt(self.in_features)
-        for parameter in self.parameters(recurse=False):
-            init.uniform_(parameter, -bound, bound)
+        init._uniform_for_fan_in(self, self.in_features)
         blocks = self.weight.view(*self._grid, *self._block)
         blocks[-1, :, (self.out_features - 1) % self._block[0] + 1 :] = 0
         blocks[:, -1, :, (self.in_features - 1) % self._block[1] + 1 :] = 0

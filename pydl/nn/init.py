@@ -11,8 +11,8 @@ from pydl._core.dtypes import float64
 from pydl._core.ops.creation import from_numpy, makes_placeholders
 from pydl._core.ops.random import Generator, rand, randn
 from pydl._core.tensor import Tensor
-from pydl._ops.arguments import checked_integer, checked_number
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
+from pydl.errors import ArgumentError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -44,11 +44,7 @@ _GAINS = {**dict.fromkeys(_LINEAR, 1.0), "sigmoid": 1.0, "tanh": 5 / 3, "relu": 
 
 
 def _target(op: str, tensor: Tensor, floating: bool = True) -> Tensor:
-    if not isinstance(tensor, Tensor):
-        raise DTypeError(f"{op}: `tensor` must be a Tensor, not {type(tensor).__name__}.")
-    if floating and not tensor.is_floating_point():
-        raise DTypeError(f"{op}: `tensor` must be float32 or float64, not {tensor.dtype}.")
-    return tensor.detach()
+    return (checked_floating if floating else checked_tensor)(op, "tensor", tensor).detach()
 
 
 def _to_fill(op: str, tensor: Tensor, floating: bool = True) -> Tensor:
@@ -92,6 +88,13 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
     _to_fill("uniform_", tensor).uniform_(a, b, generator=generator)
     return tensor
+
+
+def _uniform_for_fan_in(layer: Module, fan_in: float) -> None:
+    """How most layers start their own parameters: within ± 1 / sqrt(fan_in)."""
+    bound = 1 / math.sqrt(fan_in) if fan_in else 0
+    for parameter in layer.parameters(recurse=False):
+        uniform_(parameter, -bound, bound)
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:

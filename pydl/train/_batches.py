@@ -10,11 +10,12 @@ from pydl._core.ops.steps import Means as Means
 from pydl._core.ops.steps import Outcome as Outcome
 from pydl._core.ops.steps import as_arguments, plain_outcome
 from pydl._core.tensor import Tensor
+from pydl._nested import tensors_in
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import Module
 from pydl.train._config import TrainerConfig
 from pydl.train._devices import run_on
-from pydl.train._nested import leaves, map_tensors
+from pydl.train._nested import map_tensors
 from pydl.train._splitting import example_count
 
 LossFunction = Callable[..., Tensor | Mapping[str, Any]]
@@ -33,7 +34,7 @@ def _scalar(name: str, value: Any) -> Any:
 
 def _hidden_penalty(hidden: Any, weight: Any, config: TrainerConfig) -> Any:
     """Summed over units and divided by the batch's weight, so that it does not depend on how batches are cut."""
-    tensors = [each for each in leaves(hidden) if isinstance(each, Tensor)]
+    tensors = tensors_in(hidden)
     if not tensors:
         raise ArgumentError('Trainer: `hidden_l1` and `hidden_l2` need the loss function to return "hidden" tensors.')
     total: Any = 0

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from pydl._core.tensor import Tensor
+from pydl._nested import leaves
 from pydl.nn import Module
 from pydl.optim import Optimizer
-from pydl.train._nested import leaves
 from pydl.train._randomness import random_numbers_kept
 
 SAMPLED_EXAMPLES = 16

@@ -1,21 +1,13 @@
-"""Tensors nested in tuples, lists and dicts."""
+"""Changing, copying and storing the tensors that are nested in tuples, lists and dicts."""
 
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from typing import Any
 
 from pydl._core.tensor import Tensor
 
 NAMED_TUPLE = "(named tuple)"
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | list | tuple):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from leaves(part)
-    else:
-        yield value
 
 
 def map_tensors(function: Callable[..., Any], value: Any, *others: Any) -> Any:

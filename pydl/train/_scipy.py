@@ -20,6 +20,7 @@ from pydl.train._config import Options, TrainerConfig, as_config
 from pydl.train._methods import RULE_OPTIONS
 from pydl.train._randomness import random_state, set_random_state
 from pydl.train._sets import no_examples
+from pydl.train._steps import after_step
 from pydl.train._trainer import Trainer
 
 Vector = NDArray[np.float64]
@@ -89,7 +90,7 @@ class ScipyTrainer(Trainer):
     def _after_iteration(self, vector: Vector) -> None:
         self.step += 1
         self._set_weights(vector)
-        self._after_step()
+        after_step(self)
 
     def _train_epoch(self) -> bool:
         self._batches = [batch for (batch,) in self._feed.groups(1)]

@@ -8,15 +8,24 @@ import numpy as np
 
 from pydl._core.ops.joining import cat
 from pydl._core.tensor import Tensor
+from pydl._nested import leaves
 from pydl.errors import ShapeError
 from pydl.train._config import TrainerConfig
-from pydl.train._nested import leaves, map_tensors
+from pydl.train._nested import map_tensors
 
 BatchDim = int | Sequence[int | None]
 
 
-def _items(batch: Any) -> Sequence[Any]:
+def items_of(batch: Any) -> Sequence[Any]:
     return batch if isinstance(batch, list | tuple) else (batch,)
+
+
+def even_sizes(total: int, parts: int) -> list[int]:
+    return [total // parts + (number < total % parts) for number in range(parts)]
+
+
+def spans_of(sizes: Sequence[int]) -> list[slice]:
+    return [slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
 
 
 def _dims(items: Sequence[Any], batch_dim: BatchDim) -> Sequence[int | None]:
@@ -36,7 +45,7 @@ def example_count(items: Sequence[Any], batch_dim: BatchDim) -> int:
     for item, dim in zip(items, _dims(items, batch_dim), strict=True):
         if hasattr(item, "batch_sizes"):  # A packed sequence.
             return int(item.batch_sizes[0])
-        for value in leaves(item) if dim is not None else ():
+        for value in leaves(item):
             if dim is not None and _has_dim(value, dim):
                 return int(value.shape[dim])
     raise ShapeError(f'Trainer: no item of the batch is a tensor with a dimension {batch_dim}. Return a "weight".')
@@ -69,7 +78,7 @@ def _state_dim(part: Tensor, config: TrainerConfig) -> int:
     return config.state_dim if part.ndim > 1 else 0
 
 
-def _state_rows(state: Any, rows: slice, count: int, config: TrainerConfig) -> Any:
+def state_rows(state: Any, rows: slice, count: int, config: TrainerConfig) -> Any:
     def cut(part: Tensor) -> Tensor:
         dim = _state_dim(part, config)
         if part.ndim and not (_has_dim(part, dim) and part.size(dim) >= count):  # A last batch may be short.
@@ -84,23 +93,23 @@ def _state_rows(state: Any, rows: slice, count: int, config: TrainerConfig) -> A
 
 def split(batch: Any, state: Any, config: TrainerConfig, parts: int = 2) -> list[tuple[Any, Any]]:
     """At most `parts` pairs of a batch and its state, none empty. `split_batch` chooses its own number."""
-    items = _items(batch)
+    items = items_of(batch)
     if config.split_batch is not None:
         pieces = list(config.split_batch(batch))
         try:
-            counts = [example_count(_items(piece), config.batch_dim) for piece in pieces]
+            counts = [example_count(items_of(piece), config.batch_dim) for piece in pieces]
         except ShapeError:
             if state is not None:
                 raise
             return [(piece, None) for piece in pieces]
     else:
         count, dims = example_count(items, config.batch_dim), _dims(items, config.batch_dim)
-        counts = [count // parts + (number < count % parts) for number in range(parts)]
-    spans = [slice(stop - size, stop) for size, stop in zip(counts, accumulate(counts), strict=True)]
+        counts = even_sizes(count, parts)
+    spans = spans_of(counts)
     if config.split_batch is None:
         pieces = [tuple(_rows(*each, rows, count) for each in zip(items, dims, strict=True)) for rows in spans]
     kept = [(piece, rows) for piece, rows in zip(pieces, spans, strict=True) if rows.stop > rows.start]
-    return [(piece, _state_rows(state, rows, sum(counts), config)) for piece, rows in kept]
+    return [(piece, state_rows(state, rows, sum(counts), config)) for piece, rows in kept]
 
 
 def join_states(states: list[Any], config: TrainerConfig) -> Any:

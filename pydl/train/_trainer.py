@@ -1,21 +1,18 @@
-"""The trainer: its loop over steps, and what a program can ask of it. The loop over epochs is in _session.py."""
+"""The trainer: its state, and what a program can ask of it. Its loops are in _session.py and _steps.py."""
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
 from math import inf, nan
 from typing import Any
 
-from pydl.autograd import enable_grad
-from pydl.cuda import deferred_checks
 from pydl.errors import ArgumentError, DTypeError, FileFormatError, TrainingError
 from pydl.io._files import PathArgument, require_writable
 from pydl.io._serialization import load, save
 from pydl.io._shard_batches import unread
 from pydl.nn import Module
 from pydl.nn._losses import Loss
-from pydl.nn._module import in_mode
 from pydl.optim import Optimizer
 from pydl.train import _saving
 from pydl.train._batches import LossFunction, Means, Row
@@ -31,6 +28,7 @@ from pydl.train._progress import Progress
 from pydl.train._reporting import Reporter
 from pydl.train._session import session
 from pydl.train._sets import Batches, no_examples, three_sets
+from pydl.train._steps import train_epoch
 from pydl.train._weights import Average, Best, Learner, Weights
 
 Callback = Callable[["Trainer"], object]
@@ -88,96 +86,11 @@ class Trainer:
         self._deadline = self._checkpoint_due = inf
         self._speed = ""
 
-    # The loop.
-
-    def _step(self, batches: Sequence[Any]) -> bool:
-        """False if steps have been failing for too long to go on."""
-        pipeline, guard = self._pipeline, self._guard
-        if pipeline._gpu is None:  # Even an empty `with` would show in the smallest steps.
-            outcome = self._executor.gradients(batches, self._carried)
-            numbers = pipeline._measure(outcome.scalars)
-        else:
-            with deferred_checks():
-                outcome = self._executor.gradients(batches, self._carried)
-                numbers = pipeline._measure(outcome.scalars)
-        self._carried = outcome.state
-        self.step += 1
-        loss = numbers[1]
-        if not (pipeline._is_finite and 0.0 < numbers[0] < inf and -inf < loss < inf):
-            return not outcome.weight(numbers) or self._refuse_step(loss, len(batches))
-        self.last_cost, guard.failures = loss, 0
-        if guard.wants_anchor:
-            guard.move_anchor(self, loss)
-        if pipeline._is_plain:
-            self.optimizer.step()
-        else:
-            is_applied = pipeline._apply()
-            self._executor.after_step()
-            if is_applied and self.config.weight_averaging and self.epoch + 1 >= self.config.averaging_start:
-                self._average.update(pipeline._parameters)
-        self._means.add(outcome.names, numbers)
-        return True
-
-    def _refuse_step(self, loss: float, batch_count: int) -> bool:
-        self._executor.undo()
-        self.last_cost, self._carried = loss, None
-        found = f"a loss of {loss:.4g} and a gradient norm of {self._pipeline.gradient_norm:.4g}"
-        return self._guard.may_skip(self, f"{self._place(batch_count)} has {found}")
-
-    def _after_step(self) -> None:
-        for callback in self._iter_callbacks:
-            callback(self)
-        for name, controller in self._controllers.per_step.items():
-            if controller.after_step(self):
-                self._stopped_by.append(self._controllers.labels[name])
-                self._stop("controller")
-
-    def _take_steps(self, progress: Progress) -> bool:
-        """Up to the end of the pass or a request to stop. False if the pass must be made again."""
-        feed, every, controllers = self._feed, self.config.checkpoint_every, self._controllers
-        for batches in feed.groups(self.config.gradient_accumulation * self.config.sync_every):
-            if not self._step(batches):
-                return False
-            if self._iter_callbacks or controllers.per_step:
-                self._after_step()
-            now = time.monotonic()
-            if now >= progress.due:
-                progress.show(feed.done, self._means)
-            if now >= self._deadline:
-                self._stop("max_seconds")
-            if feed.done == feed.length:  # The end of the epoch is a better place to stop or to save.
-                continue
-            if self.stop_reason:
-                return True
-            if now >= self._checkpoint_due or (every and self.step % every == 0):
-                self._checkpoint()
-        if not self._learner.is_finite():
-            self._guard.last_failure = f"the weights are not finite after {self._place(1)}"
-            return False
-        if not self._means.weight and self._guard.failures:
-            return False
-        if not self._means.weight and not feed.has_skipped:
-            raise no_examples(f"epoch {self.epoch + 1}", feed.batches)
-        feed.end_pass()
-        return True
+    # What the loops call.
 
     def _train_epoch(self) -> bool:
         """False if it was stopped before the end."""
-        while True:
-            if not self._feed.done:
-                self._means, self._carried = Means(), None
-                self._guard.begin_epoch(self)
-            self._pipeline._refresh()
-            self._executor.begin_pass()
-            title, feed = f"epoch {self.epoch + 1}", self._feed
-            progress = Progress(title, feed.batches, self.config.progress, feed.done, self._means.weight)
-            with closing(progress), in_mode(self.model, training=True), enable_grad(), self._pipeline._freezing():
-                if self._take_steps(progress):
-                    self._speed = progress.speed(self._means)
-                    return not feed.done
-            self._guard.roll_back(self)
-
-    # What the loop calls.
+        return train_epoch(self)
 
     def _stop(self, reason: str) -> None:
         self.stop_reason = self.stop_reason or reason

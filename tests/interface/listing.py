@@ -34,6 +34,8 @@ PUBLIC_MEMBER = re.compile(
     r"[^_].*|__([ir]?(add|sub|mul|matmul|truediv|floordiv|mod|pow|and|or|xor|lshift|rshift)|neg|pos|abs|invert|[lg][te]"
     r"|call|len|iter|next|reversed|contains|(get|set|del)item|enter|exit|bool|int|float|index|array|dlpack(_device)?)__"
 )
+# Cython makes the operators of a C slot all together, but these only decline.
+DECLINING = {pydl.device: {"__ge__", "__gt__", "__le__", "__lt__"}, pydl.SparseRows: {"__rtruediv__"}}
 
 
 def public_modules(module=pydl):
@@ -110,7 +112,8 @@ def _members(kind):
         if _is_ours(base):
             members |= dict.fromkeys([*_attributes(base), *getattr(base, "__dataclass_fields__", ())], "")
             members |= {name: _member(kind, name, member) for name, member in vars(base).items()}
-    return {name: text for name, text in members.items() if PUBLIC_MEMBER.fullmatch(name)}
+    declining = DECLINING.get(kind, ())
+    return {name: text for name, text in members.items() if PUBLIC_MEMBER.fullmatch(name) and name not in declining}
 
 
 def _constructor(kind):

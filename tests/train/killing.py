@@ -17,7 +17,7 @@ import pydl
 from pydl.cli import main as command_line
 from pydl.io import _files
 from pydl.optim.lr_scheduler import CosineAnnealingLR
-from pydl.train import Schedule, _checkpoints
+from pydl.train import Schedule, _checkpoints, _steps
 from pydl.utils.data import DataLoader, TensorDataset
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -70,8 +70,8 @@ def was_killed(job, folder, steps=None, delay=0, write=None):
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            step = pydl.Trainer._step
-            pydl.Trainer._step = lambda *arguments: os.write(writing, b".") and step(*arguments)
+            step = _steps._step
+            _steps._step = lambda *arguments: os.write(writing, b".") and step(*arguments)
             if write:
                 die_inside_a_write(*write)
             job(folder)

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from pydl._core.ops.joining import cat
 from pydl._core.tensor import Tensor
-from pydl.errors import DTypeError, ShapeError
+from pydl._ops.arguments import checked_tensor
+from pydl.errors import ShapeError
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
@@ -14,8 +15,7 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """Copy `vec` into `parameters`, which keep their own memory and dtype."""
-    if not isinstance(vec, Tensor):
-        raise DTypeError(f"vector_to_parameters: `vec` must be a Tensor, not {type(vec).__name__}.")
+    checked_tensor("vector_to_parameters", "vec", vec)
     targets = [parameter.detach() for parameter in parameters]
     total, start = sum(target.numel() for target in targets), 0
     if tuple(vec.shape) != (total,):
