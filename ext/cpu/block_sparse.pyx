@@ -7,6 +7,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length
 from pydl._core.cpu.native cimport Kernels, Product
 from pydl._core.cpu.products cimport multiply_here
@@ -20,7 +21,6 @@ cdef extern from * nogil:
 
 
 cdef enum:
-    CACHE_LINE = 64
     FETCHED_BYTES = 1024  # Of the next block. Beyond them, the processor's own prefetcher has caught up.
     PIECE_ROWS = 128  # Runs are cut at fixed rows, so that threads can share a long one and give the same bytes.
 
@@ -52,8 +52,8 @@ cdef void multiply_pieces(void* argument, ptrdiff_t start, ptrdiff_t stop, void*
     while row < min(stop * PIECE_ROWS, job.bounds[job.runs]):
         end = min(job.bounds[run + 1], (row // PIECE_ROWS + 1) * PIECE_ROWS)
         upcoming = job.product.b + job.blocks[min(run + 1, job.runs - 1)] * job.block_bytes
-        for line in range(ceil_divide(min(job.block_bytes, FETCHED_BYTES), CACHE_LINE)):
-            __builtin_prefetch(upcoming + line * CACHE_LINE, 0, 2)
+        for line in range(ceil_divide(min(job.block_bytes, FETCHED_BYTES), LINE_BYTES)):
+            __builtin_prefetch(upcoming + line * LINE_BYTES, 0, 2)
         product = job.product[0]
         product.m = end - row
         product.a += row * product.a_row * itemsize

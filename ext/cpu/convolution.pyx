@@ -1,336 +1,22 @@
-"""Two-dimensional convolution: choosing the kernel, and cutting the work into tasks.
+"""Two-dimensional convolution: choosing the kernel for each pass. convolution_plan.pyx runs it.
 
 `geometry` is (stride, zeros before, dilation, groups), the first three as pairs. native/convolution.h has the shapes.
 """
 cimport numpy as cnp
 from numpy cimport ndarray
 
+from pydl._core.cpu.convolution_plan cimport FEATURES, IMAGE, WEIGHTS, Convolution, Plan, convolution_kernels
 from pydl._core.cpu.gemm cimport Products, multiply_all
-from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, new_indices, shape_of, zeros
-from pydl._core.cpu.native cimport Kernels, Product, Task
+from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of, zeros
+from pydl._core.cpu.native cimport Product
 from pydl._core.cpu.products cimport product_of
-from pydl._core.cpu.runtime cimport SpanTask, ceil_divide, kernels_for, run_spans, threads_for
-from pydl._core.cpu.workspace cimport even_part, run_with_workspace, tasks_for
+from pydl._core.cpu.runtime cimport kernels_for, run_spans
 
 import os
-
-from pydl.errors import OutOfMemoryError
 
 cnp.import_array()
 
 WINOGRAD = os.environ.get("PYDL_WINOGRAD") != "0"
-
-
-cdef extern from "convolution.h" nogil:
-    enum: SPARE_ROWS
-    enum: MOST_TILES
-
-    ctypedef struct Axis:
-        ptrdiff_t size, outputs, taps, stride, dilation, before, padded
-
-    ctypedef struct Convolution:
-        ptrdiff_t batch, groups, inputs, outputs, depth, pitch
-        Axis y, x
-        char* image
-        char* weights
-        char* features
-        char* bias
-        char* packed
-        ptrdiff_t* offsets
-        ptrdiff_t block, blocks, span, band, bands, examples, chunks, segments, run
-        bint is_flipped, has_non_finite
-
-    ctypedef struct Padding:
-        Axis y, x
-        ptrdiff_t pitch
-        char* source
-        char* target
-
-    ctypedef struct ConvolutionKernels:
-        ptrdiff_t lanes, panel_columns, panel_depth
-        SpanTask pad, channel_sums
-        Task pack_for_features, wide_features, pack_for_image, wide_image, wide_weights, sum_wide_weights
-        Task pack_winograd, winograd_features, winograd_weights
-        Task narrow_features, narrow_image, narrow_weights
-        void (*pack_narrow)(const Convolution*) noexcept nogil
-        void (*sum_narrow_weights)(const Convolution*) noexcept nogil
-
-    const ConvolutionKernels* convolution_kernels(const Kernels* shared)
-    ptrdiff_t point_count(const Convolution*)
-    ptrdiff_t tile_count(const Convolution*)
-
-
-cdef enum:
-    TILE_ROWS = 24  # A multiple of every tile's height.
-    SPAN = 192  # Output positions that share one reading of the weights.
-    SUMS_BYTES = 128 * 1024  # A wide task's sums stay in the second cache.
-    LANES_BYTES = 24 * 1024  # A narrow task's image stays in the first.
-    CACHE_LINE = 64
-
-
-cdef enum Result:
-    FEATURES, IMAGE, WEIGHTS
-
-
-cdef inline void flip(Axis* axis) noexcept:
-    axis.size, axis.outputs, axis.before = axis.outputs, axis.size, axis.taps - 1 - axis.before
-
-
-cdef inline ptrdiff_t reach(Axis axis, ptrdiff_t outputs) noexcept:
-    return (outputs - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
-
-
-cdef Axis axis_of(ndarray image, ndarray weights, ndarray features, tuple geometry, int i) except *:
-    cdef Axis axis = Axis(
-        size=length(image, 2 + i), outputs=length(features, 2 + i), taps=length(weights, 2 + i),
-        stride=geometry[0][i], dilation=geometry[2][i], before=geometry[1][i], padded=0,
-    )
-    # A step that is never taken may be of any size. Without it, every offset lies inside the padded image.
-    axis.stride, axis.dilation = axis.stride if axis.outputs > 1 else 1, axis.dilation if axis.taps > 1 else 1
-    axis.padded = max(reach(axis, axis.outputs), axis.before + axis.size)
-    return axis
-
-
-cdef class Plan:
-    """One pass over three contiguous arrays that are not empty."""
-
-    cdef Convolution c
-    cdef const ConvolutionKernels* kernels
-    cdef cnp.dtype dtype
-    cdef list arrays  # Those that `c` points into.
-    cdef ptrdiff_t itemsize, lanes, positions, unit_vectors, tasks
-    cdef double cost
-
-    def __cinit__(self, ndarray image, ndarray weights, ndarray features, ndarray bias, tuple geometry):
-        cdef Convolution* c = &self.c
-        self.kernels, self.dtype, self.arrays = convolution_kernels(kernels_for(image)), image.dtype, []
-        self.itemsize, self.lanes = cnp.PyArray_ITEMSIZE(image), self.kernels.lanes
-        c.image, c.weights = self.keep(contiguous(image)), self.keep(contiguous(weights))
-        c.features, c.bias = self.keep(contiguous(features)), NULL if bias is None else self.keep(contiguous(bias))
-        c.y, c.x = axis_of(image, weights, features, geometry, 0), axis_of(image, weights, features, geometry, 1)
-        c.batch, c.groups, c.inputs = length(image, 0), geometry[3], length(weights, 1)
-        c.outputs, c.depth = length(weights, 0) // c.groups, c.inputs * c.y.taps * c.x.taps
-        if <double>c.batch * c.groups * c.inputs * c.y.padded * c.x.padded > 2.0 ** 48:
-            raise OutOfMemoryError(f"An image padded to {c.y.padded} by {c.x.padded} needs more than 2**50 bytes.")
-        self.positions = c.batch * c.y.outputs * c.x.outputs
-        self.unit_vectors = ceil_divide(c.batch * c.groups, self.lanes)
-        self.cost = <double>cnp.PyArray_SIZE(features) * (1 + c.depth * self.itemsize / 64.0)
-        self.tasks = tasks_for(self.cost)
-
-    cdef char* keep(self, ndarray array) except? NULL:
-        self.arrays.append(array)
-        return data(array)
-
-    cdef char* allocate(self, size) except NULL:
-        """`size` elements, starting on a cache line."""
-        cdef char* start = self.keep(empty((size + <int>CACHE_LINE,), self.dtype))
-        return start + (CACHE_LINE - <size_t>start % CACHE_LINE)
-
-    cdef int run(self, Task task, ptrdiff_t count, double cost, double elements, double table_rows) except -1:
-        size = elements * self.itemsize + (table_rows + 2 * SPARE_ROWS) * sizeof(ptrdiff_t)
-        return run_with_workspace(task, &self.c, count, cost, size)
-
-    cdef bint is_narrow(self) noexcept:
-        return 2 * self.c.outputs <= self.lanes and self.c.outputs <= self.c.batch * self.c.groups
-
-    cdef int list_offsets(self, ptrdiff_t planes, Axis y, Axis x) except -1:
-        cdef ndarray table = new_indices(planes * y.taps * x.taps + SPARE_ROWS)
-        cdef ptrdiff_t plane, row, column, k = 0
-        self.keep(table)
-        self.c.offsets = <ptrdiff_t*>indices(table)
-        for plane in range(planes):
-            for row in range(y.taps):
-                for column in range(x.taps):
-                    self.c.offsets[k] = plane * self.c.pitch + row * y.dilation * x.padded + column * x.dilation
-                    k += 1
-        for row in range(SPARE_ROWS):
-            self.c.offsets[k + row] = 0
-        return 0
-
-    cdef char* padded(self, char* source, ptrdiff_t channels, Axis y, Axis x, bint across_planes) except NULL:
-        """`source` as the tiles read it, which sets `pitch` and `offsets`. `channels` are one group's."""
-        cdef ptrdiff_t planes = self.c.batch * self.c.groups * channels, pitch = y.padded * x.padded
-        cdef Padding padding
-        padding.y, padding.x, padding.pitch, padding.source, padding.target = y, x, pitch, source, source
-        # A sum that runs across such planes would crowd a few sets of the cache.
-        if across_planes and channels > 8 and pitch * self.itemsize % 1024 == 0:
-            padding.pitch += CACHE_LINE // self.itemsize
-        if padding.pitch != y.size * x.size:
-            padding.target = self.allocate(<object>planes * padding.pitch)
-            run_spans(self.kernels.pad, &padding, planes, planes * (pitch / 2.0 + 20))
-        self.c.pitch = padding.pitch
-        self.list_offsets(channels, y, x)
-        return padding.target
-
-    cdef ptrdiff_t cut_channels(self, ptrdiff_t channels, ptrdiff_t most) noexcept:
-        """Set blocks of whole vectors, and of whole panels if there are several. Returns all groups' count."""
-        cdef ptrdiff_t panel = self.kernels.panel_columns
-        most = max(most // panel * panel, panel)
-        self.c.block = even_part(channels, most, self.lanes if channels <= most else panel)
-        self.c.blocks = ceil_divide(channels, self.c.block)
-        return self.c.groups * self.c.blocks
-
-    cdef int wide_features(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, SPAN))
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, min(128, ceil_divide(c.outputs, parts)))
-        c.span = even_part(self.positions, min(SPAN, ceil_divide(self.positions * blocks, self.tasks)), TILE_ROWS)
-        c.chunks = ceil_divide(self.positions, c.span)
-        c.image, c.packed = self.padded(c.image, c.inputs, c.y, c.x, True), self.allocate(blocks * c.block * c.depth)
-        self.run(self.kernels.pack_for_features, blocks, blocks * c.block * c.depth, 0, 0)
-        sums = (c.span + 2) * (c.block + self.lanes)
-        return self.run(self.kernels.wide_features, blocks * c.chunks, self.cost, sums, 2 * c.span)
-
-    cdef int wide_weights(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t depth = self.kernels.panel_depth
-        cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, depth))
-        cdef ptrdiff_t most = min(2 * SUMS_BYTES // (c.depth * self.itemsize), c.outputs // parts + self.lanes * 4)
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, most)
-        # The second bound keeps each running sum short, and so accurate.
-        c.span = even_part(self.positions, min(ceil_divide(self.positions * blocks, self.tasks), 1024 * depth), 64)
-        c.chunks = ceil_divide(self.positions, c.span)
-        cdef ptrdiff_t size = blocks * c.chunks * (c.depth + 1) * c.block
-        c.image, c.packed = self.padded(c.image, c.inputs, c.y, c.x, False), self.allocate(size)
-        self.run(self.kernels.wide_weights, blocks * c.chunks, self.cost, 4 * self.lanes * depth, depth + c.depth)
-        return self.sum_wide_weights()
-
-    cdef int sum_wide_weights(self) except -1:
-        cdef Convolution* c = &self.c
-        c.band = even_part(c.depth, 128, 8)
-        c.bands = ceil_divide(c.depth, c.band)
-        cdef ptrdiff_t blocks = c.groups * c.blocks
-        return self.run(self.kernels.sum_wide_weights, blocks * c.bands, blocks * c.chunks * c.depth * c.block, 0, 0)
-
-    cdef bint tried_winograd(self, Result result) except -1:
-        """Compute `result` by Winograd's method if that is faster. False if the plain one has to do it after all.
-
-        The method would spread an infinity or a NaN over its whole tile, so such a result does not count.
-        """
-        cdef Convolution* c = &self.c
-        cdef Convolution plain = self.c
-        if result == IMAGE:  # The same as a convolution of the features, by the flipped weights.
-            c.image, c.features, c.inputs, c.outputs = c.features, c.image, c.outputs, c.inputs
-            c.depth, c.is_flipped = c.inputs * c.y.taps * c.x.taps, True
-            flip(&c.y)
-            flip(&c.x)
-        if c.x.size == c.x.outputs == c.x.taps == 1:  # One column lies in memory as one row does.
-            c.y, c.x = c.x, c.y
-        cdef bint is_done = WINOGRAD and self.suits_winograd()
-        if is_done:
-            if result == WEIGHTS:
-                self.winograd_weights()
-            else:
-                self.winograd_features()
-            is_done = not c.has_non_finite
-        self.c = plain
-        return is_done
-
-    cdef bint suits_winograd(self) noexcept:
-        cdef Convolution* c = &self.c
-        if c.y.stride * c.y.dilation != 1 or c.x.stride * c.x.dilation != 1 or min(c.inputs, c.outputs) < 16:
-            return False
-        if not 3 <= c.x.taps <= 5 or c.y.taps == 2 or c.y.taps > 5:
-            return False
-        # In products for each pair of channels. Transforming a value costs about 12, and a weight about 16.
-        cdef double cost = point_count(c) * (tile_count(c) * (1 + 12.0 / c.inputs + 12.0 / c.outputs) + 16)
-        return cost < 0.9 * self.positions * c.y.taps * c.x.taps
-
-    cdef int winograd_features(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t tiles = tile_count(c), points = point_count(c), threads = threads_for(self.cost)
-        c.span = even_part(tiles, MOST_TILES if points * c.inputs * self.itemsize < 4096 else MOST_TILES // 2, 12)
-        c.chunks = ceil_divide(tiles, c.span)
-        # Each further block of outputs transforms the image again.
-        cdef ptrdiff_t parts = 1 if c.groups * c.chunks >= 4 * threads - 3 else threads
-        cdef ptrdiff_t most = ceil_divide(c.outputs, parts) + self.kernels.panel_columns - 1
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, most)
-        cdef ptrdiff_t size = blocks * c.block * points * (c.inputs + 1)
-        c.packed, c.band = self.allocate(size), even_part(c.inputs, c.inputs * blocks // self.tasks + 8, 8)
-        c.bands = ceil_divide(c.inputs, c.band)
-        self.run(self.kernels.pack_winograd, blocks * c.bands, size, 0, 0)
-        vectors = points * (ceil_divide(c.inputs, self.lanes) * c.span + 2 + (c.span + 1) * 4)
-        return self.run(self.kernels.winograd_features, blocks * c.chunks, self.cost, vectors * self.lanes, c.inputs)
-
-    cdef int winograd_weights(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t tiles = tile_count(c), points = point_count(c), most = 64 if c.y.taps > 1 else 256
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, 128)
-        c.band = even_part(c.inputs, most, self.lanes)
-        c.bands = ceil_divide(c.inputs, c.band)
-        # Each chunk ends by transforming its sums, so there are no more than it takes to share the work.
-        cdef ptrdiff_t threads = threads_for(self.cost), pairs = blocks * c.bands
-        cdef ptrdiff_t rounds = max(1, min(tiles * pairs // (4 * MOST_TILES * threads), self.tasks // threads))
-        c.span = even_part(tiles, min(ceil_divide(tiles, ceil_divide(threads * rounds, pairs)), 1024 * MOST_TILES), 1)
-        c.chunks = ceil_divide(tiles, c.span)
-        c.packed = self.allocate(blocks * c.chunks * (c.depth + 1) * c.block)
-        vectors = c.band // self.lanes * MOST_TILES + 2 + (MOST_TILES + 1) * 4
-        elements = points * (vectors * self.lanes + (c.band + 1) * c.block)
-        self.run(self.kernels.winograd_weights, pairs * c.chunks, self.cost, elements, 2 * c.band)
-        return self.sum_wide_weights()
-
-    cdef int wide_image(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, SPAN))
-        cdef ptrdiff_t blocks = self.cut_channels(c.inputs, min(64, ceil_divide(c.inputs, parts)))
-        c.block = min(c.block, c.inputs)
-        cdef ptrdiff_t rows = min(
-            SUMS_BYTES // (c.x.padded * c.block * self.itemsize), ceil_divide(c.batch * c.y.size * blocks, self.tasks),
-            ceil_divide(2 * SPAN * c.y.stride, c.x.outputs),
-        )
-        c.band, c.examples = even_part(c.y.size, rows, 1), even_part(c.batch, rows // c.y.size, 1)
-        c.bands, c.chunks = ceil_divide(c.y.size, c.band), ceil_divide(c.batch, c.examples)
-        cdef ptrdiff_t taps = c.y.taps * c.x.taps, columns = ceil_divide(c.run * c.block, self.lanes) * self.lanes
-        c.segments = taps // c.run
-        c.features = self.padded(c.features, c.outputs, plain_axis(c.y.outputs), plain_axis(c.x.outputs), True)
-        cdef ptrdiff_t size = blocks * c.segments * columns * c.outputs
-        c.packed = self.allocate(size)
-        self.run(self.kernels.pack_for_image, blocks, 2 * size, taps * c.block + self.lanes, 0)
-        rows = c.examples * c.band
-        sums = <double>rows * c.x.padded * c.block + columns + 2 * self.lanes
-        return self.run(self.kernels.wide_image, blocks * c.chunks * c.bands, self.cost, sums, 2 * rows * c.x.outputs)
-
-    cdef ptrdiff_t cut_bands(self, ptrdiff_t height, ptrdiff_t row_vectors, ptrdiff_t overlap) noexcept:
-        """Set the narrow kernels' bands, tall beside the `overlap` rows that two of them read. Returns the tasks."""
-        cdef ptrdiff_t rows = max(LANES_BYTES // (row_vectors * self.lanes * self.itemsize), 4 * overlap)
-        self.c.band = even_part(height, min(rows, ceil_divide(height * self.unit_vectors, self.tasks)), 1)
-        self.c.bands = ceil_divide(height, self.c.band)
-        return self.unit_vectors * self.c.bands
-
-    cdef ptrdiff_t narrow_size(self) noexcept:
-        return self.c.outputs * self.c.depth * (self.c.groups + self.lanes)
-
-    cdef int narrow_windows(self, bint for_weights) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t overlap = (reach(c.y, 1) - 1) // c.y.stride
-        cdef ptrdiff_t count = self.cut_bands(c.y.outputs, c.inputs * c.y.stride * c.x.padded, overlap)
-        cdef ptrdiff_t positions = c.band * c.x.outputs
-        c.pitch = (reach(c.y, c.band) * c.x.padded) | 1
-        self.list_offsets(c.inputs, c.y, c.x)
-        elements = (<double>c.inputs * c.pitch + positions + c.depth + SPARE_ROWS) * self.lanes
-        if not for_weights:
-            c.packed = self.allocate(self.narrow_size())
-            self.kernels.pack_narrow(c)
-            return self.run(self.kernels.narrow_features, count, self.cost, elements, positions)
-        c.span = even_part(count, min(ceil_divide(count, self.tasks), 1024), 1)
-        c.chunks = ceil_divide(count, c.span)
-        c.packed = self.allocate(c.chunks * self.narrow_size())
-        self.run(self.kernels.narrow_weights, c.chunks, self.cost, elements, positions)
-        self.kernels.sum_narrow_weights(c)
-        return 0
-
-    cdef int narrow_image(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t count = self.cut_bands(c.y.size, 2 * c.x.padded, reach(c.y, 1) - 1)
-        c.pitch = min((c.band + reach(c.y, 1)) // c.y.stride + 1, c.y.outputs) * c.x.outputs
-        c.packed = self.allocate(self.narrow_size())
-        self.kernels.pack_narrow(c)
-        elements = (<double>c.outputs * c.pitch + <double>c.band * c.x.padded) * self.lanes
-        return self.run(self.kernels.narrow_image, count, self.cost, elements, 0)
-
-
-cdef inline Axis plain_axis(ptrdiff_t size) noexcept:
-    return Axis(size=size, outputs=size, taps=1, stride=1, dilation=1, before=0, padded=size)
 
 
 cdef ndarray bias_alone(ndarray result, ndarray bias):
@@ -370,7 +56,7 @@ def features(ndarray image not None, ndarray weights not None, ndarray bias, tup
     cdef Plan plan = Plan(image, weights, result, bias, geometry)
     if plan.is_narrow():
         plan.narrow_windows(False)
-    elif not plan.tried_winograd(FEATURES):
+    elif not (WINOGRAD and plan.tried_winograd(FEATURES)):
         plan.wide_features()
     return result
 
@@ -386,7 +72,7 @@ def image(ndarray features not None, ndarray weights not None, ndarray bias, tup
     plan.c.run = plan.c.x.taps if plan.c.x.dilation == 1 else 1
     if plan.is_narrow() or 4 * plan.c.run * plan.c.inputs <= min(plan.lanes, plan.c.batch * plan.c.groups):
         plan.narrow_image()
-    elif not plan.tried_winograd(IMAGE):
+    elif not (WINOGRAD and plan.tried_winograd(IMAGE)):
         plan.wide_image()
     return result
 
@@ -400,7 +86,7 @@ def weights(ndarray image not None, ndarray features not None, tuple size, tuple
     cdef Plan plan = Plan(image, result, features, None, geometry)
     if plan.is_narrow():
         plan.narrow_windows(True)
-    elif not plan.tried_winograd(WEIGHTS):
+    elif not (WINOGRAD and plan.tried_winograd(WEIGHTS)):
         plan.wide_weights()
     return result
 

@@ -1,4 +1,4 @@
-/* Two-dimensional convolution. kernels.h has the conventions; ext/cpu/convolution.pyx cuts the work into tasks.
+/* Two-dimensional convolution. kernels.h has the conventions; ext/cpu/convolution_plan.pyx cuts it into tasks.
 
    image (batch, groups * inputs, y.size, x.size) and weights (groups * outputs, inputs, y.taps, x.taps) give
    features (batch, groups * outputs, y.outputs, x.outputs). Each pass computes one of the three from the other two. */
@@ -42,7 +42,7 @@ static inline ptrdiff_t tile_count(const Convolution *c) {
     return c->batch * ((c->y.outputs - 1) / tile_length(c->y) + 1) * ((c->x.outputs - 1) / tile_length(c->x) + 1);
 }
 
-/* Copy `from` (planes, y.size, x.size) into zeros (planes, y.padded, x.padded), with planes `pitch` apart. */
+/* Copy `source` (planes, y.size, x.size) into zeros (planes, y.padded, x.padded), with planes `pitch` apart. */
 typedef struct {
     Axis y, x;
     ptrdiff_t pitch;
@@ -52,7 +52,7 @@ typedef struct {
 /* A table of rows is filled up to a whole tile, and a vector may reach past the end of a buffer. */
 #define SPARE_ROWS 16
 
-/* Each Task takes a Convolution, and a workspace of the size that convolution.pyx works out. */
+/* Each Task takes a Convolution, and a workspace of the size that convolution_plan.pyx works out. */
 typedef struct {
     ptrdiff_t lanes, panel_columns, panel_depth;
     void (*pad)(void *padding, ptrdiff_t first_plane, ptrdiff_t stop, void *unused);

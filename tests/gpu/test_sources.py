@@ -22,6 +22,7 @@ CPU_HELPERS = {
     "products",
     "copying",
     "lanes",
+    "convolution_plan",
     "buffers",
 }  # No op asks a GPU for these.
 
