@@ -39,6 +39,21 @@ class Size(tuple):
         return f"pydl.Size({list(self)})"
 
 
+cdef enum:
+    RECENT_SIZES = 61
+
+cdef list recent_sizes = [(None, None)] * RECENT_SIZES  # A shared shape and its Size.
+
+
+cdef object size_of(object array):
+    cdef tuple shape = shared_shape(array)
+    cdef size_t slot = <size_t><void*>shape % RECENT_SIZES
+    cdef tuple known = <tuple>recent_sizes[slot]
+    if known[0] is not shape:
+        known = recent_sizes[slot] = shape, Size(shape)
+    return known[1]
+
+
 @cython.final
 @cython.freelist(1024)
 cdef class Version:
@@ -57,7 +72,7 @@ cdef class Tensor:
 
     @property
     def shape(self):
-        return Size(shared_shape(self.array))
+        return size_of(self.array)
 
     @property
     def ndim(self):
@@ -72,9 +87,9 @@ cdef class Tensor:
         return False
 
     def size(self, dim=None):
-        shape = shared_shape(self.array)
         if dim is None:
-            return Size(shape)
+            return size_of(self.array)
+        shape = shared_shape(self.array)
         try:
             return shape[dim]
         except (IndexError, TypeError):

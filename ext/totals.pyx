@@ -56,6 +56,20 @@ cdef Py_ssize_t room_to_stack(Edge weight, Py_ssize_t rows) except -1:
     return min(room, <Py_ssize_t>MAX_STACKED_ROWS)
 
 
+cdef tuple broadcast_axes(tuple shape, tuple source):
+    """The axes of `shape` that `source` lacks or has with size 1. None unless it broadcasts to `shape`."""
+    cdef Py_ssize_t axis, extra = len(shape) - len(source)
+    cdef list axes = []
+    if extra < 0:
+        return None
+    for axis in range(len(shape)):
+        if axis < extra or source[axis - extra] == 1:
+            axes.append(axis)
+        elif source[axis - extra] != shape[axis]:
+            return None
+    return tuple(axes)
+
+
 @cython.final
 @cython.no_gc
 @cython.freelist(256)
@@ -71,13 +85,12 @@ cdef class Total:
     cdef object conformed(self, str sender, object grad):
         """`grad` summed over the axes that the op broadcast, in the tensor's dtype."""
         cdef tuple shape = shared_shape(grad), wanted = self.edge.shape
-        cdef Py_ssize_t extra = len(shape) - len(wanted)
         backend = self.edge.backend
         if shape is not wanted and shape != wanted:
-            if extra < 0 or any([size != 1 and size != got for size, got in zip(wanted, shape[extra:])]):
+            axes = broadcast_axes(shape, wanted)
+            if axes is None:
                 raise ShapeError(f"backward: {sender} gave a gradient of shape {shape} to a tensor of shape {wanted}.")
-            axes = [axis for axis in range(len(shape)) if axis < extra or wanted[axis - extra] == 1]
-            grad = backend.reductions.sum(grad, tuple(axes)).reshape(wanted)
+            grad = backend.reductions.sum(grad, axes).reshape(wanted)
         if not wanted:
             grad = backend.xp.asarray(grad)
         return grad if dtype_of(grad) is self.edge.dtype else array_as(wrap(grad, backend), self.edge.dtype)

@@ -10,13 +10,13 @@ A matrix is taken to have a `size` of 1.
 `moments` is float64 of shape (sets, 2): each set's mean and biased variance.
 """
 cimport numpy as cnp
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
+from pydl._core.cpu.buffers cimport new_like
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, zeros
 from pydl._core.cpu.native cimport Kernels, read_real, write_real
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
-from pydl._core.shapes cimport shared_shape
 
 import numpy
 
@@ -159,7 +159,7 @@ def forward(
     cdef Job job = plan(kind, groups, x, weight, epsilon)
     job.whole.has_constant_moments = moments is not None
     moments = empty((job.sets, 2), DOUBLE) if moments is None else contiguous(moments)
-    cdef ndarray out = empty(shared_shape(x), x.descr)
+    cdef ndarray out = new_like(x)
     job.kernel, job.whole.moments = job.kernels.forward, <Moments*>data(moments)
     job.whole.bias, job.whole.out = data(bias), data(out)
     run_tasks(run_sets, &job, job.tasks, job.cost)
@@ -173,7 +173,7 @@ def backward(
     """The gradients of x (if `for_x`), the weight and the bias, given the moments that `forward` returned."""
     x, weight, grad = contiguous(x), weight_or_ones(weight, x), contiguous(grad)
     cdef Job job = plan(kind, groups, x, weight, epsilon)
-    cdef ndarray out = empty(shared_shape(x), x.descr) if for_x else None
+    cdef ndarray out = new_like(x) if for_x else None
     cdef ptrdiff_t task, i, copies = job.tasks if job.totals_stride else 1
     cdef ndarray totals = zeros((copies, 2, job.channels), DOUBLE)
     cdef double* sums = <double*>data(totals)
@@ -190,11 +190,13 @@ def backward(
 cdef ndarray rounded(const double* values, ptrdiff_t count, ndarray like):
     """NumPy's own cast would warn of an overflow."""
     cdef ndarray result = empty((count,), like.descr)
-    cdef const Kernels* kernels = kernels_for(like)
-    cdef char* address = data(result)
+    cdef float* singles = <float*>data(result)
     cdef ptrdiff_t i
-    for i in range(count):
-        write_real(kernels, address, i, values[i])
+    if cnp.PyArray_TYPE(like) == cnp.NPY_FLOAT64:
+        memcpy(singles, values, count * sizeof(double))
+    else:
+        for i in range(count):
+            singles[i] = <float>values[i]
     return result
 
 

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from numpy cimport ndarray
 
 from pydl._core.cpu.memory cimport data, empty
-from pydl._core.shapes cimport shared_shape
+from pydl._core.shapes cimport shared_shape, with_shape
 
 from math import prod
 
@@ -46,11 +46,12 @@ cdef ndarray last_axes_sum(ndarray x, tuple kept_shape):
 def sum(ndarray x not None, tuple axes):
     """The sum over `axes`, which are ascending and stay in the result with size 1."""
     cdef object accumulator = x.descr
-    shape = shared_shape(x)
-    cdef Py_ssize_t count = len(axes)
+    cdef tuple shape = shared_shape(x)
+    cdef Py_ssize_t width, count = len(axes)
     if count > 0 and cnp.PyArray_ISFLOAT(x):
-        if axes[-1] == count - 1 and prod(shape[count:]) > 1:
-            matrix = x.reshape(prod(shape[:count]), prod(shape[count:]))
+        width = cnp.PyArray_MultiplyList(cnp.PyArray_DIMS(x) + count, len(shape) - count)
+        if axes[-1] == count - 1 and width > 1:
+            matrix = with_shape(x, (cnp.PyArray_SIZE(x) // width, width))
             return column_sums(matrix).reshape((1,) * count + shape[count:])
         is_pairwise = axes[0] == len(shape) - count and cnp.PyArray_ISCARRAY_RO(x)
         if is_pairwise and cnp.PyArray_SIZE(x) <= FEW_TERMS:

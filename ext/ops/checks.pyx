@@ -91,9 +91,22 @@ cdef tuple as_sizes(str op, tuple arguments):
         raise DTypeError(f"{op}: expected integers, not {sizes!r}.") from None
 
 
+cdef bint covers(tuple shape, tuple other) except -1:
+    """Whether `other` broadcasts to `shape`."""
+    cdef Py_ssize_t axis, extra = len(shape) - len(other)
+    if extra < 0:
+        return False
+    for axis in range(len(other)):
+        if other[axis] != 1 and other[axis] != shape[extra + axis]:
+            return False
+    return True
+
+
 cdef tuple broadcast_shapes(str op, tuple first, tuple second):
-    if first == second or not second:
+    if first is second or covers(first, second):
         return first
+    if covers(second, first):
+        return second
     cdef Py_ssize_t ndim = max(len(first), len(second))
     cdef double count = 1
     sizes = []

@@ -1,5 +1,6 @@
 """`tensor[index]` and assignment to it. Integers and slices give views; arrays give copies."""
 from pydl._core.autograd cimport Deferred, adopt_history, needs_grad, record, record_view
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport FLOATING, INTEGER, dtype_of_number
 from pydl._core.ops.checks cimport require_tensor
 from pydl._core.ops.creation cimport exact_number_array
@@ -28,7 +29,7 @@ cdef object private_item(Tensor x, item):
     if is_plain(item) or item is Ellipsis:
         return item
     if type(item) is slice:
-        bounds = item.start, item.stop, item.step
+        bounds = (<slice>item).start, (<slice>item).stop, (<slice>item).step
         if x.backend is HOST and is_plain(bounds[0]) and is_plain(bounds[1]) and is_plain(bounds[2]):
             return item
         try:  # NumPy cuts huge bounds down itself, but CuPy does not.
@@ -59,11 +60,14 @@ cdef tuple in_two_steps(Tensor x, index):
     """
     if type(index) is int:
         return (index, Ellipsis), None
-    items = [private_item(x, item) for item in (index if type(index) is tuple else (index,))]
-    # A last Ellipsis makes indexing every axis give a 0-d array and not a scalar.
-    if not any([item is Ellipsis for item in items]):
+    cdef list items = [private_item(x, item) for item in (index if type(index) is tuple else (index,))]
+    cdef bint has_ellipsis = False, has_array = False
+    for item in items:
+        has_ellipsis |= item is Ellipsis
+        has_array |= is_array(item)
+    if not has_ellipsis:  # A last Ellipsis makes indexing every axis give a 0-d array and not a scalar.
         items.append(Ellipsis)
-    if not any([is_array(item) for item in items]):
+    if not has_array:
         return tuple(items), None
     outer = []
     for item in items:
@@ -128,12 +132,12 @@ cdef int add_at(backend, total, tuple inner, grad) except -1:
 def get_item(Tensor self not None, index):
     outer, inner = in_two_steps(self, index)
     check_positions(self, outer, inner)
-    result, kernels = select(self.array, outer, inner), self.backend.pointwise
+    cdef Backend backend = self.backend
+    result = select(self.array, outer, inner)
     if inner is None:
         return record_view(
-            "index", self, result, lambda grad: (Deferred(lambda total: kernels.update("add", total[outer], grad)),)
+            "index", self, result, lambda grad: (Deferred(lambda total: backend.update("add", total[outer], grad)),)
         )
-    backend = self.backend
     return record(
         "index", (self,), backend.memory.contiguous(backend.xp.asarray(result)),
         lambda grad: (Deferred(lambda total: add_at(backend, total[outer], inner, grad)),),

@@ -13,13 +13,22 @@ from pydl._core.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 
+cdef inline bint is_rows(array, Py_ssize_t axis) except -1:
+    cdef tuple shape = shared_shape(array)
+    return axis == 1 and len(shape) == 2 and shape[1] != 0
+
+
 cdef object as_rows(array, Py_ssize_t axis):
+    if is_rows(array, axis):
+        return array
     moved = array.swapaxes(axis, -1) if array.ndim else array.reshape(1)
     width = moved.shape[-1]
     return moved.reshape(prod(moved.shape[:-1]) if width else 0, width)  # There may be any number of empty rows.
 
 
 cdef object from_rows(backend, rows, like, Py_ssize_t axis):
+    if is_rows(like, axis):
+        return rows
     if like.ndim == 0:
         return rows.reshape(())
     return backend.memory.contiguous(rows.reshape(like.swapaxes(axis, -1).shape).swapaxes(axis, -1))
