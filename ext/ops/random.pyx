@@ -121,7 +121,7 @@ def randn(*sizes, size=None, generator=None, dtype=None, device=None, requires_g
     return draw_floats("randn", "standard_normal", shape, generator, dtype, device, requires_grad)
 
 
-def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=None):
+def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=None, requires_grad=False):
     """Integers in [low, high). `randint(high, size)` starts at 0."""
     if size is None:
         low, high, size = 0, low, high
@@ -137,10 +137,10 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
     require_in_range(high - 1, chosen)
     values = CPU.memory.empty(as_sizes("randint", (size,)), chosen.numpy)
     values[...] = random_source("randint", generator).integers(low, high, values.shape)
-    return new_leaf(values, device, False)
+    return new_leaf(values, device, requires_grad)
 
 
-def randperm(n, *, generator=None, dtype=None, device=None):
+def randperm(n, *, generator=None, dtype=None, device=None, requires_grad=False):
     n = checked_integer("randperm", "n", n)
     if n < 0:
         raise ArgumentError(f"randperm: `n` must not be negative, but it is {n}.")
@@ -148,7 +148,7 @@ def randperm(n, *, generator=None, dtype=None, device=None):
     require_in_range(max(n - 1, 0), chosen)
     if n > 2 ** 40:
         raise OutOfMemoryError(f"randperm: there is no room for {n} numbers.")
-    return new_leaf(random_source("randperm", generator).permutation(n).astype(chosen.numpy), device, False)
+    return new_leaf(random_source("randperm", generator).permutation(n).astype(chosen.numpy), device, requires_grad)
 
 
 cdef object checked_weights(Tensor weights):

@@ -135,6 +135,8 @@ def logsumexp(input, dim, keepdim=False):
 cdef object truth_reduction(str name):
     def function(input, dim=None, keepdim=False):
         cdef Tensor x = require_tensor(name, "input", input)
+        if isinstance(dim, (tuple, list)) and not dim:  # For these two alone, PyTorch takes it to name none.
+            return x != 0
         return wrap(getattr(x.array, name)(reduced_axes(name, x, dim), keepdims=bool(keepdim)), x.backend)
 
     function.__name__ = function.__qualname__ = name

@@ -65,10 +65,12 @@ def randint_like(
     generator: Generator | None = None,
     dtype: DType | None = None,
     device: DeviceLike = None,
+    requires_grad: bool = False,
 ) -> Tensor:
     """Integers in [low, high). With one bound, from 0."""
     shape, (low, high) = checked_tensor("randint_like", "input", input).shape, (0, low) if high is None else (low, high)
-    return randint(low, high, shape, generator=generator, dtype=dtype or input.dtype, device=device_or(input, device))
+    dtype, device = dtype or input.dtype, device_or(input, device)
+    return randint(low, high, shape, generator=generator, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
 def normal(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pydl._core.dtypes import bool_
+from pydl._core.dtypes import bool_, int64
 from pydl._core.ops.creation import arange, full
 from pydl._core.ops.gathering import checked_vector, gather, scattered_positions, with_elements
 from pydl._core.ops.spelling import also_spelled, numpy_spelling
@@ -30,13 +30,15 @@ def take(input: Tensor, index: Tensor) -> Tensor:
 
 @method
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
-    """Like `gather`, but the other dimensions broadcast."""
+    """Like `gather`, but the other dimensions broadcast, and a negative index counts from the end."""
     checked_tensor("take_along_dim", "indices", indices)
     if dim is None:
         return take(input, indices).reshape(-1)
     axis = checked_dim("take_along_dim", dim, checked_tensor("take_along_dim", "input", input).ndim)
     if indices.ndim != input.ndim or not input.ndim:
         raise ShapeError(f"take_along_dim: `indices` has {indices.ndim} dimensions, but `input` has {input.ndim}.")
+    if indices.dtype is int64:
+        indices = indices + (indices < 0) * input.shape[axis]
     others = broadcast_shapes(*[(*each.shape[:axis], 1, *each.shape[axis + 1 :]) for each in (input, indices)])
     shape = (*others[:axis], -1, *others[axis + 1 :])
     return gather(input.expand(shape), axis, indices.expand(shape))

@@ -58,6 +58,9 @@ class _ConstantPad(_Pad):
         super().__init__(padding)
         self.value = value
 
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, value={self.value}"
+
 
 class ConstantPad1d(_ConstantPad):
     _edges = 2

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pydl.errors import ArgumentError, DTypeError
 from pydl.train._batches import Row
 from pydl.train._feed import has_state
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from pydl.train._trainer import Trainer
 
 
+NUMBERS = int | float | np.integer | np.floating
 PER_STEP_SCHEDULERS = {"OneCycleLR", "CyclicLR"}
 
 
@@ -44,7 +47,7 @@ class Controller:
 
     def _require(self, smallest: float, **values: float) -> None:
         for name, value in values.items():
-            if not isinstance(value, int | float) or not smallest <= value < math.inf:
+            if not isinstance(value, NUMBERS) or not smallest <= value < math.inf:
                 raise ArgumentError(f"{type(self).__name__}: `{name}` must be at least {smallest}, not {value!r}.")
 
     def _check(self, trainer: Trainer) -> None:
@@ -141,6 +144,11 @@ def _as_controller(given: Any) -> Controller:
     raise DTypeError(f"Trainer: a controller must be a Controller, a scheduler or a function, not {given!r}.")
 
 
+def _numbers_among(values: list[Any]) -> list[float]:
+    plain = [value.item() if isinstance(value, np.number) else value for value in values]
+    return [value for value in plain if type(value) in (int, float)]
+
+
 class Controllers:
     """Those of one run. Saved state is matched to them by name, so one may be added or dropped on resuming."""
 
@@ -156,10 +164,7 @@ class Controllers:
             n: each for n, each in self.named.items() if type(each).after_step is not Controller.after_step
         }
         # A stop stands for as long as the controller that ordered it is there with the same numbers.
-        self.labels = {
-            name: f"{name}{[value for value in each._settings() if type(value) in (int, float)]}"
-            for name, each in self.named.items()
-        }
+        self.labels = {name: f"{name}{_numbers_among(each._settings())}" for name, each in self.named.items()}
 
     def state_dict(self, only_schedules: bool = False) -> dict[str, Any]:
         chosen = self.schedules if only_schedules else self.named

@@ -10,7 +10,7 @@ import pydl
 from pydl import nn
 from pydl.nn import functional as F
 from pydl.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
-from support.graphs import Wrapped, assert_exports, results_of, session_for
+from support.graphs import Wrapped, assert_exports, assert_same, results_of, session_for
 
 pytestmark = pytest.mark.onnx
 
@@ -267,3 +267,12 @@ IDIOMS = {
 def test_idiom(name):
     cases = [(pydl.randn(shape),) for shape in ((3, 3), (5, 8), (1, 4))]
     assert_exports(Wrapped(IDIOMS[name]), [TEXT], *cases)
+
+
+def test_no_dimensions_and_negative_positions():
+    class Corners(nn.Module):
+        def forward(self, x, positions):
+            return x.all(()), x.any([]), x.any(), x.take_along_dim(positions, 1)
+
+    inputs = pydl.tensor([[0.0, 2, 3], [4, 0, 6]]), pydl.tensor([[-1, 0]])
+    assert_same(session_for(pydl.onnx.export(Corners(), inputs)), Corners(), *inputs)

@@ -30,6 +30,7 @@ EXPRESSIONS = [
     *(f"x.{name}(x.flip(-1))" for name in ("arctan2", "divide", "multiply", "subtract", "true_divide")),
     *(f"x.{name}(0)" for name in ("greater", "greater_equal", "less", "less_equal", "not_equal")),
     "(x.abs() + 2).arccosh()",
+    "x.bool().all(())", "x.float().any([], keepdim=True)", "x.take_along_dim(torch.tensor([[-1, 0]]), 1)",
     "x // 2", "x % 3", "x ** 2", "x ** 0.5", "x * 2.5", "x / 0", "1 - x", "x + True", "x == 2", "x < 0.5",
     "~x", "x & x",
     "x.div(-2, rounding_mode='trunc')", "x.clamp(0, 2)", "x.clamp(min=0.5)", "x.cumsum(0)", "x.cumprod(-1)",

@@ -44,6 +44,16 @@ def test_moments(make, mean, variance):
     assert (values.mean(), values.var()) == pytest.approx((mean, variance), abs=0.015)
 
 
+def test_whole_numbers_drawn_as_floats_can_be_leaves():
+    options = {"dtype": pydl.float32, "requires_grad": True}
+    draws = (
+        pydl.randint(3, (2,), **options),
+        pydl.randint_like(pydl.zeros(2), 3, **options),
+        pydl.randperm(2, **options),
+    )
+    assert [(each.requires_grad, each.is_leaf) for each in draws] == [(True, True)] * 3
+
+
 def test_randperm_is_a_shuffle():
     order = pydl.randperm(100).numpy()
     assert sorted(order) == list(range(100))

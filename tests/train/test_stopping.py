@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import pydl
@@ -221,6 +222,13 @@ def test_a_functions_stop_stands_until_the_function_changes(tmp_path):
     for epoch in (2, 2, 4):
         trainer = new_trainer(max_epochs=9, checkpoint_dir=tmp_path)
         assert len(trainer.run(batches_of([0]), controllers=[stop_at(epoch)])) == epoch
+
+
+def test_a_controllers_numbers_may_be_numpys(tmp_path):
+    for epoch in np.array([2, 2, 4]):
+        trainer = new_trainer(max_epochs=9, checkpoint_dir=tmp_path)
+        controllers = [SimpleScheduler(epoch), ExponentialLearningRateAnnealer(np.float32(2))]
+        assert len(trainer.run(batches_of([0]), controllers=controllers)) == epoch
 
 
 @pytest.mark.parametrize(

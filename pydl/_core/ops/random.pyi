@@ -44,9 +44,15 @@ def randint(
     generator: Generator | None = None,
     dtype: _DType | None = None,
     device: _DeviceLike = None,
+    requires_grad: bool = False,
 ) -> Tensor: ...
 def randperm(
-    n: int, *, generator: Generator | None = None, dtype: _DType | None = None, device: _DeviceLike = None
+    n: int,
+    *,
+    generator: Generator | None = None,
+    dtype: _DType | None = None,
+    device: _DeviceLike = None,
+    requires_grad: bool = False,
 ) -> Tensor: ...
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None

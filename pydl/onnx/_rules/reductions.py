@@ -12,7 +12,7 @@ from pydl.onnx._sizes import as_size, lowest, shaped
 from pydl.onnx._trace import refuse
 
 _KINDS = {"sum": "Sum", "mean": "Mean", "prod": "Prod", "logsumexp": "LogSumExp"}
-_KINDS |= {"amax": "Max", "amin": "Min", "any": "Max", "all": "Min"}
+_KINDS |= {"amax": "Max", "amin": "Min"}
 
 
 def _reduced_shape(x: Value, axes: list[int], keepdim: bool) -> list[Any]:
@@ -35,6 +35,15 @@ def _reduction(kind: str, out: Any, input: Value, dim: Any = None, keepdim: bool
 
 for _name, _kind in _KINDS.items():
     rule(_name)(partial(_reduction, _kind))
+
+
+def _truth(kind: str, out: Any, input: Value, dim: Any = None, keepdim: bool = False) -> Value:
+    is_kept_whole = dim is not None and not given_sizes(dim)
+    return shaped(cast(input, BOOL), input.shape) if is_kept_whole else _reduction(kind, out, input, dim, keepdim)
+
+
+rule("any")(partial(_truth, "Max"))
+rule("all")(partial(_truth, "Min"))
 
 
 def _position(op: str, out: Tensor, input: Value, dim: int | None = None, keepdim: bool = False) -> Value:
