@@ -11,7 +11,7 @@ import numpy
 
 from pydl._core.device import CPU
 from pydl._core.dtypes import float32
-from pydl.errors import ArgumentError, AutogradError, DTypeError, IndexRangeError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
 cnp.import_array()
 
@@ -125,14 +125,6 @@ cdef class Tensor:
 
     def tolist(self):
         return self.array.tolist()
-
-    def numpy(self, *, force=False):
-        """A NumPy array over the same memory. With `force`, a tensor on a GPU gives a copy."""
-        if self.backend is not HOST and not force:
-            raise DTypeError(f"numpy: the tensor is on {self.device}. Use tensor.cpu().numpy().")
-        if self.requires_grad and not force:
-            raise AutogradError("numpy: the tensor requires a gradient. Use tensor.detach().numpy().")
-        return self.backend.memory.to_host(self.array).view()
 
     def __array__(self, dtype=None, copy=None):
         array = self.numpy()

@@ -1,5 +1,6 @@
 """Ops that users write in Python."""
 
+import numpy as np
 import pytest
 
 import pydl
@@ -90,3 +91,26 @@ def test_a_failing_rule_changes_no_gradient(backward, error, message):
     with pytest.raises(error, match=message):
         (with_backward(backward)(x) + y).sum().backward()
     assert (x.grad, y.grad, pydl.is_grad_enabled()) == (None, None, True)
+
+
+def test_a_rule_may_be_written_in_numpy():
+    class Sine(Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return pydl.from_numpy(np.sin(x.numpy()))
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * pydl.from_numpy(np.cos(np.asarray(ctx.saved_tensors[0])))
+
+    x = pydl.randn(3, dtype=pydl.float64, requires_grad=True)
+    assert pydl.autograd.gradcheck(Sine.apply, (x,))
+    with pytest.raises(pydl.errors.AutogradError, match="detach"):
+        x.numpy()
+
+
+@pytest.mark.parametrize("call", [ProductAndSum, ProductAndSum()])
+def test_a_call_without_apply_names_it(call):
+    with pytest.raises(pydl.errors.AutogradError, match=r"ProductAndSum\.apply"):
+        call(pydl.ones(1), 1, pydl.ones(1))

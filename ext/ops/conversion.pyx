@@ -1,12 +1,13 @@
 """Changing a tensor's dtype or device."""
-from pydl._core.autograd cimport record, record_outputs
+from pydl._core.autograd cimport is_grad_enabled, record, record_outputs
 from pydl._core.dtypes cimport chosen_dtype, dtype as DType
 from pydl._core.ops.checks cimport require_tensor
 from pydl._core.tensor cimport Tensor, array_as, wrap
 
 from pydl._core import dtypes
-from pydl._core.device import backend_for
+from pydl._core.device import CPU, backend_for
 from pydl._core.tensor import attach, method
+from pydl.errors import AutogradError, DTypeError
 
 
 cdef Tensor moved(Tensor x, backend):
@@ -49,6 +50,16 @@ def cpu(Tensor self not None):
 @method
 def cuda(Tensor self not None, device=None, non_blocking=False):
     return to(self, "cuda" if device is None else device)
+
+
+@method
+def numpy(Tensor self not None, *, force=False):
+    """A NumPy array over the same memory. With `force`, a tensor on a GPU gives a copy."""
+    if self.backend is not CPU and not force:
+        raise DTypeError(f"numpy: the tensor is on {self.device}. Use tensor.cpu().numpy().")
+    if self.requires_grad and is_grad_enabled() and not force:
+        raise AutogradError("numpy: the tensor requires a gradient. Use tensor.detach().numpy().")
+    return self.backend.memory.to_host(self.array).view()
 
 
 @method

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pydl._core.autograd import swap_grad_mode
 from pydl._core.device import device as Device
@@ -55,6 +55,14 @@ class Function:
 
     `backward` gets a gradient for each output, and returns one (or None) for each input.
     """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if args or kwargs:
+            self()  # `Op(x)` is the same mistake as `Op()(x)`.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = type(self).__name__
+        raise AutogradError(f"{name}: a Function is called through `{name}.apply(...)`.")
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
