@@ -121,7 +121,7 @@ class TrainerConfig:
             raise ArgumentError(f"TrainerConfig: the options must be a dict, not {type(options).__name__}.")
         given, known = {**(options or {}), **more}, {field.name: field for field in fields(self)}
         for key in given.keys() - known.keys():
-            guesses = difflib.get_close_matches(str(key).lower(), known, 1)
+            guesses = difflib.get_close_matches("learning_rate" if key == "lr" else str(key).lower(), known, 1)
             advice = f"Did you mean {guesses[0]!r}?" if guesses else f"The options are {', '.join(known)}."
             raise ArgumentError(f"TrainerConfig has no option {key!r}. {advice}")
         if (fixed := given.get("fixed_parameters")) is not None:

@@ -25,8 +25,9 @@ class Feed:
     Only that is exact for a set that shuffles with a generator of its own, or in place.
     """
 
-    def __init__(self, batches: Iterable[Any]) -> None:
+    def __init__(self, batches: Iterable[Any], *, is_quiet: bool = False) -> None:
         self.batches: Any = batches
+        self._is_quiet = is_quiet
         self.length = length_of(batches)
         self.done = 0  # Batches taken in this pass.
         self.to_skip = 0
@@ -117,7 +118,7 @@ class Feed:
     def _replay(self, state: dict[str, Any]) -> None:
         passes, done = state["passes"], state["done"]
         first = min(len(self._passes), len(passes) - (done > 0))  # This very object may have made some of them.
-        if first < len(passes):
+        if first < len(passes) and not self._is_quiet:
             logger.info("%s has no state_dict, so it is replayed up to its place.", type(self.batches).__name__)
         generators: RandomState = {}
         for number, each in enumerate(passes):
@@ -179,6 +180,7 @@ def evaluation_feeds(sets: dict[str, Any], earlier: dict[str, Feed]) -> dict[str
     feeds, seen = {}, {id(None), id(sets["train"])}
     for name in ("valid", "test"):
         if id(batches := sets[name]) not in seen and not isinstance(batches, Iterator):
-            feeds[name] = earlier[name] if name in earlier and earlier[name].batches is batches else Feed(batches)
+            is_same = name in earlier and earlier[name].batches is batches
+            feeds[name] = earlier[name] if is_same else Feed(batches, is_quiet=True)
         seen.add(id(batches))
     return {name: feed for name, feed in feeds.items() if feed._needs_replay}

@@ -51,7 +51,7 @@ def describe_set(title: str, batches: Iterable[Any] | None) -> dict[str, Any]:
     """Whatever can be learnt without making a pass. A set's own `fingerprint` replaces a look at its contents."""
     facts: dict[str, Any] = {"number of batches": length_of(batches)}
     if (fingerprint := getattr(batches, "fingerprint", None)) is not None:
-        facts |= fingerprint if isinstance(fingerprint, Mapping) else {"fingerprint": fingerprint}
+        facts = {**fingerprint, **facts} if isinstance(fingerprint, Mapping) else facts | {"fingerprint": fingerprint}
     elif isinstance(batches, list | tuple):
         facts["contents"] = digest(batches)
     elif (dataset := getattr(batches, "dataset", None)) is not None:

@@ -116,7 +116,8 @@ def write_checkpoint(trainer: Trainer) -> None:
 
 
 def _identity(trainer: Trainer) -> dict[str, Any]:
-    facts = describe_model(trainer.model, trainer.optimizer, trainer._pipeline._fixed) | trainer._feed.describe()
+    """The first difference is the one reported, and a set's fingerprint may name the setting behind the others."""
+    facts = trainer._feed.describe() | describe_model(trainer.model, trainer.optimizer, trainer._pipeline._fixed)
     return facts | describe_set("validation set", trainer._sets["valid"])
 
 

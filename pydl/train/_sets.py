@@ -1,9 +1,13 @@
 """The three sets of a run."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from pydl.errors import DTypeError, TrainingError
+from pydl.utils.data import Dataset, IterableDataset
+
+logger = logging.getLogger("pydl")
 
 Batches = Iterable[Any]
 
@@ -30,6 +34,9 @@ def three_sets(train_set: Any, valid_set: Batches | None, test_set: Batches | No
         is_iterable = hasattr(batches, "__iter__") or hasattr(batches, "__getitem__")
         if not is_iterable and (batches is not None or name == "train"):
             raise DTypeError(f"Trainer: `{name}_set` must be an iterable of batches, not {type(batches).__name__}.")
+        if isinstance(batches, Dataset) and not isinstance(batches, IterableDataset):
+            notice = "Trainer: `%s_set` is a %s, so each item is taken for a batch. If not meant, pass a DataLoader."
+            logger.warning(notice, name, type(batches).__name__)
     return sets
 
 

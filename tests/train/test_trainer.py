@@ -131,6 +131,7 @@ def test_progress_shows_speed_loss_and_time_left(monkeypatch, is_terminal):
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
+        (lambda: new_trainer(lr=0.1), "Did you mean 'learning_rate'"),
         (lambda: new_trainer(max_epoch=3), "Did you mean 'max_epochs'"),
         (lambda: new_trainer(method="newton"), "choose from"),
         (lambda: new_trainer(batch_dim=None), "batch_dim"),
@@ -152,3 +153,10 @@ def test_mistakes(mistake, message):
 def test_a_criterion_given_as_the_loss_is_told_how_to_be_one():
     with pytest.raises(pydl.errors.DTypeError, match="lambda model, x, y"):
         pydl.Trainer(pydl.nn.Linear(1, 1), pydl.nn.MSELoss())
+
+
+def test_a_dataset_in_place_of_its_loader_gets_a_notice(caplog):
+    dataset = pydl.utils.data.TensorDataset(pydl.ones(2, 3))
+    trainer = pydl.Trainer(pydl.nn.Linear(3, 1), lambda model, x: model(x).mean(), max_epochs=1, progress=False)
+    trainer.run(pydl.utils.data.DataLoader(dataset), dataset)
+    assert [message.split(",")[0] for message in caplog.messages] == ["Trainer: `valid_set` is a TensorDataset"]
