@@ -25,8 +25,8 @@ def options_of(function: Callable[..., Any], parser: ArgumentParser) -> Callable
 def add_layout_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("labelled text, where its content does not tell", argument_default=SUPPRESS)
     add.add_argument("--format", choices=FORMATS, help="the file's format")
-    add.add_argument("--text-column", metavar="C", help="its name, or its position from 1")
-    add.add_argument("--label-column", metavar="C", help="its name, or its position from 1")
+    add.add_argument("--text-column", metavar="COLUMN", help="its name, or its position from 1")
+    add.add_argument("--label-column", metavar="COLUMN", help="its name, or its position from 1")
     add.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row holds names")
     add.add_argument("--label-separator", metavar="S", help="splits one cell into several labels")
 

@@ -48,7 +48,14 @@ def _unnamed_format(
         for grid in grids:
             if any(_tables.mostly_known(grid.column(at), layout, known) for at in grid.filled):
                 return _tables.without_names(grid, layout, name, known)
-        return "label-text" if _tables.mostly_known(first_words, layout, known) else "lines"
+        if _tables.mostly_known(first_words, layout, known):
+            return "label-text"
+        if table := next((grid for grid in grids if _tables.has_names(grid, sample[0][1])), None):
+            raise FileFormatError(
+                f"{name}:{number}: this looks like a table, but no column is named 'text' among "
+                f"{shown(table.rows[0][1])}. Choose one with --text-column, or say --format lines."
+            )
+        return "lines"
 
     def singles(grid: _tables.Grid) -> float:
         return min((_tables.share_of_singles(grid.column(at)) for at in grid.filled), default=1)

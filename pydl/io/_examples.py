@@ -53,7 +53,7 @@ def read_examples(
     example = None
     for example in examples:
         if not example.labels and known_labels is None:
-            raise FileFormatError(f"{example.place}: the example has no label.")
+            raise FileFormatError(f"{example.place}: the example has no label. Give it one, or remove it.")
         has_text = has_text or bool(example.text)
         yield example
     if example is None:

@@ -31,6 +31,7 @@ class Table(NamedTuple):
     text: int
     label: int | None
     is_guess: bool = False  # Of the header, which may be an example with a label of its own.
+    is_text_a_guess: bool = False
 
 
 def _sample_rows(sample: Sequence[Line], delimiter: str) -> list[Row]:
@@ -62,12 +63,12 @@ def _with_header(delimiter: str, header: Row, layout: TextLayout, name: str, nee
     text = _position(layout.text_column) if text is None else text
     label = _position(layout.label_column) if label is None else label
     others = [at for at, cell in enumerate(cells) if at not in (text, label) and not ROW_NUMBER.fullmatch(cell)]
-    if text is None and label is not None and layout.text_column is None and len(others) == 1:
+    if is_guess := text is None and label is not None and layout.text_column is None and len(others) == 1:
         (text,) = others
     if text is None or (label is None and (needs_labels or layout.label_column is not None)):
         missing = layout._text_names[0] if text is None else layout._label_names[0]
         raise FileFormatError(f"{name}:{number}: no column is named {missing!r} among {shown(cells)}. {CHOOSE}.")
-    return Table(delimiter, number, cells, len(cells), text, label)
+    return Table(delimiter, number, cells, len(cells), text, label, is_text_a_guess=is_guess)
 
 
 def find_header(sample: Sequence[Line], layout: TextLayout, name: str, needs_labels: bool) -> Table | None:
@@ -163,8 +164,32 @@ def _likeliest_columns(grid: Grid) -> str:
     return "" if label is None else f": perhaps --text-column {text + 1} --label-column {label + 1}"
 
 
+def _below_titles(grid: Grid) -> Grid:
+    """A title fills only its first cell, and has a row of names below it: words that their columns never hold again."""
+    start = next((at for at, (_, cells) in enumerate(grid.rows[: MAX_TITLE_ROWS + 1]) if any(cells[1:])), 0)
+    rest = grid._replace(rows=grid.rows[start:])
+    if not start or len(names := rest.rows[0][1]) < grid.width:
+        return grid
+    is_name = (
+        len(names[at]) <= LONGEST_NAME and any(map(str.isalpha, names[at])) and rest.column(at).count(names[at]) == 1
+        for at in rest.filled
+        if names[at]
+    )
+    return rest if all(is_name) else grid
+
+
+def has_names(grid: Grid, first_line: str) -> bool:
+    """Whether the first row is surely a header, and not a text such as "Dull, slow"."""
+    is_tight = f"{grid.delimiter} " not in first_line and len(grid.rows) > 1 and len(grid.filled) > 1
+    return is_tight and len(grid.rows[0][1]) == grid.width and all(map(COLUMN_NAME.fullmatch, grid.rows[0][1]))
+
+
 def without_names(grid: Grid, layout: TextLayout, name: str, known: Collection[str] | None) -> Table:
     """The table in `grid`, in which no column has a name that was looked for."""
+    top = grid.rows[0][0]
+    # Of two columns, one filled cell may also be a label without its text.
+    if layout.header or (layout.header is None and len(grid.filled) > 2):
+        grid = _below_titles(grid)
     number, first = next(row for row in grid.rows if len(row[1]) >= grid.width)
     for column in (layout.text_column, layout.label_column):
         if column is not None and _position(column) is None:
@@ -197,7 +222,7 @@ def without_names(grid: Grid, layout: TextLayout, name: str, known: Collection[s
                 f"{name}:{number}: {shown(first)} may be a title, a header or an example. {CHOOSE}, by name, "
                 "or say --header or --no-header."
             )
-    return Table(grid.delimiter, grid.rows[0][0], None, grid.width, text, label)
+    return Table(grid.delimiter, top, None, grid.width, text, label)
 
 
 def table_examples(lines: Iterable[Line], table: Table, layout: TextLayout, name: str) -> Iterator[Example]:
@@ -208,6 +233,8 @@ def table_examples(lines: Iterable[Line], table: Table, layout: TextLayout, name
         raise FileFormatError(f"{name}:{table.first_line}: the text and the label are the same column.")
     if table.is_guess and table.header:
         logger.warning("%s:%d: taken for the header: %s.", name, table.first_line, shown(table.header))
+    if table.is_text_a_guess and table.header:
+        logger.warning("%s:%d: taken for the text: %s.", name, table.first_line, shown([table.header[table.text]]))
     # A cell under no name, after the last named one, is the rest of a text that was not quoted.
     width = max(last + 1, *(at + 1 for at, cell in enumerate(table.header) if cell)) if table.header else table.width
     for number, cells in read_rows(lines, table.delimiter, name):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+import os
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -31,6 +32,7 @@ from pydl.train import Trainer
 logger = logging.getLogger("pydl")
 
 MODEL_VERSION = 1
+MOST_UNKNOWN = 0.1  # As a share of the tokens. Above it, the perplexity says more about <unk> than about the text.
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,9 @@ class TrainedLanguageModel:
         batches = TokenBatches.for_evaluation(corpus.in_terms_of(self._vocabulary), self._vocabulary)
         loss = Trainer(self.model, next_word_loss, progress=progress, batch_dim=1).evaluate(batches)["loss"]
         unknown = corpus.count_missing_from(self._vocabulary)
+        if (share := unknown / len(corpus.tokens)) > MOST_UNKNOWN:
+            notice = "%s: %.0f%% of its tokens are unknown and were scored as <unk>, which flatters the perplexity."
+            logger.warning(notice, os.fspath(path), 100 * share)
         return {"perplexity": perplexity(loss), "loss": loss, "tokens": len(corpus.tokens), "unknown": unknown}
 
     @no_grad()

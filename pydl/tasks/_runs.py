@@ -64,6 +64,8 @@ def check_run(folder: Path, device: str, workers: int | None, address: str | Non
     TrainerConfig(workers=workers, address=address)
     if workers is not None:
         import_ray()
+    if os.path.isfile(folder):
+        raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
     # Only a checkpoint can show that a model in the folder is this run's own.
     if os.path.exists(folder / MODEL_FILE) and not any(os.path.exists(folder / name) for name in (NEWEST, PREVIOUS)):
         raise FileAccessError(f"{folder}: it already holds a model. Choose another folder, or delete {MODEL_FILE}.")

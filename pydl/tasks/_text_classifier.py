@@ -150,7 +150,7 @@ class TrainedTextClassifier:
         check_counts(k=k)
         if isinstance(source, str) and not os.path.lexists(source):
             raise MissingFileError(
-                f"{source[:200]}: there is no such file. Give texts in a file, or from Python in a list."
+                f"{source[:200]}: there is no such file. Give texts in a file or /dev/stdin, or from Python in a list."
             )
         if isinstance(source, str | os.PathLike):
             examples = self._read(source, layout, set(self._labels))

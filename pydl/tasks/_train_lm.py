@@ -134,7 +134,8 @@ def train_lm(
     sets = TrainingBatches(tokens, vocabulary, batch_size, seed), TokenBatches.for_evaluation(valid_tokens, vocabulary)
     rate = DEFAULT_RATES[cell] if lr is None else lr
     texts = {"text": digest([vocabulary.words, tokens]), "validation text": digest(valid_tokens)}
-    sets[0].fingerprint = {"seed": seed, **texts, **asdict(settings), "batch size": batch_size, "lr": float(rate)}
+    sets[0].fingerprint = {"seed": seed, "tokenizer": tokenizer, **texts, **asdict(settings)}
+    sets[0].fingerprint |= {"batch size": batch_size, "lr": float(rate)}
     config = run_config(
         folder,
         method="sgd",

@@ -42,6 +42,7 @@ MAX_EMBEDDING_SIZE = 1 << 26  # In numbers: with Adam's moments and a gradient, 
 FEWEST_TO_HOLD_OUT, FEWEST_TO_PRUNE = 50, 1000
 FEWEST_STEPS, MOST_EPOCHS = 400, 30  # A small set gets smaller batches and more epochs, or it would barely be learnt.
 PATIENCE = 3
+FEW_LABELS = 20
 
 
 class Recipe(NamedTuple):
@@ -122,6 +123,15 @@ def _optimizer(network: TextClassifier, rate: float, upper_rate: float) -> Adam:
     return Adam(groups)
 
 
+def _warn_of_singles(counts: dict[str, int], name: str) -> None:
+    """A wrong column has many labels that come once. Among a few classes, one is likely a total or an error cell."""
+    singles = [label for label, count in counts.items() if count == 1]
+    if 2 * len(singles) > sum(counts.values()):
+        logger.warning("%s: most texts have a label of their own (%s). Is that the right column?", name, shown(singles))
+    elif singles and len(counts) <= FEW_LABELS:
+        logger.warning("%s: these labels come only once, and may be stray cells: %s.", name, shown(singles))
+
+
 def _read_sets(
     train: PathArgument, valid: PathArgument | None, layout: TextLayout, seed: int
 ) -> tuple[Texts, Texts, list[str]]:
@@ -134,6 +144,8 @@ def _read_sets(
     warn_of_respellings(labels, name)
     if len(labels) == 1:
         logger.warning("%s: its only label is %s, so the model will always predict that.", name, shown(labels))
+    elif texts.size >= FEWEST_TO_HOLD_OUT:
+        _warn_of_singles(dict(zip(texts.label_names, counts, strict=True)), name)
     if valid is None:
         return *_hold_out(texts, seed, name), labels
     valid_texts = tokenised(read_examples(valid, layout))

@@ -158,6 +158,30 @@ def test_texts_to_predict(read):
     assert read("pos good\n", known, format="lines") == [("pos good",)]
 
 
+def test_a_table_to_predict_is_not_read_as_plain_lines(read):
+    known, content = {"pos", "neg"}, 'ID,Comment\n1,"good, very"\n2,bad\n'
+    with pytest.raises(FileFormatError, match=r"data:1: this looks like a table.* 'ID', 'Comment'"):
+        read(content, known)
+    assert read(content, known, text_column="comment") == [("good, very",), ("bad",)]
+    assert read(content, known, format="lines")[0] == ("ID,Comment",)
+
+
+def test_a_title_is_not_taken_for_the_header(read):
+    rows = [(n, *row) for n, row in enumerate(ROWS * 4)]
+    content = table([("Export", "", ""), ("", "", ""), ("No.", "Mood", "Said"), *rows])
+    with pytest.raises(FileFormatError, match=r"data:3: .*'Mood', 'Said'.* --text-column 3 --label-column 2"):
+        read(content)
+    for header in (None, True):
+        assert read(content, text_column=3, label_column=2, header=header) == ROWS * 4
+    assert read(table([("Export", ""), ("Mood", "Said"), *ROWS]), header=True) == ROWS
+    assert read(table([("Mood", ""), *ROWS]), header=True) == ROWS
+
+
+def test_a_text_column_that_is_only_the_one_left_gets_a_notice(read, caplog):
+    assert read("id,label,date\n1,a,today\n") == [("a", "today")]
+    assert "data:1: taken for the text: 'date'" in caplog.text
+
+
 def test_skipped_rows_are_reported(read, caplog):
     read("My title\nlabel,text\na,b\nlabel,text\n")
     assert "data:1: skipped, as it is above the header" in caplog.text

@@ -75,18 +75,31 @@ def test_a_seed_decides_the_model_file(trained, tmp_path):
     assert first == again != other
 
 
-def test_running_again_goes_on_but_not_with_other_settings_or_text(trained, tmp_path):
+def test_running_again_goes_on_but_not_with_other_settings_or_text(trained, tmp_path, caplog):
     text, options = trained / "train.txt", SMALL | {"softmax": "tree"}
     tasks.train_lm(text, tmp_path, **options | {"epochs": 2})
     for changes, message in [
         ({"seed": 1}, "different model or data"),
         ({"lr": 4}, "lr: 5.0 there, 4.0 here"),
+        ({"hidden": 8}, "hidden: 24 there, 8 here"),
+        ({"batch_size": 5}, "batch size: 4 there, 5 here"),
         ({"valid": text}, "differ"),
     ]:
         with pytest.raises(pydl.errors.TrainingError, match=message):
             tasks.train_lm(text, tmp_path, **options | changes)
+    caplog.set_level("INFO", "pydl")
     tasks.train_lm(text, tmp_path, **options)
+    assert ("going on from" in caplog.text, "state_dict" in caplog.text) == (True, False)
     assert (tmp_path / "model.safetensors").read_bytes() == (trained / "model.safetensors").read_bytes()
+
+
+def test_a_perplexity_that_is_mostly_of_unknown_words_gets_a_notice(trained, tmp_path, caplog):
+    model = tasks.load(trained)
+    model.evaluate(trained / "train.txt")
+    assert not caplog.text
+    (tmp_path / "other").write_text("la pluie tombe\n")
+    model.evaluate(tmp_path / "other")
+    assert "other: 75% of its tokens are unknown" in caplog.text
 
 
 def test_a_large_vocabulary_gets_a_tree_and_learns_of_unknown_words(tmp_path):

@@ -247,3 +247,14 @@ def test_the_command_gives_a_notice_once(tmp_path, capsys):
     (tmp_path / "train").write_text("Text;Thema\n" + "es bellt;Hund\nes ist müde;Katze\n" * 30, encoding="cp1252")
     assert main(["train", "text", str(tmp_path / "train"), "--out", str(tmp_path), "--label-column", "Thema"]) == 0
     assert capsys.readouterr().err.count("read as cp1252") == 1
+
+
+def test_swapped_columns_and_stray_labels_get_a_notice(tmp_path, caplog, file):
+    _train_text._read_sets(file, None, TextLayout(), 0)
+    assert not caplog.text
+    (tmp_path / "swapped").write_text(as_csv([("text", "label"), *((n % 2, f"review {n}") for n in range(60))]))
+    _train_text._read_sets(tmp_path / "swapped", None, TextLayout(), 0)
+    assert "most texts have a label of their own ('review 0'" in caplog.text
+    (tmp_path / "stray").write_text(as_csv([("text", "label"), *(("fine", n % 2) for n in range(60)), ("Total", 30)]))
+    _train_text._read_sets(tmp_path / "stray", None, TextLayout(), 0)
+    assert "may be stray cells: '30'." in caplog.text
