@@ -11,7 +11,7 @@ from pydl._core.watching cimport is_watching
 import weakref
 
 from pydl._core import watching
-from pydl.errors import AutogradError, DTypeError, ShapeError
+from pydl.errors import AutogradError, DeviceError, DTypeError, ShapeError
 
 
 cdef extern from *:
@@ -96,12 +96,23 @@ cdef int check_grad(Tensor tensor, object grad) except -1:
         found = description(grad)
     else:
         raise DTypeError(f"A gradient must be a Tensor or None, not {type(grad).__name__}.")
+    if found[2] is not tensor.backend:
+        raise DeviceError(f"A tensor on {tensor.device} cannot have a gradient on {found[2].device}.")
     if found != description(tensor):
         raise (ShapeError if found[0] != tensor.array.shape else DTypeError)(
             f"A {tensor.dtype} tensor of shape {tensor.array.shape} "
             f"cannot have a {found[1]} gradient of shape {found[0]}."
         )
     return 0
+
+
+def gradient_on(backend, str giver, Tensor grad not None):
+    """A user's gradient, for a tensor of `backend`. As in PyTorch, only a 0-d one may come from another device."""
+    if grad.backend is backend:
+        return grad
+    if grad.array.ndim:
+        raise DeviceError(f"{giver} gave a gradient on {grad.device} to a tensor on {backend.device}.")
+    return grad.detach().to(backend.device)
 
 
 cdef object COMPILED_FUNCTION = type(swap_grad_mode)

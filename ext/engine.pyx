@@ -16,7 +16,7 @@ from threading import RLock
 import numpy
 
 from pydl._core import watching
-from pydl._core.autograd import swap_grad_mode
+from pydl._core.autograd import gradient_on, swap_grad_mode
 from pydl._core.graph import ancestry, inputs_of
 from pydl._core.tensor import method
 from pydl.errors import AutogradError, DTypeError, ShapeError, UnsupportedError
@@ -80,6 +80,7 @@ cdef int run_hooks(Hooks hooks, Total total) except -1:
                     f"backward: a hook turned a {total.edge.dtype} gradient of shape {total.edge.shape} "
                     f"into a {result.dtype} one of shape {shape_of(result)}."
                 )
+            result = gradient_on(total.edge.backend, "backward: a hook", result)
             total.dense, total.sparse = (<Tensor>result).array, None
         elif result is not given:
             raise DTypeError(f"backward: a hook must return a Tensor or None, not {type(result).__name__}.")
@@ -283,7 +284,7 @@ cdef object seed_gradient(str op, object value, gradient):
         raise DTypeError(f"{op}: `gradient` must be a Tensor, not {type(gradient).__name__}.")
     if shape_of(gradient) != shape_of(output):
         raise ShapeError(f"{op}: `gradient` has shape {shape_of(gradient)}, but the tensor has {shape_of(output)}.")
-    return array_as(gradient, output.dtype)
+    return array_as(gradient_on(output.backend, f"{op}: the caller", gradient), output.dtype)
 
 
 cdef Node root_of(str op, tuple outputs, tuple gradients, create_graph):

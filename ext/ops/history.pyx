@@ -8,7 +8,7 @@ from pydl._core.tensor cimport Tensor, alias, version_of, wrap
 import weakref
 from copy import deepcopy
 
-from pydl._core.autograd import check_writable
+from pydl._core.autograd import check_writable, gradient_on
 from pydl._core.device import backend_for
 from pydl._core.tensor import attach, method
 from pydl._handles import add_hook
@@ -179,9 +179,18 @@ attach("__reduce__", reduce_to_leaf)
 cdef Tensor separate_from(tuple inputs, Tensor result):
     """A new Tensor for `result`: a copy if it is in an input's memory, where the graph could not follow a write."""
     backend = result.backend
-    if any([each is not None and backend.xp.may_share_memory((<Tensor>each).array, result.array) for each in inputs]):
+    arrays = [(<Tensor>each).array for each in inputs if each is not None and (<Tensor>each).backend is backend]
+    if any([backend.xp.may_share_memory(array, result.array) for array in arrays]):
         return wrap(backend.memory.copy(result.array), backend)
     return alias(result, result.array)
+
+
+cdef object gradient_array(str name, grad, backend):
+    """Of what a user's rule gave for an input, whose `backend` is None if it needs no gradient."""
+    if grad is None:
+        return None
+    require_tensor(name, "gradient", grad)
+    return None if backend is None else (<Tensor>gradient_on(backend, f"backward: {name}", grad)).array
 
 
 def record_function(str name, tuple arguments, list results, tuple differentiable, saved, backward):
@@ -194,13 +203,14 @@ def record_function(str name, tuple arguments, list results, tuple differentiabl
     results = [separate_from(inputs, result) if isinstance(result, Tensor) else result for result in results]
     outputs = [require_tensor(name, "result", results[position]) for position in differentiable]
     backends = [tensor.backend for tensor in outputs]
+    input_backends = {at: tensor.backend for at, tensor in enumerate(inputs) if is_tracked(tensor)}
 
     def rule(grads):
         # Copies, since a user's rule may write to what it is given.
         given = [
             None if grad is None else wrap(backend.memory.copy(grad), backend) for grad, backend in zip(grads, backends)
         ]
-        return [None if grad is None else require_tensor(name, "gradient", grad).array for grad in backward(given)]
+        return [gradient_array(name, grad, input_backends.get(at)) for at, grad in enumerate(backward(given))]
 
     if outputs:
         record_outputs(name, inputs, outputs, rule, tuple(saved))
@@ -230,7 +240,7 @@ def intercept_gradients(str name, tuple values not None, intercept):
         for at, grad, backend in zip(positions, grads, backends):
             given[at] = None if grad is None else wrap(backend.memory.copy(grad), backend)
         passed = intercept(tuple(given))
-        return [None if passed[at] is None else require_tensor(name, "gradient", passed[at]).array for at in positions]
+        return [gradient_array(name, passed[at], backend) for at, backend in zip(positions, backends)]
 
     record_outputs(name, inputs, views, rule, None)
     replaced = dict(zip(positions, views))

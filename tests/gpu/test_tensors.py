@@ -46,6 +46,44 @@ def test_a_tensor_moves_with_its_gradient():
         assert twin.tolist() == x.T.tolist()
 
 
+class Returning(pydl.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, gradient):
+        ctx.gradient = gradient
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return ctx.gradient, None
+
+
+def through_a_hook(y, gradient):
+    y.register_hook(lambda grad: gradient)
+    y.sum().backward()
+
+
+def through_a_module(y, gradient):
+    module = nn.Tanh()
+    module.register_full_backward_hook(lambda *_: (gradient,))
+    module(y).sum().backward()
+
+
+def through_a_function(y, gradient):
+    Returning.apply(y, gradient).sum().backward()
+
+
+@pytest.mark.parametrize("give", [pydl.Tensor.backward, through_a_hook, through_a_module, through_a_function])
+@pytest.mark.parametrize(("here", "there"), [("cpu", "cuda:0"), ("cuda:0", "cpu")])
+def test_only_a_0d_gradient_may_come_from_another_device(give, here, there):
+    x = pydl.ones(3, device=here, requires_grad=True)
+    with pytest.raises(errors.DeviceError, match=f"gradient on {there} to a tensor on {here}"):
+        give(x * 2, pydl.ones(3, device=there))
+    with pytest.raises(errors.DeviceError, match=f"on {here} cannot have a gradient on {there}"):
+        x.grad = pydl.ones(3, device=there)
+    give(x.sum(), pydl.tensor(5.0, device=there))
+    assert (x.grad.device, x.grad.tolist()) == (x.device, [5, 5, 5])
+
+
 def test_writes_and_indices_cross_devices():
     x = pydl.zeros(3, 2, device="cuda")
     x.copy_(pydl.ones(2))[pydl.tensor([-1])] = pydl.tensor([2.0, 3.0])
