@@ -50,6 +50,8 @@ def idx_from(stream: io.BufferedReader, name: str) -> NDArray[Any]:
     magic = stream.read(4)
     if len(magic) < 4 or magic[:2] != b"\0\0" or magic[2] not in IDX_TYPES or not magic[3]:
         what = "it is a web page, perhaps from a failed download" if b"<" in magic else f"it starts with {magic!r}"
+        if magic.startswith((b"\x89PNG", b"\xff\xd8\xff")):
+            what = "it is a PNG or JPEG picture, which pydl does not decode. Save its pixels with numpy.savez"
         raise FileFormatError(f"{name}: not an IDX file: {what if magic else 'it is empty'}.")
     sizes = stream.read(4 * magic[3])
     if len(sizes) < 4 * magic[3]:

@@ -110,7 +110,10 @@ def read_images(path: PathArgument, split: str = "train", *, needs_labels: bool 
     if os.path.isdir(name):
         found = _one_file(name, rf"(.*-)?({'|'.join(SPLITS[split])})-images(-.*)?(?<!-md5)(?<!-sha256)")
         if found is None:
-            raise FileFormatError(f"{name}: it has no IDX file named like {SPLITS[split][0]}-images-idx3-ubyte.")
+            raise FileFormatError(
+                f"{name}: it has no IDX file named like {SPLITS[split][0]}-images-idx3-ubyte. "
+                "For a folder of pictures, save their pixels and labels with numpy.savez."
+            )
         name = found
     labels_name: str | None = name
     with open_bytes(name) as stream:

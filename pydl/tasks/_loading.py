@@ -13,6 +13,7 @@ from pydl.io._schema import require_type
 from pydl.io._serialization import NewerFormatError, require_known_version
 from pydl.tasks import _image_models, _language_model, _text_classifier
 from pydl.tasks._runs import MODEL_FILE
+from pydl.train._checkpoints import NEWEST
 
 TASKS = {"lm": _language_model, "text": _text_classifier, "image": _image_models}
 
@@ -37,6 +38,11 @@ def load(folder: PathArgument, *, mmap: bool = True) -> Any:
     try:
         contents = _contents(path, mmap)
     except MissingFileError:
+        if os.path.exists(Path(folder, NEWEST)):
+            raise MissingFileError(
+                f"{os.fspath(folder)}: it has a checkpoint but no {MODEL_FILE}, which `pydl train` writes after its "
+                "first epoch. Let it go on, or run the same command again."
+            ) from None
         cause = f"it has no {MODEL_FILE}" if os.path.isdir(folder) else "there is no such folder"
         raise MissingFileError(f"{os.fspath(folder)}: {cause}. Give the --out folder of `pydl train`.") from None
     if not isinstance(contents, dict) or not isinstance(contents.get("task"), str):

@@ -146,8 +146,7 @@ def resumed(trainer: Trainer) -> Iterator[None]:
             trainer._reporter.set_aside()
             write_checkpoint(trainer)  # What cannot be saved is found before the work, not after.
         else:
-            say(
-                f"{folder}: going on from step {trainer.step:,}, after {trainer.epoch} epochs.", trainer.config.progress
-            )
+            epochs = f"{trainer.epoch} epoch{'s' * (trainer.epoch != 1)}"
+            say(f"{folder}: going on from step {trainer.step:,}, after {epochs}.", trainer.config.progress)
         del state
         yield

@@ -66,13 +66,17 @@ def test_one_word_is_enough(run, tmp_path):
         ("train lm text.txt --out model --hid 8", "unrecognized arguments"),
         ("eval missing text.txt", "missing: there is no such folder"),
         ("eval . text.txt", "has no model.safetensors"),
+        ("generate begun", "it has a checkpoint but no model.safetensors"),
+        ("train image picture --out model", "it is a PNG or JPEG picture"),
         ("generate damaged", "model.safetensors: the file is damaged"),
         ("", "COMMAND"),
     ],
 )
 def test_a_mistake_gets_one_line_and_status_2_and_leaves_nothing(run, tmp_path, line, message):
     (tmp_path / "damaged").mkdir()
+    (tmp_path / "begun").mkdir()
     files = {"empty.txt": b"", "blank.txt": b" \n\n", "binary": b"a\n\0", "damaged/model.safetensors": b"garbage" * 9}
+    files |= {"begun/checkpoint.safetensors": b"", "picture": b"\x89PNG\r\n\x1a\n"}
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     status, output, messages = run(line)
