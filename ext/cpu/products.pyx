@@ -4,7 +4,7 @@ Operands may have any strides, so a transpose is never copied first.
 """
 cimport numpy as cnp
 
-from pydl._core.cpu.blocks cimport BLOCK_ROWS, BlockKernels, Lookahead, block_kernels, lookahead_of
+from pydl._core.cpu.blocks cimport BLOCK_ROWS, LINE_BYTES, BlockKernels, Lookahead, block_kernels, lookahead_of
 from pydl._core.cpu.memory cimport data, length, stride
 
 cnp.import_array()
@@ -128,7 +128,8 @@ cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratc
 
 
 cdef inline ptrdiff_t padded_rows(const Kernels* kernels, const Product* p) noexcept nogil:
-    return ceil_divide(p.m, kernels.tile_columns // 2) * (kernels.tile_columns // 2)
+    cdef ptrdiff_t unit = min(kernels.tile_columns // 2, LINE_BYTES // kernels.itemsize)
+    return ceil_divide(p.m, unit) * unit
 
 
 cdef bint is_quicker_flipped(const Kernels* kernels, const Product* p) noexcept nogil:
@@ -136,7 +137,8 @@ cdef bint is_quicker_flipped(const Kernels* kernels, const Product* p) noexcept 
     if p.b_row != 1 or p.a_column != 1 or p.accumulate or p.m > FEW_ROWS:
         return False
     cdef ptrdiff_t rows = padded_rows(kernels, p)
-    rows += kernels.tile_columns // 4 if rows % kernels.tile_columns else 0  # Half a panel is slower for its size.
+    if rows % kernels.tile_columns:  # Part of a panel is slower for its size, the more so where vectors are short.
+        rows += 2 if kernels.tile_columns * kernels.itemsize > LINE_BYTES else kernels.tile_columns // 4
     return rows + <double>TRANSPOSE_COST * p.m * (1.0 / p.k + 1.0 / p.n) < p.m + <double>TRANSPOSE_COST
 
 

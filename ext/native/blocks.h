@@ -32,7 +32,7 @@ typedef struct {
     /* Copy an `a` of at most BLOCK_ROWS rows so that a_row is 1 and a_column is BLOCK_ROWS. */
     void (*pack_a)(const Product *, void *packed);
     /* Finish a product whose a @ b is in `sums`, transposed, with `pitch` elements from one row to the next.
-       That is a multiple of half a panel. The product must not accumulate. */
+       That is a multiple of the side of a transposed square. The product must not accumulate. */
     void (*store_transposed)(const Product *, const void *sums, ptrdiff_t pitch);
 } BlockKernels;
 

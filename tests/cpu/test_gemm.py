@@ -29,7 +29,7 @@ def test_product_in_every_pair_of_layouts(rng, m, k, n):
 
 
 def test_every_remainder_of_a_tile(rng):
-    for m, n in itertools.product(range(1, 14), [*range(1, 35), 63, 64, 65, 127, 129]):
+    for m, n in itertools.product(range(1, 14), [*range(1, 35), 48, 57, 63, 64, 65, 127, 129]):
         x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in ((m, 21), (n, 21), n))
         for layout in ("contiguous", "transposed"):
             result = F.linear(pydl.from_numpy(x), pydl.from_numpy(laid_out(weight, layout)), pydl.from_numpy(bias))
