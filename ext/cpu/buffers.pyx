@@ -9,6 +9,7 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
 from libc.stdlib cimport free
 from posix.stdlib cimport posix_memalign
 
+from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.poison cimport GUARD_BYTES, poison, unpoison
 
 from pydl.errors import OutOfMemoryError
@@ -32,7 +33,6 @@ cdef extern from *:
 
 
 cdef enum:
-    CACHE_LINE = 64
     HUGE_PAGE = 2 << 20
     CACHE_LIMIT = 512 << 20
     SIZE_CLASSES = 4 * 64
@@ -87,7 +87,7 @@ cdef Buffer take_buffer(size_t size):
     global cached
     # Four size classes to each doubling, so that a buffer fits next step's slightly different batch.
     cdef int shift = 0
-    cdef size_t last = max(size, <size_t>CACHE_LINE) - 1
+    cdef size_t last = max(size, <size_t>LINE_BYTES) - 1
     while last >> shift >= 8:
         shift += 1
     cdef size_t units = (last >> shift) + 1
@@ -100,7 +100,7 @@ cdef Buffer take_buffer(size_t size):
         cached -= buffer.size
         unpoison(buffer.start, size)
         return buffer
-    cdef size_t alignment = HUGE_PAGE if size >= HUGE_PAGE else CACHE_LINE
+    cdef size_t alignment = HUGE_PAGE if size >= HUGE_PAGE else LINE_BYTES
     if posix_memalign(&buffer.start, alignment, buffer.size) != 0:
         free_all()
         if posix_memalign(&buffer.start, alignment, buffer.size) != 0:

@@ -5,6 +5,7 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from libc.string cimport memcpy, memset
 
+from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.buffers cimport allocated_size, cached_references, cached_size, free_all, new_array, new_like
 from pydl._core.cpu.copying cimport copy_into
 from pydl._core.cpu.runtime cimport run_spans
@@ -23,7 +24,6 @@ cdef extern from *:
 cdef enum:
     MAX_DIMENSIONS = 25  # As for a tensor.
     MAX_VIEWED_DIMENSIONS = 64  # NumPy's own limit.
-    CACHE_LINE = 64
     LARGEST_QUICK_COPY = 1 << 16  # NumPy's copy is slow to start, but it releases the GIL.
 
 cdef cnp.dtype INDEX = numpy.dtype(numpy.int64)
@@ -143,7 +143,7 @@ def concatenate(list parts not None, int axis, tuple shape not None, cnp.dtype d
         return result
     for part in parts:
         width = length(part, axis) * step
-        is_quick = width >= CACHE_LINE and rows * width <= LARGEST_QUICK_COPY
+        is_quick = width >= LINE_BYTES and rows * width <= LARGEST_QUICK_COPY
         if is_quick and cnp.PyArray_ISCARRAY_RO(part) and cnp.PyArray_TYPE(part) == dtype.type_num:
             for row in range(rows):
                 memcpy(data(result) + row * pitch + start * step, data(part) + row * width, width)

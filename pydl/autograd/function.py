@@ -8,7 +8,7 @@ from pydl._core.autograd import swap_grad_mode
 from pydl._core.device import device as Device
 from pydl._core.dtypes import dtype as DType
 from pydl._core.ops.creation import zeros
-from pydl._core.ops.history import record_function, rewrite_history
+from pydl._core.ops.custom import record_function, rewrite_history
 from pydl._core.tensor import Tensor
 from pydl.errors import AutogradError, DTypeError, UnsupportedError
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 
-from pydl.errors import FileFormatError
+from pydl.errors import ArgumentError, FileFormatError
 from pydl.io import _tables
 from pydl.io._class_folders import folder_examples
 from pydl.io._detection import take_sample, tell_format
@@ -45,6 +45,8 @@ def read_examples(
     Every example must have a label, unless `known_labels` is given, as for prediction. Then labels are optional, a
     plain line is a text, and a first word or an unnamed column is taken for the label only if it mostly holds those.
     """
+    if not isinstance(layout, TextLayout | None):
+        raise ArgumentError(f"`layout` must be a pydl.io.TextLayout or None, not {type(layout).__name__}.")
     name, layout, has_text = os.fspath(path), layout or TextLayout(), False
     if os.path.isdir(name):
         examples = folder_examples(name, layout, known_labels is None)

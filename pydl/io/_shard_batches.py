@@ -127,6 +127,8 @@ class ShardBatches:
         """Make the next `iter` yield the rest of the saved pass."""
         if not isinstance(state_dict, dict) or state_dict.keys() != {"epoch", "done", "of"}:
             raise ArgumentError("ShardBatches: `state_dict` is not the state of a ShardBatches.")
+        if not all(isinstance(state_dict[count], Integral) and state_dict[count] >= 0 for count in ("epoch", "done")):
+            raise ArgumentError("ShardBatches: the state's `epoch` and `done` must be counts.")
         if state_dict["done"] and state_dict["of"] != self.fingerprint:
             raise ArgumentError(f"ShardBatches: the state is within {state_dict['of']}, not {self.fingerprint}.")
         self._epoch, self._done, self._must_resume = state_dict["epoch"], state_dict["done"], True

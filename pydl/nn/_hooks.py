@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydl._core.autograd import is_grad_enabled
-from pydl._core.ops.history import intercept_gradients
+from pydl._core.ops.custom import intercept_gradients
 from pydl._core.tensor import Tensor
 from pydl.errors import AutogradError, DTypeError
 

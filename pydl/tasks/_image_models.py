@@ -23,7 +23,7 @@ from pydl.nn import Module
 from pydl.nn import functional as F
 from pydl.nn._module import in_mode
 from pydl.tasks._networks import built_around, stored_record
-from pydl.tasks._runs import MODEL_FILE, check_counts
+from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
 from pydl.train import Trainer
 
 NETWORKS = ("softmax", "mlp", "cnn", "draw")
@@ -131,8 +131,8 @@ class TrainedImageClassifier(_TrainedImageModel):
         """The `accuracy`, the `loss`, and precision and recall at `k`. It reads a folder's test part."""
         k = self._checked_k(k)
         pixels, targets = self._settings.items(io.read_images(path, "test"), path)
-        totals = np.zeros(3)
-        for log_probs, wanted in zip(self._log_probs(pixels), targets.split(EVALUATION_BATCH), strict=True):
+        totals, parts = np.zeros(3), counted_aloud(targets.split(EVALUATION_BATCH), progress)
+        for log_probs, wanted in zip(self._log_probs(pixels), parts, strict=True):
             hits = log_probs.topk(k).indices == wanted[:, None]
             totals += [
                 hits[:, 0].sum().item(),

@@ -4,11 +4,12 @@ import math
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydl._core.device import backend_for
 from pydl._core.ops.random import default_generator
@@ -21,8 +22,10 @@ from pydl.train._progress import say
 
 MODEL_FILE = "model.safetensors"
 CHECKPOINT_SECONDS = 60
+PROGRESS_SECONDS = 15
 SOFTMAXES = ("auto", "tree", "full")
 LARGEST_FULL_SOFTMAX = 2000  # For "auto". Up to here a tree saves little time.
+Part = TypeVar("Part", bound=Sized)
 
 
 @contextmanager
@@ -112,3 +115,14 @@ def train_into(folder: Path, trainer: Trainer, sets: Iterable[Any], save_model: 
         raise KeyboardInterrupt if trainer.stop_reason == "interrupted" else SystemExit(128 + signal.SIGTERM)
     if trainer.best_epoch:
         save_model()
+
+
+def counted_aloud(parts: Iterable[Part], progress: bool) -> Iterator[Part]:
+    """The `parts` of an evaluation, saying now and then how many examples have gone by."""
+    examples, due = 0, time.monotonic() + PROGRESS_SECONDS
+    for part in parts:
+        if time.monotonic() > due:
+            say(f"evaluation: {examples:,} examples", progress)
+            due = time.monotonic() + PROGRESS_SECONDS
+        examples += len(part)
+        yield part

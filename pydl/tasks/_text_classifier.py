@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import logging
 import os
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -27,9 +26,8 @@ from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
-from pydl.tasks._runs import MODEL_FILE, check_counts
+from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
 from pydl.tasks._texts import Features, Texts, tokenised
-from pydl.train._progress import say
 
 logger = logging.getLogger("pydl")
 
@@ -37,7 +35,6 @@ MODEL_VERSION = 1
 NETWORKS = {"bag": BagOfNgrams, "cnn": TextCNN, "lstm": StackedLSTM}
 MAX_NGRAMS = 8
 EXAMPLES_AT_ONCE, BATCH_SIZE = 4096, 64
-PROGRESS_SECONDS = 15
 
 Prediction: TypeAlias = list[tuple[str, float]]
 
@@ -127,11 +124,7 @@ class TrainedTextClassifier:
         check_counts(k=k)
         examples = firsts = hits = wanted = unknown = 0
         known, new = set(self._labels), dict[str, None]()
-        due = time.monotonic() + PROGRESS_SECONDS
-        for chunk in _chunks(self._read(path, layout, None)):
-            if time.monotonic() > due:
-                say(f"evaluation: {examples:,} examples", progress)
-                due = time.monotonic() + PROGRESS_SECONDS
+        for chunk in counted_aloud(_chunks(self._read(path, layout, None)), progress):
             texts = tokenised(chunk)
             labels, found = texts.labels_as(self._labels), self._topk(texts, k)[1]
             is_hit = np.repeat(found, labels.lengths, 0) == labels.values[:, None]

@@ -248,6 +248,11 @@ def test_layouts_that_make_no_sense(layout):
         TextLayout(**layout)
 
 
+def test_a_layout_must_be_a_text_layout(tmp_path):
+    with pytest.raises(ArgumentError, match="TextLayout or None, not dict"):
+        next(read_examples(tmp_path, {"format": "csv"}))
+
+
 def test_a_folder_for_each_class(tmp_path, caplog):
     files = {"b/1.txt": "one\r\ntwo\r\n".encode("utf-16"), "é/2": b"three", "b/.DS_Store": b"\0", "README": b"about"}
     for path, content in files.items():

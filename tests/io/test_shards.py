@@ -154,6 +154,14 @@ def test_half_of_each_batch_needs_half_of_the_chunks(tmp_path, small_chunks, mon
     assert len(reads) - all_reads < 0.55 * all_reads < 200
 
 
+@pytest.mark.parametrize("damage", [{"epoch": -1}, {"done": "3"}, {"done": None}])
+def test_a_state_whose_counts_are_wrong_is_refused(tmp_path, damage):
+    convert(tmp_path, range(10))
+    batches = ShardBatches(tmp_path, 2)
+    with pytest.raises(ArgumentError, match="must be counts"):
+        batches.load_state_dict(batches.state_dict() | damage)
+
+
 def test_a_trainer_resumes_in_mid_pass(tmp_path, small_chunks):
     convert(tmp_path, [(float(value),) for value in range(50)])
 

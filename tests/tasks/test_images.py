@@ -57,6 +57,14 @@ def test_a_classifier(folder, capsys, model):
     assert results["loss"] == pytest.approx(-np.mean([np.log(float(row[1])) for row in rows]), abs=1e-3)
 
 
+def test_a_long_evaluation_reports_progress_only_if_asked(folder, capsys, monkeypatch):
+    model = train_image(folder, folder / "run", model="softmax", epochs=1, progress=False)
+    monkeypatch.setattr("pydl.tasks._runs.PROGRESS_SECONDS", -1)
+    for progress in (False, True):
+        model.evaluate(folder, progress=progress)
+        assert ("evaluation: 0 examples" in capsys.readouterr().err) == progress
+
+
 def test_named_labels_colour_and_a_file_sorted_by_label(tmp_path):
     images, labels = bars(200, 0, side=6)
     colour, order = np.repeat(images[..., None] / 255 - 0.5, 3, -1), labels.argsort()

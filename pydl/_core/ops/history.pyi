@@ -1,19 +1,4 @@
-from collections.abc import Callable, Sequence
-from typing import Any
-
 from pydl._core.graph import Edge, Node
 from pydl._core.tensor import Tensor
 
-def record_function(
-    name: str,
-    arguments: tuple[Any, ...],
-    results: list[Any],
-    differentiable: tuple[int, ...],
-    saved: Sequence[Tensor | None],
-    backward: Callable[[list[Tensor | None]], Sequence[Tensor | None]],
-) -> list[Any]: ...
-def intercept_gradients(
-    name: str, values: tuple[Any, ...], intercept: Callable[[tuple[Tensor | None, ...]], Sequence[Tensor | None]]
-) -> tuple[Any, ...]: ...
 def gradient_edge(tensor: Tensor) -> tuple[Node | Tensor, Edge] | None: ...
-def rewrite_history(name: str, target: Tensor, written: Tensor) -> Tensor: ...
