@@ -10,8 +10,10 @@
 #include "errands.h"
 #include "spinning.h"
 
-/* Long enough to bridge the Python code between two kernels; waking a sleeper costs about a quarter of this. */
-#define SPIN_NANOSECONDS 200000
+/* Long enough to bridge a run of small ops: in a virtual machine, waking a sleeper can take 0.1 ms. */
+#ifndef SPIN_NANOSECONDS
+#define SPIN_NANOSECONDS 2000000
+#endif
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -39,7 +41,7 @@ static inline void set_float_mode(FloatMode mode) { (void)mode; }
 typedef struct {
     _Alignas(64) pthread_mutex_t mutex;
     pthread_cond_t wake;
-    atomic_int sleepers;
+    atomic_bool has_sleepers; /* That nobody has undertaken to wake. */
 } Gate;
 
 /* Held for the whole of a threaded job, and to start or stop workers. */
@@ -83,17 +85,19 @@ static void wait_at(Gate *gate, bool (*is_open)(void *), void *subject) {
         }
     }
     pthread_mutex_lock(&gate->mutex);
-    gate->sleepers++; /* Before the last look at the condition, so that an opener cannot miss this thread. */
-    while (!is_open(subject)) pthread_cond_wait(&gate->wake, &gate->mutex);
-    gate->sleepers--;
+    while (!is_open(subject)) {
+        gate->has_sleepers = true; /* Before the last look, so that an opener cannot miss this thread. */
+        if (!is_open(subject)) pthread_cond_wait(&gate->wake, &gate->mutex);
+    }
     pthread_mutex_unlock(&gate->mutex);
 }
 
 static void wake_sleepers(Gate *gate) {
-    if (gate->sleepers == 0) return;
+    if (!gate->has_sleepers || !atomic_exchange(&gate->has_sleepers, false)) return;
+    /* Whoever raised the flag is asleep once the mutex is free. Held any longer, it would put them to sleep again. */
     pthread_mutex_lock(&gate->mutex);
-    pthread_cond_broadcast(&gate->wake);
     pthread_mutex_unlock(&gate->mutex);
+    pthread_cond_broadcast(&gate->wake);
 }
 
 static bool worker_is_needed(void *share) {

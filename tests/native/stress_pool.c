@@ -15,7 +15,7 @@
 #define MOST_LANES 6
 #define CALLERS 3
 #define MOST_ERRANDS 10 /* More than the pool has slots for. */
-#define NAP_MICROSECONDS 600 /* Longer than a thread spins before it sleeps. */
+#define NAP_MICROSECONDS (3 * SPIN_NANOSECONDS / 1000) /* Long enough for the other threads to fall asleep. */
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
 
