@@ -12,7 +12,7 @@ test: .venv/has-tox
 	$(BIN)/tox run -e lint,types,py
 
 test-sanitize: .venv/has-tox
-	$(BIN)/tox run -e sanitize -- $(ARGS)
+	$(BIN)/tox run -e sanitize $(if $(ARGS),-- $(ARGS))
 
 test-neon: | $(BIN)/pip
 	PYTHON=$(BIN)/python .ci/neon $(ARGS)
