@@ -66,6 +66,7 @@ cdef class Buffer:
             return
         if cached + self.size > CACHE_LIMIT:
             free_buffers()
+        unpoison(self.start, sizeof(void*))  # The array may have been shorter than the link.
         (<void**>self.start)[0] = free_lists[self.size_class]
         free_lists[self.size_class] = self.start
         cached += self.size
