@@ -49,7 +49,9 @@ cdef int check_runnable(Node node) except -1:
             f"backward: what {node.name} saved was freed by an earlier backward(). Pass retain_graph=True to that "
             "call, or detach() what you carry from one step to the next, such as a recurrent state."
         )
-    for guard in node.guards[:node.guard_count]:
+    cdef Py_ssize_t index
+    for index in range(node.guard_count):
+        guard = node.guards[index]
         if (<Version>guard.version).count != guard.count:
             raise AutogradError(
                 f"backward: {node.name} needs a tensor of shape {(<object>guard.array).shape} that has since been "
