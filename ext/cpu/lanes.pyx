@@ -186,6 +186,7 @@ cdef int plan_products(Lane* lane, ndarray weight, list arrays) except -1:
     cdef Product product
     for part in range(sweep.part_count):
         product = product_of_part(sweep, part, weight)
+        product.a = product.c = product.b  # Until each step connects them: a null pointer must not be offset.
         for gate in range(product.n // hidden):
             lane.products[at] = block_of(&product, itemsize, 0, 0, gate * hidden + lane.first, lane.units)
             lane.fields[at] = sweep.parts[part].offset + (0 if sweep.is_backward else gate * hidden + lane.first)

@@ -102,7 +102,7 @@ cpdef tuple weight_shapes(str cell, Py_ssize_t features, Py_ssize_t hidden):
     """One for each of WEIGHT_NAMES."""
     gates = GATE_COUNTS[cell] * hidden
     vector = (gates,)
-    return (gates, features), (gates, hidden), vector, vector, (3 * hidden,), vector, vector, (hidden,), (hidden,)
+    return (gates, features), (gates, hidden), vector, vector, (3 * <object>hidden,), vector, vector, (hidden,), (hidden,)
 
 
 cdef tuple checked_weights(
