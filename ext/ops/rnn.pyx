@@ -101,8 +101,8 @@ cdef class Stack:
 cpdef tuple weight_shapes(str cell, Py_ssize_t features, Py_ssize_t hidden):
     """One for each of WEIGHT_NAMES."""
     gates = GATE_COUNTS[cell] * hidden
-    vector = (gates,)
-    return (gates, features), (gates, hidden), vector, vector, (3 * <object>hidden,), vector, vector, (hidden,), (hidden,)
+    vector, peepholes = (gates,), (3 * <object>hidden,)
+    return (gates, features), (gates, hidden), vector, vector, peepholes, vector, vector, (hidden,), (hidden,)
 
 
 cdef tuple checked_weights(
