@@ -17,6 +17,8 @@ def require_type(value: Any, hint: Any, place: str) -> None:
     A dataclass, like a TypedDict, stands for a dict of its fields. A list will do for a tuple of fixed length.
     """
     kind, arguments = get_origin(hint) or hint, get_args(hint)
+    if hasattr(kind, "__value__"):  # An alias made by a `type` statement, as NDArray is in the newest NumPy.
+        return require_type(value, kind.__value__, place)
     if hint is Any:
         return
     if kind is Annotated:
