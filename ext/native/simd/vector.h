@@ -28,7 +28,14 @@ typedef int64_t real_bits;
 #define FLOAT_AVX2 (REAL_BITS == 32 && VECTOR_BYTES == 32 && __AVX2__)
 
 #define INLINE static inline __attribute__((always_inline))
+
+/* For a loop whose count is a constant once inlined. Given a number, clang would unroll by it before inlining,
+   and a tile's sums would end up in memory, at a quarter of the speed. */
+#if defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
