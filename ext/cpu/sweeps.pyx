@@ -4,9 +4,9 @@ Sequences are packed: sorted longest first, with each step holding one row for e
 Each thread takes some sequences through all their steps, so threads never wait for each other between steps.
 """
 cimport numpy as cnp
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 
-from pydl._core.cpu.blocks cimport LINE_BYTES, Lookahead, block_kernels, lookahead_of
+from pydl._core.cpu.blocks cimport Lookahead, block_kernels, lookahead_of
 from pydl._core.cpu.gemm cimport multiply, packed
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices, stride, zeros
 from pydl._core.cpu.products cimport block_of, multiply_here
@@ -16,13 +16,18 @@ cnp.import_array()
 
 cdef enum:
     FETCHED_RUN = 512  # Bytes.
+    # Between what two tasks write at every step. A processor prefetches far past the end of its own rows.
+    GAP_BYTES = 4096
 
 
 cdef struct Job:
     const Sweep* sweep
     int64_t* shares  # Task i takes the sequences [shares[i], shares[i + 1]).
     ptrdiff_t grads_bytes  # From one task's vector gradients to the next's.
-    char* masked_grads  # (batch, H)
+    # (batch, H), with a gap after each task's rows. The first two stand in for the sweep's own while it runs.
+    char* h
+    char* c
+    char* masked_grads
     Product products[2]  # For each part.
     char* packed[2]
     bint starts_from_zero  # Then the first step's product has no terms.
@@ -50,15 +55,13 @@ cdef void multiply_step(
             block_kernels(kernels).multiply(&block, job.packed[part] + column * block.k * kernels.itemsize, ahead)
 
 
-cdef void run_steps(void* argument, ptrdiff_t task, void* scratch) noexcept nogil:
-    cdef const Job* job = <Job*>argument
-    cdef const Sweep* sweep = job.sweep
+cdef void run_steps(const Job* job, const Sweep* sweep, ptrdiff_t task, void* scratch) noexcept nogil:
     cdef const CellKernels* cells = cell_kernels(sweep.kernels)
     cdef ptrdiff_t count, first = job.shares[task], stop = job.shares[task + 1]
     cdef ptrdiff_t itemsize = sweep.kernels.itemsize, hidden = sweep.whole.hidden
     cdef ptrdiff_t record_bytes = sweep.whole.record.size * itemsize
     cdef char* factors = row_at(sweep.factors, first, hidden * itemsize)
-    cdef char* masked_grads = row_at(job.masked_grads, first, hidden * itemsize)
+    cdef char* masked_grads = row_at(row_at(job.masked_grads, task, GAP_BYTES), first, hidden * itemsize)
     cdef CellStep step, following
     cdef Lookahead ahead
     for count in range(sweep.steps):
@@ -90,6 +93,23 @@ cdef void run_steps(void* argument, ptrdiff_t task, void* scratch) noexcept nogi
                     job, &step, step.records + step.record.h_masked * itemsize, step.record.size, count, &ahead, scratch
                 )
             cells.cells[sweep.cell].forward(&step)
+
+
+cdef inline void copy_rows(const Job* job, ptrdiff_t task, char* target, const char* source) noexcept nogil:
+    cdef ptrdiff_t row_bytes = job.sweep.whole.hidden * job.sweep.kernels.itemsize, start = job.shares[task] * row_bytes
+    if target != source:
+        memcpy(target + start, source + start, job.shares[task + 1] * row_bytes - start)
+
+
+cdef void run_share(void* argument, ptrdiff_t task, void* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef Sweep own = job.sweep[0]
+    own.whole.h, own.whole.c = row_at(job.h, task, GAP_BYTES), row_at(job.c, task, GAP_BYTES)
+    copy_rows(job, task, own.whole.h, job.sweep.whole.h)
+    copy_rows(job, task, own.whole.c, job.sweep.whole.c)
+    run_steps(job, &own, task, scratch)
+    copy_rows(job, task, job.sweep.whole.h, own.whole.h)
+    copy_rows(job, task, job.sweep.whole.c, own.whole.c)
 
 
 cdef ndarray share_sequences(const Sweep* sweep, ptrdiff_t tasks):
@@ -137,7 +157,7 @@ cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projec
     cdef Job job
     cdef double cost = cost_of_sweep(sweep, weight)
     cdef ptrdiff_t batch = batch_of(sweep), tasks = max(1, min(threads_for(cost), batch))
-    cdef ndarray matrix, shares = share_sequences(sweep, tasks), masked_grads = None, grads = None
+    cdef ndarray matrix, shares = share_sequences(sweep, tasks), masked_grads = None, grads = None, h, c
     cdef list matrices = []
     cdef int index
     if projection != NULL:
@@ -149,14 +169,20 @@ cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projec
             matrices.append(packed(sweep.kernels, matrix if sweep.is_backward else matrix.T))
             job.packed[index] = data(matrices[index])
     cdef ptrdiff_t state_bytes = batch * sweep.whole.hidden * sweep.kernels.itemsize
+    cdef ptrdiff_t gap = GAP_BYTES if tasks > 1 else 0
+    cdef tuple gapped = ((state_bytes + (tasks - 1) * gap) // sweep.kernels.itemsize,)
+    job.h, job.c = sweep.whole.h, sweep.whole.c
+    if tasks > 1:
+        h, c = empty(gapped, weight.dtype), None if job.c == NULL else empty(gapped, weight.dtype)
+        job.h, job.c = data(h), data(c)
     job.starts_from_zero = not sweep.is_backward and is_all_zero(sweep.whole.h, state_bytes)
-    job.grads_bytes = sweep.vector_size * sweep.kernels.itemsize + LINE_BYTES  # No two tasks write to one line.
+    job.grads_bytes = sweep.vector_size * sweep.kernels.itemsize + gap
     if sweep.is_backward:
         grads = zeros((tasks, job.grads_bytes // sweep.kernels.itemsize), weight.dtype)
-        masked_grads = None if sweep.factors == NULL else empty((batch, sweep.whole.hidden), weight.dtype)
+        masked_grads = None if sweep.factors == NULL else empty(gapped, weight.dtype)
     job.sweep, job.shares, job.masked_grads = &own, indices(shares), data(masked_grads)
     own.whole.vector_grads = data(grads)
-    run_tasks(run_steps, &job, tasks, cost)
+    run_tasks(run_share, &job, tasks, cost)
     for index in range(1, tasks if sweep.is_backward else 0):
         sweep.kernels.add(sweep.vector_size, data(grads), data(grads), 1, data(grads) + index * job.grads_bytes, 1)
     return grads

@@ -181,14 +181,17 @@ static void normalise_products_backward(const CellStep *step, int gate_count) {
     }
 }
 
-/* total (size) += the sum of a field of the step's records. */
+/* total (size) += the sum of a field of the step's records. It goes along the rows: going down them, the processor
+   would prefetch the next thread's records and take them from its cache. */
 static void add_up(const CellStep *step, const real *field, ptrdiff_t size, real *total) {
     const ptrdiff_t rows = step->rows, stride = step->record.size;
-    FOR_VECTORS(size, {
-        vec sum = splat(0);
-        _Pragma("GCC unroll 4") for (ptrdiff_t row = 0; row < rows; row++) sum += load(field + row * stride + i, n);
-        add_to(total + i, sum, n);
-    });
+    ptrdiff_t row = 0;
+    for (; row + 4 <= rows; row += 4, field += 4 * stride)
+        FOR_VECTORS(size, {
+            vec pair = load(field + i, n) + load(field + stride + i, n);
+            add_to(total + i, pair + (load(field + 2 * stride + i, n) + load(field + 3 * stride + i, n)), n);
+        });
+    for (; row < rows; row++, field += stride) FOR_VECTORS(size, { add_to(total + i, load(field + i, n), n); });
 }
 
 static void add_bias_grads(const CellStep *step, int gate_count) {
