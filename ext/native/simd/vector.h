@@ -29,8 +29,8 @@ typedef int64_t real_bits;
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* For a loop whose count is a constant once inlined. Given a number, clang would unroll by it before inlining,
-   and a tile's sums would end up in memory, at a quarter of the speed. */
+/* For a loop whose count is a constant once inlined. Given a number, clang 14 unrolls by it before inlining,
+   and a tile's sums end up in memory, at a quarter of the speed. */
 #if defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
