@@ -9,6 +9,19 @@ cdef class Deferred:
     cdef object add_to
 
 
+# The gradient `left @ right`, not yet multiplied, for a tensor whose own rule will read only some of its columns.
+@cython.final
+cdef class ColumnProduct:
+    cdef object left
+    cdef object right
+
+
+cdef ColumnProduct column_product(object left, object right)
+
+# Say, or ask, that the Rule of a tracked `tensor` takes a ColumnProduct as well as an array.
+cdef void accept_products(Tensor tensor) noexcept
+cdef bint accepts_products(Tensor tensor) noexcept
+
 cpdef bint is_grad_enabled() noexcept
 
 # Raise unless `grad` (a Tensor, SparseRows or None) fits `tensor`.

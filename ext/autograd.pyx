@@ -38,6 +38,27 @@ cdef class Deferred:
         self.add_to = add_to
 
 
+@cython.final
+@cython.no_gc
+@cython.freelist(8)
+cdef class ColumnProduct:
+    pass
+
+
+cdef ColumnProduct column_product(object left, object right):
+    cdef ColumnProduct product = ColumnProduct.__new__(ColumnProduct)
+    product.left, product.right = left, right
+    return product
+
+
+cdef void accept_products(Tensor tensor) noexcept:
+    (<Node>tensor.node).accepts_products = True
+
+
+cdef bint accepts_products(Tensor tensor) noexcept:
+    return tensor.node is not None and (<Node>tensor.node).accepts_products
+
+
 cdef bint is_tracked(Tensor tensor) except -1:
     if tensor is None:
         return False

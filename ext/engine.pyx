@@ -2,7 +2,7 @@
 cimport cython
 cimport numpy as cnp
 
-from pydl._core.autograd cimport check_grad, is_tracked
+from pydl._core.autograd cimport ColumnProduct, check_grad, is_tracked
 from pydl._core.graph cimport Edge, Hooks, Link, Node, edge_to, new_node, plainly_fits, source_of
 from pydl._core.rules cimport Rule
 from pydl._core.sparse_rows cimport SparseRows, merge
@@ -199,6 +199,15 @@ cdef class Sweep:
         rule = node.rule
         return (<Rule>rule).function(<Rule>rule, given) if type(rule) is Rule else rule(given)
 
+    cdef bint pass_through(self, Node node, ColumnProduct grad, list ready) except -1:
+        """Run `node` on a product at once, unless others have yet to add to its gradient or may want to see it."""
+        cdef Node inbox = self.inbox_of(node)
+        if inbox.senders > 1 or inbox.mail is not None or node.hooks is not None or self.wanted is not None:
+            return False
+        self.take_mail(node)
+        self.deliver(node, (<Rule>node.rule).function(<Rule>node.rule, grad), ready)
+        return True
+
     cdef int deliver(self, Node node, object grads, list ready) except -1:
         cdef Py_ssize_t index
         cdef Link link
@@ -216,6 +225,10 @@ cdef class Sweep:
             source = <object>link.source
             inbox = self.inbox_of(source)
             grad = None if grads is None else grads[index]
+            if type(grad) is ColumnProduct:
+                if self.pass_through(<Node>source, <ColumnProduct>grad, ready):
+                    continue
+                grad = (<Edge>link.edge).backend.matmul((<ColumnProduct>grad).left, (<ColumnProduct>grad).right)
             if grad is not None:
                 total = total_for(inbox, <Edge>link.edge)
                 if is_watching():

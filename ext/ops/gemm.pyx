@@ -1,5 +1,5 @@
 """Matrix products. A gradient is one more product, with an operand read transposed."""
-from pydl._core.autograd cimport needs_grad, record
+from pydl._core.autograd cimport accepts_products, column_product, needs_grad, record
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
@@ -7,6 +7,7 @@ from pydl._core.rules cimport Rule, new_rule
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, wrap
 from pydl._core.totals cimport row_product
+from pydl._core.watching cimport is_watching
 
 from math import prod
 
@@ -25,12 +26,23 @@ cdef object like_rows_of(tuple shape, matrix):
     return matrix if len(shape) == 2 else matrix.reshape(shape[:-1] + shared_shape(matrix)[1:])
 
 
+cdef inline tuple shape_to_restore(Tensor x):
+    return None if accepts_products(x) else shared_shape(x.array)
+
+
+cdef object input_grad(Backend backend, tuple shape, grad, weights):
+    """`shape` is from shape_to_restore."""
+    if shape is not None:
+        return like_rows_of(shape, backend.matmul(grad, weights))
+    return backend.matmul(grad, weights) if is_watching() else column_product(grad, weights)
+
+
 cdef object linear_backward(Rule kept, grad):
     rows, weights, shape = kept.first, kept.second, <tuple>kept.third
     cdef bint for_bias = kept.number
     grad = as_matrix(grad)
     return (
-        None if weights is None else like_rows_of(shape, kept.backend.matmul(grad, weights)),
+        None if weights is None else input_grad(kept.backend, shape, grad, weights),
         None if rows is None else row_product(grad, rows),
         kept.backend.column_sums(grad) if for_bias else None,
     )
@@ -52,7 +64,8 @@ def linear(input, weight, bias=None):
     rows, weights = as_matrix(x.array), w.array
     cdef bint for_x = needs_grad(x), for_weight = needs_grad(w)
     rule = new_rule(
-        linear_backward, backend, rows if for_weight else None, weights if for_x else None, shape, needs_grad(b)
+        linear_backward, backend, rows if for_weight else None, weights if for_x else None, shape_to_restore(x),
+        needs_grad(b),
     )
     result = like_rows_of(shape, backend.matmul(rows, weights.T, None if b is None else b.array))
     return record("linear", (x, w, b), result, rule, (x if for_weight else None, w if for_x else None))
@@ -62,7 +75,7 @@ cdef object times_matrix_backward(Rule kept, grad):
     left, right, shape = kept.first, kept.second, <tuple>kept.third
     grad = as_matrix(grad)
     return (
-        None if right is None else like_rows_of(shape, kept.backend.matmul(grad, right.T)),
+        None if right is None else input_grad(kept.backend, shape, grad, right.T),
         None if left is None else row_product(as_matrix(left), grad),
     )
 
@@ -72,7 +85,9 @@ cdef Tensor times_matrix(Tensor a, Tensor b):
     cdef Backend backend = a.backend
     shape, left, right = shared_shape(a.array), a.array, b.array
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
-    rule = new_rule(times_matrix_backward, backend, left if for_b else None, right if for_a else None, shape, 0)
+    rule = new_rule(
+        times_matrix_backward, backend, left if for_b else None, right if for_a else None, shape_to_restore(a), 0
+    )
     result = like_rows_of(shape, backend.matmul(as_matrix(left), right))
     return record("matmul", (a, b), result, rule, (a if for_b else None, b if for_a else None))
 

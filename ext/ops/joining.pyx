@@ -1,7 +1,7 @@
 """Joining tensors along a dimension, and cutting them apart."""
 from cpython.pyport cimport PY_SSIZE_T_MAX
 
-from pydl._core.autograd cimport Deferred, record, record_outputs, view_of
+from pydl._core.autograd cimport ColumnProduct, Deferred, accept_products, record, record_outputs, view_of
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport dtype as DType, promote_types
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
@@ -55,7 +55,31 @@ cdef tuple with_size(tuple shape, Py_ssize_t axis, Py_ssize_t size):
     return tuple(sizes)
 
 
+cdef object only_tracked(Rule kept, ColumnProduct grad):
+    """Multiply out the columns of the one part that needs a gradient."""
+    cdef tuple sizes = <tuple>kept.first
+    cdef Py_ssize_t index, start = 0, position = kept.third
+    cdef list pieces = [None] * len(sizes)
+    for index in range(position):
+        start += <Py_ssize_t>sizes[index]
+    pieces[position] = kept.backend.matmul(grad.left, grad.right[:, start:start + <Py_ssize_t>sizes[position]])
+    return pieces
+
+
+cdef Py_ssize_t position_of_only_tracked(tuple parts) except -2:
+    """-1 if several of `parts` need a gradient."""
+    cdef Py_ssize_t index, found = -1
+    for index in range(len(parts)):
+        if (<Tensor>parts[index]).requires_grad:
+            if found >= 0:
+                return -1
+            found = index
+    return found
+
+
 cdef object cat_backward(Rule kept, grad):
+    if type(grad) is ColumnProduct:
+        return only_tracked(kept, <ColumnProduct>grad)
     sizes, placeholders, axis = kept.first, <tuple>kept.second, kept.number
     pieces = kept.backend.split(grad, axis, sizes)
     for position in placeholders:
@@ -89,8 +113,15 @@ def cat(tensors, dim=0):
         if <Py_ssize_t>shape[axis] > PY_SSIZE_T_MAX - total:
             raise ShapeError(f"cat: the sizes in dimension {dim} add up to a number that is too large.")
         total += <Py_ssize_t>shape[axis]
-    rule = new_rule(cat_backward, <Backend>part.backend, tuple(sizes), placeholders, None, axis)
-    return join("cat", parts, arrays, axis, with_size(first, axis, total), rule)
+    cdef Rule rule = new_rule(cat_backward, <Backend>part.backend, tuple(sizes), placeholders, None, axis)
+    cdef Tensor result = join("cat", parts, arrays, axis, with_size(first, axis, total), rule)
+    # A layer often reads data beside a state, and its weights for the data are then no use to backward.
+    if result.node is not None and len(first) == 2 and axis == 1 and not placeholders:
+        position = position_of_only_tracked(parts)
+        if position >= 0:
+            rule.third = position
+            accept_products(result)
+    return result
 
 
 @numpy_spelling
