@@ -1,13 +1,19 @@
 """Changing, copying and storing the tensors that are nested in tuples, lists and dicts."""
 
+import mmap
 from collections import namedtuple
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+
+from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor import Tensor
 
 NAMED_TUPLE = "(named tuple)"
+LARGEST_CACHED_COPY = 4 << 20  # Bytes.
 
 
 def map_tensors(function: Callable[..., Any], value: Any, *others: Any) -> Any:
@@ -22,10 +28,23 @@ def map_tensors(function: Callable[..., Any], value: Any, *others: Any) -> Any:
     return value
 
 
+def _host_copy(tensor: Tensor) -> Tensor:
+    """A large one gets pages of its own. The buffer cache would hold them, idle, from one checkpoint to the next."""
+    if tensor.device.type != "cpu" or (array := tensor.numpy()).nbytes <= LARGEST_CACHED_COPY:
+        return tensor.to("cpu", copy=True)
+    try:
+        pages = mmap.mmap(-1, array.nbytes, mmap.MAP_PRIVATE)
+    except OSError:  # The allocator frees its cache, or else says how much was needed.
+        return tensor.clone()
+    with suppress(AttributeError, OSError):  # Not every system has huge pages.
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return from_numpy(np.ndarray(array.shape, array.dtype, pages)).copy_(tensor)
+
+
 def copied(value: Any) -> Any:
     """A copy that training cannot change, on the host."""
     if isinstance(value, Tensor):
-        return value.detach().to("cpu", copy=True)
+        return _host_copy(value.detach())
     if isinstance(value, Mapping):
         return {key: copied(part) for key, part in value.items()}
     if type(value) in (list, tuple):
