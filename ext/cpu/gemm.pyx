@@ -22,7 +22,7 @@ cdef extern from *:
 
 
 cdef enum:
-    MIN_SPARE_ROWS = 512
+    MIN_SPARE_ROWS = 768
     MIN_SLAB_DEPTH = 128
     INSTALMENT_ROWS = 2 * BLOCK_ROWS
     MAX_SUMMED_ROWS = 8192

@@ -13,6 +13,9 @@ cdef enum:
     MAX_DOT_ROWS = 4
     MIN_DOT_DEPTH = 16
     FEW_ROWS = 64  # Too few for the packing of b to be lost in their product.
+    # Scattered rows of `a` are gathered again for each block of b. For many, a block too large for L2 costs less.
+    MANY_ROWS = 384
+    WIDE_B_BYTES = 1 << 20
     PAGE_BYTES = 4096
     TRANSPOSE_COST = 6  # Of one element, in multiply-adds.
     DIRECT_B_BYTES = 24 << 10  # An unpacked b this small stays in L1 whatever its layout.
@@ -116,7 +119,8 @@ cdef void multiply_some_rows(
 cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     cdef ptrdiff_t itemsize = kernels.itemsize
     cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
-    cdef ptrdiff_t columns = even_block(p.n, B_BLOCK_BYTES // (depth * itemsize), kernels.tile_columns)
+    cdef ptrdiff_t room = <ptrdiff_t>WIDE_B_BYTES if p.a_column != 1 and p.m >= MANY_ROWS else <ptrdiff_t>B_BLOCK_BYTES
+    cdef ptrdiff_t columns = even_block(p.n, room // (depth * itemsize), kernels.tile_columns)
     cdef Product strip, layer
     cdef ptrdiff_t j, level
     for j in range(ceil_divide(p.n, columns)):
@@ -124,7 +128,7 @@ cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratc
         for level in range(ceil_divide(p.k, depth)):
             layer = layer_of(&strip, itemsize, level * depth, depth)
             kernels.pack_b(&layer, scratch)
-            multiply_rows(kernels, &layer, 0, layer.m, scratch, <char*>scratch + <ptrdiff_t>B_BLOCK_BYTES)
+            multiply_rows(kernels, &layer, 0, layer.m, scratch, <char*>scratch + room)
 
 
 cdef inline ptrdiff_t padded_rows(const Kernels* kernels, const Product* p) noexcept nogil:

@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 #define POOL_MAX_THREADS 256
-#define POOL_SCRATCH_BYTES (512 * 1024)
+#define POOL_SCRATCH_BYTES (1280 * 1024)
 
 /* One piece of a job. `scratch` is POOL_SCRATCH_BYTES of 64-byte aligned memory, private to the running thread.
    Only the task of a one-task job may start jobs of its own, which reuse its scratch memory. */

@@ -28,6 +28,11 @@ def test_product_in_every_pair_of_layouts(rng, m, k, n):
         assert_close(pydl.from_numpy(laid_out(a, a_layout)) @ pydl.from_numpy(laid_out(b, b_layout)), expected)
 
 
+def test_many_scattered_rows_times_several_wide_blocks(rng):
+    a, b = rng.standard_normal((509, 1201), np.float32).T, rng.standard_normal((509, 2203), np.float32)
+    assert_close(pydl.from_numpy(a) @ pydl.from_numpy(b), a.astype(float) @ b.astype(float))
+
+
 def test_every_remainder_of_a_tile(rng):
     for m, n in itertools.product(range(1, 14), [*range(1, 35), 48, 57, 63, 64, 65, 127, 129]):
         x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in ((m, 21), (n, 21), n))

@@ -22,7 +22,7 @@ def test_max_pool(rng, window):
 
 
 def test_resampling(rng):
-    for shape in [*SHAPES, (1, 19, 200, 170)]:  # The last outgrows a thread's scratch when averaged whole.
+    for shape in [*SHAPES, (1, 19, 320, 280)]:  # The last outgrows a thread's scratch when averaged whole.
         x = rng.standard_normal(shape)
         assert_matches_twin(lambda x: F.adaptive_avg_pool2d(x, 1), lambda x: x.mean((2, 3), keepdims=True), x)
     for shape in SHAPES:
