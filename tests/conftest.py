@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,10 @@ import pydl
 from pydl._core.cpu import runtime
 
 pytest.register_assert_rewrite("support")
+
+# A shell's background job starts with Ctrl-C ignored, and some tests send it.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
