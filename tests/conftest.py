@@ -1,3 +1,4 @@
+import importlib
 import signal
 
 import numpy as np
@@ -21,6 +22,17 @@ def seeded():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def torch():
+    return importlib.import_module("torch")
+
+
+@pytest.fixture(params=["pydl", pytest.param("torch", marks=pytest.mark.torch)])
+def lib(request):
+    """Runs the test in pydl, and again in PyTorch to confirm what it expects."""
+    return importlib.import_module(request.param)
 
 
 @pytest.fixture(params=runtime.instruction_sets())

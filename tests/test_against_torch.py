@@ -13,11 +13,6 @@ from support.checks import assert_close
 pytestmark = pytest.mark.torch
 
 
-@pytest.fixture
-def torch():
-    return importlib.import_module("torch")
-
-
 def arrays_in(state):
     return {name: value.numpy().copy() for name, value in state.items()}
 

@@ -1,7 +1,6 @@
 """Hooks, autograd.grad, modes and checks. A test that takes `lib` also runs in PyTorch, to confirm what it expects."""
 
 import gc
-import importlib
 import weakref
 
 import pytest
@@ -9,11 +8,6 @@ import pytest
 import pydl
 from pydl.autograd import detect_anomaly, gradcheck
 from pydl.errors import AutogradError
-
-
-@pytest.fixture(params=["pydl", pytest.param("torch", marks=pytest.mark.torch)])
-def lib(request):
-    return importlib.import_module(request.param)
 
 
 def leaf(lib, *values):

@@ -1,6 +1,5 @@
 """Memory shared with NumPy and PyTorch, both ways."""
 
-import importlib
 import weakref
 
 import numpy as np
@@ -19,11 +18,6 @@ VIEWS = {
     "empty": lambda x: x[:0],
 }
 HAS_COPY_ARGUMENT = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-
-
-@pytest.fixture
-def torch():
-    return importlib.import_module("torch")
 
 
 def grid(dtype="float32"):

@@ -11,11 +11,10 @@ import pydl
 from pydl import errors
 
 
-@pytest.fixture(params=["pydl", pytest.param("torch", marks=pytest.mark.torch)])
-def lib(request):
-    module = pytest.importorskip(request.param)
-    yield module
-    module.set_printoptions(profile="default")
+@pytest.fixture
+def lib(lib):
+    yield lib
+    lib.set_printoptions(profile="default")
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,6 @@ import pytest
 import pydl
 
 
-@pytest.fixture(params=["pydl", pytest.param("torch", marks=pytest.mark.torch)])
-def lib(request):
-    return importlib.import_module(request.param)
-
-
 def doubler(lib):
     layer = lib.nn.Linear(1, 1, bias=False)
     layer.weight.data.fill_(2)

@@ -1,4 +1,3 @@
-import importlib
 import inspect
 from operator import attrgetter
 
@@ -11,11 +10,6 @@ from support.optimizers import RULES
 from support.schedules import SCHEDULES, STEPS, follow, new_optimizer
 
 pytestmark = pytest.mark.torch
-
-
-@pytest.fixture(scope="module")
-def torch():
-    return importlib.import_module("torch")
 
 
 def converted(value, lib):
