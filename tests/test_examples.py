@@ -1,6 +1,5 @@
 """The example scripts learn, and give PyTorch's losses from the same weights once their imports are changed."""
 
-import importlib
 from pathlib import Path
 
 import numpy as np
@@ -38,8 +37,7 @@ def test_the_gated_mixture_learns_because_its_gater_does():
 
 @pytest.mark.torch
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_same_losses_as_torch(name):
-    torch = importlib.import_module("torch")
+def test_same_losses_as_torch(torch, name):
     ours, theirs = loaded(name, "pydl"), loaded(name, "torch")
     model, twin = ours["build_model"](), theirs["build_model"]()
     assert isinstance(twin, torch.nn.Module)

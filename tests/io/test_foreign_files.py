@@ -104,8 +104,8 @@ def tied_language_model(nn):
 @pytest.mark.torch
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("build", [convolutional, tied_language_model])
-def test_models_pass_both_ways_and_give_the_same_outputs(tmp_path, rng, build, dtype):
-    torch, files = importlib.import_module("torch"), importlib.import_module("safetensors.torch")
+def test_models_pass_both_ways_and_give_the_same_outputs(torch, tmp_path, rng, build, dtype):
+    files = importlib.import_module("safetensors.torch")
     x = rng.standard_normal((3, 2, 6, 6), np.float32)
     theirs, ours, back = build(torch.nn), build(pydl.nn).eval(), build(torch.nn).eval()
     theirs(torch.from_numpy(x))  # Moves the running statistics.

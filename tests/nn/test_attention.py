@@ -43,8 +43,7 @@ def test_heads_cut_from_one_matrix_join_without_a_copy():
 
 
 @pytest.mark.torch
-def test_first_weights_have_the_spread_of_torchs():
-    torch = pytest.importorskip("torch")
+def test_first_weights_have_the_spread_of_torchs(torch):
     torch.manual_seed(0)
     for build in (
         lambda nn: nn.MultiheadAttention(512, 2, add_bias_kv=True, kdim=9),

@@ -1,5 +1,4 @@
 import copy
-import importlib
 import math
 
 import numpy as np
@@ -99,8 +98,8 @@ def test_spectral_norm_converges_in_training_mode_only():
         (lambda nn: nn.GRU(4, 3), "weight_hh_l0"),
     ],
 )
-def test_normalised_layers_agree_with_pytorch(rng, norm, build, name):
-    libs, x, results = (pydl, importlib.import_module("torch")), rng.standard_normal((2, 5, 4)), []
+def test_normalised_layers_agree_with_pytorch(torch, rng, norm, build, name):
+    libs, x, results = (pydl, torch), rng.standard_normal((2, 5, 4)), []
     ours, theirs = layers = [getattr(lib.nn.utils, norm)(build(lib.nn).double(), name) for lib in libs]
     ours.load_state_dict({key: pydl.tensor(value.numpy()) for key, value in theirs.state_dict().items()})
     for lib, layer in zip(libs, layers, strict=True):

@@ -1,6 +1,5 @@
 """Scalars, empty tensors, integers, ties, NaN and infinities: wherever PyTorch has an answer, pydl has the same."""
 
-import importlib
 import warnings
 
 import numpy as np
@@ -74,8 +73,8 @@ def outcome(lib, expression, values, with_gradient):
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
-def test_same_as_torch(expression):
-    torch, compared = importlib.import_module("torch"), 0
+def test_same_as_torch(torch, expression):
+    compared = 0
     for kind, values in VALUES.items():
         if (expression, kind) in ON_PURPOSE:
             continue

@@ -31,13 +31,13 @@ def test_it_finds_the_least_squares_solution():
 
 @pytest.mark.torch
 @pytest.mark.parametrize("options", [{}, {"lr": 0.3, "max_iter": 3, "history_size": 2}, {"lr": 0.5, "max_eval": 3}])
-def test_it_follows_pytorch(options):
+def test_it_follows_pytorch(torch, options):
     def follow(lib):
         optimizer, closure, weight, _ = problem(lib, **options)
         losses = [optimizer.step(closure).item() for _ in range(4)]
         return [*losses, *weight.flatten().tolist(), optimizer.state[weight]["func_evals"]]
 
-    np.testing.assert_allclose(follow(pydl), follow(pytest.importorskip("torch")), rtol=1e-8)
+    np.testing.assert_allclose(follow(pydl), follow(torch), rtol=1e-8)
 
 
 def test_it_resumes_from_a_file():

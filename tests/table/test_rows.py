@@ -1,7 +1,6 @@
 """Every row, for value and gradient: against its twin and against PyTorch, on a fixed case and on random ones."""
 
 import gc
-import importlib
 import weakref
 
 import numpy as np
@@ -25,8 +24,7 @@ def against_twin(row, inputs, layouts):
     assert_matches_twin(lambda *tensors: row.run(pydl, *tensors), row.twin, *inputs, **options)
 
 
-def against_torch(row, inputs, layouts):
-    torch = importlib.import_module("torch")
+def against_torch(torch, row, inputs, layouts):
     ours, theirs = (lambda *tensors: row.run(pydl, *tensors)), (lambda *tensors: row.in_torch(torch, *tensors))
     assert_matches_peer(ours, torch, theirs, *inputs, layouts=layouts, tolerance=row.tolerance)
 
@@ -66,26 +64,26 @@ def test_inputs_are_freed_without_the_cycle_collector(name, rng):
 
 @pytest.mark.torch
 @pytest.mark.parametrize("name", SHARED_ROWS)
-def test_torch(name, rng):
-    against_torch(ROWS[name], ROWS[name].draw(rng, FixedSizes()), ["contiguous"])
+def test_torch(torch, name, rng):
+    against_torch(torch, ROWS[name], ROWS[name].draw(rng, FixedSizes()), ["contiguous"])
 
 
 @pytest.mark.torch
 @pytest.mark.parametrize("name", SHARED_ROWS)
 @SEEDED
 @given(data=strategies.data())
-def test_torch_on_random_cases(name, data):
-    against_torch(ROWS[name], *random_case(ROWS[name], data))
+def test_torch_on_random_cases(torch, name, data):
+    against_torch(torch, ROWS[name], *random_case(ROWS[name], data))
 
 
 @pytest.mark.torch
 @pytest.mark.parametrize("name", [name for name in SHARED_ROWS if isinstance(ROWS[name], Layer)])
-def test_layer_has_the_state_of_torchs(name):
+def test_layer_has_the_state_of_torchs(torch, name):
     def described(lib):
         state = ROWS[name].build(lib.nn).state_dict()
         return [(key, tuple(value.shape), str(value.dtype).split(".")[1]) for key, value in state.items()]
 
-    assert described(pydl) == described(importlib.import_module("torch"))
+    assert described(pydl) == described(torch)
 
 
 @pytest.mark.parametrize(
