@@ -20,6 +20,10 @@ cdef enum:
     SPAN = 192  # Output positions that share one reading of the weights.
     SUMS_BYTES = 128 * 1024  # A wide task's sums stay in the second cache.
     LANES_BYTES = 24 * 1024  # A narrow task's image stays in the first.
+    # Winograd's weights are up to four times the size. If one task reads each, or two would read them from beyond the
+    # caches, they are made a band of inputs at a time and never stored.
+    HUGE_WEIGHTS_BYTES = 16 << 20
+    UNPACKED_BAND = 32
 
 
 cdef inline void flip(Axis* axis) noexcept:
@@ -187,17 +191,24 @@ cdef class Plan:
     cdef int winograd_features(self) except -1:
         cdef Convolution* c = &self.c
         cdef ptrdiff_t tiles = tile_count(c), points = point_count(c), threads = threads_for(self.cost)
-        c.span = even_part(tiles, MOST_TILES if points * c.inputs * self.itemsize < 4096 else MOST_TILES // 2, 12)
+        cdef bint are_weights_huge = points * c.inputs * c.outputs * self.itemsize > HUGE_WEIGHTS_BYTES
+        cdef bint is_packed = tiles > MOST_TILES * (1 + are_weights_huge)
+        cdef bint is_light = points * c.inputs * self.itemsize < 4096
+        c.span = even_part(tiles, MOST_TILES if is_light or not is_packed else MOST_TILES // 2, 12)
         c.chunks = ceil_divide(tiles, c.span)
         # Each further block of outputs transforms the image again.
         cdef ptrdiff_t parts = 1 if c.groups * c.chunks >= 4 * threads - 3 else threads
         cdef ptrdiff_t most = ceil_divide(c.outputs, parts) + self.kernels.panel_columns - 1
         cdef ptrdiff_t blocks = self.cut_channels(c.outputs, most)
         cdef ptrdiff_t size = blocks * c.block * points * (c.inputs + 1)
-        c.packed, c.band = self.allocate(size), even_part(c.inputs, c.inputs * blocks // self.tasks + 8, 8)
-        c.bands = ceil_divide(c.inputs, c.band)
-        self.run(self.kernels.pack_winograd, blocks * c.bands, size, 0, 0)
         vectors = points * (ceil_divide(c.inputs, self.lanes) * c.span + 2 + (c.span + 1) * 4)
+        if is_packed:
+            c.packed, c.band = self.allocate(size), even_part(c.inputs, c.inputs * blocks // self.tasks + 8, 8)
+            c.bands = ceil_divide(c.inputs, c.band)
+            self.run(self.kernels.pack_winograd, blocks * c.bands, size, 0, 0)
+        else:
+            c.packed, c.band = NULL, even_part(c.inputs, UNPACKED_BAND, 8)
+            vectors += points * (c.band + 1) * 4
         return self.run(self.kernels.winograd_features, blocks * c.chunks, self.cost, vectors * self.lanes, c.inputs)
 
     cdef int winograd_weights(self) except -1:

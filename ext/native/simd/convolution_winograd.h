@@ -70,35 +70,52 @@ INLINE void report_non_finite(Convolution *c, vec probe) {
     if (sum_lanes(probe) != 0) __atomic_store_n(&c->has_non_finite, 1, __ATOMIC_RELAXED);
 }
 
-/* Tasks: (groups * blocks, bands) of `band` inputs. A panel of packed is (points, inputs + 1, width). */
+/* The weights from `count` inputs to the panel of outputs at `column`, as `panel` (points, rows, width). */
+static void transform_weights(const Convolution *c, Channels out, ptrdiff_t column, ptrdiff_t first, ptrdiff_t count,
+                              vec *panel, ptrdiff_t rows) {
+    enum { TOGETHER = 8 }; /* Inputs whose weights are turned at once, where they lie in one run. */
+    const ptrdiff_t taps = c->y.taps * c->x.taps, points = point_count(c), together = c->is_flipped ? 1 : TOGETHER;
+    const ptrdiff_t output_step = c->is_flipped ? taps : c->depth,
+                    input_step = c->is_flipped ? c->outputs * taps : taps;
+    const ptrdiff_t vectors = panel_width(out.count - column) / LANES;
+    const real *weights = (real *)c->weights + out.group * c->outputs * c->depth + first * input_step;
+    weights += (out.first - out.group * c->outputs) * output_step;
+    vec filters[TOGETHER * (POINTS - 1) * (POINTS - 1)], values[POINTS * POINTS];
+    real scales[POINTS * POINTS];
+    for (ptrdiff_t point = 0; point < points; point++) scales[point] = scale_of(point, points);
+    for (ptrdiff_t start = 0; start < count; start += together)
+        for (ptrdiff_t j = 0, at = column; j < vectors; j++, at += LANES) {
+            const ptrdiff_t stop = smaller(start + together, count);
+            into_lanes(filters, weights + start * input_step + at * output_step, output_step,
+                       smaller(LANES, out.count - at), (stop - start) * taps);
+            if (c->is_flipped) /* One input's weights are too short a run for the processor's own prefetcher. */
+                for (ptrdiff_t i = 0; i < taps; i++)
+                    __builtin_prefetch(weights + (start + 2) * input_step + at * taps + i * LANES);
+            for (ptrdiff_t i = 0; c->is_flipped && i < taps / 2; i++) {
+                const vec other = filters[taps - 1 - i];
+                filters[taps - 1 - i] = filters[i], filters[i] = other;
+            }
+            for (ptrdiff_t input = start; input < stop; input++) {
+                evaluate_patch(values, 1, filters + (input - start) * taps, c->x.taps, c->y.taps, c->x.taps);
+                for (ptrdiff_t point = 0; point < points; point++)
+                    panel[(point * rows + input) * vectors + j] = values[point] * scales[point];
+            }
+        }
+}
+
+/* (points, inputs + 1, width) */
+INLINE real *packed_panel(const Convolution *c, ptrdiff_t block, ptrdiff_t column) {
+    return (real *)c->packed + (block * c->block + column) * point_count(c) * (c->inputs + 1);
+}
+
+/* Tasks: (groups * blocks, bands) of `band` inputs. */
 static void pack_winograd(void *job, ptrdiff_t index, void *unused) {
     const Convolution *c = job;
     const ptrdiff_t block = index / c->bands, first = index % c->bands * c->band;
     const Channels out = channel_block(c, block, c->outputs);
-    const ptrdiff_t taps = c->y.taps * c->x.taps, points = point_count(c);
-    const ptrdiff_t output_step = c->is_flipped ? taps : c->depth,
-                    input_step = c->is_flipped ? c->outputs * taps : taps;
-    const real *weights = (real *)c->weights + out.group * c->outputs * c->depth;
-    weights += (out.first - out.group * c->outputs) * output_step;
-    vec filter[POINTS * POINTS], values[POINTS * POINTS];
-    real scales[POINTS * POINTS];
-    for (ptrdiff_t point = 0; point < points; point++) scales[point] = scale_of(point, points);
-    FOR_PANELS(out.count) {
-        const ptrdiff_t vectors = width / LANES, step = (c->inputs + 1) * vectors;
-        vec *panel = (vec *)((real *)c->packed + (block * c->block + column) * points * (c->inputs + 1));
-        for (ptrdiff_t input = first; input < smaller(first + c->band, c->inputs); input++)
-            for (ptrdiff_t j = 0, at = column; j < vectors; j++, at += LANES) {
-                into_lanes(filter, weights + input * input_step + at * output_step, output_step,
-                           smaller(LANES, out.count - at), taps);
-                for (ptrdiff_t i = 0; c->is_flipped && i < taps / 2; i++) {
-                    const vec other = filter[taps - 1 - i];
-                    filter[taps - 1 - i] = filter[i], filter[i] = other;
-                }
-                evaluate_patch(values, 1, filter, c->x.taps, c->y.taps, c->x.taps);
-                for (ptrdiff_t point = 0; point < points; point++)
-                    panel[point * step + input * vectors + j] = values[point] * scales[point];
-            }
-    }
+    FOR_PANELS(out.count)
+        transform_weights(c, out, column, first, smaller(c->band, c->inputs - first),
+                          (vec *)(packed_panel(c, block, column) + first * width), c->inputs + 1);
 }
 
 /* One vector of channels of `sums` (points, tiles, vectors), with points `step` apart, into the features. */
@@ -122,7 +139,7 @@ static vec store_tiles(const Convolution *c, const Tiles *t, ptrdiff_t channel, 
     return probe;
 }
 
-/* Tasks: (groups * blocks, chunks) of `span` tiles. */
+/* Tasks: (groups * blocks, chunks) of `span` tiles. Without `packed`, each transforms `band` inputs' weights at a time. */
 static void winograd_features(void *job, ptrdiff_t index, void *workspace) {
     Convolution *c = job;
     const ptrdiff_t block = index / c->chunks;
@@ -131,18 +148,24 @@ static void winograd_features(void *job, ptrdiff_t index, void *workspace) {
     list_tiles(c, index % c->chunks * c->span, c->span, &t);
     const ptrdiff_t step = (in.count + LANES - 1) / LANES * t.count + 2;
     vec *values = workspace, *sums = values + t.points * step, zeros[4] = {0}, probe = splat(0);
-    ptrdiff_t *by_channel = (ptrdiff_t *)(sums + t.points * (t.count + 1) * 4);
+    const ptrdiff_t band = c->packed ? in.count : c->band;
+    vec *weights = sums + t.points * (t.count + 1) * 4;
+    ptrdiff_t *by_channel = (ptrdiff_t *)(weights + (c->packed ? 0 : t.points * (band + 1) * 4));
     ptrdiff_t by_tile[MOST_TILES + SPARE_ROWS], c_rows[MOST_TILES + SPARE_ROWS];
     locate_values(&t, in.count, by_channel, by_tile);
     transform_image(c, &t, in, values, step);
     FOR_PANELS(out.count) {
         const ptrdiff_t vectors = width / LANES, sums_step = (t.count + 1) * vectors;
-        const real *panel = (real *)c->packed + (block * c->block + column) * t.points * (in.count + 1);
         for (ptrdiff_t i = 0; i < t.count + SPARE_ROWS; i++) c_rows[i] = smaller(i, t.count) * width;
-        for (ptrdiff_t point = 0; point < t.points; point++, panel += (in.count + 1) * width) {
-            const Windows windows = {t.count, (real *)(values + point * step), by_tile, by_channel,
-                                     (real *)(sums + point * sums_step), c_rows};
-            multiply_windows(&windows, in.count, panel, width, (real *)zeros);
+        for (ptrdiff_t first = 0; first < in.count; first += band) {
+            const ptrdiff_t count = smaller(band, in.count - first);
+            const real *panel = c->packed ? packed_panel(c, block, column) : (real *)weights;
+            if (!c->packed) transform_weights(c, out, column, first, count, weights, band + 1);
+            for (ptrdiff_t point = 0; point < t.points; point++, panel += (band + 1) * width) {
+                const Windows windows = {t.count, (real *)(values + point * step), by_tile, by_channel + first,
+                                         (real *)(sums + point * sums_step), c_rows};
+                multiply_windows(&windows, count, panel, width, first == 0 ? (real *)zeros : NULL);
+            }
         }
         for (ptrdiff_t j = 0, at = column; j < vectors; j++, at += LANES)
             probe += store_tiles(c, &t, out.first + at, smaller(LANES, out.count - at), sums + j, vectors, sums_step);
