@@ -1,6 +1,8 @@
 """The backward pass: iterative, linear in the size of the graph, and free of shared state until its last step."""
 cimport cython
 cimport numpy as cnp
+from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.autograd cimport ColumnProduct, check_grad, is_tracked
 from pydl._core.graph cimport Edge, Hooks, Link, Node, edge_to, new_node, plainly_fits, source_of
@@ -197,7 +199,13 @@ cdef class Sweep:
         if is_watching():
             return watching.run_rule(node, given)
         rule = node.rule
-        return (<Rule>rule).function(<Rule>rule, given) if type(rule) is Rule else rule(given)
+        if type(rule) is not Rule:
+            return rule(given)
+        if node.reads_tensors and not self.retain_graph and self.wanted is None and type(mail) is Total:
+            node.rule = (<Total>mail).dense = None
+            node.drop_guards()
+            (<Rule>rule).is_last_run = _Py_REFCNT(<PyObject*>rule) == 1  # Else another thread is running it.
+        return (<Rule>rule).function(<Rule>rule, given)
 
     cdef bint pass_through(self, Node node, ColumnProduct grad, list ready) except -1:
         """Run `node` on a product at once, unless others have yet to add to its gradient or may want to see it."""

@@ -1,6 +1,8 @@
 # A gradient rule for the ops that models call most. Making a closure, and showing it to the cycle collector, costs as
 # much as a small kernel, and it takes five cache lines where this takes one.
 cimport cython
+from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.device cimport Backend
 
@@ -16,6 +18,15 @@ cdef class Rule:
     cdef Backend backend
     cdef object first, second, third  # Never Tensors: the cycle collector does not look here.
     cdef Py_ssize_t number
+    # Set by the engine if nothing can run the rule again and all its gradients are wanted. The engine then holds one
+    # reference to `grad`, and none to what the rule keeps.
+    cdef bint is_last_run
 
 
 cdef Rule new_rule(Gradients function, Backend backend, object first, object second, object third, Py_ssize_t number)
+
+
+cdef inline bint may_overwrite(Rule kept, PyObject* array) except -1:
+    """For the gradient or a field of `kept`, not yet copied to a variable. A pass in place takes half the time."""
+    cdef Py_ssize_t references = _Py_REFCNT(array)
+    return kept.is_last_run and kept.backend.is_exclusive(<object>array, references)

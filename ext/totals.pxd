@@ -13,6 +13,9 @@ cdef class RowProduct:
 
 cdef RowProduct row_product(object left, object right)
 
+# Whether a product of such a factor is never stacked with others, so that a rule may as well multiply it out.
+cdef bint is_too_tall(object factor) except -1
+
 
 # The sum, so far, of the gradients of one tensor.
 @cython.final

@@ -37,6 +37,10 @@ cdef RowProduct row_product(object left, object right):
     return product
 
 
+cdef bint is_too_tall(object factor) except -1:
+    return 2 * len(factor) > MAX_STACKED_ROWS
+
+
 cdef inline bint is_private(Backend backend, PyObject* array) except -1:
     """Whether the one reference that the caller has lent is the only way to the array's memory."""
     cdef Py_ssize_t references = _Py_REFCNT(array)

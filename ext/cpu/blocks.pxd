@@ -6,7 +6,7 @@ cdef extern from "blocks.h" nogil:
     enum: LINE_BYTES, BLOCK_ROWS
 
     ctypedef struct Lookahead:
-        pass
+        Lookahead* also
 
     ctypedef struct BlockKernels:
         void (*multiply)(const Product*, const void*, Lookahead*) noexcept nogil

@@ -5,6 +5,7 @@ from libc.stdint cimport uint64_t
 
 from pydl._core.cpu.blocks cimport BLOCK_ROWS
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length
+from pydl._core.cpu.native cimport pool_threads
 from pydl._core.cpu.products cimport (
     B_BLOCK_BYTES, DEPTH_BLOCK, MAX_DIRECT_ROWS, block_of, column_sums_of, cost_of, even_block, layer_of,
     multiply_here, multiply_some_rows, pack_whole, product_of,
@@ -26,6 +27,7 @@ cdef enum:
     MIN_SLAB_DEPTH = 128
     INSTALMENT_ROWS = 2 * BLOCK_ROWS
     MAX_SUMMED_ROWS = 8192
+    MAX_TOGETHER = 4
 
 cdef cnp.dtype BYTE = numpy.dtype(numpy.uint8)
 cdef uint64_t cells_so_far = 0  # Guarded by the GIL.
@@ -54,6 +56,7 @@ cdef struct Grid:
     # If a cell's `b` fits in the scratch, its rows are many small tasks: a thread packs it once for all that it takes.
     ptrdiff_t instalments
     uint64_t first_cell
+    ptrdiff_t tasks
 
 
 cdef Product cell_of(const Grid* grid, ptrdiff_t index) noexcept nogil:
@@ -69,6 +72,8 @@ cdef Product cell_of(const Grid* grid, ptrdiff_t index) noexcept nogil:
 
 
 cdef void multiply_cell(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
+    global cell_in_scratch
+    cell_in_scratch = 0
     cdef Product cell = cell_of(<Grid*>job, index)
     multiply_here((<Grid*>job).kernels, &cell, scratch)
 
@@ -146,29 +151,87 @@ cdef void cut_further(Grid* grid) noexcept:
         grid.rows = grid.rows if grid.rows <= limit else even_block(grid.rows, limit, grid.kernels.tile_rows)
 
 
-cdef int multiply(const Kernels* kernels, const Product* p) except -1:
+cdef ndarray cut(Grid* grid, ptrdiff_t threads):
+    """Cut a grid of one cell into tasks. Returns what owns the slabs' results, if there are any."""
     global cells_so_far
+    cdef const Product* p = grid.product
+    grid.slabs = slabs_for(p, threads)
+    grid.depth = ceil_divide(p.k, grid.slabs)
+    cut_among(grid, threads // grid.slabs)
+    if p.k > 0:
+        cut_further(grid)
+    cdef ptrdiff_t cells = grid.slabs * ceil_divide(p.m, grid.rows) * ceil_divide(p.n, grid.columns)
+    grid.first_cell, grid.tasks = cells_so_far + 1, cells * max(grid.instalments, 1)
+    cells_so_far += cells
+    if grid.slabs == 1:
+        return None
+    cdef ndarray slab_results = empty((grid.slabs - 1, p.m, p.n * grid.kernels.itemsize), BYTE)
+    grid.slab_results = data(slab_results)
+    return slab_results
+
+
+cdef inline Grid one_cell(const Kernels* kernels, const Product* p) noexcept:
+    return Grid(kernels, p, p.k, p.m, p.n, slabs=1, slab_results=NULL, instalments=0, first_cell=0, tasks=1)
+
+
+cdef int sum_slabs(Grid* grid) except -1:
+    cdef const Product* p = grid.product
+    return run_spans(add_slabs, grid, p.m, (grid.slabs - 1.0) * p.m * p.n) if grid.slabs > 1 else 0
+
+
+cdef int multiply(const Kernels* kernels, const Product* p) except -1:
     if p.m == 0 or p.n == 0:
         return 0
     cdef double cost = cost_of(p)
     cdef ptrdiff_t threads = threads_for(cost)
-    cdef Grid grid = Grid(kernels, p, p.k, p.m, p.n, 1, NULL, 0, cells_so_far + 1)
-    if threads == 1:
-        return run_tasks(multiply_cell, &grid, 1, cost)
-    grid.slabs = slabs_for(p, threads)
-    grid.depth = ceil_divide(p.k, grid.slabs)
-    cut_among(&grid, threads // grid.slabs)
-    if p.k > 0:
-        cut_further(&grid)
-    cdef ptrdiff_t cells = grid.slabs * ceil_divide(p.m, grid.rows) * ceil_divide(p.n, grid.columns)
-    cells_so_far += cells
-    cdef ndarray slab_results = empty((grid.slabs - 1, p.m, p.n * kernels.itemsize), BYTE) if grid.slabs > 1 else None
-    grid.slab_results = data(slab_results)
+    cdef Grid grid = one_cell(kernels, p)
+    _slab_results = cut(&grid, threads) if threads > 1 else None
+    run_tasks(multiply_instalment if grid.instalments > 0 else multiply_cell, &grid, grid.tasks, cost)
+    return sum_slabs(&grid)
+
+
+# Several grids as one job. Each thread's run of tasks has its part of the first, then of the second, and so on.
+cdef struct Grids:
+    Grid items[MAX_TOGETHER]
+    ptrdiff_t threads, tasks_per_thread
+
+
+cdef void multiply_in_turn(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
+    cdef Grids* grids = <Grids*>job
+    cdef Grid* grid = grids.items
+    cdef ptrdiff_t thread = index // grids.tasks_per_thread, turn = index % grids.tasks_per_thread
+    while turn >= ceil_divide(grid.tasks, grids.threads):
+        turn -= ceil_divide(grid.tasks, grids.threads)
+        grid += 1
+    index = thread * ceil_divide(grid.tasks, grids.threads) + turn
+    if index >= grid.tasks:
+        return
     if grid.instalments > 0:
-        run_tasks(multiply_instalment, &grid, cells * grid.instalments, cost)
+        multiply_instalment(grid, index, scratch)
     else:
-        run_tasks(multiply_cell, &grid, cells, cost)
-    return run_spans(add_slabs, &grid, p.m, (grid.slabs - 1.0) * p.m * p.n) if grid.slabs > 1 else 0
+        multiply_cell(grid, index, scratch)
+
+
+cdef int multiply_together(const Kernels* kernels, const Product* products, ptrdiff_t count) except -1:
+    cdef Grids grids
+    cdef ptrdiff_t index, planned = 0
+    cdef double cost = 0
+    cdef list slab_results = []
+    cdef const Product* p
+    grids.threads, grids.tasks_per_thread = pool_threads(), 0
+    for index in range(count):
+        p = &products[index]
+        if min(p.m, p.n) == 0 or threads_for(cost_of(p)) < max(grids.threads, 2) or planned == MAX_TOGETHER:
+            multiply(kernels, p)
+            continue
+        grids.items[planned] = one_cell(kernels, p)
+        slab_results.append(cut(&grids.items[planned], grids.threads))
+        grids.tasks_per_thread += ceil_divide(grids.items[planned].tasks, grids.threads)
+        cost, planned = cost + cost_of(p), planned + 1
+    run_tasks(multiply_in_turn, &grids, grids.threads * grids.tasks_per_thread, cost)
+    for index in range(planned):
+        sum_slabs(&grids.items[index])
+    return 0
 
 
 cdef struct Batch:
@@ -243,6 +306,18 @@ def matmul(ndarray a not None, ndarray b not None, ndarray bias=None):
         product.bias = data(bias)
     multiply(kernels_for(a), &product)
     return result
+
+
+def two_matmuls(ndarray a not None, ndarray b not None, ndarray c not None, ndarray d not None):
+    """a @ b and c @ d, in the order that multiply_together prefers."""
+    if not uses_own_kernels(a):
+        return numpy_matmul(a, b, None), numpy_matmul(c, d, None)
+    a, b, c, d = aligned(a), aligned(b), aligned(c), aligned(d)
+    first, second = empty((length(a, 0), length(b, 1)), a.descr), empty((length(c, 0), length(d, 1)), a.descr)
+    cdef Product products[2]
+    products[0], products[1] = product_of(a, b, first), product_of(c, d, second)
+    multiply_together(kernels_for(a), products, 2)
+    return first, second
 
 
 def column_sums(ndarray matrix not None):

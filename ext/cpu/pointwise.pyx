@@ -159,9 +159,13 @@ def unary(str name, ndarray x not None):
     return out
 
 
-def binary(str name, ndarray x not None, ndarray y not None, tuple shape=None):
-    """`x` and `y` have one dtype and broadcast to `shape`, which is x's by default."""
-    out = new_like(x) if shape is None else empty(shape, x.descr)
+def binary(str name, ndarray x not None, ndarray y not None, tuple shape=None, ndarray out=None):
+    """`x` and `y` have one dtype and broadcast to `shape`, which is x's by default.
+
+    `out`, if given, is one of them: contiguous, of that shape, and apart from the other in memory.
+    """
+    if out is None:
+        out = new_like(x) if shape is None else empty(shape, x.descr)
     map_into(out, name, x, y)
     return out
 

@@ -16,6 +16,7 @@ cdef enum:
     # Scattered rows of `a` are gathered again for each block of b. For many, a block too large for L2 costs less.
     MANY_ROWS = 384
     WIDE_B_BYTES = 1 << 20
+    FETCHING_ROWS = 240  # The last of `a` fetch the next block of b. Any sooner, it would be evicted before its turn.
     PAGE_BYTES = 4096
     TRANSPOSE_COST = 6  # Of one element, in multiply-adds.
     DIRECT_B_BYTES = 24 << 10  # An unpacked b this small stays in L1 whatever its layout.
@@ -75,8 +76,18 @@ cdef inline Lookahead rows_from(const Kernels* kernels, const Product* p, ptrdif
     return lookahead_of(kernels, rows, p.n, p.k, start, runs, count * itemsize, p.a_column * itemsize)
 
 
+cdef Lookahead b_of(const Kernels* kernels, const Product* following, const Product* p) noexcept nogil:
+    """The memory of the `b` that is packed next, to be fetched during the last rows of `p`."""
+    cdef ptrdiff_t itemsize = kernels.itemsize, rows = min(p.m, FETCHING_ROWS), k = following.k, n = following.n
+    if p.b_column == 1:
+        return lookahead_of(kernels, rows, p.n, p.k, following.b, k, n * itemsize, p.b_row * itemsize)
+    cdef ptrdiff_t runs = n if p.b_row == 1 else 0
+    return lookahead_of(kernels, rows, p.n, p.k, following.b, runs, k * itemsize, p.b_column * itemsize)
+
+
 cdef void multiply_rows(
-    const Kernels* kernels, const Product* p, ptrdiff_t first, ptrdiff_t stop, const void* packed_b, char* packed_a
+    const Kernels* kernels, const Product* p, ptrdiff_t first, ptrdiff_t stop, const void* packed_b, char* packed_a,
+    Lookahead* next_b,
 ) noexcept nogil:
     """A few rows of `a` at a time, gathered first if they are scattered in memory."""
     cdef ptrdiff_t i, row, rows = even_block(stop - first, BLOCK_ROWS, kernels.tile_rows)
@@ -87,6 +98,7 @@ cdef void multiply_rows(
         row = first + i * rows
         block = block_of(p, kernels.itemsize, row, min(rows, stop - row), 0, p.n)
         ahead = rows_from(kernels, p, row + block.m, rows)
+        ahead.also = next_b if stop - row <= FETCHING_ROWS else NULL
         if p.a_column != 1:
             blocks.pack_a(&block, packed_a)
             block.a, block.a_row, block.a_column = packed_a, 1, BLOCK_ROWS
@@ -113,7 +125,14 @@ cdef void multiply_some_rows(
     cdef Product layer
     for level in range(ceil_divide(p.k, depth)):
         layer = layer_of(p, kernels.itemsize, level * depth, depth)
-        multiply_rows(kernels, &layer, first, stop, packed_layer(kernels, p, level * depth, scratch), packed_a)
+        multiply_rows(kernels, &layer, first, stop, packed_layer(kernels, p, level * depth, scratch), packed_a, NULL)
+
+
+cdef inline Product piece_of(
+    const Product* p, ptrdiff_t itemsize, ptrdiff_t column, ptrdiff_t columns, ptrdiff_t start, ptrdiff_t depth
+) noexcept nogil:
+    cdef Product strip = block_of(p, itemsize, 0, p.m, column, columns)
+    return layer_of(&strip, itemsize, start, depth)
 
 
 cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
@@ -121,14 +140,16 @@ cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratc
     cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
     cdef ptrdiff_t room = <ptrdiff_t>WIDE_B_BYTES if p.a_column != 1 and p.m >= MANY_ROWS else <ptrdiff_t>B_BLOCK_BYTES
     cdef ptrdiff_t columns = even_block(p.n, room // (depth * itemsize), kernels.tile_columns)
-    cdef Product strip, layer
-    cdef ptrdiff_t j, level
-    for j in range(ceil_divide(p.n, columns)):
-        strip = block_of(p, itemsize, 0, p.m, j * columns, columns)
-        for level in range(ceil_divide(p.k, depth)):
-            layer = layer_of(&strip, itemsize, level * depth, depth)
-            kernels.pack_b(&layer, scratch)
-            multiply_rows(kernels, &layer, 0, layer.m, scratch, <char*>scratch + room)
+    cdef ptrdiff_t index, levels = ceil_divide(p.k, depth), count = ceil_divide(p.n, columns) * levels
+    cdef Product layer, following = piece_of(p, itemsize, 0, columns, 0, depth)
+    cdef Lookahead next_b
+    for index in range(1, count + 1):
+        layer = following
+        if index < count:
+            following = piece_of(p, itemsize, index // levels * columns, columns, index % levels * depth, depth)
+            next_b = b_of(kernels, &following, &layer)
+        kernels.pack_b(&layer, scratch)
+        multiply_rows(kernels, &layer, 0, layer.m, scratch, <char*>scratch + room, &next_b if index < count else NULL)
 
 
 cdef inline ptrdiff_t padded_rows(const Kernels* kernels, const Product* p) noexcept nogil:
@@ -160,7 +181,7 @@ cdef void multiply_flipped(const Kernels* kernels, const Product* p, void* scrat
             layer = layer_of(&flipped, itemsize, level * depth, depth)
             kernels.pack_b(&layer, scratch)
             layer.n = pitch  # Whole vectors are quicker. What the spare lanes compute is never read.
-            multiply_rows(kernels, &layer, 0, layer.m, scratch, NULL)
+            multiply_rows(kernels, &layer, 0, layer.m, scratch, NULL, NULL)
         block_kernels(kernels).store_transposed(&strip, flipped.c, pitch)
 
 

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from numpy cimport ndarray
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
-from pydl._core.cpu.gemm cimport multiply
+from pydl._core.cpu.gemm cimport multiply_together
 from pydl._core.cpu.lanes cimport lanes_for, run_in_lanes
 from pydl._core.cpu.memory cimport (
     aligned, contiguous, copy, data, empty, indices, length, new_indices, shape_of, stride, with_contiguous_rows, zeros,
@@ -189,20 +189,22 @@ cdef class Layer:
             (from_state, records[:, record.h_masked:record.h_masked + self.sweep.whole.hidden]),
         ]
 
-    cdef list weight_grads(self, ndarray records):
+    cdef list plan_weight_grads(self, ndarray records, Product* products):
+        """The two gradients, which `products` (1 + part_count) are still to compute."""
         cdef Record record = self.sweep.whole.record
         cdef ndarray input_grad = empty(shape_of(self.weight_ih), records.dtype)
         cdef ndarray state_grad = empty(shape_of(self.weight_hh), records.dtype)
         cdef Product product = product_of(records.T, self.x, input_grad)
         product.m, product.a = length(input_grad, 0), self.field_at(records, record.from_input)
-        multiply(self.sweep.kernels, &product)
+        products[0] = product
         product.n = product.c_row = self.sweep.whole.hidden
         product.b, product.b_row, product.b_column = self.field_at(records, record.h_masked), record.size, 1
         cdef Part part
-        for part in self.sweep.parts[:self.sweep.part_count]:
+        for index in range(self.sweep.part_count):
+            part = self.sweep.parts[index]
             product.m, product.a = part.size, self.field_at(records, part.offset)
             product.c = self.field_at(state_grad, part.start * product.n)
-            multiply(self.sweep.kernels, &product)
+            products[1 + index] = product
         return [input_grad, state_grad]
 
     cdef list vector_grads(self, ndarray sums):
@@ -232,12 +234,17 @@ cdef class Layer:
         output_grad = None if output_grad is None else with_contiguous_rows(output_grad)
         sums = self.run_steps(NULL, self.batch_sizes, records, h_grad, c_grad, output_grad)
         cdef Product product
+        cdef Product products[4]
+        cdef ptrdiff_t count = 0
+        cdef list grads = []
+        if for_weights and length(records, 0) <= MAX_FACTORED_ROWS:
+            grads = self.weight_factors(records)
+        elif for_weights:
+            grads, count = self.plan_weight_grads(records, products), 1 + self.sweep.part_count
         if x_grad is not None:
             product = product_of(records, self.weight_ih, x_grad)
             product.a, product.k = self.field_at(records, self.sweep.whole.record.from_input), length(self.weight_ih, 0)
             product.accumulate = accumulate
-            multiply(self.sweep.kernels, &product)
-        if not for_weights:
-            return []
-        is_factored = length(records, 0) <= MAX_FACTORED_ROWS
-        return (self.weight_factors(records) if is_factored else self.weight_grads(records)) + self.vector_grads(sums)
+            products[count], count = product, count + 1
+        multiply_together(self.sweep.kernels, products, count)
+        return grads + self.vector_grads(sums) if for_weights else grads

@@ -132,14 +132,14 @@ cdef void loss_grad_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scrat
 
 def cross_entropy_backward(
     ndarray logits not None, ndarray targets not None, int64_t ignored, ndarray normalisers not None,
-    ndarray grads not None,
+    ndarray grads not None, bint in_place=False,
 ):
-    """grads[i] * (softmax(logits[i]) - onehot(targets[i]))."""
+    """grads[i] * (softmax(logits[i]) - onehot(targets[i])). If `in_place`, it is written over contiguous `logits`."""
     cdef Rows rows
     grads = contiguous(grads)
     rows.targets, rows.ignored, rows.normalisers = indices(targets), ignored, <Normaliser*>data(normalisers)
     rows.grads = data(grads)
-    out = empty(shared_shape(logits), logits.descr)
+    out = logits if in_place else empty(shared_shape(logits), logits.descr)
     run_rows(loss_grad_rows, &rows, logits, out)
     return out
 

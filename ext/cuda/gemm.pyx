@@ -35,5 +35,9 @@ def matmul(a, b, bias=None):
     return multiply_into(out, a, b, bias is not None)
 
 
+def two_matmuls(a, b, c, d):
+    return matmul(a, b), matmul(c, d)
+
+
 def column_sums(matrix):
     return matrix.sum(0)

@@ -32,8 +32,8 @@ def unary(str name, x):
     return map_into(empty(x.shape, x.dtype), name, x, x)
 
 
-def binary(str name, x, y, tuple shape=None):
-    return map_into(empty(x.shape if shape is None else shape, x.dtype), name, x, y)
+def binary(str name, x, y, tuple shape=None, out=None):
+    return map_into(empty(x.shape if shape is None else shape, x.dtype) if out is None else out, name, x, y)
 
 
 def update(str name, x, y):

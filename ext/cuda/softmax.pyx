@@ -23,8 +23,8 @@ def cross_entropy_forward(logits, targets, ignored):
     return losses, normalisers
 
 
-def cross_entropy_backward(logits, targets, ignored, normalisers, grads):
-    out = empty(logits.shape, logits.dtype)
+def cross_entropy_backward(logits, targets, ignored, normalisers, grads, in_place=False):
+    out = logits if in_place else empty(logits.shape, logits.dtype)
     KERNELS.cross_entropy_backward(per_row(*out.shape), out, logits, targets, ignored, normalisers, grads)
     return out
 

@@ -9,9 +9,10 @@
 #define STRETCH_BYTES (16 << 10) /* Of `b`: what a tile reads between one batch of prefetches and the next. */
 
 /* Memory that is needed next: `runs` of `run_bytes` each, `stride` bytes apart. It is prefetched and never read. */
-typedef struct {
+typedef struct Lookahead {
     const char *start;
     ptrdiff_t runs, run_bytes, stride, runs_per_stretch;
+    struct Lookahead *also; /* NULL, or more that is fetched alongside. */
 } Lookahead;
 
 /* One that is spread over a product of the given size. */

@@ -1,11 +1,13 @@
 """Arithmetic between two tensors, with broadcasting and PyTorch's type promotion."""
+from cpython.object cimport PyObject
+
 from pydl._core.autograd cimport needs_grad, record
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_number, promote_types
 from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.ops.creation cimport number_array
 from pydl._core.ops.scalars cimport checked_number
-from pydl._core.rules cimport Rule, new_rule
+from pydl._core.rules cimport Rule, may_overwrite, new_rule
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport shape_of, wrap
 
@@ -145,9 +147,11 @@ def sub(input, other, *, alpha=1):
 
 
 cdef object mul_backward(Rule kept, grad):
+    cdef bint is_spare = may_overwrite(kept, <PyObject*>grad)
+    a, b, out, binary = kept.first, kept.second, grad if is_spare else None, kept.backend.binary
     return (
-        None if kept.second is None else kept.backend.binary("multiply", grad, kept.second),
-        None if kept.first is None else kept.backend.binary("multiply", grad, kept.first),
+        None if b is None else binary("multiply", grad, b, None, out if a is None else None),
+        None if a is None else binary("multiply", grad, a, None, out),
     )
 
 

@@ -6,7 +6,7 @@ from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_l
 from pydl._core.rules cimport Rule, new_rule
 from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, wrap
-from pydl._core.totals cimport row_product
+from pydl._core.totals cimport is_too_tall, row_product
 from pydl._core.watching cimport is_watching
 
 from math import prod
@@ -41,10 +41,14 @@ cdef object linear_backward(Rule kept, grad):
     rows, weights, shape = kept.first, kept.second, <tuple>kept.third
     cdef bint for_bias = kept.number
     grad = as_matrix(grad)
+    bias_grad = kept.backend.column_sums(grad) if for_bias else None
+    if kept.is_last_run and shape is not None and rows is not None and weights is not None and is_too_tall(rows):
+        weight_grad, rows_grad = kept.backend.gemm.two_matmuls(grad.T, rows, grad, weights)
+        return like_rows_of(shape, rows_grad), weight_grad, bias_grad
     return (
         None if weights is None else input_grad(kept.backend, shape, grad, weights),
         None if rows is None else row_product(grad, rows),
-        kept.backend.column_sums(grad) if for_bias else None,
+        bias_grad,
     )
 
 

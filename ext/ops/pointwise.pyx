@@ -4,13 +4,15 @@ A function is computed by the device's kernel of some name, or by a formula in o
 a formula whose parameters say what backward has to keep: `x` or `a` and `b` for the inputs, `y` for the result.
 A formula that also takes the incoming gradient `g` gives the outgoing one itself.
 """
+from cpython.object cimport PyObject
+
 from pydl._core.autograd cimport needs_grad, record
 from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
 from pydl._core.ops.random cimport next_seed
-from pydl._core.rules cimport Rule, new_rule
+from pydl._core.rules cimport Rule, may_overwrite, new_rule
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
 import numpy
@@ -35,8 +37,9 @@ cdef object formula_rule(backend, formula, tuple reads, dict kept):
 
 
 cdef object by_kernel(Rule kept, grad):
+    cdef bint is_spare = may_overwrite(kept, <PyObject*>grad)
     kernel, operand = kept.first, kept.second
-    return (kept.backend.binary(kernel, operand, grad),)
+    return (kept.backend.binary(kernel, operand, grad, None, grad if is_spare else None),)
 
 
 cdef object named(function, str name):

@@ -1,7 +1,10 @@
 """Softmax, and the losses that pick out a target class."""
+from cpython.object cimport PyObject
+
 from pydl._core.autograd cimport record
 from pydl._core.ops.checks cimport normalise_dim, private_ids, require_floating, require_same_device, require_tensor
 from pydl._core.ops.scalars cimport checked_integer
+from pydl._core.rules cimport Rule, may_overwrite, new_rule
 from pydl._core.shapes cimport shared_shape, with_shape
 from pydl._core.tensor cimport shape_of, wrap
 
@@ -119,6 +122,21 @@ cdef object classes_second(xp, rows, tuple shape):
     return xp.moveaxis(rows.reshape(shape[:1] + shape[2:] + shape[1:2]), -1, 1)
 
 
+cdef object cross_entropy_backward(Rule kept, grad):
+    cdef bint in_place = may_overwrite(kept, <PyObject*>kept.first)
+    logits, (targets, ignored, normalisers), shape = kept.first, <tuple>kept.second, <tuple>kept.third
+    grad = with_shape(grad, shared_shape(targets))
+    grads = kept.backend.softmax.cross_entropy_backward(logits, targets, ignored, normalisers, grad, in_place)
+    return (classes_second(kept.backend.xp, grads, shape),)
+
+
+cdef object likelihood_backward(Rule kept, grad):
+    (targets, ignored), shape, axis = <tuple>kept.second, <tuple>kept.third, kept.number
+    grad = with_shape(grad, shared_shape(targets))
+    grads = kept.backend.softmax.likelihood_backward(shape[axis], targets, ignored, grad)
+    return (classes_second(kept.backend.xp, grads, shape),)
+
+
 def target_losses(str op, input, target, ignore_index, bint from_logits):
     """Each target's -log p, from logits or else from log-probabilities, and how many targets are not ignored.
 
@@ -131,17 +149,10 @@ def target_losses(str op, input, target, ignore_index, bint from_logits):
     rows = classes_last(xp, x.array, len(targets))
     if from_logits:
         losses, normalisers = backend.softmax.cross_entropy_forward(rows, targets, ignored)
+        rule = new_rule(cross_entropy_backward, backend, rows, (targets, ignored, normalisers), shape, 0)
     else:
-        losses, rows = backend.softmax.likelihood_forward(rows, targets, ignored), None
-
-    def backward(grad):
-        grad = with_shape(grad, shared_shape(targets))
-        if from_logits:
-            grads = backend.softmax.cross_entropy_backward(rows, targets, ignored, normalisers, grad)
-        else:
-            grads = backend.softmax.likelihood_backward(shape[axis], targets, ignored, grad)
-        return (classes_second(xp, grads, shape),)
-
+        losses = backend.softmax.likelihood_forward(rows, targets, ignored)
+        rule = new_rule(likelihood_backward, backend, None, (targets, ignored), shape, axis)
     losses = with_shape(losses, shared_shape((<Tensor>target).array))
-    per_target = record(op, (x,), losses, backward, (x,) if from_logits else None)
+    per_target = record(op, (x,), losses, rule, (x,) if from_logits else None)
     return per_target, kept_count(backend, targets, ignored)

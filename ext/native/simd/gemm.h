@@ -46,8 +46,9 @@ INLINE void tile(const int rows, const int vectors, const int n, const TileLayou
     }
     for (ptrdiff_t depth = layout->k, left; depth > 0;) {
         left = depth;
-        if (layout->ahead->runs > 0) {
-            fetch_some(layout->ahead);
+        for (Lookahead *ahead = layout->ahead; ahead; ahead = ahead->also) {
+            if (ahead->runs <= 0) continue;
+            fetch_some(ahead);
             left = smaller(depth, STRETCH_BYTES / (TILE_COLUMNS * sizeof(real)));
         }
         _Pragma("GCC unroll 4") for (depth -= left; left > 0; left--, a += a_column, b += b_row) {
