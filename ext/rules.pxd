@@ -2,7 +2,6 @@
 # much as a small kernel, and it takes five cache lines where this takes one.
 cimport cython
 from cpython.object cimport PyObject
-from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.device cimport Backend
 
@@ -25,8 +24,5 @@ cdef class Rule:
 
 cdef Rule new_rule(Gradients function, Backend backend, object first, object second, object third, Py_ssize_t number)
 
-
-cdef inline bint may_overwrite(Rule kept, PyObject* array) except -1:
-    """For the gradient or a field of `kept`, not yet copied to a variable. A pass in place takes half the time."""
-    cdef Py_ssize_t references = _Py_REFCNT(array)
-    return kept.is_last_run and kept.backend.is_exclusive(<object>array, references)
+# For the gradient or a field of `kept`, before it is copied to a variable. A pass in place takes half the time.
+cdef bint may_overwrite(Rule kept, PyObject* array) except -1

@@ -1,7 +1,14 @@
 """A gradient rule that is a C function and a few values."""
 cimport cython
+cimport numpy as cnp
+from cpython.ref cimport _Py_REFCNT
 
 from pydl.errors import AutogradError
+
+cnp.import_array()
+
+cdef enum:
+    MIN_OVERWRITTEN = 1 << 13  # Elements. A smaller array stays in the first cache, where asking would take longer.
 
 
 @cython.final
@@ -19,3 +26,10 @@ cdef Rule new_rule(Gradients function, Backend backend, object first, object sec
     rule.function, rule.backend, rule.number = function, backend, number
     rule.first, rule.second, rule.third = first, second, third
     return rule
+
+
+cdef bint may_overwrite(Rule kept, PyObject* array) except -1:
+    cdef Py_ssize_t references = _Py_REFCNT(array)
+    if cnp.PyArray_CheckExact(<object>array) and cnp.PyArray_SIZE(<cnp.ndarray>array) < MIN_OVERWRITTEN:
+        return False
+    return kept.is_last_run and kept.backend.is_exclusive(<object>array, references)
