@@ -14,6 +14,7 @@
 #endif
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 #define WIDE_VECTORS 8 /* Independent sums needed to hide the latency of a multiply-add. */
+#define TALL_ROWS 8    /* The same, for a tile of one vector. */
 
 INLINE void fetch_some(Lookahead *ahead) {
     const ptrdiff_t runs = smaller(ahead->runs, ahead->runs_per_stretch), stride = ahead->stride;
@@ -38,7 +39,7 @@ INLINE void tile(const int rows, const int vectors, const int n, const TileLayou
                  const real *b, real *c, const real *bias) {
     const ptrdiff_t a_row = layout->a_row, a_column = layout->a_column;
     const ptrdiff_t b_row = layout->b_row, b_panel = layout->b_panel, c_row = layout->c_row;
-    vec sums[TILE_ROWS][WIDE_VECTORS];
+    vec sums[TALL_ROWS][WIDE_VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < vectors * LANES; j += LINE_BYTES / sizeof(real))
             __builtin_prefetch(c + i * c_row + j, 1);
@@ -88,6 +89,10 @@ DEFINE_TILES(3)
 DEFINE_TILES(4)
 DEFINE_TILES(5)
 DEFINE_TILES(6)
+DEFINE_TILE(vector_tile_7, 7, 1, LANES)
+DEFINE_TILE(vector_tile_8, 8, 1, LANES)
+DEFINE_TILE(ragged_tile_7, 7, 1, lanes)
+DEFINE_TILE(ragged_tile_8, 8, 1, lanes)
 DEFINE_TILE(two_row_tile, 2, WIDE_VECTORS / 2, LANES)
 DEFINE_TILE(row_tile_3, 1, 3, LANES)
 DEFINE_TILE(row_tile_4, 1, 4, LANES)
@@ -96,13 +101,24 @@ DEFINE_TILE(row_tile_6, 1, 6, LANES)
 DEFINE_TILE(row_tile_7, 1, 7, LANES)
 DEFINE_TILE(row_tile_8, 1, WIDE_VECTORS, LANES)
 
-#define BY_ROWS(kind) {NULL, kind##_1, kind##_2, kind##_3, kind##_4, kind##_5, kind##_6}
-static const Tile panel_tiles[] = BY_ROWS(panel_tile), vector_tiles[] = BY_ROWS(vector_tile);
-static const Tile triple_tiles[] = BY_ROWS(triple_tile), double_tiles[] = BY_ROWS(double_tile);
-static const Tile ragged_tiles[] = BY_ROWS(ragged_tile), two_row_tiles[] = {[2] = two_row_tile};
+#define BY_ROWS(kind) NULL, kind##_1, kind##_2, kind##_3, kind##_4, kind##_5, kind##_6
+static const Tile panel_tiles[] = {BY_ROWS(panel_tile)}, two_row_tiles[] = {[2] = two_row_tile};
+static const Tile triple_tiles[] = {BY_ROWS(triple_tile)}, double_tiles[] = {BY_ROWS(double_tile)};
+static const Tile vector_tiles[] = {BY_ROWS(vector_tile), vector_tile_7, vector_tile_8};
+static const Tile ragged_tiles[] = {BY_ROWS(ragged_tile), ragged_tile_7, ragged_tile_8};
 /* By the number of vectors, and then like the others by the number of rows. */
 static const Tile row_tiles[][2] = {[3] = {NULL, row_tile_3}, {NULL, row_tile_4}, {NULL, row_tile_5},
                                     {NULL, row_tile_6},       {NULL, row_tile_7}, {NULL, row_tile_8}};
+
+/* Of nearly equal height: a last strip of one or two rows runs at half speed. */
+typedef struct {
+    ptrdiff_t count, height, taller; /* The first `taller` have one more row. */
+} Strips;
+
+INLINE Strips strips_of(ptrdiff_t rows, const int most) {
+    const ptrdiff_t count = (rows + most - 1) / most;
+    return (Strips){count, rows / count, rows % count};
+}
 
 static void multiply_block(const Product *p, const void *packed_b, Lookahead *ahead) {
     if (p->m == 0) return;
@@ -117,9 +133,7 @@ static void multiply_block(const Product *p, const void *packed_b, Lookahead *ah
         .ahead = ahead,
     };
     const real *a = (const real *)p->a, *b = packed_b ? packed_b : (void *)p->b;
-    /* Strips of nearly equal height: a last strip of one or two rows runs at half speed. */
-    const ptrdiff_t strips = (p->m + TILE_ROWS - 1) / TILE_ROWS;
-    const ptrdiff_t low = p->m / strips, tall_strips = p->m % strips;
+    Strips strips = strips_of(p->m, TILE_ROWS);
 
     for (ptrdiff_t column = 0, width; column < p->n; column += width) {
         const ptrdiff_t left = p->n - column;
@@ -132,10 +146,11 @@ static void multiply_block(const Product *p, const void *packed_b, Lookahead *ah
         else if (TILE_VECTORS > 2 && vectors == 2) tiles = double_tiles, width = 2 * LANES;
         else if (left >= LANES) tiles = vector_tiles, width = LANES;
         else tiles = ragged_tiles, width = left;
+        if (width <= LANES) strips = strips_of(p->m, TALL_ROWS); /* Only such columns can follow. */
         const real *panel = b + column / TILE_COLUMNS * layout.b_panel + column % TILE_COLUMNS;
         const real *bias = p->bias ? (const real *)p->bias + column : NULL;
-        for (ptrdiff_t strip = 0, row = 0, height; strip < strips; strip++, row += height) {
-            height = low + (strip < tall_strips);
+        for (ptrdiff_t strip = 0, row = 0, height; strip < strips.count; strip++, row += height) {
+            height = strips.height + (strip < strips.taller);
             tiles[height](&layout, a + row * p->a_row, panel, (real *)p->c + row * p->c_row + column, bias, (int)width);
         }
     }

@@ -3,38 +3,7 @@
 #define PYDL_PACK_H
 
 #include "gemm.h"
-
-#if REAL_BITS == 32 && defined(__AVX2__)
-#define SQUARE 8
-#else
-#define SQUARE 4
-#endif
-
-INLINE void transpose_square(real *to, ptrdiff_t to_row, const real *from, ptrdiff_t from_row) {
-#if SQUARE == 8
-    /* Loads put rows i and i + 4 side by side, which leaves two 4 x 4 transposes that run in step. */
-    UNROLLED for (int half = 0; half < 2; half++, from += 4, to += 4 * to_row) {
-        __m256 rows[4];
-        UNROLLED for (int i = 0; i < 4; i++)
-            rows[i] = _mm256_loadu2_m128(from + (i + 4) * from_row, from + i * from_row);
-        __m256 low01 = _mm256_unpacklo_ps(rows[0], rows[1]), high01 = _mm256_unpackhi_ps(rows[0], rows[1]);
-        __m256 low23 = _mm256_unpacklo_ps(rows[2], rows[3]), high23 = _mm256_unpackhi_ps(rows[2], rows[3]);
-        _mm256_storeu_ps(to, _mm256_shuffle_ps(low01, low23, 0x44));
-        _mm256_storeu_ps(to + to_row, _mm256_shuffle_ps(low01, low23, 0xee));
-        _mm256_storeu_ps(to + 2 * to_row, _mm256_shuffle_ps(high01, high23, 0x44));
-        _mm256_storeu_ps(to + 3 * to_row, _mm256_shuffle_ps(high01, high23, 0xee));
-    }
-#elif REAL_BITS == 32 && defined(__x86_64__)
-    __m128 rows[SQUARE];
-    UNROLLED for (int i = 0; i < SQUARE; i++) rows[i] = _mm_loadu_ps(from + i * from_row);
-    _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
-    UNROLLED for (int i = 0; i < SQUARE; i++) _mm_storeu_ps(to + i * to_row, rows[i]);
-#else
-    real rows[SQUARE][SQUARE];
-    UNROLLED for (int i = 0; i < SQUARE; i++) memcpy(rows[i], from + i * from_row, sizeof rows[i]);
-    UNROLLED for (int i = 0; i < SQUARE; i++) UNROLLED for (int j = 0; j < SQUARE; j++) to[i * to_row + j] = rows[j][i];
-#endif
-}
+#include "transpose.h"
 
 /* A few rows at a time, so that both the reads and the writes run through whole cache lines. */
 INLINE void pack_rows(real *packed, const real *b, ptrdiff_t b_row, ptrdiff_t depth, ptrdiff_t columns) {
@@ -52,6 +21,17 @@ INLINE void pack_rows(real *packed, const real *b, ptrdiff_t b_row, ptrdiff_t de
             }
 }
 
+/* `side` contiguous columns, at least as deep. The last square may overlap the one before. */
+INLINE void pack_columns(const int side, real *to, const real *from, ptrdiff_t b_column, ptrdiff_t depth) {
+    for (ptrdiff_t row = 0; row < depth; row += side) {
+        /* The runs are too short for the processor's own prefetcher. */
+        if (row * sizeof(real) % LINE_BYTES == 0)
+            UNROLLED for (int j = side; j < 2 * side; j++) __builtin_prefetch(from + j * b_column + row);
+        const ptrdiff_t top = smaller(row, depth - side);
+        transpose_square(side, to + top * TILE_COLUMNS, TILE_COLUMNS, from + top, b_column);
+    }
+}
+
 /* The padding of the last panel may be left unwritten: no tile reads it. */
 static void pack_b(const Product *p, void *packed) {
     const ptrdiff_t depth = p->k, columns = p->n, b_row = p->b_row, b_column = p->b_column;
@@ -62,17 +42,12 @@ static void pack_b(const Product *p, void *packed) {
     for (ptrdiff_t column = 0, count; column < columns; column += count) {
         real *to = (real *)packed + column / TILE_COLUMNS * TILE_COLUMNS * depth + column % TILE_COLUMNS;
         const real *from = (const real *)p->b + column * b_column;
-        ptrdiff_t row = 0;
-        count = b_row == 1 && columns - column >= SQUARE ? SQUARE : 1;
-        if (count == SQUARE)
-            for (; row + SQUARE <= depth; row += SQUARE) {
-                /* The runs are too short for the processor's own prefetcher. */
-                if (row * sizeof(real) % LINE_BYTES == 0)
-                    UNROLLED for (int j = SQUARE; j < 2 * SQUARE; j++) __builtin_prefetch(from + j * b_column + row);
-                transpose_square(to + row * TILE_COLUMNS, TILE_COLUMNS, from + row, b_column);
-            }
-        for (; row < depth; row++)
-            for (int j = 0; j < count; j++) to[row * TILE_COLUMNS + j] = from[j * b_column + row * b_row];
+        const ptrdiff_t room = b_row == 1 ? smaller(columns - column, depth) : 1;
+        count = room >= LARGE_SQUARE ? LARGE_SQUARE : room >= SQUARE ? SQUARE : 1;
+        if (count == LARGE_SQUARE) pack_columns(LARGE_SQUARE, to, from, b_column, depth);
+        else if (count == SQUARE) pack_columns(SQUARE, to, from, b_column, depth);
+        else
+            for (ptrdiff_t row = 0; row < depth; row++) to[row * TILE_COLUMNS] = from[row * b_row];
     }
 }
 
@@ -94,26 +69,35 @@ static void pack_a(const Product *p, void *packed) {
     }
 }
 
-static void store_transposed(const Product *p, const void *sums, ptrdiff_t pitch) {
-    const ptrdiff_t rows = p->m, columns = p->n, c_row = p->c_row, whole = columns / SQUARE * SQUARE;
-    const real *from = sums, *bias = (const real *)p->bias;
-    for (ptrdiff_t top = 0; top < rows; top += SQUARE) {
-        const ptrdiff_t height = smaller(SQUARE, rows - top);
-        real *to = (real *)p->c + top * c_row;
-        for (ptrdiff_t column = 0; column < whole; column += SQUARE) {
-            if (height == SQUARE) {
-                transpose_square(to + column, c_row, from + column * pitch + top, pitch);
-                continue;
-            }
-            real square[SQUARE][SQUARE];
-            transpose_square(square[0], SQUARE, from + column * pitch + top, pitch);
-            for (ptrdiff_t row = 0; row < height; row++) memcpy(to + row * c_row + column, square[row], sizeof *square);
+/* `height` rows of the result, at most `side`, from as many columns of `sums`. */
+INLINE void store_rows(const int side, const Product *p, real *to, const real *sums, ptrdiff_t pitch,
+                       ptrdiff_t height) {
+    const ptrdiff_t columns = p->n, c_row = p->c_row, whole = columns / side * side;
+    const real *bias = (const real *)p->bias;
+    for (ptrdiff_t column = 0; column < whole; column += side) {
+        if (height == side) {
+            transpose_square(side, to + column, c_row, sums + column * pitch, pitch);
+            continue;
         }
-        for (ptrdiff_t row = 0; row < height; row++, to += c_row) {
-            for (ptrdiff_t column = whole; column < columns; column++) to[column] = from[column * pitch + top + row];
-            if (bias) FOR_VECTORS(columns, { store(to + i, load(to + i, n) + load(bias + i, n), n); });
-        }
+        real square[LARGE_SQUARE * LARGE_SQUARE];
+        transpose_square(side, square, side, sums + column * pitch, pitch);
+        for (ptrdiff_t row = 0; row < height; row++)
+            memcpy(to + row * c_row + column, square + row * side, side * sizeof(real));
     }
+    for (ptrdiff_t row = 0; row < height; row++, to += c_row) {
+        for (ptrdiff_t column = whole; column < columns; column++) to[column] = sums[column * pitch + row];
+        if (bias) FOR_VECTORS(columns, { store(to + i, load(to + i, n) + load(bias + i, n), n); });
+    }
+}
+
+static void store_transposed(const Product *p, const void *sums, ptrdiff_t pitch) {
+    ptrdiff_t top = 0;
+    if (LARGE_SQUARE > SQUARE && p->n % LARGE_SQUARE < SQUARE)
+        for (; top + LARGE_SQUARE <= p->m; top += LARGE_SQUARE)
+            store_rows(LARGE_SQUARE, p, (real *)p->c + top * p->c_row, (const real *)sums + top, pitch, LARGE_SQUARE);
+    for (; top < p->m; top += SQUARE)
+        store_rows(SQUARE, p, (real *)p->c + top * p->c_row, (const real *)sums + top, pitch,
+                   smaller(SQUARE, p->m - top));
 }
 
 #endif

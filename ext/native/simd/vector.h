@@ -1,4 +1,4 @@
-/* The vector type and its primitives: the only place, with the transpose in pack.h, that names an instruction set. */
+/* The vector type and its primitives: the only place, with transpose.h, that names an instruction set. */
 #ifndef PYDL_VECTOR_H
 #define PYDL_VECTOR_H
 
