@@ -7,11 +7,7 @@ from pydl._core.cpu.native cimport Kernels, Product
 cdef ndarray packed(const Kernels* kernels, ndarray b)
 
 # On the pool. The outputs of `products` must not overlap.
-cdef int multiply(const Kernels* kernels, const Product* product) except -1
 cdef int multiply_all(const Kernels* kernels, const Product* products, ptrdiff_t count) except -1
-
-# A few large ones, with no wait between them. Put last the one with the most rows: its small tasks level the threads.
-cdef int multiply_together(const Kernels* kernels, const Product* products, ptrdiff_t count) except -1
 
 
 cdef class Products:

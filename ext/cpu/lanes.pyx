@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
-from pydl._core.cpu.gemm cimport multiply
+from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport data, empty, zeros
 from pydl._core.cpu.native cimport Kernels, Product
 from pydl._core.cpu.products cimport block_of, multiply_here

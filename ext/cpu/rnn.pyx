@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 from numpy cimport ndarray
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
-from pydl._core.cpu.gemm cimport multiply_together
+from pydl._core.cpu.grids cimport multiply_together
 from pydl._core.cpu.lanes cimport lanes_for, run_in_lanes
 from pydl._core.cpu.memory cimport (
     aligned, contiguous, copy, data, empty, indices, length, new_indices, shape_of, stride, with_contiguous_rows, zeros,

@@ -8,7 +8,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 from numpy cimport ndarray
 
-from pydl._core.cpu.gemm cimport multiply
+from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices
 from pydl._core.cpu.native cimport Kernels, Product, Task
 from pydl._core.cpu.products cimport cost_of, multiply_here

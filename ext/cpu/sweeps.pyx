@@ -7,7 +7,8 @@ cimport numpy as cnp
 from libc.string cimport memcmp, memcpy
 
 from pydl._core.cpu.blocks cimport Lookahead, block_kernels, lookahead_of
-from pydl._core.cpu.gemm cimport multiply, packed
+from pydl._core.cpu.gemm cimport packed
+from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices, stride, zeros
 from pydl._core.cpu.products cimport block_of, multiply_here
 from pydl._core.cpu.runtime cimport ceil_divide, run_tasks, threads_for

@@ -7,7 +7,7 @@ from libc.math cimport exp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
-from pydl._core.cpu.gemm cimport multiply
+from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, indices, length, new_indices
 from pydl._core.cpu.native cimport Kernels, Product, Task, read_real, write_real
 from pydl._core.cpu.products cimport multiply_here, product_of

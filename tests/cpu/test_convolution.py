@@ -28,6 +28,7 @@ CASES = {
     "winograd 4x5": (9, 1, 24, 33, (11, 12), (4, 5), 1, (5, 0), 1),
     "winograd 1x3": (2, 1, 48, 40, (5, 31), (1, 3), 1, 1, 1),
     "winograd down one column": (3, 1, 260, 50, (77, 1), (5, 1), 1, (2, 0), 1),
+    "winograd with few tiles": (3, 2, 75, 83, (8, 12), (3, 3), 1, 1, 1),
     "no examples": (0, 1, 2, 9, (3, 3), (2, 2), 1, 0, 1),
     "no channels in": (2, 1, 0, 3, (3, 3), (2, 2), 1, 0, 1),
 }
@@ -56,6 +57,13 @@ def test_transposed_convolution(rng, case):
         lambda *arrays: twin.conv_transpose(*arrays, *options),
         *map(rng.standard_normal, shapes),
     )
+
+
+def test_huge_weights_on_a_few_dozen_tiles(rng):
+    x, w = rng.standard_normal((7, 350, 12, 12), np.float32), rng.standard_normal((340, 350, 3, 3), np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (2, 3))
+    expected = np.tensordot(windows, w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
+    assert_close(F.conv2d(pydl.from_numpy(x), pydl.from_numpy(w)), expected)
 
 
 @pytest.mark.parametrize(("groups", "channels"), [(1, 11), (3, 1), (1, 32)])

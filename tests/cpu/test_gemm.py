@@ -64,6 +64,23 @@ def test_linear(rng, layout, m, k, n):
     assert_matches_twin(F.linear, lambda x, weight, bias: x @ weight.T + bias, *inputs, layouts=[layout])
 
 
+@pytest.mark.parametrize(
+    ("m", "k", "n"), [(257, 3, 2), (300, 0, 5), (300, 5, 0), (1030, 131, 67), (700, 40, 1500), (290, 530, 301)]
+)
+def test_both_gradients_of_a_layer_on_a_large_batch(rng, m, k, n):
+    x, weight, seed = (rng.standard_normal(shape, np.float32) for shape in ((m, k), (n, k), (m, n)))
+    tensors = [pydl.tensor(array, requires_grad=True) for array in (x, weight)]
+    F.linear(*tensors).backward(pydl.from_numpy(seed))
+    assert_close(tensors[0].grad, seed.astype(float) @ weight)
+    assert_close(tensors[1].grad, seed.T.astype(float) @ x)
+
+
+def test_every_remainder_of_a_transposed_square(rng):
+    for k, n in itertools.product([3, 4, 7, 8, 9, 15, 16, 17, 33], [7, 8, 15, 16, 23, 24, 47]):
+        a, b = rng.standard_normal((70, k), np.float32), rng.standard_normal((n, k), np.float32).T
+        assert_close(pydl.from_numpy(a) @ pydl.from_numpy(b), a.astype(float) @ b)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     "shapes", [((0, 2, 3), (0, 3, 4)), ((3, 0, 5), (3, 5, 2)), ((41, 7, 33), (41, 33, 19)), ((2, 90, 70), (2, 70, 110))]

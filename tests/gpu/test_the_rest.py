@@ -54,6 +54,14 @@ def solved_for_a_batch(x):
     return pydl.cat([solution.flatten(), pydl.autograd.grad(solution.square().sum(), a)[0].flatten()])
 
 
+def overwritten_where_spent(x):
+    weight = x.clone().requires_grad_()
+    logits = F.linear(weight.repeat(100, 1).tanh(), weight)
+    targets, gated = logits.argmin(1), logits.sigmoid() * logits
+    (F.cross_entropy(logits, targets) + F.cross_entropy(gated + gated.relu(), targets)).backward()
+    return pydl.cat([weight.grad.flatten(), logits.detach().flatten()])
+
+
 CALLS = {
     "like": lambda x: pydl.rand_like(x) + pydl.randn_like(x) + pydl.randint_like(x, 5),
     "bernoulli": lambda x: x.bernoulli() + x.clone().bernoulli_(0.3),
@@ -81,6 +89,7 @@ CALLS = {
     "the top few, with a NaN": lambda x: (x - 0.1).log().view(-1).topk(3).indices,
     "summed rows": lambda x: summed_rows(pydl.tensor([2, 0, 2, 1], device=x.device), x.T, 5).to_dense(),
     "hooks": hooked,
+    "overwritten gradients": overwritten_where_spent,
     "functions": checked,
     "a sparse step by hand": stepped_by_hand,
     "a module with gradients": moved_with_gradients,

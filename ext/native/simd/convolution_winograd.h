@@ -139,7 +139,8 @@ static vec store_tiles(const Convolution *c, const Tiles *t, ptrdiff_t channel, 
     return probe;
 }
 
-/* Tasks: (groups * blocks, chunks) of `span` tiles. Without `packed`, each transforms `band` inputs' weights at a time. */
+/* Tasks: (groups * blocks, chunks) of `span` tiles.
+   Without `packed`, each transforms the weights of `band` inputs at a time. */
 static void winograd_features(void *job, ptrdiff_t index, void *workspace) {
     Convolution *c = job;
     const ptrdiff_t block = index / c->chunks;
