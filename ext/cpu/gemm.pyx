@@ -73,7 +73,8 @@ cdef ndarray packed(const Kernels* kernels, ndarray b):
     b = aligned(b)
     cdef ptrdiff_t panels = ceil_divide(length(b, 1), kernels.tile_columns)
     cdef ndarray result = empty((length(b, 0), panels * kernels.tile_columns), b.dtype)
-    cdef Packing packing = Packing(kernels, product_of(b.T, b, result))
+    cdef Packing packing
+    packing.kernels, packing.product = kernels, product_of(b.T, b, result)
     run_spans(pack_panels, &packing, panels, cnp.PyArray_SIZE(b))
     return result
 

@@ -20,6 +20,7 @@ CPU_HELPERS = {
     "workspace",
     "random",
     "products",
+    "grids",
     "copying",
     "lanes",
     "convolution_plan",
