@@ -105,11 +105,26 @@ cdef class Sweep:
     # If only some gradients are wanted: their sources, and the nodes that lead to one. Otherwise both are None.
     cdef dict wanted
     cdef set useful
+    # A stack of the nodes whose gradients have all arrived. A list that shrank would be reallocated at most turns.
+    cdef list ready
+    cdef Py_ssize_t ready_count
 
     def __cinit__(self, retain_graph):
         global sweeps_made
         self.number = sweeps_made = sweeps_made + 1
-        self.inboxes, self.retained, self.retain_graph = {}, [], bool(retain_graph)
+        self.inboxes, self.retained, self.ready, self.retain_graph = {}, [], [], bool(retain_graph)
+
+    cdef inline int push(self, object node) except -1:
+        if self.ready_count == len(self.ready):
+            self.ready.append(None)
+        self.ready[self.ready_count] = node
+        self.ready_count += 1
+        return 0
+
+    cdef inline Node pop(self):
+        self.ready_count -= 1
+        node, self.ready[self.ready_count] = self.ready[self.ready_count], None
+        return <Node>node
 
     cdef inline Node inbox_of(self, source):
         if type(source) is Node and (<Node>source).sweep == self.number:
@@ -207,16 +222,18 @@ cdef class Sweep:
             (<Rule>rule).is_last_run = _Py_REFCNT(<PyObject*>rule) == 1  # Else another thread is running it.
         return (<Rule>rule).function(<Rule>rule, given)
 
-    cdef bint pass_through(self, Node node, ColumnProduct grad, list ready) except -1:
+    cdef bint pass_through(self, Node node, ColumnProduct grad) except -1:
         """Run `node` on a product at once, unless others have yet to add to its gradient or may want to see it."""
         cdef Node inbox = self.inbox_of(node)
         if inbox.senders > 1 or inbox.mail is not None or node.hooks is not None or self.wanted is not None:
             return False
         self.take_mail(node)
-        self.deliver(node, (<Rule>node.rule).function(<Rule>node.rule, grad), ready)
+        grads = (<Rule>node.rule).function(<Rule>node.rule, grad)
+        grad.left = None  # The weight's gradient has the same factor, and would have to copy a shared one.
+        self.deliver(node, grads)
         return True
 
-    cdef int deliver(self, Node node, object grads, list ready) except -1:
+    cdef int deliver(self, Node node, object grads) except -1:
         cdef Py_ssize_t index
         cdef Link link
         cdef Node inbox
@@ -234,7 +251,7 @@ cdef class Sweep:
             inbox = self.inbox_of(source)
             grad = None if grads is None else grads[index]
             if type(grad) is ColumnProduct:
-                if self.pass_through(<Node>source, <ColumnProduct>grad, ready):
+                if self.pass_through(<Node>source, <ColumnProduct>grad):
                     continue
                 grad = (<Edge>link.edge).backend.matmul((<ColumnProduct>grad).left, (<ColumnProduct>grad).right)
             if grad is not None:
@@ -245,22 +262,22 @@ cdef class Sweep:
                     total.add(node.name, grad, inbox.senders)
             inbox.senders -= 1
             if inbox.senders == 0 and type(source) is Node:
-                ready.append(source)
+                self.push(source)
         return 0
 
     cdef list propagate(self, Node root):
         """Run every rule once, each after all that feed it. Returns (leaf, Total) for each leaf that was reached."""
-        cdef list ready = [], reached = []
+        cdef list reached = []
         cdef Node node
         cdef Total total
         try:
             self.open_inboxes(root)
-            self.deliver(root, root.rule(), ready)
-            while ready:
-                node = <Node>ready.pop()
+            self.deliver(root, root.rule())
+            while self.ready_count:
+                node = self.pop()
                 grads = self.run_rule(node, self.take_mail(node))
                 if self.runs(node):
-                    self.deliver(node, grads, ready)
+                    self.deliver(node, grads)
                 grads = None
         except BaseException:
             for node in ancestry(root):
