@@ -57,11 +57,15 @@ cdef Product cell_of(const Grid* grid, ptrdiff_t index) noexcept nogil:
     return block_of(&slab, itemsize, row, grid.rows, index % across * grid.columns, grid.columns)
 
 
-cdef void multiply_cell(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
+cdef void multiply_aside(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     global cell_in_scratch
     cell_in_scratch = 0
+    multiply_here(kernels, p, scratch)
+
+
+cdef void multiply_cell(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
     cdef Product cell = cell_of(<Grid*>job, index)
-    multiply_here((<Grid*>job).kernels, &cell, scratch)
+    multiply_aside((<Grid*>job).kernels, &cell, scratch)
 
 
 cdef void multiply_instalment(void* job, ptrdiff_t index, void* scratch) noexcept nogil:

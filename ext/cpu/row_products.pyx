@@ -8,10 +8,10 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 from numpy cimport ndarray
 
-from pydl._core.cpu.grids cimport multiply
+from pydl._core.cpu.grids cimport multiply, multiply_aside
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices
 from pydl._core.cpu.native cimport Kernels, Product, Task
-from pydl._core.cpu.products cimport cost_of, multiply_here
+from pydl._core.cpu.products cimport cost_of
 from pydl._core.cpu.runtime cimport kernels_for
 
 cnp.import_array()
@@ -52,7 +52,7 @@ cdef void stack_rows(const Job* job) noexcept nogil:
 
 cdef void stack_and_multiply(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
     stack_rows(<Job*>job)
-    multiply_here((<Job*>job).kernels, &(<Job*>job).product, scratch)
+    multiply_aside((<Job*>job).kernels, &(<Job*>job).product, scratch)
 
 
 @cython.final

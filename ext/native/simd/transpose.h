@@ -7,7 +7,7 @@
 /* The sides that have instructions of their own. Only AVX-512 has a larger square than SQUARE. */
 #if REAL_BITS == 32 && defined(__AVX2__)
 #define SQUARE 8
-#define LARGE_SQUARE LANES
+#define LARGE_SQUARE (VECTOR_BYTES == 64 ? 16 : 8)
 #else
 #define SQUARE 4
 #define LARGE_SQUARE 4
