@@ -30,6 +30,12 @@ def emulated():
     gpu.capacity = capacity
 
 
+@pytest.fixture
+def hardware():
+    if MODE != "real":
+        pytest.skip("needs a real GPU")
+
+
 @pytest.fixture(scope="session")
 def real_cupy():
     def ask(task, argument):
