@@ -63,14 +63,8 @@ cdef void multiply_aside(const Kernels* kernels, const Product* p, void* scratch
     multiply_here(kernels, p, scratch)
 
 
-cdef void multiply_cell(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
-    cdef Product cell = cell_of(<Grid*>job, index)
-    multiply_aside((<Grid*>job).kernels, &cell, scratch)
-
-
-cdef void multiply_instalment(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
+cdef void multiply_instalment(const Grid* grid, ptrdiff_t index, void* scratch) noexcept nogil:
     global cell_in_scratch
-    cdef const Grid* grid = <Grid*>job
     cdef ptrdiff_t number = index // grid.instalments, first = index % grid.instalments * INSTALMENT_ROWS
     cdef Product cell = cell_of(grid, number)
     if first >= cell.m:
@@ -79,6 +73,16 @@ cdef void multiply_instalment(void* job, ptrdiff_t index, void* scratch) noexcep
         pack_whole(grid.kernels, &cell, scratch)
         cell_in_scratch = grid.first_cell + number
     multiply_some_rows(grid.kernels, &cell, first, min(first + INSTALMENT_ROWS, cell.m), scratch)
+
+
+cdef void run_task(void* job, ptrdiff_t index, void* scratch) noexcept nogil:
+    cdef const Grid* grid = <Grid*>job
+    cdef Product cell
+    if grid.instalments > 0:
+        multiply_instalment(grid, index, scratch)
+    else:
+        cell = cell_of(grid, index) if grid.tasks > 1 else grid.product[0]
+        multiply_aside(grid.kernels, &cell, scratch)
 
 
 cdef void add_slabs(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
@@ -176,7 +180,7 @@ cdef int multiply(const Kernels* kernels, const Product* p) except -1:
     cdef ptrdiff_t threads = threads_for(cost)
     cdef Grid grid = one_cell(kernels, p)
     _slab_results = cut(&grid, threads) if threads > 1 else None
-    run_tasks(multiply_instalment if grid.instalments > 0 else multiply_cell, &grid, grid.tasks, cost)
+    run_tasks(run_task, &grid, grid.tasks, cost)
     return sum_slabs(&grid)
 
 
@@ -194,12 +198,8 @@ cdef void multiply_in_turn(void* job, ptrdiff_t index, void* scratch) noexcept n
         turn -= ceil_divide(grid.tasks, grids.threads)
         grid += 1
     index = thread * ceil_divide(grid.tasks, grids.threads) + turn
-    if index >= grid.tasks:
-        return
-    if grid.instalments > 0:
-        multiply_instalment(grid, index, scratch)
-    else:
-        multiply_cell(grid, index, scratch)
+    if index < grid.tasks:
+        run_task(grid, index, scratch)
 
 
 cdef int multiply_together(const Kernels* kernels, const Product* products, ptrdiff_t count) except -1:
@@ -218,7 +218,8 @@ cdef int multiply_together(const Kernels* kernels, const Product* products, ptrd
         slab_results.append(cut(&grids.items[planned], grids.threads))
         grids.tasks_per_thread += ceil_divide(grids.items[planned].tasks, grids.threads)
         cost, planned = cost + cost_of(p), planned + 1
-    run_tasks(multiply_in_turn, &grids, grids.threads * grids.tasks_per_thread, cost)
+    if planned > 0:
+        run_tasks(multiply_in_turn, &grids, grids.threads * grids.tasks_per_thread, cost)
     for index in range(planned):
         sum_slabs(&grids.items[index])
     return 0

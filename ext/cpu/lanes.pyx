@@ -45,6 +45,7 @@ cdef struct Lane:
     Product products[MAX_GATES]
     ptrdiff_t fields[MAX_GATES]
     char* packed[MAX_GATES]
+    ptrdiff_t widths[MAX_GATES]  # `units`, unless a product takes in those after it, whose widths are then 0.
 
 
 cdef struct Job:
@@ -74,18 +75,22 @@ cdef void multiply_lane(
     cdef const Sweep* sweep = &lane.sweep
     cdef const Kernels* kernels = sweep.kernels
     cdef CellStep step = step_at(sweep, count, 0, batch_of(sweep))
-    cdef ptrdiff_t turn, index, group, column, width = columns_per_group(kernels)
-    cdef ptrdiff_t groups = ceil_divide(lane.units, width)
+    cdef ptrdiff_t turn, index, group, groups, column, width = columns_per_group(kernels)
     cdef Product product, block
     state += lane.first * kernels.itemsize if sweep.is_backward else 0
+    if count == 0 and lane.packed[0] != NULL:
+        for index in range(lane.product_count):
+            kernels.pack_b(&lane.products[index], lane.packed[index])
     for turn in range(lane.product_count):
         index = lane.product_count - 1 - turn if count % 2 == 1 and not sweep.is_backward else turn
+        if lane.widths[index] == 0:
+            continue
         product = connect(sweep, lane.products[index], &step, lane.fields[index], state, state_row)
         if lane.packed[index] == NULL:
             multiply_here(kernels, &product, scratch)
             continue
-        if count == 0:
-            kernels.pack_b(&product, lane.packed[index])
+        product.n = lane.widths[index]
+        groups = ceil_divide(product.n, width)
         for group in range(groups):
             column = width * (groups - 1 - group if count % 2 == 1 else group)
             block = block_of(&product, kernels.itemsize, 0, product.m, column, width)
@@ -190,7 +195,7 @@ cdef int plan_products(Lane* lane, ndarray weight, list arrays) except -1:
         for gate in range(product.n // hidden):
             lane.products[at] = block_of(&product, itemsize, 0, 0, gate * hidden + lane.first, lane.units)
             lane.fields[at] = sweep.parts[part].offset + (0 if sweep.is_backward else gate * hidden + lane.first)
-            lane.packed[at], at = packed, at + 1
+            lane.packed[at], lane.widths[at], at = packed, lane.units, at + 1
             packed = NULL if packed == NULL else packed + product.k * row_bytes
     lane.product_count = at
     return 0
@@ -201,6 +206,9 @@ cdef int set_apart(Lane* lane, list arrays) except -1:
     cdef ptrdiff_t gate, gates = lane.product_count, units = lane.units, size = units * lane.sweep.kernels.itemsize
     for gate in range(gates):  # A product that is not joint goes to `memory`, which follows the gates.
         lane.fields[gate] = (gate if gate * own.hidden < own.joint else gates) * units
+    if lane.packed[0] != NULL and units % lane.sweep.kernels.tile_columns == 0:  # The gates' panels leave no gaps.
+        for gate in range(1, own.joint // own.hidden):
+            lane.widths[0], lane.widths[gate] = lane.widths[0] + units, 0
     own.hidden, own.joint, own.output_row = units, own.joint // own.hidden * units, units
     own.record.memory, own.record.h_before, own.record.size = gates * units, (gates + 1) * units, (gates + 2) * units
     own.records = reserve(arrays, ((gates + 3) * own.rows + 2 * batch_of(&lane.sweep)) * size)

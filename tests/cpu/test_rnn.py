@@ -66,9 +66,10 @@ def test_products_shared_among_threads(cell, steps, batch, set_threads):
 
 
 @pytest.mark.parametrize("lengths", [[1], [6], [2, 5, 0, 3]])
-def test_units_shared_among_threads_without_a_graph(cell, lengths, set_threads):
+@pytest.mark.parametrize("fills_panels", [False, True])
+def test_units_shared_among_threads_without_a_graph(cell, lengths, fills_panels, set_threads):
     set_threads(3)
-    rng, hidden = np.random.default_rng(0), 283 if cell in ("tanh", "relu") else 171
+    rng, hidden = np.random.default_rng(0), 384 if fills_panels else 283 if cell in ("tanh", "relu") else 171
     layer = new_layer(cell, 5, hidden, bidirectional=True)
     weights = {name: weight.detach().double().numpy() for name, weight in layer.named_parameters()}
     x = rng.standard_normal((max(lengths), len(lengths), 5))
