@@ -107,7 +107,7 @@ def matmul(ndarray a not None, ndarray b not None, ndarray bias=None):
 
 
 def two_matmuls(ndarray a not None, ndarray b not None, ndarray c not None, ndarray d not None):
-    """a @ b and c @ d. It is quickest if `c` is the taller."""
+    """a @ b and c @ d."""
     if not uses_own_kernels(a):
         return numpy_matmul(a, b, None), numpy_matmul(c, d, None)
     a, b, c, d = aligned(a), aligned(b), aligned(c), aligned(d)

@@ -4,7 +4,7 @@ from pydl._core.cpu.native cimport Kernels, Product
 cdef int multiply(const Kernels* kernels, const Product* product) except -1
 
 # A few large products whose outputs do not overlap, with no wait between them. Each has the result that `multiply`
-# gives. Put last the one with the most rows: its small tasks level the threads.
+# gives.
 cdef int multiply_together(const Kernels* kernels, const Product* products, ptrdiff_t count) except -1
 
 # As multiply_here, for an errand or any other task that may come between two of a grid's, and spoil their scratch.

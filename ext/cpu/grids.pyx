@@ -202,8 +202,16 @@ cdef void multiply_in_turn(void* job, ptrdiff_t index, void* scratch) noexcept n
         run_task(grid, index, scratch)
 
 
+cdef void insert_by_task_size(Grid* grids, ptrdiff_t count, Grid grid) noexcept:
+    """The smallest tasks go last, where they level the threads."""
+    while count > 0 and cost_of(grids[count - 1].product) * grid.tasks < cost_of(grid.product) * grids[count - 1].tasks:
+        grids[count], count = grids[count - 1], count - 1
+    grids[count] = grid
+
+
 cdef int multiply_together(const Kernels* kernels, const Product* products, ptrdiff_t count) except -1:
     cdef Grids grids
+    cdef Grid grid
     cdef ptrdiff_t index, planned = 0
     cdef double cost = 0
     cdef list slab_results = []
@@ -214,9 +222,10 @@ cdef int multiply_together(const Kernels* kernels, const Product* products, ptrd
         if min(p.m, p.n) == 0 or threads_for(cost_of(p)) < max(grids.threads, 2) or planned == MAX_TOGETHER:
             multiply(kernels, p)
             continue
-        grids.items[planned] = one_cell(kernels, p)
-        slab_results.append(cut(&grids.items[planned], grids.threads))
-        grids.tasks_per_thread += ceil_divide(grids.items[planned].tasks, grids.threads)
+        grid = one_cell(kernels, p)
+        slab_results.append(cut(&grid, grids.threads))
+        insert_by_task_size(grids.items, planned, grid)
+        grids.tasks_per_thread += ceil_divide(grid.tasks, grids.threads)
         cost, planned = cost + cost_of(p), planned + 1
     if planned > 0:
         run_tasks(multiply_in_turn, &grids, grids.threads * grids.tasks_per_thread, cost)
