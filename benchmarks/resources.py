@@ -11,6 +11,7 @@ from isolation import import_library, in_fresh_process, median_milliseconds, mil
 from workloads import WORKLOADS
 
 SECONDS = 0.5
+TURNS = 5  # In a round. They are short, so that both thread counts meet the machine in the same state.
 
 
 def _thread_ratios(name: str, rounds: int) -> tuple[float, float]:
@@ -19,10 +20,11 @@ def _thread_ratios(name: str, rounds: int) -> tuple[float, float]:
     step, threads, gains, losses = WORKLOADS[name](pydl).__next__, pydl.get_num_threads(), [], []
     step()
     for _ in range(rounds):
-        pydl.set_num_threads(1)
-        alone = median_milliseconds(step, SECONDS)
-        pydl.set_num_threads(threads)
-        gains.append(alone / median_milliseconds(step, SECONDS))
+        for _ in range(TURNS):
+            pydl.set_num_threads(1)
+            alone = median_milliseconds(step, SECONDS / TURNS)
+            pydl.set_num_threads(threads)
+            gains.append(alone / median_milliseconds(step, SECONDS / TURNS))
         quiet = milliseconds_of_calls(step, SECONDS).mean()  # A median would hide the stalls.
         with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as neighbour:
             try:
