@@ -1,6 +1,5 @@
 cdef class Backend:
     cdef dict __dict__
-    cdef object array_type
 
     # The kernels that most small ops call: looking one up by family and name takes as long as running it.
     cdef object unary, binary, update  # Of `pointwise`.

@@ -48,7 +48,6 @@ cdef class Backend:
         self.device = device(name)
         self.is_host = self.device.type == "cpu"  # Elsewhere, reading an array's values waits for the device.
         self.xp = import_module(array_module)
-        self.array_type = self.xp.ndarray
         pointwise, memory = self.pointwise, self.memory
         self.unary, self.binary, self.update = pointwise.unary, pointwise.binary, pointwise.update
         self.concatenate, self.split, self.is_exclusive = memory.concatenate, memory.split, memory.is_exclusive

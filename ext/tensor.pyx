@@ -2,7 +2,6 @@
 cimport cython
 cimport numpy as cnp
 
-from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport FLOATING, dtype_of
 from pydl._core.shapes cimport shared_shape
 
@@ -171,7 +170,7 @@ cdef class Tensor:
 cdef Tensor wrap(object array, object backend):
     cdef Tensor tensor = Tensor.__new__(Tensor)
     if not cnp.PyArray_CheckExact(array):
-        array = array if type(array) is (<Backend>backend).array_type else backend.xp.asarray(array)
+        array = backend.xp.asarray(array)
     elif cnp.PyArray_NDIM(array) > 25:  # CuPy's limit. NumPy fails, or even crashes, from about 32 on.
         raise ShapeError(f"A tensor has at most 25 dimensions, not {array.ndim}.")
     tensor.array = array

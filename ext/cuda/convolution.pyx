@@ -1,9 +1,9 @@
 """Convolutions, as products with a matrix of windows: (groups, inputs * taps, examples * positions)."""
 from math import prod
 
-from pydl._core.cuda import gemm, reductions, stacks
+from pydl._core.cuda import gemm, stacks
 from pydl._core.cuda.launcher import load, per_element
-from pydl._core.cuda.memory import assign, contiguous, empty, zeros
+from pydl._core.cuda.memory import empty, zeros
 from pydl._core.cuda.pointwise import update
 
 KERNELS = load("convolution")
@@ -21,7 +21,7 @@ cdef object product(a, b):
 
 cdef object grouped(array, groups, Py_ssize_t row_axes):
     """A matrix for each group, with the first `row_axes` axes as its rows."""
-    return contiguous(array).reshape(groups, prod(array.shape[:row_axes]) // groups, prod(array.shape[row_axes:]))
+    return array.reshape(groups, prod(array.shape[:row_axes]) // groups, prod(array.shape[row_axes:]))
 
 
 cdef object windows_of(image, tuple kernel, tuple size, tuple geometry):
@@ -34,7 +34,7 @@ def features(image, weights, bias, size, geometry):
     result = empty((len(image), len(weights), *size), image.dtype)
     for part in parts_of(image, weights.shape[2:], size):
         found = product(grouped(weights, geometry[3], 1), windows_of(image[part], weights.shape[2:], size, geometry))
-        assign(result[part], found.reshape(len(weights), len(image[part]), *size).swapaxes(0, 1))
+        result[part] = found.reshape(len(weights), len(image[part]), *size).swapaxes(0, 1)
     if bias is not None:
         update("add", result, bias[:, None, None])
     return result
@@ -61,4 +61,4 @@ def weights(image, features, size, geometry):
 
 
 def channel_sums(planes):
-    return reductions.channel_sums(planes)
+    return planes.sum((0, 2, 3))

@@ -1,13 +1,9 @@
-"""The one way to start a kernel.
+"""The one way to start a kernel. CuPy checks no argument, so each is checked here against the kernel's own source.
 
-CuPy compiles and loads it. Its arguments go to the driver from here, since a small op would otherwise spend longer on
-converting them than on anything else. `T` is float or double, whichever the first array of `T` holds.
+kernels/common.cuh lists the parameter types. `T` is float or double, whichever the first array of `T` holds.
 """
-cimport cython
-
-from pydl._core.cuda.parameters cimport NUMBER, Parameter, Slot
-
 import re
+import struct
 from pathlib import Path
 
 import cupy
@@ -15,29 +11,22 @@ import numpy
 
 import pydl._core
 
-
-cdef extern from *:
-    "static _Thread_local int has_context;"
-    bint has_context
-
-
-cdef enum:
-    MAX_PARAMETERS = 32
-    LANES = 32
-    THREADS = 256
-    MAX_BLOCKS = 1 << 16
-
-WARP, BLOCK = LANES, THREADS
+MAX_DIMENSIONS = 8  # As in common.cuh, like the layouts of the two structs.
+VIEW, INTS = struct.Struct(f"Q{1 + 2 * MAX_DIMENSIONS}q"), struct.Struct(f"{MAX_DIMENSIONS}q")
+WARP, BLOCK, MAX_BLOCKS = 32, 256, 1 << 16
 OPTIONS = ("--std=c++17",)
 
-cdef object SINGLE = numpy.dtype("float32"), DOUBLE = numpy.dtype("float64")
-cdef object KERNEL = re.compile(r"^(template <typename T>\s+)?__global__ void (\w+)\(([^)]*)\)", re.MULTILINE)
-cdef object DEVICE_ARRAY = cupy.ndarray
-cdef object launch_kernel = cupy.cuda.driver.launchKernel, current_stream = cupy.cuda.get_current_stream
+REALS = {numpy.dtype("float32"): "float", numpy.dtype("float64"): "double"}
+C_TYPES = {"Index": "int64", "int": "int32", "Bits": "uint64", "double": "float64", "bool": "bool"}
+KERNEL = re.compile(r"^(template <typename T>\s+)?__global__ void (\w+)\(([^)]*)\)", re.MULTILINE)
+PARAMETER = re.compile(r"(?:(View|Flat)<)?(?:const )?(\w+)[>]?([*])? (\w+)")
 
 cdef object PACKAGE = Path(pydl._core.__file__).parent
 # Where setup.py installs the sources, and where they are in a checkout that was built in place.
 FOLDERS = [PACKAGE / "_core/kernels", PACKAGE.parent / "ext/cuda/kernels", PACKAGE.parent / "ext/native"]
+
+cdef dict BYTES = {layout.size: numpy.dtype([("bytes", "u1", layout.size)]) for layout in (VIEW, INTS)}
+cdef tuple NUMBERS = (int, float, numpy.number), INTEGERS = (int, numpy.integer, numpy.bool_)
 
 
 def source_of(str name):
@@ -46,119 +35,112 @@ def source_of(str name):
     return re.sub(r'(?m)^#include "(.+)"$', lambda found: source_of(found[1]), path.read_text(encoding="utf-8"))
 
 
-cdef inline Py_ssize_t threads_for(Py_ssize_t count) noexcept:
-    return min(max(count + LANES - 1, LANES) // LANES * LANES, THREADS)
-
-
 def per_element(Py_ssize_t count):
     """The (blocks, threads) for a kernel that loops with FOR_EACH."""
-    cdef Py_ssize_t threads = threads_for(count)
-    return min((count + threads - 1) // threads, <Py_ssize_t>MAX_BLOCKS), threads
+    threads = min(BLOCK, max(count + WARP - 1, WARP) // WARP * WARP)
+    return min((count + threads - 1) // threads, MAX_BLOCKS), threads
 
 
 def per_row(Py_ssize_t rows, Py_ssize_t width):
     """The same for FOR_EACH_ROW, in which a block shares out about `width` elements."""
-    return min(rows, <Py_ssize_t>MAX_BLOCKS), threads_for(width)
+    return min(rows, MAX_BLOCKS), per_element(width)[1]
 
 
-@cython.final
-cdef class Kernel:
-    cdef object module
-    cdef readonly str name
-    cdef readonly bint is_template
-    cdef readonly list parameters
-    cdef dict functions  # By the dtype of T: CuPy's RawKernel, and the driver's handle for it.
+cdef object by_value(bytes packed):
+    return numpy.frombuffer(packed, BYTES[len(packed)])  # CuPy passes a NumPy array of one item as a struct.
 
+
+cdef object view_of(array, bint merges_axes):
+    cdef list sizes = [], steps = []
+    itemsize = array.itemsize
+    for size, stride in zip(array.shape, array.strides):
+        if merges_axes and size == 1:
+            continue
+        if merges_axes and sizes and steps[-1] * itemsize == size * stride:
+            size *= sizes.pop()
+            steps.pop()
+        sizes.append(size)
+        steps.append(stride // itemsize)
+    spare = MAX_DIMENSIONS - len(sizes)
+    if spare < 0:
+        raise TypeError(f"has more than {MAX_DIMENSIONS} dimensions")
+    return by_value(VIEW.pack(array.data.ptr, len(sizes), *sizes, *(1,) * spare, *steps, *(0,) * spare))
+
+
+cdef object checked(value, str form, dtype):
+    """`value` as CuPy must be given it. None stands for an array that the kernel can do without."""
+    if form == "Ints":
+        return by_value(INTS.pack(*value, *(0,) * (MAX_DIMENSIONS - len(value))))
+    if form == "scalar":
+        if not isinstance(value, NUMBERS if dtype.kind == "f" else INTEGERS):
+            raise TypeError(f"must be a number that {dtype} can hold, not {type(value).__name__}")
+        return dtype.type(value)
+    if value is None:
+        return None if form == "*" else by_value(bytes(VIEW.size))
+    if not isinstance(value, cupy.ndarray) or value.dtype != dtype:
+        found = value.dtype if isinstance(value, cupy.ndarray) else type(value)
+        raise TypeError(f"must be a device array of {dtype}, not {found}")
+    if form != "*":
+        return view_of(value, form == "Flat")
+    if not value.flags.c_contiguous:
+        raise TypeError(f"must be contiguous, but has shape {value.shape} and strides {value.strides}")
+    return value
+
+
+class Kernel:
     def __init__(self, module, name, is_template, declaration):
         self.module, self.name, self.is_template, self.functions = module, name, is_template, {}
-        self.parameters = [Parameter(text) for text in declaration.split(",")]
-        if len(self.parameters) > MAX_PARAMETERS:
-            raise TypeError(f"The kernel {name} has more than {MAX_PARAMETERS} parameters.")
+        self.parameters = []  # Each one's name, form and dtype, which is None for T.
+        for text in declaration.split(","):
+            view, kind, star, parameter = PARAMETER.fullmatch(text.strip()).groups()
+            dtype = None if kind == "T" else numpy.dtype(C_TYPES["Index" if kind == "Ints" else kind])
+            self.parameters.append((parameter, view or star or ("Ints" if kind == "Ints" else "scalar"), dtype))
 
     def instance(self, real):
-        return f"{self.name}<{'float' if real == SINGLE else 'double'}>" if self.is_template else self.name
+        return f"{self.name}<{REALS[real]}>" if self.is_template else self.name
 
-    cdef int require_count(self, Py_ssize_t count) except -1:
-        if count != len(self.parameters):
-            raise TypeError(f"The kernel {self.name} takes {len(self.parameters)} arguments, not {count}.")
-        return 0
-
-    cdef object real_in(self, tuple last):
-        """The dtype of T, from the `last` arguments."""
-        cdef Py_ssize_t index, start = len(self.parameters) - len(last)
-        cdef Parameter parameter
-        if not self.is_template:
-            return None
-        for index in range(len(last)):
-            parameter = self.parameters[start + index]
-            if parameter.dtype is None and parameter.form != NUMBER and isinstance(last[index], DEVICE_ARRAY):
-                found = last[index].dtype
-                if found is SINGLE or found == SINGLE:
-                    return SINGLE
-                if found == DOUBLE:
-                    return DOUBLE
+    def checked(self, list parameters, tuple arguments):
+        """The dtype of T, and the arguments as CuPy must be given them."""
+        if len(arguments) != len(parameters):
+            raise TypeError(f"The kernel {self.name} takes {len(parameters)} arguments, not {len(arguments)}.")
+        real = None
+        for (_, form, dtype), value in zip(parameters, arguments):
+            if dtype is None and isinstance(value, cupy.ndarray):
+                real = value.dtype
                 break
-        raise TypeError(f"The kernel {self.name} needs device arrays of float32 or float64.")
+        if self.is_template and real not in REALS:
+            raise TypeError(f"The kernel {self.name} needs device arrays of float32 or float64.")
+        values = []
+        for (name, form, dtype), value in zip(parameters, arguments):
+            try:
+                values.append(checked(value, form, real if dtype is None else dtype))
+            except TypeError as error:
+                raise TypeError(f"The kernel {self.name}: `{name}` {error}.") from None
+        return real, tuple(values)
 
-    cdef int fill(self, Slot* slots, Py_ssize_t start, tuple arguments, object real) except -1:
-        cdef Parameter parameter = None
-        cdef Py_ssize_t index
-        cdef tuple shape = ()
-        try:
-            for index in range(len(arguments)):
-                parameter = self.parameters[start + index]
-                shape = parameter.fill(&slots[start + index], arguments[index], real, shape)
-        except TypeError as error:
-            raise TypeError(f"The kernel {self.name}: `{parameter.name}` {error}.") from None
-        return 0
+    def launch(self, tuple grid, real, tuple values):
+        if grid[0] == 0:  # CuPy would run one block.
+            return
+        if real not in self.functions:
+            self.functions[real] = self.module.compiled(real).get_function(self.instance(real))
+        self.functions[real](grid[:1], grid[1:], values)
 
-    cdef int launch(self, tuple grid, object real, Slot* slots) except -1:
-        global has_context
-        cdef void* addresses[MAX_PARAMETERS]
-        cdef Py_ssize_t index
-        blocks, threads = grid
-        if blocks == 0:
-            return 0
-        if not has_context:  # The runtime gives each thread the GPU's context at its first call. The driver does not.
-            cupy.cuda.runtime.free(0)
-            has_context = True
-        cdef tuple loaded = self.functions.get(real)
-        if loaded is None:
-            function = self.module.compiled(real).get_function(self.instance(real))
-            loaded = self.functions.setdefault(real, (function, function.kernel.ptr))
-        for index in range(len(self.parameters)):
-            addresses[index] = &slots[index]
-        launch_kernel(loaded[1], blocks, 1, 1, threads, 1, 1, 0, current_stream().ptr, <size_t>&addresses[0], 0)
-        return 0
-
-    def __call__(self, tuple grid not None, *arguments):
-        cdef Slot slots[MAX_PARAMETERS]
-        self.require_count(len(arguments))
-        real = self.real_in(arguments)
-        self.fill(slots, 0, arguments, real)
-        self.launch(grid, real, slots)
+    def __call__(self, grid, *arguments):
+        self.launch(grid, *self.checked(self.parameters, arguments))
 
     def bound(self, *last):
-        """For a loop in one thread: check the `last` arguments once. The result takes a grid and the others."""
-        cdef BoundKernel bound = BoundKernel.__new__(BoundKernel)
-        self.require_count(max(len(last), len(self.parameters)))
-        bound.kernel, bound.last, bound.real = self, last, self.real_in(last)
-        self.fill(bound.slots, len(self.parameters) - len(last), last, bound.real)
-        return bound
+        """For a loop: check the `last` arguments once. The result takes a grid and the integers that come before them.
 
+        The caller keeps the arrays alive.
+        """
+        leading = self.parameters[:len(self.parameters) - len(last)]
+        real, values = self.checked(self.parameters[len(leading):], last)
 
-@cython.final
-@cython.internal
-cdef class BoundKernel:
-    cdef Kernel kernel
-    cdef tuple last  # Keeps the arrays alive.
-    cdef object real
-    cdef Slot slots[MAX_PARAMETERS]
+        def launch(grid, *first):
+            numbers = [checked(value, form, dtype) for (_, form, dtype), value in zip(leading, first, strict=True)]
+            self.launch(grid, real, (*numbers, *values))
 
-    def __call__(self, tuple grid not None, *first):
-        self.kernel.require_count(len(first) + len(self.last))
-        self.kernel.fill(self.slots, 0, first, self.real)
-        self.kernel.launch(grid, self.real, self.slots)
+        return launch
 
 
 class Module:

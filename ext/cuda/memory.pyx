@@ -2,23 +2,17 @@
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
+from itertools import accumulate, pairwise
+from math import prod
+
 import cupy
 import numpy
 
-from pydl._core.cuda import parameters
-from pydl._core.cuda.launcher import load, per_element
 from pydl._core.shapes import may_repeat
 from pydl.errors import OutOfMemoryError, ShapeError
 
 MAX_DIMENSIONS = 25  # CuPy's limit.
 
-cdef enum:
-    MAX_PARTS_APART = 8  # CuPy joins more in one kernel, after sending it their addresses.
-
-KERNELS = load("copying")
-
-cdef dict COPIERS = {numpy.dtype(name): KERNELS.copy for name in ("float32", "float64")}
-COPIERS[numpy.dtype("int64")] = KERNELS.copy_indices
 cdef object allocated = 0
 
 
@@ -47,11 +41,9 @@ def empty(tuple shape, dtype):
     global allocated
     if len(shape) > MAX_DIMENSIONS:
         raise ShapeError(f"A tensor on a GPU has at most {MAX_DIMENSIONS} dimensions, not {len(shape)}.")
-    size = (dtype if isinstance(dtype, numpy.dtype) else numpy.dtype(dtype)).itemsize
-    for length in shape:
-        if not 0 <= length < 2 ** 63:
-            raise ShapeError(f"The shape {shape} has a size that is negative or too large.")
-        size *= length
+    if shape and not 0 <= min(shape) <= max(shape) < 2 ** 63:
+        raise ShapeError(f"The shape {shape} has a size that is negative or too large.")
+    size = prod(shape) * numpy.dtype(dtype).itemsize
     try:
         if size > 2 ** 52:
             raise MemoryError
@@ -68,19 +60,10 @@ def zeros(tuple shape, dtype):
     return array
 
 
-def assign(target, source):
-    """target[...] = source, for arrays that do not overlap."""
-    dtype, size = target.dtype, target.size
-    copier = COPIERS.get(dtype)
-    if copier is None or source.dtype != dtype or target.ndim > parameters.MAX_DIMENSIONS:
-        target[...] = source
-    else:
-        copier(per_element(size), size, target, source)
-    return target
-
-
 def copy(array):
-    return assign(empty(array.shape, array.dtype), array)
+    result = empty(array.shape, array.dtype)
+    result[...] = array
+    return result
 
 
 def broadcast(array, shape):
@@ -88,21 +71,13 @@ def broadcast(array, shape):
 
 
 def split(array, axis, sizes):
-    cdef tuple before = (slice(None),) * axis
-    cdef list pieces = []
-    start = 0
-    for size in sizes:
-        pieces.append(array[before + (slice(start, start + size),)])
-        start += size
-    return pieces
+    before = (slice(None),) * axis
+    return [array[(*before, slice(start, stop))] for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 
 def concatenate(parts, axis, shape, dtype):
     result = empty(shape, dtype)
-    if len(parts) <= MAX_PARTS_APART:
-        for place, part in zip(split(result, axis, [part.shape[axis] for part in parts]), parts):
-            assign(place, part)
-    elif result.size:
+    if result.size:
         cupy.concatenate(parts, axis, result, casting="unsafe")
     return result
 

@@ -1,7 +1,6 @@
 """Normalisation of (batch, channels, size). A block takes one set of elements that share their moments."""
 from pydl._core.cuda.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import contiguous, empty
-from pydl._core.cuda.reductions import channel_sums
 
 KERNELS = load("norm")
 
@@ -31,7 +30,8 @@ def backward(kind, groups, x, weight, epsilon, moments, has_constant_moments, gr
         *plan(kind, groups, x), out, products, contiguous(x), contiguous(grad), weight, epsilon, moments,
         has_constant_moments,
     )
-    return out, channel_sums(products), channel_sums(grad)
+    axes = (0, 2)[:x.ndim - 1]
+    return out, products.sum(axes), grad.sum(axes)
 
 
 def update_running(mean, variance, moments, momentum, correction):

@@ -3,10 +3,8 @@ import re
 
 import cupy
 
-from pydl._core.cuda.launcher import load, per_element, per_row
+from pydl._core.cuda.launcher import MAX_DIMENSIONS, load, per_element, per_row
 from pydl._core.cuda.memory import contiguous, empty
-from pydl._core.cuda.parameters import MAX_DIMENSIONS
-from pydl._core.cuda.reductions import total_over
 
 KERNELS, SPECIAL = load("pointwise"), load("special")
 MAX_PARTIAL_SUMS = 256
@@ -18,16 +16,15 @@ FUNCTIONS = {
 }
 
 
-cdef inline object launchable(array):
-    return contiguous(array) if array.ndim > MAX_DIMENSIONS else array
+cdef object spread(array, tuple shape):
+    if array.shape != shape:
+        array = cupy.broadcast_to(array, shape)
+    return contiguous(array) if len(shape) > MAX_DIMENSIONS else array
 
 
 cdef object map_into(out, str name, x, y):
     kernel, function = FUNCTIONS[name]
-    if out.ndim > MAX_DIMENSIONS:
-        x, y = [contiguous(cupy.broadcast_to(array, out.shape)) for array in (x, y)]
-    size = out.size
-    kernel(per_element(size), function, size, out, x, y)
+    kernel(per_element(out.size), function, out.size, out, spread(x, out.shape), spread(y, out.shape))
     return out
 
 
@@ -50,18 +47,18 @@ def sum_squares(x):
     """A 0-d float64 array."""
     grid = per_row(min(per_element(x.size)[0], MAX_PARTIAL_SUMS), x.size)
     sums = empty(grid[:1], "float64")
-    KERNELS.sum_squares(grid, x.size, launchable(x), sums)
+    KERNELS.sum_squares(grid, x.size, spread(x, x.shape), sums)
     return sums.reshape(()) if grid[0] == 1 else sums.sum()
 
 
 def sum_over(x, count):
-    return total_over(x, count)
+    return (x.sum(None, "float64") / count).astype(x.dtype, copy=False)
 
 
 def dropout(x, probability, seed):
     out = empty(x.shape, x.dtype)
     scale, threshold = dropout_settings(probability)
-    KERNELS.drop(per_element(x.size), x.size, out, launchable(x), scale, threshold, seed)
+    KERNELS.drop(per_element(x.size), x.size, out, spread(x, x.shape), scale, threshold, seed)
     return out
 
 

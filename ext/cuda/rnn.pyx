@@ -1,7 +1,7 @@
 """One direction of one recurrent layer: one GEMM for the whole input, then a GEMM and one kernel for each step."""
 import itertools
 
-from pydl._core.cuda.gemm import by_rows, column_sums, matmul, multiply_into
+from pydl._core.cuda.gemm import column_sums, matmul, multiply_into
 from pydl._core.cuda.launcher import load, per_row
 from pydl._core.cuda.memory import contiguous, copy, empty, zeros
 from pydl._core.cuda.pointwise import binary, update
@@ -42,9 +42,9 @@ class Layer:
             CELLS[self.cell], from_input, from_state, gates, fields, scales, h, c, masked, self.factors, output,
             *self.vectors,
         )
-        multiply = by_rows(from_state, masked, self.weight_hh.T)
+        transposed = self.weight_hh.T
         for first, count in self.steps:
-            multiply(first, 0, count)
+            multiply_into(from_state[first:first + count], masked[:count], transposed, False)
             step(per_row(count, hidden), first, count)
         if self.keeps:
             self.x, self.kept = x, (from_input, from_state, gates, fields, scales)
@@ -63,10 +63,9 @@ class Layer:
             CELLS[self.cell], input_term, state_term, input_grad, state_grad, shown_grad, *self.kept, h_grad, c_grad,
             masked_grad, self.factors, output_grad, *self.vectors[2:6],
         )
-        multiply = by_rows(masked_grad, state_grad, self.weight_hh)
         for first, count in self.steps[::-1]:
             step(per_row(count, self.hidden), first, count)
-            multiply(0, first, count)
+            multiply_into(masked_grad[:count], state_grad[first:first + count], self.weight_hh, False)
         update("add", h_grad, masked_grad if self.factors is None else binary("multiply", masked_grad, self.factors))
         if x_grad is not None:
             multiply_into(x_grad, input_grad, self.weight_ih, accumulate)

@@ -4,16 +4,11 @@ import cupy
 from pydl._core.cuda.gemm import multiply_into
 from pydl._core.cuda.memory import empty
 
-MAX_REVISITED = 1 << 20  # Elements. Adding to a larger sum once for each pair costs more than joining the pairs.
-
 
 def start(lefts, rights, earlier):
-    total = empty((lefts[0].shape[1], rights[0].shape[1]), lefts[0].dtype) if earlier is None else earlier
-    if total.size > MAX_REVISITED:
-        lefts, rights = [cupy.concatenate(lefts)], [cupy.concatenate(rights)]
-    for position, (left, right) in enumerate(zip(lefts, rights)):
-        multiply_into(total, left.T, right, position > 0 or earlier is not None)
-    return total
+    left, right = cupy.concatenate(lefts), cupy.concatenate(rights)
+    total = empty((left.shape[1], right.shape[1]), left.dtype) if earlier is None else earlier
+    return multiply_into(total, left.T, right, earlier is not None)
 
 
 def finish(lefts, rights, earlier):

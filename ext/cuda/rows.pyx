@@ -8,7 +8,6 @@ import cupy
 from pydl._core.cuda import faults
 from pydl._core.cuda.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import empty, zeros
-from pydl._core.cuda.reductions import MAX_FOR_ONE_BLOCK
 
 KERNELS = load("rows")
 
@@ -64,11 +63,7 @@ def limit_norms(table, ids, max_norm):
 
 
 def count_other_than(ids, ignored):
-    if len(ids) > MAX_FOR_ONE_BLOCK:
-        return cupy.count_nonzero(ids != ignored)
-    count = empty((), "int64")
-    KERNELS.count_other_than(per_row(1, len(ids)), ids, ignored, count)
-    return count
+    return cupy.count_nonzero(ids != ignored)
 
 
 def first_outside(ids, limit, ignored=None):

@@ -8,7 +8,6 @@ import inspect
 import json
 import re
 import sys
-from pathlib import Path
 
 import cupy
 from cupy.cuda import nvrtc
@@ -38,11 +37,9 @@ def compile_all(jobs):
 
 def parameters_of(name):
     """The names, with a star before a variadic one, or None for a function that takes positional arguments only."""
-    if name.startswith(
-        "cuda.cublas."
-    ):  # Importing it needs the cuBLAS library, so its docstring is read from the file.
-        (library,) = Path(cupy.__path__[0]).parent.glob("cupy_backends/cuda/libs/cublas.*.so")
-        text = re.search(rf"\b{name.split('.')[2]}(\(intptr_t handle.*?\))".encode(), library.read_bytes())[1].decode()
+    if name.startswith("cublas."):  # Importing it needs the cuBLAS library.
+        with open(f"{cupy.__path__[0]}/cublas.py") as source:
+            text = re.search(rf"def {name.split('.')[1]}(\(.*?\)):", source.read(), re.DOTALL)[1]
     else:
         member = functools.reduce(getattr, name.split("."), cupy)
         if isinstance(member, cupy.ufunc) or name.startswith("ndarray.__"):

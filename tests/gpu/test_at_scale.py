@@ -1,4 +1,4 @@
-"""Sizes that only a real GPU gets through: its blocks run at once, and there are more of them than one grid holds."""
+"""Sizes for a real GPU, where blocks run at once. Some need more blocks than one grid has."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -10,9 +10,9 @@ import pytest
 
 from pydl._core import linked_families
 from pydl._core.cuda import launcher, pointwise
-from support.devices import KERNEL_FILES
 
 EXT = Path(__file__).parents[2] / "ext"
+FILES = sorted(path.stem for path in (EXT / "cuda" / "kernels").glob("*.cu"))
 CPU_HELPERS = {
     "runtime",
     "special",
@@ -65,7 +65,7 @@ def test_each_element_wise_function_has_a_twin():
     assert {"add", "erf"} <= names <= set(pointwise.FUNCTIONS)
 
 
-@pytest.mark.parametrize("name", KERNEL_FILES)
+@pytest.mark.parametrize("name", FILES)
 def test_nvrtc_compiles_every_kernel(real_cupy, name):
     module = launcher.load(name)
     assert len(module.kernels) == module.source.count("__global__")

@@ -2,14 +2,12 @@
 
 import importlib
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 
 import cupy
 import numpy as np
 import pytest
 
 from pydl._core.cuda import launcher
-from support.devices import KERNEL_FILES
 
 COMMON = launcher.source_of("common.cuh")
 PLANTED = """
@@ -28,7 +26,6 @@ __global__ void diverge(bool at_barrier) {
 }
 template <typename T>
 __global__ void scale(T* x, T factor, Index count) { FOR_EACH(i, count) x[i] *= factor; }
-__global__ void fill(Index count, Flat<double> x, Spread<const double> y) { FOR_EACH(i, count) x[i] = y[i]; }
 """
 
 
@@ -59,25 +56,13 @@ def test_divergence_is_caught(emulated, planted, at_barrier, message):
         planted.diverge((1, 64), at_barrier)
 
 
-def wrong_layouts(module):
-    """Where the launcher would fill a parameter with another type than the compiler gave it."""
-    wrong = []
-    for kernel in module.kernels:
-        for real in map(np.dtype, "fd") if kernel.is_template else [None]:
-            compiled = module.compiled(real).get_function(kernel.instance(real)).types
-            layouts = {parameter.name: parameter.layout(real) for parameter in kernel.parameters}
-            wrong += [name for (name, ours), theirs in zip(layouts.items(), compiled, strict=True) if ours != theirs]
-    return wrong
-
-
-@pytest.mark.parametrize("name", KERNEL_FILES)
-def test_the_launcher_and_the_compiler_agree_on_every_parameter(emulated, name):
-    assert not wrong_layouts(launcher.load(name))
-
-
-def test_a_scalar_of_the_wrong_type_is_caught(emulated):
-    module = launcher.Module("typedef int Index;\n__global__ void set(double* x, Index count) { *x = count; }")
-    assert wrong_layouts(module) == ["count"]
+def test_the_emulator_catches_a_scalar_of_the_wrong_type(emulated, planted):
+    x, kernel = cupy.ones(3, "float32"), planted.compiled(np.dtype("float32")).get_function("scale<float>")
+    kernel((1,), (32,), (x, np.float32(2), 3))
+    assert x.tolist() == [2, 2, 2]
+    for arguments in ((x, 2.0, 3), (x, np.float32(2), np.int32(3)), (x, np.float32(2))):
+        with pytest.raises(cupy.KernelFault, match="but was given"):
+            kernel((1,), (32,), arguments)
 
 
 def test_the_launcher_checks_every_argument(planted):
@@ -99,34 +84,6 @@ def test_the_launcher_checks_every_argument(planted):
             planted.increment((1, 32), wrong, 6)
 
 
-def test_the_launcher_broadcasts_only_what_fits(planted):
-    x, y = cupy.zeros((2, 3, 2), "float64"), cupy.asarray(np.arange(3.0))
-    planted.fill((1, 32), 12, x, y[:, None])
-    assert x.tolist() == [[[0, 0], [1, 1], [2, 2]]] * 2
-    for wrong in (y, y[None, None, :, None]):
-        with pytest.raises(TypeError, match=r"`y` has shape .* does not broadcast to \(2, 3, 2\)"):
-            planted.fill((1, 32), 12, x, wrong)
-
-
-def test_a_bound_kernel_counts_its_arguments(planted):
-    x = cupy.zeros(3, "float64")
-    fill = planted.fill.bound(x, cupy.ones((), "float64"))
-    fill((1, 32), 2)
-    assert x.tolist() == [1, 1, 0]
-    with pytest.raises(TypeError, match="takes 3 arguments, not 4"):
-        fill((1, 32), 2, x)
-    with pytest.raises(TypeError, match="takes 3 arguments, not 4"):
-        planted.fill.bound(1, 2, x, x)
-
-
-def test_a_thread_can_start_with_a_launch(planted):
-    x = cupy.ones(3, "float32")
-    planted.scale((1, 32), x, 2, 3)
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(planted.scale, (1, 32), x, 3, 3).result()
-    assert x.tolist() == [6] * 3
-
-
 def test_device_arrays_do_not_mix_with_the_hosts():
     x = cupy.arange(3)
     for mistake in (lambda: np.asarray(x), lambda: x + np.arange(3), lambda: cupy.add(x, np.arange(3))):
@@ -137,7 +94,7 @@ def test_device_arrays_do_not_mix_with_the_hosts():
 
 
 def test_each_imitated_call_fits_the_real_signature(emulated, real_cupy):
-    importlib.import_module("cupy.cuda.cublas")
+    importlib.import_module("cupy.cublas")
     wrong = {}
     for name, real in real_cupy("signatures", list(cupy.SIGNATURES)).items():
         ours, theirs = ([each for each in names if each != "self"] for names in (cupy.SIGNATURES[name], real or []))

@@ -2,14 +2,12 @@
 
 import copy
 import functools
-from pathlib import Path
 
 import numpy as np
 
 import pydl
 from support.checks import assert_close
 
-KERNEL_FILES = sorted(path.stem for path in (Path(__file__).parents[2] / "ext/cuda/kernels").glob("*.cu"))
 FACTORIES = (
     "arange",
     "empty",

@@ -14,6 +14,6 @@ __device__ T mapped(int function, T x, T y) {
 
 // `out` may be `x`.
 template <typename T>
-__global__ void apply(int function, Index count, Flat<T> out, Spread<const T> x, Spread<const T> y) {
+__global__ void apply(int function, Index count, Flat<T> out, Flat<const T> x, Flat<const T> y) {
     FOR_EACH(i, count) out[i] = mapped(function, x[i], y[i]);
 }

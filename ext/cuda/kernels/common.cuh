@@ -5,7 +5,6 @@
 //   T*, const Index*, ...                a contiguous array
 //   View<T>, View<const Index>, ...      an array with any strides, read as x(i, j), with its sizes in x.size[axis]
 //   Flat<T>                              the same, read as x[i] in row-major order
-//   Spread<const T>                      a Flat that is broadcast to the shape of the last Flat before it
 //   Ints                                 a tuple of integers
 // An array that is given as None tests as false. Blocks are one-dimensional, and whole warps.
 
@@ -63,9 +62,6 @@ struct View {
 
 template <typename T>
 using Flat = View<T>;
-
-template <typename T>
-using Spread = View<T>;
 
 // The grid's threads share [0, count); or its blocks do; or one block's threads; or its warps; or one warp's lanes.
 #define FOR_EACH(i, count) \

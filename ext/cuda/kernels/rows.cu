@@ -64,14 +64,6 @@ __global__ void limit_norms(View<T> table, View<const Index> ids, double max_nor
     }
 }
 
-// One block.
-__global__ void count_other_than(View<const Index> ids, Index ignored, Index* count) {
-    Index found = 0;
-    FOR_IN_BLOCK(i, ids.size[0]) found += ids(i) != ignored;
-    found = block_sum(found);
-    if (threadIdx.x == 0) *count = found;
-}
-
 __global__ void check_ids(Index count, Index* ids, Index limit, Index ignored, Index* record, Index check) {
     FOR_EACH(i, count) {
         if ((ids[i] >= 0 && ids[i] < limit) || ids[i] == ignored) continue;

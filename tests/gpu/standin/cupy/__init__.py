@@ -8,12 +8,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from cupy import cuda
 from cupy._array import SIGNATURES, allocate, host_index, imitates, imitation, lent, ndarray, unwrapped, upload
-from cupy._device import KernelFault, gpu
+from cupy._device import KernelFault, OutOfMemoryError, gpu
 from cupy._kernels import RawModule
 
-__all__ = ["SIGNATURES", "KernelFault", "RawModule", "cuda", "gpu", "ndarray"]
+__all__ = ["SIGNATURES", "KernelFault", "RawModule", "gpu", "ndarray"]
 
 dtype, int64, ndindex = np.dtype, np.int64, np.ndindex
 
@@ -148,3 +147,11 @@ _pool = SimpleNamespace(
     free_all_blocks=imitates("cuda.MemoryPool.free_all_blocks")(lambda: None),
 )
 get_default_memory_pool = imitates("get_default_memory_pool")(lambda: _pool)
+cuda = SimpleNamespace(
+    memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+    runtime=SimpleNamespace(
+        deviceSynchronize=imitates("cuda.runtime.deviceSynchronize")(gpu.wait),
+        getDeviceCount=imitates("cuda.runtime.getDeviceCount")(lambda: 1),
+        getDeviceProperties=imitates("cuda.runtime.getDeviceProperties")(lambda device: {"name": b"Emulated GPU"}),
+    ),
+)

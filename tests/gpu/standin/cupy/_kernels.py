@@ -7,10 +7,10 @@ import subprocess
 import tempfile
 import threading
 from pathlib import Path
-from types import SimpleNamespace
-from weakref import WeakValueDictionary
 
-from cupy._array import imitates, reachable
+import numpy as np
+
+from cupy._array import imitates, ndarray, reachable
 from cupy._device import KernelFault, check_guards, gpu
 
 HEADER = Path(__file__).with_name("emulator.h")
@@ -18,8 +18,6 @@ CACHE = Path(os.environ.get("PYDL_EMULATOR_CACHE") or Path(tempfile.gettempdir()
 FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-strict-aliasing"]
 
 running = threading.Lock()  # The emulator's state is global.
-loaded = WeakValueDictionary()  # The kernels, by handle.
-thread = threading.local()
 
 
 def built(code, names):
@@ -37,41 +35,41 @@ def built(code, names):
     return ctypes.CDLL(library)
 
 
-class RawKernel:
-    """`types` has each parameter as the compiler sees it."""
+def as_passed(value):
+    """The type and the bytes that CuPy would hand to a kernel."""
+    if value is None:
+        return "*", np.zeros(1, np.uint64)
+    if type(value) is ndarray:
+        return f"*{value.dtype.str[1:]}", np.array([value.data.ptr], np.uint64)
+    value = np.array(value)  # Python's numbers go as int64 and float64.
+    if value.size != 1:
+        raise TypeError("Only NumPy arrays of one item can be passed to a kernel.")
+    return value.dtype.str[1:], value
 
+
+class RawKernel:
     def __init__(self, library, number, name):
         self.name, self.launch, description = name, library[f"launch_{number}"], ctypes.create_string_buffer(1024)
         self.launch.restype = ctypes.c_char_p
         library[f"describe_{number}"](description)
         self.types = description.value.decode().split()
-        self.kernel = SimpleNamespace(ptr=id(self))
-        loaded[id(self)] = self
 
-
-@imitates("cuda.runtime.free")
-def free(ptr):
-    thread.has_context = True
-
-
-@imitates("cuda.driver.launchKernel")
-def launch_kernel(
-    f, grid_dim_x, grid_dim_y, grid_dim_z, block_dim_x, block_dim_y, block_dim_z, shared_mem_bytes, stream,
-    kernel_params, extra,
-):  # fmt: skip
-    if not hasattr(thread, "has_context"):
-        raise KernelFault("this thread has no context")
-    if not grid_dim_x or {grid_dim_y, grid_dim_z, block_dim_y, block_dim_z} != {1} or shared_mem_bytes or extra:
-        raise KernelFault("only a grid of one dimension, with no dynamic shared memory, is emulated")
-    with running:
-        failure = loaded[f].launch(ctypes.c_void_p(kernel_params), grid_dim_x, block_dim_x)
-        touched = list(reachable.values())
-        reachable.clear()
-    gpu.is_busy = True
-    if failure:
-        raise KernelFault(f"{loaded[f].name}: {failure.decode()}")
-    for words, guard in touched:
-        check_guards(words, guard)
+    @imitates("RawKernel.__call__")
+    def __call__(self, grid, block, args):
+        (blocks,), (threads,), passed = grid, block, [as_passed(value) for value in args]
+        found = [kind for kind, _ in passed]
+        if len(found) != len(self.types) or not all(map(str.startswith, self.types, found)):
+            raise KernelFault(f"{self.name} takes {self.types}, but was given {found}")
+        pointers = (ctypes.c_void_p * len(passed))(*[value.__array_interface__["data"][0] for _, value in passed])
+        with running:
+            failure = self.launch(pointers, max(blocks, 1), max(threads, 1))
+            touched = list(reachable.values())
+            reachable.clear()
+        gpu.is_busy = True
+        if failure:
+            raise KernelFault(f"{self.name}: {failure.decode()}")
+        for words, guard in touched:
+            check_guards(words, guard)
 
 
 class RawModule:

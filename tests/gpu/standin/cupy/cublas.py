@@ -1,0 +1,19 @@
+import numpy as np
+
+from cupy._array import imitates
+from cupy._device import KernelFault, gpu
+
+
+@imitates("cublas.gemm")
+def gemm(transa, transb, a, b, out, alpha, beta):
+    if not (a.ndim == b.ndim == 2 and a.dtype == b.dtype == out.dtype and a.dtype.char in "fd"):
+        raise TypeError(f"gemm of {a.dtype} {a.shape} and {b.dtype} {b.shape} into {out.dtype}")
+    if not all(matrix.size and matrix.flags.c_contiguous for matrix in (a, b, out)):
+        raise KernelFault("gemm would refuse an empty matrix, and copy one that has gaps")
+    a, b = ({"N": matrix._values, "T": matrix._values.T}[flag] for flag, matrix in ((transa, a), (transb, b)))
+    with np.errstate(all="ignore"):
+        product = alpha * (a @ b)
+        assert product.shape == out.shape
+        out._values[...] = product + beta * out._values if beta else product
+    gpu.is_busy = True
+    return out
