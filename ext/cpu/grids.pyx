@@ -114,23 +114,35 @@ cdef inline bint is_small_weight_gradient(const Kernels* kernels, const Product*
     return p.a_row == 1 and p.b_column == 1 and p.m * p.n * kernels.itemsize <= threads * <ptrdiff_t>B_BLOCK_BYTES
 
 
+cdef inline bint reads_small_weight(const Kernels* kernels, const Product* p, ptrdiff_t threads) noexcept:
+    """Cut by columns, each thread packs only the rows of the weight that it updates."""
+    cdef bint is_layer = p.a_column == 1 and p.b_row == 1 and p.m <= MAX_DIRECT_ROWS
+    return is_layer and p.k * p.n * kernels.itemsize <= threads * <ptrdiff_t>B_BLOCK_BYTES
+
+
+cdef inline void prefer(Grid* grid, ptrdiff_t rows, ptrdiff_t columns, double allowance) noexcept:
+    """Each cell reads its own rows of a and packs its own columns of b, which is worth about 16 rows or columns."""
+    rows, columns = min(rows, grid.product.m), min(columns, grid.product.n)
+    if (rows + 16.0) * (columns + 16.0) < allowance * (grid.rows + 16.0) * (grid.columns + 16.0):
+        grid.rows, grid.columns = rows, columns
+
+
+cdef inline ptrdiff_t share_of(ptrdiff_t size, ptrdiff_t parts, ptrdiff_t unit) noexcept:
+    return ceil_divide(size, parts * unit) * unit
+
+
 cdef void cut_among(Grid* grid, ptrdiff_t threads) noexcept:
     """One cell of a slab for each thread."""
     cdef const Kernels* kernels = grid.kernels
     cdef const Product* p = grid.product
-    cdef ptrdiff_t down, rows, columns
+    cdef ptrdiff_t down
     grid.rows, grid.columns = p.m, p.n
-    # Each cell reads its own rows of a and packs its own columns of b, which is worth about 16 rows or columns.
     for down in range(1, threads + 1):
-        rows = ceil_divide(ceil_divide(p.m, down), kernels.tile_rows) * kernels.tile_rows
-        columns = ceil_divide(ceil_divide(p.n, threads // down), kernels.tile_columns) * kernels.tile_columns
-        rows, columns = min(rows, p.m), min(columns, p.n)
-        if (rows + 16.0) * (columns + 16.0) < (grid.rows + 16.0) * (grid.columns + 16.0):
-            grid.rows, grid.columns = rows, columns
-    rows = ceil_divide(p.m, threads)
+        prefer(grid, share_of(p.m, down, kernels.tile_rows), share_of(p.n, threads // down, kernels.tile_columns), 1)
     if is_small_weight_gradient(kernels, p, threads):
-        if (rows + 16.0) * (p.n + 16.0) < 1.25 * (grid.rows + 16.0) * (grid.columns + 16.0):
-            grid.rows, grid.columns = rows, p.n
+        prefer(grid, share_of(p.m, threads, 1), p.n, 1.25)
+    elif reads_small_weight(kernels, p, threads):
+        prefer(grid, p.m, share_of(p.n, threads, kernels.tile_columns // 2), 1.1)
 
 
 cdef void cut_further(Grid* grid) noexcept:
