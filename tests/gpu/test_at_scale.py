@@ -9,7 +9,7 @@ import pydl
 from pydl import nn
 from pydl.nn import functional as F
 from support.checks import assert_close
-from support.devices import assert_same_on_both
+from support.devices import assert_same_on_both, with_input
 
 pytestmark = pytest.mark.usefixtures("hardware")
 
@@ -32,14 +32,7 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 def test_layers(name, dtype, tolerance):
     build, shape = LAYERS[name]
-
-    def run(module, device):
-        x = pydl.randn(*shape, dtype=dtype, device=device, requires_grad=True)
-        result = module(x)
-        result = result[0] if isinstance(result, tuple) else result
-        return result, *pydl.autograd.grad(result, x, pydl.randn_like(result), retain_graph=True)
-
-    assert_same_on_both(build().to(dtype), run, tolerance)
+    assert_same_on_both(build().to(dtype), with_input(*shape, dtype=dtype), tolerance)
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -10,21 +10,7 @@ from pydl import nn
 from pydl._core.cuda import convolution
 from pydl.nn import functional as F
 from support.checks import assert_close
-from support.devices import assert_same_on_both
-
-
-def flat(results):
-    return [each for result in results for each in flat(result)] if isinstance(results, tuple) else [results]
-
-
-def with_input(*shape, call=lambda module, x: module(x)):
-    def run(module, device):
-        x = pydl.randn(*shape, device=device, requires_grad=True)
-        results = flat(call(module, x))
-        grads = pydl.autograd.grad(results[0], x, pydl.randn_like(results[0]), retain_graph=True)
-        return *results, *grads
-
-    return run
+from support.devices import assert_same_on_both, with_input
 
 
 def shaken(module):

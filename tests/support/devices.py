@@ -46,6 +46,22 @@ class _OnGpu:
 on_gpu = _OnGpu()
 
 
+def _flat(results):
+    return [each for result in results for each in _flat(result)] if isinstance(results, tuple) else [results]
+
+
+def with_input(*shape, dtype=None, call=lambda module, x: module(x)):
+    """A `run` for assert_same_on_both: every result for a random input, and that input's gradient."""
+
+    def run(module, device):
+        x = pydl.randn(*shape, dtype=dtype, device=device, requires_grad=True)
+        results = _flat(call(module, x))
+        grads = pydl.autograd.grad(results[0], x, pydl.randn_like(results[0]), retain_graph=True)
+        return *results, *grads
+
+    return run
+
+
 def assert_same_on_both(module, run, tolerance=1e-4):
     """`run(module, device)` returns tensors. They, the gradients and the state are the same for a copy on the GPU."""
     found = {}
