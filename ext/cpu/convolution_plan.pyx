@@ -7,8 +7,8 @@ from numpy cimport ndarray
 from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, new_indices
 from pydl._core.cpu.native cimport Task
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans, threads_for
-from pydl._core.cpu.workspace cimport even_part, run_with_workspace, tasks_for
+from pydl._core.cpu.runtime cimport ceil_divide, even_part, kernels_for, run_spans, threads_for
+from pydl._core.cpu.workspace cimport run_with_workspace, tasks_for
 
 from pydl.errors import OutOfMemoryError
 

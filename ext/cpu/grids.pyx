@@ -7,10 +7,10 @@ from pydl._core.cpu.blocks cimport BLOCK_ROWS
 from pydl._core.cpu.memory cimport data, empty
 from pydl._core.cpu.native cimport pool_threads
 from pydl._core.cpu.products cimport (
-    B_BLOCK_BYTES, DEPTH_BLOCK, MAX_DIRECT_ROWS, block_of, cost_of, even_block, layer_of, multiply_here,
-    multiply_some_rows, pack_whole,
+    B_BLOCK_BYTES, DEPTH_BLOCK, MAX_DIRECT_ROWS, block_of, cost_of, layer_of, multiply_here, multiply_some_rows,
+    pack_whole,
 )
-from pydl._core.cpu.runtime cimport ceil_divide, run_spans, run_tasks, threads_for
+from pydl._core.cpu.runtime cimport ceil_divide, even_block, run_spans, run_tasks, share_of, threads_for
 
 import numpy
 
@@ -125,10 +125,6 @@ cdef inline void prefer(Grid* grid, ptrdiff_t rows, ptrdiff_t columns, double al
     rows, columns = min(rows, grid.product.m), min(columns, grid.product.n)
     if (rows + 16.0) * (columns + 16.0) < allowance * (grid.rows + 16.0) * (grid.columns + 16.0):
         grid.rows, grid.columns = rows, columns
-
-
-cdef inline ptrdiff_t share_of(ptrdiff_t size, ptrdiff_t parts, ptrdiff_t unit) noexcept:
-    return ceil_divide(size, parts * unit) * unit
 
 
 cdef void cut_among(Grid* grid, ptrdiff_t threads) noexcept:

@@ -10,7 +10,7 @@ from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport data, empty, zeros
 from pydl._core.cpu.native cimport Kernels, Product
 from pydl._core.cpu.products cimport block_of, multiply_here
-from pydl._core.cpu.runtime cimport ceil_divide, threads_for
+from pydl._core.cpu.runtime cimport ceil_divide, check_status, threads_for
 from pydl._core.cpu.sweeps cimport (
     MIN_STEPS_TO_PACK, CellKernels, CellStep, batch_of, cell_kernels, columns_per_group, connect, cost_of_sweep,
     product_of_part, step_at,
@@ -250,6 +250,5 @@ cdef ndarray run_in_lanes(const Sweep* sweep, ndarray weight, const Product* pro
             status = run_in_lockstep(step_apart, &job, sweep.steps, count)
         else:
             status = run_in_lockstep(half_step, &job, 2 * sweep.steps + 1, count)
-    if status != 0:
-        raise MemoryError("Could not allocate a thread's scratch memory.")
+    check_status(status)
     return grads

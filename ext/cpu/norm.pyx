@@ -16,7 +16,7 @@ from numpy cimport ndarray
 from pydl._core.cpu.buffers cimport new_like
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, zeros
 from pydl._core.cpu.native cimport Kernels, read_real, write_real
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
+from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, share_of, threads_for
 
 import numpy
 
@@ -140,7 +140,7 @@ cdef Job plan(str kind, ptrdiff_t groups, ndarray x, ndarray weight, double epsi
     job.cost = 0.5 * cnp.PyArray_SIZE(x) + 50.0 * job.sets
     cdef ptrdiff_t threads = threads_for(job.cost)
     if job.layout == COLUMNS:
-        job.span = min(ceil_divide(channels, threads * COLUMN_UNIT) * COLUMN_UNIT, <ptrdiff_t>NORM_MAX_COLUMNS)
+        job.span = min(share_of(channels, threads, COLUMN_UNIT), <ptrdiff_t>NORM_MAX_COLUMNS)
     else:
         job.span = ceil_divide(job.sets, threads * TASKS_PER_THREAD if threads > 1 else 1)
     job.tasks = ceil_divide(job.sets, job.span)

@@ -1,7 +1,6 @@
 from numpy cimport ndarray
 
 from pydl._core.cpu.native cimport Kernels, Product
-from pydl._core.cpu.runtime cimport ceil_divide
 
 # The packed blocks of both operands share a thread's scratch memory (POOL_SCRATCH_BYTES).
 cdef enum:
@@ -52,8 +51,3 @@ cdef inline Product layer_of(const Product* p, ptrdiff_t itemsize, ptrdiff_t sta
     layer.b += start * p.b_row * itemsize
     layer.accumulate = p.accumulate or start > 0
     return layer
-
-
-cdef inline ptrdiff_t even_block(ptrdiff_t size, ptrdiff_t limit, ptrdiff_t unit) noexcept nogil:
-    """A multiple of `unit`, at most `limit`, that cuts `size` into nearly equal blocks."""
-    return ceil_divide(ceil_divide(size, ceil_divide(size, limit // unit * unit)), unit) * unit

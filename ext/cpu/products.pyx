@@ -6,6 +6,7 @@ cimport numpy as cnp
 
 from pydl._core.cpu.blocks cimport BLOCK_ROWS, LINE_BYTES, BlockKernels, Lookahead, block_kernels, lookahead_of
 from pydl._core.cpu.memory cimport data, length, stride
+from pydl._core.cpu.runtime cimport ceil_divide, even_block
 
 cnp.import_array()
 

@@ -12,7 +12,7 @@ from pydl._core.cpu.grids cimport multiply, multiply_aside
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices
 from pydl._core.cpu.native cimport Kernels, Product, Task
 from pydl._core.cpu.products cimport cost_of
-from pydl._core.cpu.runtime cimport kernels_for
+from pydl._core.cpu.runtime cimport check_status, kernels_for
 
 cnp.import_array()
 
@@ -74,9 +74,7 @@ cdef class Sum:
         with nogil:
             status = pool_finish(&self.errand)
         self.in_use = None
-        if status != 0:
-            raise MemoryError("Could not allocate a thread's scratch memory.")
-        return 0
+        return check_status(status)
 
     cdef int add(self, list lefts, list rights, bint may_run_on) except -1:
         cdef ndarray left = lefts[0], right = rights[0], table = new_indices(3 * len(lefts))

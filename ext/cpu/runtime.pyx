@@ -70,9 +70,7 @@ cdef int run_tasks(Task task, void* job, ptrdiff_t count, double cost) except -1
     else:
         with nogil:
             status = pool_run(task, job, count)
-    if status != 0:
-        raise MemoryError("Could not allocate a thread's scratch memory.")
-    return 0
+    return check_status(status)
 
 
 cdef struct Spans:

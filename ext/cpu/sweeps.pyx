@@ -1,7 +1,7 @@
 """The step loops of a recurrent layer: at each step, a product with the recurrent weights and one cell kernel.
 
 Sequences are packed: sorted longest first, with each step holding one row for each that is still running.
-Each thread takes some sequences through all their steps, so threads never wait for each other between steps.
+Each thread takes some sequences through their steps, so threads never wait for each other between steps.
 """
 cimport numpy as cnp
 from libc.string cimport memcmp, memcpy
@@ -15,20 +15,40 @@ from pydl._core.cpu.runtime cimport ceil_divide, run_tasks, threads_for
 
 cnp.import_array()
 
+
+cdef extern from "relay.h" nogil:
+    ctypedef struct Leg:
+        ptrdiff_t task, first, stop, round
+
+    ctypedef struct Relay:
+        void* job
+        ptrdiff_t rounds, tasks, chains_per_task
+        void (*take_up)(void*, const Leg*) noexcept nogil
+        void (*put_down)(void*, const Leg*) noexcept nogil
+        void (*advance)(void*, const Leg*, void*) noexcept nogil
+
+    int run_relay(const Relay* relay)
+
+
 cdef enum:
     FETCHED_RUN = 512  # Bytes.
     # Between what two tasks write at every step. A processor prefetches far past the end of its own rows.
     GAP_BYTES = 4096
+    # A chain is a run of the sequences that is never divided between threads.
+    MIN_CHAIN_ROWS = 4
+    MAX_CHAINS_PER_TASK = 4
+    MIN_STEPS_TO_RELAY = 12
 
 
 cdef struct Job:
     const Sweep* sweep
-    int64_t* shares  # Task i takes the sequences [shares[i], shares[i + 1]).
-    ptrdiff_t grads_bytes  # From one task's vector gradients to the next's.
-    # (batch, H), with a gap after each task's rows. The first two stand in for the sweep's own while it runs.
+    int64_t* chains  # Chain i has the sequences [chains[i], chains[i + 1]).
+    ptrdiff_t grads_bytes  # From one chain's vector gradients to the next's. So the threads' pace changes no sum.
+    # Each task's own rows of H, `task_bytes` apart. The first two stand in for the sweep's while it runs.
     char* h
     char* c
     char* masked_grads
+    ptrdiff_t task_bytes
     Product products[2]  # For each part.
     char* packed[2]
     bint starts_from_zero  # Then the first step's product has no terms.
@@ -56,77 +76,101 @@ cdef void multiply_step(
             block_kernels(kernels).multiply(&block, job.packed[part] + column * block.k * kernels.itemsize, ahead)
 
 
-cdef void run_steps(const Job* job, const Sweep* sweep, ptrdiff_t task, void* scratch) noexcept nogil:
-    cdef const CellKernels* cells = cell_kernels(sweep.kernels)
-    cdef ptrdiff_t count, first = job.shares[task], stop = job.shares[task + 1]
-    cdef ptrdiff_t itemsize = sweep.kernels.itemsize, hidden = sweep.whole.hidden
-    cdef ptrdiff_t record_bytes = sweep.whole.record.size * itemsize
-    cdef char* factors = row_at(sweep.factors, first, hidden * itemsize)
-    cdef char* masked_grads = row_at(row_at(job.masked_grads, task, GAP_BYTES), first, hidden * itemsize)
-    cdef CellStep step, following
-    cdef Lookahead ahead
-    for count in range(sweep.steps):
-        step = step_at(sweep, count, first, stop)
-        if step.rows <= 0:
-            continue
-        # A product fetches what the cell kernel after it will use, but for the gates that it adds to itself.
-        if sweep.is_backward:
-            step.vector_grads += task * job.grads_bytes
-            following = step_at(sweep, min(count + 1, sweep.steps - 1), first, stop)
-            ahead = lookahead_of(
-                sweep.kernels, step.rows, hidden, step.joint, following.records,
-                ceil_divide(following.rows * record_bytes, FETCHED_RUN), FETCHED_RUN, FETCHED_RUN,
-            )
-            cells.cells[sweep.cell].backward(&step)
-            multiply_step(job, &step, step.h if factors == NULL else masked_grads, hidden, count, &ahead, scratch)
-            if factors != NULL:
-                cells.add_masked(&step, factors, masked_grads)
-        else:
-            ahead = lookahead_of(
-                sweep.kernels, step.rows, step.joint, hidden, step.records + step.joint * itemsize, step.rows,
-                record_bytes - step.joint * itemsize, record_bytes,
-            )
-            if factors == NULL:
-                multiply_step(job, &step, step.h, hidden, count, &ahead, scratch)
-            else:
-                cells.mask_state(&step, factors)
-                multiply_step(
-                    job, &step, step.records + step.record.h_masked * itemsize, step.record.size, count, &ahead, scratch
-                )
-            cells.cells[sweep.cell].forward(&step)
+cdef inline CellStep step_of(const Job* job, const Leg* leg, ptrdiff_t first, ptrdiff_t stop) noexcept nogil:
+    """The chains [first, stop) of a leg, on the task's own state."""
+    cdef CellStep step = step_at(job.sweep, leg.round, job.chains[first], job.chains[stop])
+    cdef ptrdiff_t rows_before = job.chains[first] - job.chains[leg.first]
+    cdef ptrdiff_t offset = leg.task * job.task_bytes + rows_before * step.hidden * job.sweep.kernels.itemsize
+    step.h, step.c = job.h + offset, row_at(job.c, 1, offset)
+    return step
 
 
-cdef inline void copy_rows(const Job* job, ptrdiff_t task, char* target, const char* source) noexcept nogil:
-    cdef ptrdiff_t row_bytes = job.sweep.whole.hidden * job.sweep.kernels.itemsize, start = job.shares[task] * row_bytes
-    if target != source:
-        memcpy(target + start, source + start, job.shares[task + 1] * row_bytes - start)
+cdef inline char* factors_of(const Job* job, const Leg* leg) noexcept nogil:
+    return row_at(job.sweep.factors, job.chains[leg.first], job.sweep.whole.hidden * job.sweep.kernels.itemsize)
 
 
-cdef void run_share(void* argument, ptrdiff_t task, void* scratch) noexcept nogil:
+# A product fetches what the cell kernel after it will use, but for the gates that it adds to itself.
+
+cdef void step_forward(void* argument, const Leg* leg, void* scratch) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    cdef Sweep own = job.sweep[0]
-    own.whole.h, own.whole.c = row_at(job.h, task, GAP_BYTES), row_at(job.c, task, GAP_BYTES)
-    copy_rows(job, task, own.whole.h, job.sweep.whole.h)
-    copy_rows(job, task, own.whole.c, job.sweep.whole.c)
-    run_steps(job, &own, task, scratch)
-    copy_rows(job, task, job.sweep.whole.h, own.whole.h)
-    copy_rows(job, task, job.sweep.whole.c, own.whole.c)
+    cdef const Kernels* kernels = job.sweep.kernels
+    cdef CellStep step = step_of(job, leg, leg.first, leg.stop)
+    if step.rows <= 0:
+        return
+    cdef ptrdiff_t record_bytes = step.record.size * kernels.itemsize, joint_bytes = step.joint * kernels.itemsize
+    cdef Lookahead ahead = lookahead_of(
+        kernels, step.rows, step.joint, step.hidden, step.records + joint_bytes, step.rows, record_bytes - joint_bytes,
+        record_bytes,
+    )
+    if job.sweep.factors == NULL:
+        multiply_step(job, &step, step.h, step.hidden, leg.round, &ahead, scratch)
+    else:
+        cell_kernels(kernels).mask_state(&step, factors_of(job, leg))
+        masked = step.records + step.record.h_masked * kernels.itemsize
+        multiply_step(job, &step, masked, step.record.size, leg.round, &ahead, scratch)
+    cell_kernels(kernels).cells[job.sweep.cell].forward(&step)
 
 
-cdef ndarray share_sequences(const Sweep* sweep, ptrdiff_t tasks):
-    """Cut the sequences into `tasks` runs with about equal numbers of rows."""
-    cdef ndarray shares = new_indices(tasks + 1)
-    cdef ptrdiff_t task, sequence = 0, steps = sweep.steps, taken = 0
-    indices(shares)[0] = 0
-    for task in range(1, tasks + 1):
+cdef void step_backward(void* argument, const Leg* leg, void* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef const Sweep* sweep = job.sweep
+    cdef CellStep part, step = step_of(job, leg, leg.first, leg.stop)
+    if step.rows <= 0:
+        return
+    cdef ptrdiff_t chain, following_round = min(leg.round + 1, sweep.steps - 1)
+    for chain in range(leg.first, leg.stop):
+        part = step_of(job, leg, chain, chain + 1)
+        part.vector_grads += chain * job.grads_bytes
+        if part.rows > 0:
+            cell_kernels(sweep.kernels).cells[sweep.cell].backward(&part)
+    cdef CellStep following = step_at(sweep, following_round, job.chains[leg.first], job.chains[leg.stop])
+    cdef Lookahead ahead = lookahead_of(
+        sweep.kernels, step.rows, step.hidden, step.joint, following.records,
+        ceil_divide(following.rows * step.record.size * sweep.kernels.itemsize, FETCHED_RUN), FETCHED_RUN, FETCHED_RUN,
+    )
+    cdef char* h_grads = step.h if sweep.factors == NULL else job.masked_grads + leg.task * job.task_bytes
+    multiply_step(job, &step, h_grads, step.hidden, leg.round, &ahead, scratch)
+    if sweep.factors != NULL:
+        cell_kernels(sweep.kernels).add_masked(&step, factors_of(job, leg), h_grads)
+
+
+cdef void copy_state(const Job* job, const Leg* leg, char* own, char* whole, bint out) noexcept nogil:
+    cdef ptrdiff_t row_bytes = job.sweep.whole.hidden * job.sweep.kernels.itemsize, first = job.chains[leg.first]
+    if own != whole:
+        own, whole = own + leg.task * job.task_bytes, whole + first * row_bytes
+        memcpy(whole if out else own, own if out else whole, (job.chains[leg.stop] - first) * row_bytes)
+
+
+cdef void take_up(void* argument, const Leg* leg) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    copy_state(job, leg, job.h, job.sweep.whole.h, False)
+    copy_state(job, leg, job.c, job.sweep.whole.c, False)
+
+
+cdef void put_down(void* argument, const Leg* leg) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    copy_state(job, leg, job.h, job.sweep.whole.h, True)
+    copy_state(job, leg, job.c, job.sweep.whole.c, True)
+
+
+cdef void start_relay(void* relay, ptrdiff_t task, void* scratch) noexcept nogil:
+    run_relay(<Relay*>relay)  # It fails only for want of a scratch, and this thread has one.
+
+
+cdef ndarray cut_into_chains(const Sweep* sweep, ptrdiff_t count):
+    """The bounds of `count` runs of the sequences, with about equal numbers of rows."""
+    cdef ndarray bounds = new_indices(count + 1)
+    cdef ptrdiff_t chain, sequence = 0, steps = sweep.steps, taken = 0
+    indices(bounds)[0] = 0
+    for chain in range(1, count + 1):
         # `steps` is the length of `sequence`, which goes to the side of the cut that holds most of it.
-        while steps > 0 and (2 * taken + steps) * tasks <= 2 * sweep.whole.rows * task:
+        while steps > 0 and (2 * taken + steps) * count <= 2 * sweep.whole.rows * chain:
             taken += steps
             sequence += 1
             while steps > 0 and sweep.starts[steps] - sweep.starts[steps - 1] <= sequence:
                 steps -= 1
-        indices(shares)[task] = sequence
-    return shares
+        indices(bounds)[chain] = sequence
+    return bounds
 
 
 cdef Product product_of_part(const Sweep* sweep, int index, ndarray weight) noexcept:
@@ -153,37 +197,56 @@ cdef bint is_all_zero(const char* start, ptrdiff_t size) noexcept:
     return size == 0 or (start[0] == 0 and memcmp(start, start + 1, size - 1) == 0)
 
 
-cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projection):
-    cdef Sweep own = sweep[0]
-    cdef Job job
-    cdef double cost = cost_of_sweep(sweep, weight)
-    cdef ptrdiff_t batch = batch_of(sweep), tasks = max(1, min(threads_for(cost), batch))
-    cdef ndarray matrix, shares = share_sequences(sweep, tasks), masked_grads = None, grads = None, h, c
+cdef list pack_weights(Job* job, ndarray weight):
+    """Plan the recurrent products. Returns what owns their memory."""
+    cdef const Sweep* sweep = job.sweep
     cdef list matrices = []
     cdef int index
-    if projection != NULL:
-        multiply(sweep.kernels, projection)
     for index in range(sweep.part_count):
         job.products[index], job.packed[index] = product_of_part(sweep, index, weight), NULL
         if sweep.steps >= MIN_STEPS_TO_PACK:
             matrix = weight[sweep.parts[index].start:sweep.parts[index].start + sweep.parts[index].size]
             matrices.append(packed(sweep.kernels, matrix if sweep.is_backward else matrix.T))
             job.packed[index] = data(matrices[index])
-    cdef ptrdiff_t state_bytes = batch * sweep.whole.hidden * sweep.kernels.itemsize
-    cdef ptrdiff_t gap = GAP_BYTES if tasks > 1 else 0
-    cdef tuple gapped = ((state_bytes + (tasks - 1) * gap) // sweep.kernels.itemsize,)
-    job.h, job.c = sweep.whole.h, sweep.whole.c
-    if tasks > 1:
-        h, c = empty(gapped, weight.dtype), None if job.c == NULL else empty(gapped, weight.dtype)
-        job.h, job.c = data(h), data(c)
-    job.starts_from_zero = not sweep.is_backward and is_all_zero(sweep.whole.h, state_bytes)
-    job.grads_bytes = sweep.vector_size * sweep.kernels.itemsize + gap
+    return matrices
+
+
+cdef list reserve_states(Job* job, const Relay* relay, cnp.dtype dtype):
+    """Room in each task for the rows of any. Returns what owns it."""
+    cdef const Sweep* sweep = job.sweep
+    cdef ptrdiff_t task, rows = 0, chains = relay.chains_per_task, itemsize = sweep.kernels.itemsize
+    for task in range(relay.tasks):
+        rows = max(rows, job.chains[(task + 1) * chains] - job.chains[task * chains])
+    job.task_bytes = rows * sweep.whole.hidden * itemsize + (GAP_BYTES if relay.tasks > 1 else 0)
+    cdef tuple shape = (relay.tasks * job.task_bytes // itemsize,)
+    h = empty(shape, dtype) if relay.tasks > 1 else None
+    c = empty(shape, dtype) if relay.tasks > 1 and sweep.whole.c != NULL else None
+    masked_grads = empty(shape, dtype) if sweep.is_backward and sweep.factors != NULL else None
+    job.h, job.c = sweep.whole.h if h is None else data(h), sweep.whole.c if c is None else data(c)
+    job.masked_grads = data(masked_grads)
+    return [h, c, masked_grads]
+
+
+cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projection):
+    cdef Sweep own = sweep[0]
+    cdef Job job
+    cdef double cost = cost_of_sweep(sweep, weight)
+    cdef ptrdiff_t batch = batch_of(sweep), tasks = max(1, min(threads_for(cost), batch))
+    cdef Relay relay = Relay(&job, sweep.steps, tasks, 1, take_up, put_down, step_forward)
+    if tasks > 1 and sweep.steps >= MIN_STEPS_TO_RELAY:
+        relay.chains_per_task = max(1, min(batch // (tasks * MIN_CHAIN_ROWS), <ptrdiff_t>MAX_CHAINS_PER_TASK))
+    cdef ptrdiff_t chain, chain_count = tasks * relay.chains_per_task, itemsize = sweep.kernels.itemsize
+    cdef ndarray chains = cut_into_chains(sweep, chain_count), grads = None
+    if projection != NULL:
+        multiply(sweep.kernels, projection)
+    job.sweep, job.chains = &own, indices(chains)
+    _memory = pack_weights(&job, weight), reserve_states(&job, &relay, weight.descr)
+    job.starts_from_zero = not sweep.is_backward and is_all_zero(sweep.whole.h, batch * sweep.whole.hidden * itemsize)
+    job.grads_bytes = sweep.vector_size * itemsize + (GAP_BYTES if tasks > 1 else 0)
     if sweep.is_backward:
-        grads = zeros((tasks, job.grads_bytes // sweep.kernels.itemsize), weight.dtype)
-        masked_grads = None if sweep.factors == NULL else empty(gapped, weight.dtype)
-    job.sweep, job.shares, job.masked_grads = &own, indices(shares), data(masked_grads)
+        relay.advance, grads = step_backward, zeros((chain_count, job.grads_bytes // itemsize), weight.descr)
     own.whole.vector_grads = data(grads)
-    run_tasks(run_share, &job, tasks, cost)
-    for index in range(1, tasks if sweep.is_backward else 0):
-        sweep.kernels.add(sweep.vector_size, data(grads), data(grads), 1, data(grads) + index * job.grads_bytes, 1)
+    run_tasks(start_relay, &relay, 1, cost)
+    for chain in range(1, chain_count if sweep.is_backward else 0):
+        sweep.kernels.add(sweep.vector_size, data(grads), data(grads), 1, data(grads) + chain * job.grads_bytes, 1)
     return grads

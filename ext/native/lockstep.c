@@ -27,21 +27,8 @@ static bool run_if_unclaimed(const Lockstep *all, ptrdiff_t round, ptrdiff_t ind
     return true;
 }
 
-static bool finishes_soon(Lane *lane, ptrdiff_t round) {
-    for (int spin = 0; spin < SPINS_PER_LOOK; spin++) {
-        if (lane->finished > round) return true;
-        relax();
-    }
-    return false;
-}
-
-static void wait_for(Lane *lane, ptrdiff_t round) {
-    if (lane->finished > round) return;
-    for (int64_t start = nanoseconds(); !finishes_soon(lane, round);)
-        if (nanoseconds() - start > SELFISH_NANOSECONDS) sched_yield();
-}
-
-/* A thread waits only for work that another has begun, so the tasks may also run one after the other. */
+/* A thread waits only for work that another has begun, so the tasks may also run one after the other.
+   In any round, no lane's `finished` is less than `round`. */
 static void follow_lane(void *argument, ptrdiff_t own, void *scratch) {
     const Lockstep all = *(Lockstep *)argument;
     const ptrdiff_t done_by_others = all.lanes[own].finished;
@@ -51,10 +38,10 @@ static void follow_lane(void *argument, ptrdiff_t own, void *scratch) {
         bool is_covering = false;
         for (ptrdiff_t step = 1; step < all.lane_count; step++) {
             const ptrdiff_t other = (own + step) % all.lane_count;
-            if (was_covering || !finishes_soon(&all.lanes[other], round))
+            if (was_covering || !changes_soon(&all.lanes[other].finished, round))
                 is_covering |= run_if_unclaimed(&all, round, other, scratch);
         }
-        for (ptrdiff_t index = 0; index < all.lane_count; index++) wait_for(&all.lanes[index], round);
+        for (ptrdiff_t index = 0; index < all.lane_count; index++) wait_while_equal(&all.lanes[index].finished, round);
         was_covering = is_covering;
     }
 }

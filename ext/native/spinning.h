@@ -3,6 +3,9 @@
 #define PYDL_SPINNING_H
 
 #include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -22,6 +25,20 @@ static inline int64_t nanoseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline bool changes_soon(atomic_ptrdiff_t *value, ptrdiff_t old) {
+    for (int spin = 0; spin < SPINS_PER_LOOK; spin++) {
+        if (*value != old) return true;
+        relax();
+    }
+    return false;
+}
+
+static inline void wait_while_equal(atomic_ptrdiff_t *value, ptrdiff_t old) {
+    if (*value != old) return;
+    for (int64_t start = nanoseconds(); !changes_soon(value, old);)
+        if (nanoseconds() - start > SELFISH_NANOSECONDS) sched_yield();
 }
 
 #endif

@@ -59,6 +59,14 @@ def test_batches_shared_among_threads(cell, lengths):
     check(cell, max(lengths), len(lengths), 21, 131, lengths, bidirectional=True)
 
 
+@pytest.mark.parametrize("has_options", [False, True])
+def test_sequences_that_change_threads_midway(cell, has_options, set_threads):
+    """The first thread has a few long sequences. The others soon finish their short ones, and take some of those."""
+    set_threads(3)
+    lengths, options = [40] * 5 + [3] * 44 + [0], {"recurrent_dropout": 0.3, "layer_norm": True} if has_options else {}
+    check(cell, 40, len(lengths), 3, 70, lengths, bidirectional=True, **options)
+
+
 @pytest.mark.parametrize(("steps", "batch"), [(2, 9), (5, 1), (4, 3)])
 def test_products_shared_among_threads(cell, steps, batch, set_threads):
     set_threads(3)

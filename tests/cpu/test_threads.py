@@ -28,6 +28,18 @@ def test_one_seed_and_thread_count_give_the_same_bytes(set_threads, count):
     assert len({trained_bytes() for _ in range(4)}) == 1
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_the_pace_of_the_threads_changes_no_recurrent_gradient(set_threads, count):
+    set_threads(count)
+    layer, x = nn.LSTM(8, 64, layer_norm=True, peephole=True), pydl.randn(200, 48, 8)
+
+    def gradient_bytes():
+        grads = pydl.autograd.grad(layer(x)[0].square().sum(), list(layer.parameters()))
+        return b"".join(grad.numpy().tobytes() for grad in grads)
+
+    assert len({gradient_bytes() for _ in range(20)}) == 1
+
+
 def test_fork_after_threaded_work():
     code = """
         import os, signal, warnings, pydl

@@ -10,9 +10,11 @@
 #include "errands.h"
 #include "lockstep.h"
 #include "pool.h"
+#include "relay.h"
 
 #define MOST_TASKS 40
 #define MOST_LANES 6
+#define MOST_CHAINS 5 /* In one task. */
 #define CALLERS 3
 #define MOST_ERRANDS 10 /* More than the pool has slots for. */
 #define NAP_MICROSECONDS (3 * SPIN_NANOSECONDS / 1000) /* Long enough for the other threads to fall asleep. */
@@ -77,20 +79,55 @@ static void run_errands(int step, int count, int is_slow) {
 typedef struct {
     int lanes, is_slow;
     long values[2][MOST_LANES];
-} Relay;
+} Rounds;
 
 static void pass_on(void *argument, ptrdiff_t round, ptrdiff_t lane, void *scratch) {
     (void)scratch;
-    Relay *relay = argument;
-    if (relay->is_slow && round % 8 == lane) usleep(NAP_MICROSECONDS);
-    for (int other = 0; other < relay->lanes; other++) REQUIRE(relay->values[round % 2][other] == round);
-    relay->values[(round + 1) % 2][lane] += round == 0 ? 1 : 2;
+    Rounds *rounds = argument;
+    if (rounds->is_slow && round % 8 == lane) usleep(NAP_MICROSECONDS);
+    for (int other = 0; other < rounds->lanes; other++) REQUIRE(rounds->values[round % 2][other] == round);
+    rounds->values[(round + 1) % 2][lane] += round == 0 ? 1 : 2;
 }
 
 static void run_rounds(int rounds, int lanes, int is_slow) {
-    Relay relay = {.lanes = lanes, .is_slow = is_slow};
-    REQUIRE(run_in_lockstep(pass_on, &relay, rounds, lanes) == 0);
-    for (int lane = 0; lane < lanes; lane++) REQUIRE(relay.values[rounds % 2][lane] == rounds);
+    Rounds all = {.lanes = lanes, .is_slow = is_slow};
+    REQUIRE(run_in_lockstep(pass_on, &all, rounds, lanes) == 0);
+    for (int lane = 0; lane < lanes; lane++) REQUIRE(all.values[rounds % 2][lane] == rounds);
+}
+
+/* Each chain counts its rounds, in the memory of whichever task has it. The first task is slow. */
+typedef struct {
+    int chains_per_task, is_slow;
+    long counts[MOST_LANES * MOST_CHAINS], own[MOST_LANES][MOST_CHAINS];
+} Chains;
+
+static atomic_long legs_handed_over;
+
+static void take_up(void *argument, const Leg *leg) {
+    Chains *all = argument;
+    for (ptrdiff_t chain = leg->first; chain < leg->stop; chain++)
+        all->own[leg->task][chain - leg->first] = all->counts[chain];
+    if (leg->first != leg->task * all->chains_per_task)
+        atomic_fetch_add_explicit(&legs_handed_over, 1, memory_order_relaxed);
+}
+
+static void put_down(void *argument, const Leg *leg) {
+    Chains *all = argument;
+    for (ptrdiff_t chain = leg->first; chain < leg->stop; chain++)
+        all->counts[chain] = all->own[leg->task][chain - leg->first];
+}
+
+static void count_round(void *argument, const Leg *leg, void *scratch) {
+    (void)scratch;
+    Chains *all = argument;
+    if (all->is_slow && leg->task == 0) usleep(NAP_MICROSECONDS / 4);
+    for (ptrdiff_t at = 0; at < leg->stop - leg->first; at++) REQUIRE(all->own[leg->task][at]++ == leg->round);
+}
+
+static void run_chains(int rounds, int tasks, int chains_per_task, int is_slow) {
+    Chains all = {.chains_per_task = chains_per_task, .is_slow = is_slow};
+    REQUIRE(run_relay(&(Relay){&all, rounds, tasks, chains_per_task, take_up, put_down, count_round}) == 0);
+    for (int chain = 0; chain < tasks * chains_per_task; chain++) REQUIRE(all.counts[chain] == rounds);
 }
 
 static void run_jobs(int jobs, unsigned seed) {
@@ -98,17 +135,22 @@ static void run_jobs(int jobs, unsigned seed) {
         const int dice = rand_r(&seed) % 64;
         if (dice == 0) usleep(NAP_MICROSECONDS);
         if (dice >= 60) run_rounds(rand_r(&seed) % 30, 1 + rand_r(&seed) % MOST_LANES, dice == 60);
+        if (dice / 4 == 14)
+            run_chains(rand_r(&seed) % 30, 1 + rand_r(&seed) % MOST_LANES, 1 + rand_r(&seed) % MOST_CHAINS, dice == 56);
         if (dice == 1) REQUIRE(pool_run(run_inner_job, &step, 1) == 0);
         if (dice % 8 == 2) run_errands(step, 1 + rand_r(&seed) % MOST_ERRANDS, dice == 2);
         run_job(step, rand_r(&seed) % (MOST_TASKS + 1), dice < 4);
     }
 }
 
-/* Some tasks must reach a worker, or nothing has been tested. */
+/* Some tasks must reach a worker, and some chains change hands, or nothing has been tested. */
 static void require_working_pool(void) {
     tasks_run_by_workers = 0;
     for (int step = 1; step < 10000 && tasks_run_by_workers == 0; step++) run_job(step, MOST_TASKS, 1);
     REQUIRE(tasks_run_by_workers > 0);
+    legs_handed_over = 0;
+    for (int step = 1; step < 10000 && legs_handed_over == 0; step++) run_chains(20, 2, MOST_CHAINS, 1);
+    REQUIRE(legs_handed_over > 0);
 }
 
 static void *call(void *seed) {
