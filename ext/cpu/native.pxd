@@ -43,6 +43,7 @@ cdef extern from "kernels.h" nogil:
         void (*dot_rows)(const Product*) noexcept nogil
         const NamedMap* maps
         Map add
+        double (*sum)(ptrdiff_t, const void*) noexcept nogil
         double (*sum_squares)(ptrdiff_t, const void*) noexcept nogil
         void (*dropout)(ptrdiff_t, void*, const void*, double, uint32_t, uint64_t, uint64_t) noexcept nogil
         Normaliser (*normaliser)(ptrdiff_t, const void*) noexcept nogil

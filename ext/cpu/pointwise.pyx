@@ -1,5 +1,4 @@
 """Element-wise kernels on float arrays, with broadcasting."""
-cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
 from numpy cimport ndarray
@@ -218,26 +217,11 @@ def sum_squares(ndarray x not None):
     return total
 
 
-cdef double sum_by_halves(const cython.floating* values, ptrdiff_t size) noexcept nogil:
-    if size > 1024:
-        return sum_by_halves(values, size // 2) + sum_by_halves(values + size // 2, size - size // 2)
-    cdef double a = 0, b = 0, c = 0, d = 0
-    cdef ptrdiff_t i
-    for i in range(0, size - 3, 4):
-        a, b, c, d = a + values[i], b + values[i + 1], c + values[i + 2], d + values[i + 3]
-    for i in range(size - size % 4, size):
-        a += values[i]
-    return (a + b) + (c + d)
-
-
 def sum_over(ndarray x not None, double count):
     """sum(x) / count as a 0-d array of x's dtype, summed in double precision."""
     cdef const Kernels* kernels = kernels_for(x)
     cdef ndarray values = contiguous(x), out = empty((), x.descr)
-    if kernels.itemsize == 4:
-        write_real(kernels, data(out), 0, sum_by_halves(<float*>data(values), cnp.PyArray_SIZE(x)) / count)
-    else:
-        write_real(kernels, data(out), 0, sum_by_halves(<double*>data(values), cnp.PyArray_SIZE(x)) / count)
+    write_real(kernels, data(out), 0, kernels.sum(cnp.PyArray_SIZE(x), data(values)) / count)
     return out
 
 

@@ -49,6 +49,7 @@ typedef struct {
 
     const NamedMap *maps; /* Ends with a NULL name. */
     Map add;
+    double (*sum)(ptrdiff_t size, const void *x); /* In double precision. */
     double (*sum_squares)(ptrdiff_t size, const void *x);
     /* out[i] = x[i] * scale, or 0 where a hash of (seed, first + i) falls below `threshold`. */
     void (*dropout)(ptrdiff_t size, void *out, const void *x, double scale, uint32_t threshold, uint64_t seed,

@@ -37,7 +37,7 @@ cdef DType result_dtype(Tensor tensor, DType other, int other_rank):
 
 
 cdef Tensor constant_for(Tensor tensor, object number):
-    """A Python number as a 0-d tensor of `tensor`'s float dtype. Loops use the same few again and again."""
+    """Loops use the same few again and again."""
     key = number, tensor.dtype, tensor.backend
     array = constants.get(key)
     if array is None:

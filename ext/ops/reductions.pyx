@@ -1,7 +1,10 @@
 """Reductions over some or all dimensions."""
 from pydl._core.autograd cimport record
+from pydl._core.device cimport Backend
 from pydl._core.dtypes cimport FLOATING, chosen_dtype
+from pydl._core.ops.arithmetic cimport constant_for
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_floating, require_tensor
+from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
 import math
@@ -55,11 +58,14 @@ def sum(input, dim=None, keepdim=False, *, dtype=None):
 def mean(input, dim=None, keepdim=False, *, dtype=None):
     cdef Tensor x = require_tensor("mean", "input", input)
     x = require_floating("mean", "input", x if dtype is None else x.to(dtype=dtype))
-    axes, shape, xp, binary = reduced_axes("mean", x, dim), shape_of(x), x.backend.xp, x.backend.pointwise.binary
-    count = xp.asarray(math.prod([shape[axis] for axis in axes]), x.dtype.numpy)
-    means = binary("divide", x.backend.reductions.sum(x.array, axes), count)
-    broadcast = x.backend.memory.broadcast
-    return reduced("mean", x, means, axes, keepdim, lambda grad: broadcast(binary("divide", grad, count), shape))
+    cdef Backend backend = x.backend
+    cdef tuple axes = reduced_axes("mean", x, dim), shape = shared_shape(x.array)
+    count = constant_for(x, float(math.prod([shape[axis] for axis in axes]))).array
+    means = backend.binary("divide", backend.reductions.sum(x.array, axes), count)
+    return reduced(
+        "mean", x, means, axes, keepdim,
+        lambda grad: backend.memory.broadcast(backend.binary("divide", grad, count), shape),
+    )
 
 
 cdef object products_of_the_others(xp, values, tuple axes):

@@ -5,6 +5,7 @@ from pydl._core.autograd cimport needs_grad, record_outputs
 from pydl._core.ops.checks cimport require_floating, require_like, require_probability
 from pydl._core.ops.random cimport next_seed
 from pydl._core.ops.sequences cimport Schedule
+from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 from pydl._core.totals cimport row_product
 
@@ -29,7 +30,7 @@ cdef list for_engine(list weight_grads):
 cdef class Stack:
     """One run through the layers, on arrays. A state is [h] or [h, c], each (layers * directions, batch, H)."""
 
-    cdef object backend, dtype
+    cdef object backend, memory, dtype
     cdef Schedule schedule
     cdef object rows, order  # The schedule's, on the device.
     cdef Py_ssize_t count, hidden, directions  # `count` is the number of layers times `directions`.
@@ -47,22 +48,22 @@ cdef class Stack:
 
     cdef object sorted_state(self, state):
         """A copy that the step loops can update in place, longest sequence first. None stands for zeros."""
-        memory = self.backend.memory
         if state is None:
-            return memory.zeros((self.count, self.schedule.batch, self.hidden), self.dtype)
-        return memory.copy(state) if self.order is None else memory.contiguous(state[:, self.order])
+            return self.memory.zeros((self.count, self.schedule.batch, self.hidden), self.dtype)
+        return self.memory.copy(state) if self.order is None else self.memory.contiguous(state[:, self.order])
 
     cdef object unsorted_state(self, state):
         if self.order is None:
             return state
-        restored = self.backend.memory.empty(state.shape, self.dtype)
+        restored = self.memory.empty(state.shape, self.dtype)
         restored[:, self.order] = state
         return restored
 
     cdef object half_of(self, matrix, Py_ssize_t index):
         """The columns of a layer's output that belong to direction `index`."""
-        start = index % self.directions * self.hidden
-        return None if matrix is None else matrix[:, start:start + self.hidden]
+        if matrix is None or self.directions == 1:
+            return matrix
+        return matrix[:, :self.hidden] if index % 2 == 0 else matrix[:, self.hidden:]
 
     cdef list forward(self, x, list state):
         x, state = self.pack(x), [self.sorted_state(part) for part in state]
@@ -70,7 +71,7 @@ cdef class Stack:
             if first > 0 and self.dropout > 0:
                 self.seeds.append(next_seed())
                 x = self.backend.pointwise.dropout(x, self.dropout, self.seeds[-1])
-            output = self.backend.memory.empty((len(x), self.directions * self.hidden), self.dtype)
+            output = self.memory.empty((len(x), self.directions * self.hidden), self.dtype)
             for index in range(first, first + self.directions):
                 c = state[1][index] if len(state) > 1 else None
                 self.layers[index].forward(x, state[0][index], c, self.half_of(output, index))
@@ -86,7 +87,7 @@ cdef class Stack:
             below, layer_grads = None, []
             if first > 0 or self.for_input:
                 width = self.directions * self.hidden if first > 0 else input_shape[-1]
-                below = self.backend.memory.empty((packed_rows, width), self.dtype)
+                below = self.memory.empty((packed_rows, width), self.dtype)
             for index in range(first, first + self.directions):
                 c = state[1][index] if len(state) > 1 else None
                 layer, half = self.layers[index], self.half_of(grad, index)
@@ -152,7 +153,7 @@ def recurrent(
     """
     cdef Tensor x = require_floating(op, "input", input)
     cdef int directions = 2 if bidirectional else 1
-    shape, state_shape = shape_of(x), (len(weights), schedule.batch, hidden)
+    cdef tuple shape = shared_shape(x.array), state_shape = (len(weights), schedule.batch, hidden)
     if len(shape) < 2 or prod(shape[:-1]) != schedule.input_rows:
         raise ShapeError(f"{op}: `input` has shape {shape}, but its sequences have {schedule.input_rows} steps in all.")
     cdef list parameters = []
@@ -166,10 +167,10 @@ def recurrent(
             )
 
     cdef Stack stack = Stack.__new__(Stack)
-    from_host = x.backend.memory.from_host
-    stack.backend, stack.dtype, stack.schedule, stack.seeds = x.backend, x.dtype.numpy, schedule, []
-    stack.rows = None if schedule.rows is None else from_host(schedule.rows)
-    stack.order = None if schedule.order is None else from_host(schedule.order)
+    stack.backend, stack.memory, stack.dtype = x.backend, x.backend.memory, x.dtype.numpy
+    stack.schedule, stack.seeds = schedule, []
+    stack.rows = None if schedule.rows is None else stack.memory.from_host(schedule.rows)
+    stack.order = None if schedule.order is None else stack.memory.from_host(schedule.order)
     stack.count, stack.hidden, stack.directions = len(weights), hidden, directions
     stack.dropout = require_probability(op, "dropout", dropout)
     stack.for_input, stack.for_weights = needs_grad(x), any_needs_grad(parameters)
@@ -180,7 +181,7 @@ def recurrent(
         for index, layer in enumerate(arrays)
     ]
     results = stack.forward(x.array, [None if part is None else (<Tensor>part).array for part in state])
-    results[0] = results[0].reshape((*shape[:-1], directions * hidden))
+    results[0] = results[0].reshape(shape[:-1] + (directions * hidden,))
 
     outputs = [wrap(result, x.backend) for result in results]
     if keeps:

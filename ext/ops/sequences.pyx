@@ -7,11 +7,13 @@ import numpy
 
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 
+cdef object INDEX = numpy.dtype(numpy.int64), NO_STEPS = numpy.empty(0, INDEX)
+
 
 @cython.final
 cdef class Schedule:
     def __cinit__(self):
-        self.batch_sizes = numpy.empty(0, numpy.int64)
+        self.batch_sizes = NO_STEPS
 
 
 cdef object integer_vector(str op, str name, values):
@@ -31,7 +33,8 @@ def padded_schedule(str op, Py_ssize_t steps, Py_ssize_t batch, lengths, bint ba
     cdef Schedule schedule = Schedule()
     schedule.batch, schedule.input_rows = batch, steps * batch
     if lengths is None and not batch_first:
-        schedule.batch_sizes = numpy.full(steps if batch else 0, batch, numpy.int64)
+        schedule.batch_sizes = numpy.empty(steps if batch else 0, INDEX)
+        schedule.batch_sizes.fill(batch)  # numpy.full takes five times as long.
         return schedule
     lengths = numpy.full(batch, steps) if lengths is None else integer_vector(op, "lengths", lengths)
     if len(lengths) != batch:

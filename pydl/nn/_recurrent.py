@@ -90,17 +90,18 @@ class _Recurrent(Module):
         self.peephole = peephole
 
         normalises_c = layer_norm and self._cell == "lstm"
+        is_used: tuple[bool, ...]
         is_used = (True, True, bias, bias, peephole, layer_norm, layer_norm, normalises_c, normalises_c and bias)
+        is_used = is_used if peephole or layer_norm else is_used[:4]  # A shorter list is quicker to gather and check.
         suffixes = ("", "_reverse") if bidirectional else ("",)
         self._weight_names: list[list[str | None]] = []  # In the order of WEIGHT_NAMES.
         for layer in range(num_layers):
             features = input_size if layer == 0 else len(suffixes) * hidden_size
             for suffix in suffixes:
                 names = [f"{name}_l{layer}{suffix}" for name in WEIGHT_NAMES]
-                self._weight_names.append([name if used else None for name, used in zip(names, is_used, strict=True)])
-                for name, shape in zip(
-                    self._weight_names[-1], weight_shapes(self._cell, features, hidden_size), strict=True
-                ):
+                self._weight_names.append([name if used else None for name, used in zip(names, is_used, strict=False)])
+                shapes = weight_shapes(self._cell, features, hidden_size)
+                for name, shape in zip(self._weight_names[-1], shapes, strict=False):
                     if name is not None:
                         self.register_parameter(name, Parameter(empty(shape, device=device, dtype=dtype)))
         self.reset_parameters()
@@ -123,7 +124,7 @@ class _Recurrent(Module):
 
     def _run(self, input: Tensor, schedule: Schedule, state: list[Tensor | None]) -> list[Tensor]:
         op = type(self).__name__
-        if input.shape[-1:] != (self.input_size,):
+        if not input.ndim or input.size(-1) != self.input_size:
             raise ShapeError(f"{op}: `input` has shape {tuple(input.shape)}, but input_size is {self.input_size}.")
         weights = [[getattr(self, name) if name else None for name in names] for names in self._weight_names]
         dropouts = (self.dropout, self.recurrent_dropout) if self.training else (0.0, 0.0)
@@ -144,7 +145,8 @@ class _Recurrent(Module):
         elif not isinstance(input, Tensor):
             raise DTypeError(f"{op}: `input` must be a Tensor or a PackedSequence, not {type(input).__name__}.")
         elif input.ndim == 3:
-            steps, batch = input.shape[1::-1] if self.batch_first else input.shape[:2]
+            first, second, _ = input.shape
+            steps, batch = (second, first) if self.batch_first else (first, second)
             output, *final = self._run(input, padded_schedule(op, steps, batch, lengths, self.batch_first), state)
         elif input.ndim == 2:
             if any(part is not None and part.ndim != 2 for part in state):

@@ -62,9 +62,19 @@ def test_batches_shared_among_threads(cell, lengths):
 @pytest.mark.parametrize("has_options", [False, True])
 def test_sequences_that_change_threads_midway(cell, has_options, set_threads):
     """The first thread has a few long sequences. The others soon finish their short ones, and take some of those."""
-    set_threads(3)
-    lengths, options = [40] * 5 + [3] * 44 + [0], {"recurrent_dropout": 0.3, "layer_norm": True} if has_options else {}
-    check(cell, 40, len(lengths), 3, 70, lengths, bidirectional=True, **options)
+    lengths, options = [90] * 5 + [7] * 44 + [0], {"recurrent_dropout": 0.3, "layer_norm": True} if has_options else {}
+    layer = new_layer(cell, 3, 70, bidirectional=True, **options)
+    x = pydl.randn(max(lengths), len(lengths), 3, requires_grad=True)
+
+    def results(threads):
+        set_threads(threads)
+        pydl.manual_seed(3)
+        outputs = run_layer(layer, x, None, lengths=lengths)
+        grads = pydl.autograd.grad(sum(each.square().sum() for each in outputs), [x, *layer.parameters()])
+        return [each.detach().numpy() for each in (*outputs, *grads)]
+
+    for shared, alone in zip(results(3), results(1), strict=True):
+        np.testing.assert_allclose(shared, alone, rtol=0, atol=1e-4 * abs(alone).max())
 
 
 @pytest.mark.parametrize(("steps", "batch"), [(2, 9), (5, 1), (4, 3)])

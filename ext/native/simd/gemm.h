@@ -3,7 +3,7 @@
 #define PYDL_GEMM_H
 
 #include "../blocks.h"
-#include "vector.h"
+#include "transpose.h"
 
 /* A tile's sums, one row of b and one element of a fill the registers: there are 16 of them, or 32. */
 #define TILE_ROWS 6
@@ -158,7 +158,7 @@ static void multiply_block(const Product *p, const void *packed_b, Lookahead *ah
 
 static void multiply(const Product *p, const void *packed_b) { multiply_block(p, packed_b, &(Lookahead){0}); }
 
-/* c (rows, columns) as dot products along k. */
+/* c (rows, columns) as dot products along k, for one column or four. */
 INLINE void dot_tile(const int rows, const int columns, const Product *p, ptrdiff_t row, ptrdiff_t column) {
     const real *a = (const real *)p->a + row * p->a_row, *b = (const real *)p->b + column * p->b_column;
     vec sums[2][4];
@@ -170,9 +170,12 @@ INLINE void dot_tile(const int rows, const int columns, const Product *p, ptrdif
         }
     });
     UNROLLED for (int r = 0; r < rows; r++) {
-        real *c = (real *)p->c + (row + r) * p->c_row + column;
+        real totals[4], *c = (real *)p->c + (row + r) * p->c_row + column;
         const real *start = p->accumulate ? c : p->bias ? (const real *)p->bias + column : NULL;
-        UNROLLED for (int j = 0; j < columns; j++) c[j] = sum_lanes(sums[r][j]) + (start ? start[j] : 0);
+        if (columns == 4) sum_lanes_of_four(totals, sums[r]);
+        else totals[0] = sum_lanes(sums[r][0]);
+        if (start) UNROLLED for (int j = 0; j < columns; j++) totals[j] += start[j];
+        memcpy(c, totals, columns * sizeof(real));
     }
 }
 

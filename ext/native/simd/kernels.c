@@ -16,6 +16,7 @@ const Kernels THIS_VARIANT(kernels) = {
     .dot_rows = dot_rows,
     .maps = maps,
     .add = map_add,
+    .sum = sum,
     .sum_squares = sum_squares,
     .dropout = dropout,
     .normaliser = normaliser,

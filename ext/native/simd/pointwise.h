@@ -1,4 +1,4 @@
-/* Element-wise functions of one or two arrays, and the sum of squares. */
+/* Element-wise functions of one or two arrays, and sums of one. */
 #ifndef PYDL_POINTWISE_H
 #define PYDL_POINTWISE_H
 
@@ -66,6 +66,29 @@ EACH_MAP(DEFINE_MAP)
 
 #define LIST_MAP(name, formula) {#name, map_##name},
 static const NamedMap maps[] = {EACH_MAP(LIST_MAP){NULL, NULL}};
+
+/* Long runs go by halves, so that float64's error does not grow with `size` either. */
+static double sum(ptrdiff_t size, const void *values) {
+    enum { WIDTH = VECTOR_BYTES / sizeof(double), CHAINS = 4, STEP = CHAINS * WIDTH, RUN = 256 * STEP };
+    typedef double wide __attribute__((vector_size(VECTOR_BYTES)));
+    typedef real narrow __attribute__((vector_size(WIDTH * sizeof(real)), aligned(sizeof(real)), may_alias));
+    const real *x = values, *end = x + size;
+    if (size > RUN) {
+        const ptrdiff_t half = size / (2 * STEP) * STEP;
+        return sum(half, x) + sum(size - half, x + half);
+    }
+    double total = 0;
+    if (size >= WIDTH) {
+        wide sums[CHAINS] = {{0}};
+        for (; end - x >= STEP; x += STEP)
+            UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] += __builtin_convertvector(((const narrow *)x)[i], wide);
+        for (; end - x >= WIDTH; x += WIDTH) sums[0] += __builtin_convertvector(*(const narrow *)x, wide);
+        const wide all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+        UNROLLED for (int lane = 0; lane < WIDTH; lane += 2) total += all[lane] + all[lane + 1];
+    }
+    while (x < end) total += *x++;
+    return total;
+}
 
 /* Short runs are summed in vectors and the runs in double precision, so the error does not grow with `size`. */
 static double sum_squares(ptrdiff_t size, const void *values) {

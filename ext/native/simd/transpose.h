@@ -22,6 +22,21 @@
         (r)[2] = mm##_shuffle_ps(b, d, 0x44), (r)[3] = mm##_shuffle_ps(b, d, 0xee);                         \
     } while (0)
 
+/* totals[j] = sum_lanes(x[j]), up to rounding. It overwrites x. */
+INLINE void sum_lanes_of_four(real totals[4], vec x[4]) {
+#if FLOAT_AVX512
+    TRANSPOSE_QUARTERS(_mm512, x);
+    const vec all = (x[0] + x[1]) + (x[2] + x[3]), halves = all + _mm512_shuffle_f32x4(all, all, 0x4e);
+    _mm_storeu_ps(totals, _mm512_castps512_ps128(halves) + _mm512_extractf32x4_ps(halves, 1));
+#elif FLOAT_AVX2
+    TRANSPOSE_QUARTERS(_mm256, x);
+    const vec halves = (x[0] + x[1]) + (x[2] + x[3]);
+    _mm_storeu_ps(totals, _mm256_castps256_ps128(halves) + _mm256_extractf128_ps(halves, 1));
+#else
+    UNROLLED for (int j = 0; j < 4; j++) totals[j] = sum_lanes(x[j]);
+#endif
+}
+
 /* `side` is 4, SQUARE or LARGE_SQUARE. Loads that put two rows side by side do the first part of the work. */
 INLINE void transpose_square(const int side, real *to, ptrdiff_t to_row, const real *from, ptrdiff_t from_row) {
 #if FLOAT_AVX512
