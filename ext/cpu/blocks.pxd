@@ -10,6 +10,7 @@ cdef extern from "blocks.h" nogil:
 
     ctypedef struct BlockKernels:
         void (*multiply)(const Product*, const void*, Lookahead*) noexcept nogil
+        void (*multiply_backwards)(const Product*, const void*) noexcept nogil
         void (*pack_a)(const Product*, void*) noexcept nogil
         void (*store_transposed)(const Product*, const void*, ptrdiff_t) noexcept nogil
 

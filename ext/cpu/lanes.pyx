@@ -5,15 +5,14 @@ A lane is a run of the units. Its thread reads only that part of the weights, bu
 cimport numpy as cnp
 from libc.string cimport memcpy
 
-from pydl._core.cpu.blocks cimport LINE_BYTES
+from pydl._core.cpu.blocks cimport LINE_BYTES, block_kernels
 from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport data, empty, zeros
 from pydl._core.cpu.native cimport Kernels, Product
 from pydl._core.cpu.products cimport block_of, multiply_here
 from pydl._core.cpu.runtime cimport ceil_divide, check_status, threads_for
 from pydl._core.cpu.sweeps cimport (
-    MIN_STEPS_TO_PACK, CellKernels, CellStep, batch_of, cell_kernels, columns_per_group, connect, cost_of_sweep,
-    product_of_part, step_at,
+    MIN_STEPS_TO_PACK, CellKernels, CellStep, batch_of, cell_kernels, connect, cost_of_sweep, product_of_part, step_at,
 )
 
 import numpy
@@ -69,14 +68,13 @@ cdef ptrdiff_t lanes_for(const Sweep* sweep, ndarray weight) noexcept:
 
 
 cdef void multiply_lane(
-    const Lane* lane, ptrdiff_t count, char* state, ptrdiff_t state_row, void* scratch
+    const Lane* lane, const CellStep* step, ptrdiff_t count, char* state, ptrdiff_t state_row, void* scratch
 ) noexcept nogil:
-    """Odd steps take the columns in the opposite order, starting with the weights that are still in the cache."""
+    """Odd steps take the weights in the opposite order, starting with those that are still in the cache."""
     cdef const Sweep* sweep = &lane.sweep
     cdef const Kernels* kernels = sweep.kernels
-    cdef CellStep step = step_at(sweep, count, 0, batch_of(sweep))
-    cdef ptrdiff_t turn, index, group, groups, column, width = columns_per_group(kernels)
-    cdef Product product, block
+    cdef ptrdiff_t turn, index
+    cdef Product product
     state += lane.first * kernels.itemsize if sweep.is_backward else 0
     if count == 0 and lane.packed[0] != NULL:
         for index in range(lane.product_count):
@@ -85,16 +83,14 @@ cdef void multiply_lane(
         index = lane.product_count - 1 - turn if count % 2 == 1 and not sweep.is_backward else turn
         if lane.widths[index] == 0:
             continue
-        product = connect(sweep, lane.products[index], &step, lane.fields[index], state, state_row)
+        product = connect(sweep, lane.products[index], step, lane.fields[index], state, state_row)
+        product.n = lane.widths[index]
         if lane.packed[index] == NULL:
             multiply_here(kernels, &product, scratch)
-            continue
-        product.n = lane.widths[index]
-        groups = ceil_divide(product.n, width)
-        for group in range(groups):
-            column = width * (groups - 1 - group if count % 2 == 1 else group)
-            block = block_of(&product, kernels.itemsize, 0, product.m, column, width)
-            kernels.multiply(&block, lane.packed[index] + column * block.k * kernels.itemsize)
+        elif count % 2 == 1:
+            block_kernels(kernels).multiply_backwards(&product, lane.packed[index])
+        else:
+            kernels.multiply(&product, lane.packed[index])
 
 
 cdef void exchange(const Lane* lane, char* own, char* shared, ptrdiff_t rows, ptrdiff_t pitch, bint out) noexcept nogil:
@@ -132,7 +128,7 @@ cdef void step_apart(void* argument, ptrdiff_t count, ptrdiff_t index, void* scr
         fetch_to_read(before, step.rows * hidden * itemsize)
         for row in range(step.rows):
             fetch_to_write(after + (row * hidden + lane.first) * itemsize, lane.units * itemsize)
-    multiply_lane(lane, count, before, hidden, scratch)
+    multiply_lane(lane, &step, count, before, hidden, scratch)
     job.cells.cells[job.sweep.cell].forward(&step)
     exchange(lane, own.h, after, step.rows, hidden, True)
     if count == job.sweep.steps - 1:
@@ -167,13 +163,14 @@ cdef void half_step(void* argument, ptrdiff_t round, ptrdiff_t index, void* scra
     if round % 2 == 0:
         if index == 0:
             between_products(job, count)
-    elif sweep.factors == NULL:
-        multiply_lane(&job.lanes[index], count, sweep.whole.h, sweep.whole.hidden, scratch)
-    elif sweep.is_backward:
-        multiply_lane(&job.lanes[index], count, job.states[0], sweep.whole.hidden, scratch)
+        return
+    cdef CellStep step = step_at(sweep, count, 0, batch_of(sweep))
+    if sweep.factors == NULL or sweep.is_backward:
+        state = step.h if sweep.factors == NULL else job.states[0]
+        multiply_lane(&job.lanes[index], &step, count, state, step.hidden, scratch)
     else:
-        masked = step_at(sweep, count, 0, 1).records + sweep.whole.record.h_masked * sweep.kernels.itemsize
-        multiply_lane(&job.lanes[index], count, masked, sweep.whole.record.size, scratch)
+        state = step.records + step.record.h_masked * sweep.kernels.itemsize
+        multiply_lane(&job.lanes[index], &step, count, state, step.record.size, scratch)
 
 
 cdef char* reserve(list arrays, ptrdiff_t size) except NULL:

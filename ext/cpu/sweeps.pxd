@@ -75,11 +75,6 @@ cdef inline ptrdiff_t batch_of(const Sweep* sweep) noexcept nogil:
     return sweep.starts[1] if sweep.steps > 0 else 0
 
 
-cdef inline ptrdiff_t columns_per_group(const Kernels* kernels) noexcept nogil:
-    """What the widest tile covers."""
-    return max(256 // kernels.itemsize, 2 * kernels.tile_columns)
-
-
 cdef inline char* row_at(char* matrix, ptrdiff_t row, ptrdiff_t row_bytes) noexcept nogil:
     return NULL if matrix == NULL else matrix + row * row_bytes
 

@@ -60,7 +60,8 @@ cdef void multiply_step(
 ) noexcept nogil:
     """Odd steps take the columns in the opposite order, starting with the weights that are still in the cache."""
     cdef const Kernels* kernels = job.sweep.kernels
-    cdef ptrdiff_t part, groups, group, column, width = columns_per_group(kernels)
+    cdef ptrdiff_t width = max(256 // kernels.itemsize, 2 * kernels.tile_columns)  # What the widest tile covers.
+    cdef ptrdiff_t part, groups, group, column
     cdef Product product, block
     for part in range(job.sweep.part_count):
         product = connect(job.sweep, job.products[part], step, job.sweep.parts[part].offset, state, state_row)

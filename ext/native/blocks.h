@@ -30,6 +30,9 @@ static inline Lookahead lookahead_of(const Kernels *kernels, ptrdiff_t m, ptrdif
 typedef struct {
     /* As Kernels.multiply. It advances `ahead`. */
     void (*multiply)(const Product *, const void *packed_b, Lookahead *ahead);
+    /* As Kernels.multiply, for a packed `b` that is not empty. It reads that from its end to its start, so after the
+       other it begins with what is still in the caches. */
+    void (*multiply_backwards)(const Product *, const void *packed_b);
     /* Copy an `a` of at most BLOCK_ROWS rows so that a_row is 1 and a_column is BLOCK_ROWS. */
     void (*pack_a)(const Product *, void *packed);
     /* Finish a product whose a @ b is in `sums`, transposed, with `pitch` elements from one row to the next.

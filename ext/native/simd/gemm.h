@@ -120,19 +120,21 @@ INLINE Strips strips_of(ptrdiff_t rows, const int most) {
     return (Strips){count, rows / count, rows % count};
 }
 
-static void multiply_block(const Product *p, const void *packed_b, Lookahead *ahead) {
+/* With a `direction` of -1, each sum takes its terms from the last to the first. */
+INLINE void multiply_tiles(const Product *p, const void *packed_b, Lookahead *ahead, const int direction) {
     if (p->m == 0) return;
     const TileLayout layout = {
         .k = p->k,
         .a_row = p->a_row,
-        .a_column = p->a_column,
-        .b_row = packed_b ? TILE_COLUMNS : p->b_row,
+        .a_column = direction * p->a_column,
+        .b_row = direction * (packed_b ? TILE_COLUMNS : p->b_row),
         .b_panel = packed_b ? TILE_COLUMNS * p->k : TILE_COLUMNS,
         .c_row = p->c_row,
         .accumulate = p->accumulate,
         .ahead = ahead,
     };
     const real *a = (const real *)p->a, *b = packed_b ? packed_b : (void *)p->b;
+    if (direction < 0) a -= (p->k - 1) * layout.a_column, b -= (p->k - 1) * layout.b_row;
     Strips strips = strips_of(p->m, TILE_ROWS);
 
     for (ptrdiff_t column = 0, width; column < p->n; column += width) {
@@ -156,7 +158,21 @@ static void multiply_block(const Product *p, const void *packed_b, Lookahead *ah
     }
 }
 
-static void multiply(const Product *p, const void *packed_b) { multiply_block(p, packed_b, &(Lookahead){0}); }
+static void multiply_block(const Product *p, const void *packed_b, Lookahead *ahead) {
+    multiply_tiles(p, packed_b, ahead, 1);
+}
+
+static void multiply(const Product *p, const void *packed_b) { multiply_tiles(p, packed_b, NULL, 1); }
+
+static void multiply_backwards(const Product *p, const void *packed_b) {
+    enum { WIDTH = WIDE_VECTORS * LANES };
+    Product group = *p;
+    for (ptrdiff_t column = (p->n - 1) / WIDTH * WIDTH; column >= 0; column -= WIDTH) {
+        group.n = smaller(WIDTH, p->n - column), group.c = p->c + column * sizeof(real);
+        group.bias = p->bias ? p->bias + column * sizeof(real) : NULL;
+        multiply_tiles(&group, (const real *)packed_b + column * p->k, NULL, -1);
+    }
+}
 
 /* c (rows, columns) as dot products along k, for one column or four. */
 INLINE void dot_tile(const int rows, const int columns, const Product *p, ptrdiff_t row, ptrdiff_t column) {

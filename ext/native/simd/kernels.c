@@ -24,4 +24,9 @@ const Kernels THIS_VARIANT(kernels) = {
     .log_probabilities = log_probabilities,
 };
 
-const BlockKernels THIS_VARIANT(block) = {.multiply = multiply_block, .pack_a = pack_a, .store_transposed = store_transposed};
+const BlockKernels THIS_VARIANT(block) = {
+    .multiply = multiply_block,
+    .multiply_backwards = multiply_backwards,
+    .pack_a = pack_a,
+    .store_transposed = store_transposed,
+};
