@@ -23,7 +23,9 @@ cdef extern from *:
 
 
 cdef enum:
+    SPARE_TASKS = 4  # For each thread.
     MIN_SPARE_ROWS = 768
+    MIN_SPARE_COLUMNS = 128
     MIN_SLAB_DEPTH = 128
     INSTALMENT_ROWS = 2 * BLOCK_ROWS
     MAX_TOGETHER = 4
@@ -148,8 +150,10 @@ cdef void cut_further(Grid* grid) noexcept:
     if grid.rows > MAX_DIRECT_ROWS and grid.columns >= panel and fitting >= min(grid.columns, DEPTH_BLOCK // 2):
         grid.columns = even_block(grid.columns, fitting, panel)
         grid.instalments = ceil_divide(grid.rows, INSTALMENT_ROWS)
+    elif grid.columns >= SPARE_TASKS * max(2 * grid.rows, <ptrdiff_t>MIN_SPARE_COLUMNS):
+        grid.columns = share_of(grid.columns, SPARE_TASKS, panel)
     else:
-        limit = max(<ptrdiff_t>MIN_SPARE_ROWS, grid.rows // 4 + grid.kernels.tile_rows)
+        limit = max(<ptrdiff_t>MIN_SPARE_ROWS, grid.rows // SPARE_TASKS + grid.kernels.tile_rows)
         grid.rows = grid.rows if grid.rows <= limit else even_block(grid.rows, limit, grid.kernels.tile_rows)
 
 

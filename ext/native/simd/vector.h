@@ -136,6 +136,21 @@ INLINE vec square_root(vec x) {
 #endif
 }
 
+typedef double wide_vec __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Read as many elements as a vector has doubles. */
+INLINE wide_vec load_wide(const real *from) {
+#if FLOAT_AVX512
+    return (wide_vec)_mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif FLOAT_AVX2
+    return (wide_vec)_mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    wide_vec value = {0};
+    UNROLLED for (size_t i = 0; i < VECTOR_BYTES / sizeof(double); i++) value[i] = from[i];
+    return value;
+#endif
+}
+
 INLINE real sum_lanes(vec x) {
     typedef real quarter __attribute__((vector_size(16)));
     union {
