@@ -3,7 +3,7 @@ from pydl._core.cpu.native cimport Kernels, Product
 
 
 cdef extern from "blocks.h" nogil:
-    enum: LINE_BYTES, BLOCK_ROWS
+    enum: LINE_BYTES, BLOCK_ROWS, INTERLEAVED_UNIT
 
     ctypedef struct Lookahead:
         Lookahead* also
@@ -13,6 +13,8 @@ cdef extern from "blocks.h" nogil:
         void (*multiply_backwards)(const Product*, const void*) noexcept nogil
         void (*pack_a)(const Product*, void*) noexcept nogil
         void (*store_transposed)(const Product*, const void*, ptrdiff_t) noexcept nogil
+        void (*multiply_interleaved)(const Product*, void*) noexcept nogil
+        ptrdiff_t interleaved_rows
 
     Lookahead lookahead_of(
         const Kernels* kernels, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, const char* start, ptrdiff_t runs,

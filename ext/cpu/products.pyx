@@ -4,7 +4,9 @@ Operands may have any strides, so a transpose is never copied first.
 """
 cimport numpy as cnp
 
-from pydl._core.cpu.blocks cimport BLOCK_ROWS, LINE_BYTES, BlockKernels, Lookahead, block_kernels, lookahead_of
+from pydl._core.cpu.blocks cimport (
+    BLOCK_ROWS, INTERLEAVED_UNIT, LINE_BYTES, BlockKernels, Lookahead, block_kernels, lookahead_of,
+)
 from pydl._core.cpu.memory cimport data, length, stride
 from pydl._core.cpu.runtime cimport ceil_divide, even_block
 
@@ -13,6 +15,8 @@ cnp.import_array()
 cdef enum:
     MAX_DOT_ROWS = 4
     MIN_DOT_DEPTH = 16
+    MIN_INTERLEAVED_DEPTH = 64
+    INTERLEAVED_DEPTH_BLOCK = 1024
     FEW_ROWS = 64  # Too few for the packing of b to be lost in their product.
     # Scattered rows of `a` are gathered again for each block of b. For many, a block too large for L2 costs less.
     MANY_ROWS = 384
@@ -186,6 +190,24 @@ cdef void multiply_flipped(const Kernels* kernels, const Product* p, void* scrat
         block_kernels(kernels).store_transposed(&strip, flipped.c, pitch)
 
 
+cdef inline bint is_quicker_interleaved(const Kernels* kernels, const Product* p) noexcept nogil:
+    cdef bint is_whole = p.k % INTERLEAVED_UNIT == 0 and p.n >= INTERLEAVED_UNIT
+    cdef bint is_small_batch = p.a_column == 1 and p.b_row == 1 and p.m <= block_kernels(kernels).interleaved_rows
+    return is_small_batch and is_whole and p.k >= MIN_INTERLEAVED_DEPTH
+
+
+cdef void multiply_interleaved(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    cdef ptrdiff_t level, depth = even_block(p.k, INTERLEAVED_DEPTH_BLOCK, INTERLEAVED_UNIT)
+    cdef ptrdiff_t columns = p.n - p.n % INTERLEAVED_UNIT
+    cdef Product piece
+    for level in range(ceil_divide(p.k, depth)):
+        piece = piece_of(p, kernels.itemsize, 0, columns, level * depth, depth)
+        block_kernels(kernels).multiply_interleaved(&piece, scratch)
+    if columns < p.n:
+        piece = block_of(p, kernels.itemsize, 0, p.m, columns, p.n)
+        kernels.dot_rows(&piece)
+
+
 cdef inline bint is_quicker_unpacked(const Kernels* kernels, const Product* p) noexcept nogil:
     """For a `b` with contiguous rows. Those that lie whole pages apart would evict each other from the caches."""
     cdef ptrdiff_t size = p.k * p.n * kernels.itemsize
@@ -209,6 +231,8 @@ cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch)
         multiply_direct(kernels, p, DIRECT_DEPTH_BLOCK)
     elif p.b_column == 1 and is_quicker_unpacked(kernels, p):
         multiply_direct(kernels, p, DEPTH_BLOCK)
+    elif is_quicker_interleaved(kernels, p):
+        multiply_interleaved(kernels, p, scratch)
     elif is_quicker_flipped(kernels, p):
         multiply_flipped(kernels, p, scratch)
     else:

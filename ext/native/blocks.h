@@ -6,6 +6,7 @@
 
 #define LINE_BYTES 64
 #define BLOCK_ROWS 24 /* Of `a`: they stay in L1 while `b` streams past them from L2. */
+#define INTERLEAVED_UNIT 4
 #define STRETCH_BYTES (16 << 10) /* Of `b`: what a tile reads between one batch of prefetches and the next. */
 
 /* Memory that is needed next: `runs` of `run_bytes` each, `stride` bytes apart. It is prefetched and never read. */
@@ -38,6 +39,10 @@ typedef struct {
     /* Finish a product whose a @ b is in `sums`, transposed, with `pitch` elements from one row to the next.
        That is a multiple of the side of a transposed square. The product must not accumulate. */
     void (*store_transposed)(const Product *, const void *sums, ptrdiff_t pitch);
+    /* For an `a` of 1 to `interleaved_rows` rows, which is copied to `scratch`. Both operands have a stride of 1 along
+       k, and both k and n are multiples of INTERLEAVED_UNIT. */
+    void (*multiply_interleaved)(const Product *, void *scratch);
+    ptrdiff_t interleaved_rows; /* 0 for a variant that has no such kernel. */
 } BlockKernels;
 
 DECLARE_FAMILY(BlockKernels, block)

@@ -48,6 +48,16 @@ def test_a_small_batch_through_a_wide_layer(rng, m):
     assert_close(F.linear(*map(pydl.from_numpy, (x, weight, bias))), x.astype(float) @ weight.T + bias)
 
 
+@pytest.mark.parametrize(("k", "width"), [(64, 64), (68, 75), (2052, 2052)])
+def test_every_small_batch_through_a_layer_of_whole_slots(rng, k, width):
+    """The weights are `k` columns of a matrix of `width`, whose others must not reach the result."""
+    for m, n in itertools.product(range(4, 26), [5, 8, 19]):
+        x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in ((m, k), (n, width), n))
+        weight[:, k:] = np.nan
+        result = F.linear(pydl.from_numpy(x), pydl.from_numpy(weight)[:, :k], pydl.from_numpy(bias))
+        assert_close(result, x.astype(float) @ weight[:, :k].T + bias)
+
+
 @pytest.mark.parametrize("shape", [(3, 5), (2, 3, 5)])
 def test_a_matrix_that_a_loop_multiplies_by(rng, shape):
     def loop(h, w):

@@ -2,6 +2,7 @@
    Everything but the table is static, so the linker cannot give one instruction set another's code. */
 #include "dropout.h"
 #include "gemm.h"
+#include "interleaved.h"
 #include "pack.h"
 #include "pointwise.h"
 #include "softmax.h"
@@ -29,4 +30,8 @@ const BlockKernels THIS_VARIANT(block) = {
     .multiply_backwards = multiply_backwards,
     .pack_a = pack_a,
     .store_transposed = store_transposed,
+#ifdef INTERLEAVED_ROWS
+    .multiply_interleaved = multiply_interleaved,
+    .interleaved_rows = INTERLEAVED_ROWS,
+#endif
 };

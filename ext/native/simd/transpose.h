@@ -22,11 +22,23 @@
         (r)[2] = mm##_shuffle_ps(b, d, 0x44), (r)[3] = mm##_shuffle_ps(b, d, 0xee);                         \
     } while (0)
 
+#if FLOAT_AVX512
+/* A slot is 16 bytes of a vector. */
+typedef real quad __attribute__((vector_size(16), aligned(sizeof(real)), may_alias));
+
+INLINE vec in_every_slot(const real *from) { return (vec)_mm512_broadcast_f32x4(_mm_loadu_ps(from)); }
+
+/* Lane j of each slot is the sum of that slot of x[j]. It overwrites x. */
+INLINE vec sum_slots(vec x[4]) {
+    TRANSPOSE_QUARTERS(_mm512, x);
+    return (x[0] + x[1]) + (x[2] + x[3]);
+}
+#endif
+
 /* totals[j] = sum_lanes(x[j]), up to rounding. It overwrites x. */
 INLINE void sum_lanes_of_four(real totals[4], vec x[4]) {
 #if FLOAT_AVX512
-    TRANSPOSE_QUARTERS(_mm512, x);
-    const vec all = (x[0] + x[1]) + (x[2] + x[3]), halves = all + _mm512_shuffle_f32x4(all, all, 0x4e);
+    const vec all = sum_slots(x), halves = all + _mm512_shuffle_f32x4(all, all, 0x4e);
     _mm_storeu_ps(totals, _mm512_castps512_ps128(halves) + _mm512_extractf32x4_ps(halves, 1));
 #elif FLOAT_AVX2
     TRANSPOSE_QUARTERS(_mm256, x);
