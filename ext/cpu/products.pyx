@@ -17,6 +17,7 @@ cdef enum:
     MIN_DOT_DEPTH = 16
     MIN_INTERLEAVED_DEPTH = 64
     INTERLEAVED_DEPTH_BLOCK = 1024
+    FEW_PANELS = 4
     FEW_ROWS = 64  # Too few for the packing of b to be lost in their product.
     # Scattered rows of `a` are gathered again for each block of b. For many, a block too large for L2 costs less.
     MANY_ROWS = 384
@@ -90,6 +91,12 @@ cdef Lookahead b_of(const Kernels* kernels, const Product* following, const Prod
     return lookahead_of(kernels, rows, p.n, p.k, following.b, runs, k * itemsize, p.b_column * itemsize)
 
 
+cdef inline bint is_worth_gathering(const Kernels* kernels, const Product* p) noexcept nogil:
+    """A transposed `a` that few panels use is read in place, unless its columns would crowd into a few cache sets."""
+    cdef bint is_spread = p.a_row == 1 and p.a_column * kernels.itemsize % (2 * LINE_BYTES) != 0
+    return p.a_column != 1 and not (is_spread and p.n <= FEW_PANELS * kernels.tile_columns)
+
+
 cdef void multiply_rows(
     const Kernels* kernels, const Product* p, ptrdiff_t first, ptrdiff_t stop, const void* packed_b, char* packed_a,
     Lookahead* next_b,
@@ -104,7 +111,7 @@ cdef void multiply_rows(
         block = block_of(p, kernels.itemsize, row, min(rows, stop - row), 0, p.n)
         ahead = rows_from(kernels, p, row + block.m, rows)
         ahead.also = next_b if stop - row <= FETCHING_ROWS else NULL
-        if p.a_column != 1:
+        if is_worth_gathering(kernels, p):
             blocks.pack_a(&block, packed_a)
             block.a, block.a_row, block.a_column = packed_a, 1, BLOCK_ROWS
         blocks.multiply(&block, packed_b, &ahead)
