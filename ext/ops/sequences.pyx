@@ -34,7 +34,7 @@ def padded_schedule(str op, Py_ssize_t steps, Py_ssize_t batch, lengths, bint ba
     schedule.batch, schedule.input_rows = batch, steps * batch
     if lengths is None and not batch_first:
         schedule.batch_sizes = numpy.empty(steps if batch else 0, INDEX)
-        schedule.batch_sizes.fill(batch)  # numpy.full takes five times as long.
+        schedule.batch_sizes.fill(batch)  # Quicker than numpy.full.
         return schedule
     lengths = numpy.full(batch, steps) if lengths is None else integer_vector(op, "lengths", lengths)
     if len(lengths) != batch:

@@ -69,7 +69,7 @@ static const NamedMap maps[] = {EACH_MAP(LIST_MAP){NULL, NULL}};
 
 /* Long runs go by halves, so that float64's error does not grow with `size` either. */
 static double sum(ptrdiff_t size, const void *values) {
-    enum { WIDTH = VECTOR_BYTES / sizeof(double), CHAINS = 4, STEP = CHAINS * WIDTH, RUN = 256 * STEP };
+    enum { WIDTH = VECTOR_BYTES / sizeof(double), CHAINS = 4, STEP = CHAINS * WIDTH, RUN = 64 * STEP };
     const real *x = values, *end = x + size;
     if (size > RUN) {
         const ptrdiff_t half = size / (2 * STEP) * STEP;
@@ -78,7 +78,8 @@ static double sum(ptrdiff_t size, const void *values) {
     double total = 0;
     if (size >= WIDTH) {
         wide_vec sums[CHAINS] = {{0}};
-        for (; end - x >= STEP; x += STEP) UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] += load_wide(x + i * WIDTH);
+        for (; end - x >= STEP; x += STEP)
+            UNROLLED for (int i = 0; i < CHAINS; i++) sums[i] += load_wide(x + i * WIDTH);
         for (; end - x >= WIDTH; x += WIDTH) sums[0] += load_wide(x);
         const wide_vec all = (sums[0] + sums[1]) + (sums[2] + sums[3]);
         UNROLLED for (int lane = 0; lane < WIDTH; lane += 2) total += all[lane] + all[lane + 1];
