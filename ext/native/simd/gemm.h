@@ -16,6 +16,14 @@
 #define WIDE_VECTORS 8 /* Independent sums needed to hide the latency of a multiply-add. */
 #define TALL_ROWS 8    /* The same, for a tile of one vector. */
 
+/* A core that runs two threads is short of instructions before it is short of multipliers. With 12 sums, counting and
+   stepping are an eighth of a term's instructions, so whole panels take several terms in each turn of their loop. */
+#if FLOAT_AVX2
+#define TERMS_PER_TURN 4
+#else
+#define TERMS_PER_TURN 1
+#endif
+
 INLINE void fetch_some(Lookahead *ahead) {
     const ptrdiff_t runs = smaller(ahead->runs, ahead->runs_per_stretch), stride = ahead->stride;
     const ptrdiff_t last = ahead->run_bytes - 1;
@@ -34,12 +42,31 @@ typedef struct {
     Lookahead *ahead;
 } TileLayout;
 
-/* c (rows, vectors * LANES) from a (rows, k) and b; only `n` lanes of each vector are in use. */
-INLINE void tile(const int rows, const int vectors, const int n, const TileLayout *layout, const real *a,
-                 const real *b, real *c, const real *bias) {
-    const ptrdiff_t a_row = layout->a_row, a_column = layout->a_column;
-    const ptrdiff_t b_row = layout->b_row, b_panel = layout->b_panel, c_row = layout->c_row;
-    vec sums[TALL_ROWS][WIDE_VECTORS];
+typedef vec Sums[TALL_ROWS][WIDE_VECTORS];
+
+/* One term of every sum: element `at` of each of the rows `a`, times a row of b. */
+INLINE void add_term(const int rows, const int vectors, const int n, const int terms_per_turn, Sums sums,
+                     const real *const *a, ptrdiff_t at, const real *b, ptrdiff_t b_panel) {
+    vec across[WIDE_VECTORS];
+    UNROLLED for (int j = 0; j < vectors; j++)
+        across[j] = load(b + j / TILE_VECTORS * b_panel + j % TILE_VECTORS * LANES, n);
+    UNROLLED for (int i = 0; i < rows; i++) {
+        const vec element = splat(a[i][at]);
+        UNROLLED for (int j = 0; j < vectors; j++)
+            sums[i][j] = terms_per_turn > 1 ? add_in_place(sums[i][j], element, across[j])
+                                            : sums[i][j] + element * across[j];
+    }
+}
+
+/* c (rows, vectors * LANES) from a (rows, k) and b; only `n` lanes of each vector are in use.
+   Unless `known_a_column` is 0, it is the layout's, and b is packed. */
+INLINE void tile(const int rows, const int vectors, const int n, const int known_a_column, const TileLayout *layout,
+                 const real *a, const real *b, real *c, const real *bias) {
+    const int terms_per_turn = vectors == TILE_VECTORS && rows > 2 ? TERMS_PER_TURN : 1;
+    const ptrdiff_t a_row = layout->a_row, a_column = known_a_column ? known_a_column : layout->a_column;
+    const ptrdiff_t b_row = known_a_column ? TILE_COLUMNS : layout->b_row, b_panel = layout->b_panel;
+    const ptrdiff_t c_row = layout->c_row;
+    Sums sums;
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < vectors * LANES; j += LINE_BYTES / sizeof(real))
             __builtin_prefetch(c + i * c_row + j, 1);
@@ -52,16 +79,23 @@ INLINE void tile(const int rows, const int vectors, const int n, const TileLayou
             fetch_some(ahead);
             left = smaller(depth, STRETCH_BYTES / (TILE_COLUMNS * sizeof(real)));
         }
-        _Pragma("GCC unroll 4") for (depth -= left; left > 0; left--, a += a_column, b += b_row) {
-            vec across[WIDE_VECTORS];
-            UNROLLED for (int j = 0; j < vectors; j++)
-                across[j] = load(b + j / TILE_VECTORS * b_panel + j % TILE_VECTORS * LANES, n);
-            UNROLLED for (int i = 0; i < rows; i++) {
-                vec element = splat(a[i * a_row]);
-                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += element * across[j];
-            }
+        const real *starts[TALL_ROWS];
+        UNROLLED for (int i = 0; i < rows; i++) {
+            starts[i] = a + i * a_row;
+            if (terms_per_turn > 1) CONCEAL(starts[i]);
         }
+        depth -= left, a += left * a_column;
+        ptrdiff_t at = 0;
+        for (; terms_per_turn > 1 && left >= terms_per_turn; left -= terms_per_turn)
+            UNROLLED for (int term = 0; term < terms_per_turn; term++, at += a_column, b += b_row) {
+                add_term(rows, vectors, n, terms_per_turn, sums, starts, at, b, b_panel);
+                if (!known_a_column) CONCEAL(at);
+                if (!known_a_column) CONCEAL(b);
+            }
+        for (; left > 0; left--, at += a_column, b += b_row)
+            add_term(rows, vectors, n, terms_per_turn, sums, starts, at, b, b_panel);
     }
+    if (terms_per_turn > 1) CONCEAL(c);
     const int accumulate = layout->accumulate;
     UNROLLED for (int i = 0; i < rows; i++, c += c_row) {
         const real *start = accumulate ? c : bias;
@@ -72,16 +106,19 @@ INLINE void tile(const int rows, const int vectors, const int n, const TileLayou
 
 typedef void (*Tile)(const TileLayout *, const real *a, const real *b, real *c, const real *bias, int lanes);
 
-#define DEFINE_TILE(name, rows, vectors, n)                                                                         \
+#define DEFINE_STRIDED_TILE(name, rows, vectors, n, a_column)                                                        \
     static void name(const TileLayout *layout, const real *a, const real *b, real *c, const real *bias, int lanes) { \
-        (void)lanes;                                                                                                \
-        tile(rows, vectors, n, layout, a, b, c, bias);                                                              \
+        (void)lanes;                                                                                                 \
+        tile(rows, vectors, n, a_column, layout, a, b, c, bias);                                                     \
     }
-#define DEFINE_TILES(rows)                                   \
-    DEFINE_TILE(panel_tile_##rows, rows, TILE_VECTORS, LANES) \
-    DEFINE_TILE(triple_tile_##rows, rows, 3, LANES)          \
-    DEFINE_TILE(double_tile_##rows, rows, 2, LANES)          \
-    DEFINE_TILE(vector_tile_##rows, rows, 1, LANES)          \
+#define DEFINE_TILE(name, rows, vectors, n) DEFINE_STRIDED_TILE(name, rows, vectors, n, 0)
+#define DEFINE_TILES(rows)                                                             \
+    DEFINE_TILE(panel_tile_##rows, rows, TILE_VECTORS, LANES)                          \
+    DEFINE_STRIDED_TILE(contiguous_tile_##rows, rows, TILE_VECTORS, LANES, 1)          \
+    DEFINE_STRIDED_TILE(gathered_tile_##rows, rows, TILE_VECTORS, LANES, BLOCK_ROWS)   \
+    DEFINE_TILE(triple_tile_##rows, rows, 3, LANES)                                    \
+    DEFINE_TILE(double_tile_##rows, rows, 2, LANES)                                    \
+    DEFINE_TILE(vector_tile_##rows, rows, 1, LANES)                                    \
     DEFINE_TILE(ragged_tile_##rows, rows, 1, lanes)
 DEFINE_TILES(1)
 DEFINE_TILES(2)
@@ -103,12 +140,19 @@ DEFINE_TILE(row_tile_8, 1, WIDE_VECTORS, LANES)
 
 #define BY_ROWS(kind) NULL, kind##_1, kind##_2, kind##_3, kind##_4, kind##_5, kind##_6
 static const Tile panel_tiles[] = {BY_ROWS(panel_tile)}, two_row_tiles[] = {[2] = two_row_tile};
+static const Tile contiguous_tiles[] = {BY_ROWS(contiguous_tile)}, gathered_tiles[] = {BY_ROWS(gathered_tile)};
 static const Tile triple_tiles[] = {BY_ROWS(triple_tile)}, double_tiles[] = {BY_ROWS(double_tile)};
 static const Tile vector_tiles[] = {BY_ROWS(vector_tile), vector_tile_7, vector_tile_8};
 static const Tile ragged_tiles[] = {BY_ROWS(ragged_tile), ragged_tile_7, ragged_tile_8};
 /* By the number of vectors, and then like the others by the number of rows. */
 static const Tile row_tiles[][2] = {[3] = {NULL, row_tile_3}, {NULL, row_tile_4}, {NULL, row_tile_5},
                                     {NULL, row_tile_6},       {NULL, row_tile_7}, {NULL, row_tile_8}};
+
+/* Those for whole panels. With constant strides, the terms of one turn share their pointers. */
+INLINE const Tile *panel_tiles_for(const TileLayout *layout) {
+    if (TERMS_PER_TURN == 1 || layout->b_row != TILE_COLUMNS) return panel_tiles;
+    return layout->a_column == 1 ? contiguous_tiles : layout->a_column == BLOCK_ROWS ? gathered_tiles : panel_tiles;
+}
 
 /* Of nearly equal height: a last strip of one or two rows runs at half speed. */
 typedef struct {
@@ -143,7 +187,7 @@ INLINE void multiply_tiles(const Product *p, const void *packed_b, Lookahead *ah
         const ptrdiff_t vectors = smaller(left / LANES, WIDE_VECTORS);
         if (p->m == 1 && vectors >= 3) tiles = row_tiles[vectors], width = vectors * LANES;
         else if (p->m == 2 && vectors >= WIDE_VECTORS / 2) tiles = two_row_tiles, width = WIDE_VECTORS / 2 * LANES;
-        else if (left >= TILE_COLUMNS) tiles = panel_tiles, width = TILE_COLUMNS;
+        else if (left >= TILE_COLUMNS) tiles = panel_tiles_for(&layout), width = TILE_COLUMNS;
         else if (TILE_VECTORS > 3 && vectors == 3) tiles = triple_tiles, width = 3 * LANES;
         else if (TILE_VECTORS > 2 && vectors == 2) tiles = double_tiles, width = 2 * LANES;
         else if (left >= LANES) tiles = vector_tiles, width = LANES;

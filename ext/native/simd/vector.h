@@ -37,6 +37,9 @@ typedef int64_t real_bits;
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
+/* Make the compiler forget how a pointer was computed, so that it keeps the pointer and not its ingredients. */
+#define CONCEAL(pointer) __asm__("" : "+r"(pointer))
+
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
 typedef real unaligned_vec __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real)), may_alias));
@@ -120,6 +123,17 @@ INLINE vec at_most(vec x, vec limit) {
     return (vec)_mm256_min_ps((__m256)limit, (__m256)x);
 #else
     return WHERE(limit < x, limit, x);
+#endif
+}
+
+/* sum + a b, left in the register of `sum` and in the order written. For an unrolled loop that fills all 16 registers,
+   where gcc would otherwise move the sums around, and spill one. */
+INLINE vec add_in_place(vec sum, vec a, vec b) {
+#if FLOAT_AVX2
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+    return sum;
+#else
+    return sum + a * b;
 #endif
 }
 
