@@ -104,12 +104,18 @@ INLINE void tile(const int rows, const int vectors, const int n, const int known
     }
 }
 
-typedef void (*Tile)(const TileLayout *, const real *a, const real *b, real *c, const real *bias, int lanes);
+/* `count` tiles, at least one, each below the last. */
+typedef void (*Tile)(const TileLayout *, ptrdiff_t count, const real *a, const real *b, real *c, const real *bias,
+                     int lanes);
 
-#define DEFINE_STRIDED_TILE(name, rows, vectors, n, a_column)                                                        \
-    static void name(const TileLayout *layout, const real *a, const real *b, real *c, const real *bias, int lanes) { \
-        (void)lanes;                                                                                                 \
-        tile(rows, vectors, n, a_column, layout, a, b, c, bias);                                                     \
+#define DEFINE_STRIDED_TILE(name, rows, vectors, n, a_column)                                          \
+    static void name(const TileLayout *layout, ptrdiff_t count, const real *a, const real *b, real *c, \
+                     const real *bias, int lanes) {                                                    \
+        (void)lanes;                                                                                   \
+        do {                                                                                           \
+            tile(rows, vectors, n, a_column, layout, a, b, c, bias);                                   \
+            a += rows * layout->a_row, c += rows * layout->c_row;                                      \
+        } while (--count > 0);                                                                         \
     }
 #define DEFINE_TILE(name, rows, vectors, n) DEFINE_STRIDED_TILE(name, rows, vectors, n, 0)
 #define DEFINE_TILES(rows)                                                             \
@@ -195,10 +201,10 @@ INLINE void multiply_tiles(const Product *p, const void *packed_b, Lookahead *ah
         if (width <= LANES) strips = strips_of(p->m, TALL_ROWS); /* Only such columns can follow. */
         const real *panel = b + column / TILE_COLUMNS * layout.b_panel + column % TILE_COLUMNS;
         const real *bias = p->bias ? (const real *)p->bias + column : NULL;
-        for (ptrdiff_t strip = 0, row = 0, height; strip < strips.count; strip++, row += height) {
-            height = strips.height + (strip < strips.taller);
-            tiles[height](&layout, a + row * p->a_row, panel, (real *)p->c + row * p->c_row + column, bias, (int)width);
-        }
+        real *c = (real *)p->c + column;
+        const ptrdiff_t row = strips.taller * (strips.height + 1), others = strips.count - strips.taller;
+        if (strips.taller > 0) tiles[strips.height + 1](&layout, strips.taller, a, panel, c, bias, (int)width);
+        tiles[strips.height](&layout, others, a + row * p->a_row, panel, c + row * p->c_row, bias, (int)width);
     }
 }
 
