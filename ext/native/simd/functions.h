@@ -6,22 +6,22 @@
 
 #if REAL_BITS == 32
 
-/* Write x as k ln 2 + r with |r| <= (ln 2) / 2. Returns exp(r) - 1; the low bits of `*k_bits` hold k. */
+/* Write x as k ln 2 + r with |r| <= (ln 2) / 2. Returns exp(r) - 1, by a minimax fit with a relative error of 2e-8.
+   The low bits of `*k_bits` hold k + 127, as a float's exponent does. */
 INLINE vec reduced_expm1(vec x, mask *k_bits) {
-    const real rounder = 12582912.0f; /* 1.5 * 2^23: adding it leaves an integer in the low bits. */
+    const real rounder = 12582912.0f + 127; /* Adding 1.5 * 2^23 leaves an integer in the low bits. */
     vec shifted = x * 1.44269504088896341f + rounder;
     vec k = shifted - rounder;
     vec r = (x - k * 0.693359375f) + k * 2.12194440e-4f; /* ln 2 in two parts, the first exact when multiplied. */
     *k_bits = (mask)shifted;
-    vec r2 = r * r;
-    vec low = r * (1.0f / 6) + 0.5f, middle = r * (1.0f / 120) + 1.0f / 24, high = r * (1.0f / 5040) + 1.0f / 720;
-    return ((high * r2 + middle) * r2 + low) * r2 + r;
+    vec r2 = r * r, low = r * 0.166665436f + 0.5f, high = r * 0.00836652058f + 0.0416671998f;
+    return ((r2 * 0.00138825227f + high) * r2 + low) * r2 + r;
 }
 
 /* 2^(k + offset), for exponents from -127, which gives 0, to 128, which gives infinity. */
 INLINE vec power_of_two(mask k_bits, int offset) {
     typedef uint32_t bits __attribute__((vector_size(VECTOR_BYTES)));
-    return (vec)(((bits)k_bits + (uint32_t)(127 + offset)) << 23);
+    return (vec)(((bits)k_bits + (uint32_t)offset) << 23);
 }
 
 /* For x <= 88: past that it overflows early. Results too small for a normal number are 0. */
