@@ -8,7 +8,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
-from pydl._core.cpu.blocks cimport LINE_BYTES
+from pydl._core.cpu.blocks cimport fetch_to_read
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, shape_of, stride, zeros
 from pydl._core.cpu.native cimport Kernels, Product, Task
 from pydl._core.cpu.products cimport multiply_here
@@ -30,10 +30,6 @@ cdef extern from "attention.h" nogil:
         void (*unweigh)(const ScoreBlock*, void*, const void*, void*, ptrdiff_t) noexcept nogil
 
     const AttentionKernels* attention_kernels(const Kernels* shared)
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
 
 
 cdef enum:
@@ -100,13 +96,12 @@ cdef void pack_transpose(const Job* job, const Stack* stack, ptrdiff_t head, cha
 
 cdef void fetch(const Stack* stack, ptrdiff_t head) noexcept nogil:
     """A head's rows are short and far apart, which defeats the processor's own prefetcher."""
-    cdef ptrdiff_t row, line, size = stack.columns * stack.itemsize
+    cdef ptrdiff_t row, size = stack.columns * stack.itemsize
     if stack.column_stride != 1 or stack.rows * size > MAX_FETCHED_BYTES:
         return
     cdef const char* start = row_at(stack, head, 0)
     for row in range(stack.rows):
-        for line in range(ceil_divide(size, LINE_BYTES)):
-            prefetch(start + row * stack.row_stride * stack.itemsize + line * LINE_BYTES)
+        fetch_to_read(start + row * stack.row_stride * stack.itemsize, size)
 
 
 cdef void compare(

@@ -2,8 +2,15 @@
 from pydl._core.cpu.native cimport Kernels, Product
 
 
+cdef extern from "fetch.h" nogil:
+    enum: LINE_BYTES
+
+    void fetch_to_read(const char* start, ptrdiff_t size)
+    void fetch_to_write(char* start, ptrdiff_t size)
+
+
 cdef extern from "blocks.h" nogil:
-    enum: LINE_BYTES, BLOCK_ROWS, INTERLEAVED_UNIT
+    enum: BLOCK_ROWS, INTERLEAVED_UNIT
 
     ctypedef struct Lookahead:
         Lookahead* also

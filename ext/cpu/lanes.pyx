@@ -5,7 +5,7 @@ A lane is a run of the units. Its thread reads only that part of the weights, bu
 cimport numpy as cnp
 from libc.string cimport memcpy
 
-from pydl._core.cpu.blocks cimport LINE_BYTES, block_kernels
+from pydl._core.cpu.blocks cimport LINE_BYTES, block_kernels, fetch_to_read, fetch_to_write
 from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport data, empty, zeros
 from pydl._core.cpu.native cimport Kernels, Product
@@ -23,8 +23,6 @@ cnp.import_array()
 cdef extern from "lockstep.h" nogil:
     ctypedef void (*Round)(void* job, ptrdiff_t round, ptrdiff_t lane, void* scratch) noexcept nogil
     int run_in_lockstep(Round work, void* job, ptrdiff_t rounds, ptrdiff_t lanes)
-    void fetch_to_read(const char* start, ptrdiff_t size)
-    void fetch_to_write(char* start, ptrdiff_t size)
 
 
 cdef enum:

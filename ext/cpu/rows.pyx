@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
-from pydl._core.cpu.blocks cimport LINE_BYTES
+from pydl._core.cpu.blocks cimport fetch_to_read
 from pydl._core.cpu.memory cimport data, empty, indices, length, with_contiguous_rows, zeros
 from pydl._core.cpu.native cimport POOL_MAX_THREADS, Kernels, read_real, write_real
 from pydl._core.cpu.runtime cimport kernels_for, run_spans, run_tasks, threads_for
@@ -15,10 +15,6 @@ import numpy
 from pydl._core.cpu import bags
 
 cnp.import_array()
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
 
 
 cdef enum:
@@ -50,9 +46,7 @@ cdef inline double cost_of(const Transfer* transfer) noexcept:
 
 
 cdef inline void fetch_row(const Transfer* t, const char* row) noexcept nogil:
-    cdef ptrdiff_t line
-    for line in range(min(t.width * t.kernels.itemsize, FETCHED_BYTES) // LINE_BYTES):
-        prefetch(row + line * LINE_BYTES)
+    fetch_to_read(row, min(t.width * t.kernels.itemsize, FETCHED_BYTES))
 
 
 cdef void gather_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:

@@ -2,9 +2,9 @@
 #ifndef PYDL_BLOCKS_H
 #define PYDL_BLOCKS_H
 
+#include "fetch.h"
 #include "kernels.h"
 
-#define LINE_BYTES 64
 #define BLOCK_ROWS 24 /* Of `a`: they stay in L1 while `b` streams past them from L2. */
 #define INTERLEAVED_UNIT 4
 #define STRETCH_BYTES (16 << 10) /* Of `b`: what a tile reads between one batch of prefetches and the next. */

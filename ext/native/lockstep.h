@@ -11,18 +11,4 @@ typedef void (*Round)(void *job, ptrdiff_t round, ptrdiff_t lane, void *scratch)
    missing. Handing over costs one cache line, where a job for each round costs several. Returns as pool_run does. */
 int run_in_lockstep(Round work, void *job, ptrdiff_t rounds, ptrdiff_t lanes);
 
-/* Ask for lines that are in another core's cache, all at once: met one by one, each would stall the work. */
-static inline void fetch_to_read(const char *start, ptrdiff_t bytes) {
-    for (ptrdiff_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch(start + byte);
-}
-
-static inline void fetch_to_write(char *start, ptrdiff_t bytes) {
-    for (ptrdiff_t byte = 0; byte < bytes; byte += 64)
-#if defined(__x86_64__)
-        __asm__("prefetchw %0" : : "m"(start[byte])); /* For baseline x86-64, the builtin asks only to read. */
-#else
-        __builtin_prefetch(start + byte, 1);
-#endif
-}
-
 #endif

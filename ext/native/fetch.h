@@ -1,0 +1,27 @@
+/* Ask for the cache lines of a run of memory all at once: met one by one, each would stall the work. */
+#ifndef PYDL_FETCH_H
+#define PYDL_FETCH_H
+
+#include <stddef.h>
+
+#define LINE_BYTES 64
+
+/* To gcc, a function that only prefetches does nothing, so it drops the calls unless it has already inlined them. */
+#define HAS_AN_EFFECT() __asm__ volatile("")
+
+static inline void fetch_to_read(const char *start, ptrdiff_t bytes) {
+    HAS_AN_EFFECT();
+    for (ptrdiff_t byte = 0; byte < bytes; byte += LINE_BYTES) __builtin_prefetch(start + byte);
+}
+
+static inline void fetch_to_write(char *start, ptrdiff_t bytes) {
+    HAS_AN_EFFECT();
+    for (ptrdiff_t byte = 0; byte < bytes; byte += LINE_BYTES)
+#if defined(__x86_64__)
+        __asm__("prefetchw %0" : : "m"(start[byte])); /* For baseline x86-64, the builtin asks only to read. */
+#else
+        __builtin_prefetch(start + byte, 1);
+#endif
+}
+
+#endif
