@@ -48,7 +48,7 @@ INLINE void panel_tiles(const int vectors, const Windows *w, const ptrdiff_t *st
         vec sums[8][4];
         UNROLLED for (int i = 0; i < rows; i++) {
             a[i] = w->a + w->a_rows[top + i];
-            __asm__("" : "+r"(a[i])); /* Keep each a pointer, or the compiler adds the base again at every step. */
+            CONCEAL(a[i]); /* Or the compiler adds the base again at every step. */
             __builtin_prefetch(c + w->c_rows[top + i], 1);
             UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
         }
