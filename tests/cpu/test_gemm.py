@@ -42,6 +42,15 @@ def test_every_remainder_of_a_tile(rng):
             assert_close(result, x.astype(float) @ weight.T + bias)
 
 
+@pytest.mark.parametrize("n", [16, 32, 96])
+def test_every_remainder_of_a_turn_at_the_strides_of_packed_operands(rng, n):
+    """Unpacked, a `b` of 16 columns has the stride of a panel, and an `a` can have that of a gathered block."""
+    for m, k, step in itertools.product([3, 4, 5, 6, 23, 24], [*range(1, 10), 258, 259], [1, 2, 24]):
+        a, b = rng.standard_normal((m, k * step), np.float32)[:, ::step], rng.standard_normal((k, n), np.float32)
+        for left in (a, np.asfortranarray(a)):
+            assert_close(pydl.from_numpy(left) @ pydl.from_numpy(b), a.astype(float) @ b)
+
+
 @pytest.mark.parametrize("m", [8, 13, 16, 30, 47, 64])
 def test_a_small_batch_through_a_wide_layer(rng, m):
     x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in ((m, 261), (1203, 261), 1203))

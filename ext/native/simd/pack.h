@@ -1,8 +1,8 @@
-/* Copy a product's operands into the order in which the tiles of gemm.h read them. */
+/* Copy a product's operands into the order in which the tiles read them. */
 #ifndef PYDL_PACK_H
 #define PYDL_PACK_H
 
-#include "gemm.h"
+#include "tiles.h"
 #include "transpose.h"
 
 /* A few rows at a time, so that both the reads and the writes run through whole cache lines. */

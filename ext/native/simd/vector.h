@@ -37,8 +37,8 @@ typedef int64_t real_bits;
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 
-/* Make the compiler forget how a pointer was computed, so that it keeps the pointer and not its ingredients. */
-#define CONCEAL(pointer) __asm__("" : "+r"(pointer))
+/* Make the compiler forget how a pointer or an index was computed, so that it keeps that and not its ingredients. */
+#define CONCEAL(value) __asm__("" : "+r"(value))
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits mask __attribute__((vector_size(VECTOR_BYTES)));
