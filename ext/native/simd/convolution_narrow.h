@@ -72,7 +72,7 @@ static void multiply_lanes(vec *sums, ptrdiff_t rows, const vec *a, const ptrdif
         vec tile[NARROW_ROWS];
         UNROLLED for (int i = 0; i < NARROW_ROWS; i++) {
             from[i] = a + a_rows[top + i], tile[i] = start;
-            __asm__("" : "+r"(from[i]));
+            CONCEAL(from[i]);
         }
         for (ptrdiff_t k = 0; k < depth; k++) {
             const vec factor = load(b + k * b_step, LANES);
