@@ -22,6 +22,21 @@ cdef ColumnProduct column_product(object left, object right)
 cdef void accept_products(Tensor tensor) noexcept
 cdef bint accepts_products(Tensor tensor) noexcept
 
+
+# In place of a gradient whose rows have ids: rows that add up to the same for each id. `ids` are theirs.
+@cython.final
+cdef class RowSums:
+    cdef object ids
+    cdef object rows
+
+
+# Say that the rule of a tracked `tensor`, whose rows have these `ids`, takes RowSums as well as an array.
+cdef void accept_row_sums(Tensor tensor, object ids) noexcept
+
+# Say that the rule of an op with several outputs has a second parameter, `ids=None`. When the engine gives it those of
+# the first input's rows, it may return RowSums for that input.
+cdef void offer_row_sums(Tensor output) noexcept
+
 cpdef bint is_grad_enabled() noexcept
 
 # Raise unless `grad` (a Tensor, SparseRows or None) fits `tensor`.

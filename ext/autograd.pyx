@@ -59,6 +59,20 @@ cdef bint accepts_products(Tensor tensor) noexcept:
     return tensor.node is not None and (<Node>tensor.node).accepts_products
 
 
+@cython.final
+cdef class RowSums:
+    def __init__(self, ids, rows):
+        self.ids, self.rows = ids, rows
+
+
+cdef void accept_row_sums(Tensor tensor, object ids) noexcept:
+    (<Node>tensor.node).row_ids = ids
+
+
+cdef void offer_row_sums(Tensor output) noexcept:
+    (<Node>output.node).offers_row_sums = True
+
+
 cdef bint is_tracked(Tensor tensor) except -1:
     if tensor is None:
         return False

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
-from pydl._core.autograd cimport ColumnProduct, check_grad, is_tracked
+from pydl._core.autograd cimport ColumnProduct, RowSums, check_grad, is_tracked
 from pydl._core.graph cimport Edge, Hooks, Link, Node, edge_to, new_node, plainly_fits, source_of
 from pydl._core.rules cimport Rule
 from pydl._core.sparse_rows cimport SparseRows, merge
@@ -214,6 +214,8 @@ cdef class Sweep:
         if is_watching():
             return watching.run_rule(node, given)
         rule = node.rule
+        if node.offers_row_sums:
+            return rule(given, self.row_ids_for(node))
         if type(rule) is not Rule:
             return rule(given)
         if node.reads_tensors and not self.retain_graph and self.wanted is None and type(mail) is Total:
@@ -222,10 +224,20 @@ cdef class Sweep:
             (<Rule>rule).is_last_run = _Py_REFCNT(<PyObject*>rule) == 1  # Else another thread is running it.
         return (<Rule>rule).function(<Rule>rule, given)
 
-    cdef bint pass_through(self, Node node, ColumnProduct grad) except -1:
-        """Run `node` on a product at once, unless others have yet to add to its gradient or may want to see it."""
+    cdef bint has_one_private_gradient(self, Node node) except -1:
+        """Whether nobody else has a part in the gradient that `node` is about to get, or may want to see it."""
         cdef Node inbox = self.inbox_of(node)
-        if inbox.senders > 1 or inbox.mail is not None or node.hooks is not None or self.wanted is not None:
+        return self.wanted is None and node.hooks is None and inbox.senders == 1 and inbox.mail is None
+
+    cdef object row_ids_for(self, Node node):
+        cdef PyObject* source = node.links[0].source
+        if source == NULL or type(<object>source) is not Node or not self.has_one_private_gradient(<Node>source):
+            return None
+        return (<Node>source).row_ids
+
+    cdef bint pass_through(self, Node node, ColumnProduct grad) except -1:
+        """Run `node` on a product at once, if it can be."""
+        if not self.has_one_private_gradient(node):
             return False
         self.take_mail(node)
         grads = (<Rule>node.rule).function(<Rule>node.rule, grad)
@@ -250,6 +262,10 @@ cdef class Sweep:
             source = <object>link.source
             inbox = self.inbox_of(source)
             grad = None if grads is None else grads[index]
+            if type(grad) is RowSums:
+                self.take_mail(<Node>source)
+                self.deliver(<Node>source, (<Node>source).rule(grad))
+                continue
             if type(grad) is ColumnProduct:
                 if self.pass_through(<Node>source, <ColumnProduct>grad):
                     continue

@@ -58,7 +58,8 @@ cdef class Node:
     cdef Py_ssize_t number  # Higher than that of every node made earlier.
     cdef Py_ssize_t output_count
     cdef object rule  # None once backward has freed it.
-    cdef char reads_tensors, accepts_products  # Both are flags.
+    cdef char reads_tensors, accepts_products, offers_row_sums  # All are flags.
+    cdef object row_ids  # If the rule takes RowSums, the id of each row of its output.
     cdef int guard_count
     cdef Guard* guards  # Points at `few_guards` if those are enough.
     cdef Guard few_guards[FEW_GUARDS]

@@ -8,13 +8,14 @@ from libc.string cimport memcpy
 from numpy cimport ndarray
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
-from pydl._core.cpu.grids cimport multiply_together
+from pydl._core.cpu.grids cimport multiply, multiply_together
 from pydl._core.cpu.lanes cimport lanes_for, run_in_lanes
 from pydl._core.cpu.memory cimport (
     aligned, contiguous, copy, data, empty, indices, length, new_indices, shape_of, stride, with_contiguous_rows, zeros,
 )
 from pydl._core.cpu.native cimport Product
 from pydl._core.cpu.products cimport product_of
+from pydl._core.cpu.repeats cimport Repeats, find_repeats
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for
 from pydl._core.cpu.sweeps cimport (
     BIAS_HH, BIAS_IH, CELL_GRU, CELL_LSTM, CELL_RELU, CELL_TANH, SCALE_COUNT, VECTOR_COUNT, Part, Record, Sweep,
@@ -57,27 +58,38 @@ cdef Record record_of(const Sweep* sweep, ptrdiff_t gates) noexcept:
     return record
 
 
+cdef ndarray starts_of(ndarray batch_sizes):
+    cdef ndarray starts = new_indices(length(batch_sizes, 0) + 1)
+    cdef ptrdiff_t time
+    indices(starts)[0] = 0
+    for time in range(length(batch_sizes, 0)):
+        indices(starts)[time + 1] = indices(starts)[time] + indices(batch_sizes)[time]
+    return starts
+
+
 @cython.final
 cdef class Layer:
     """One direction of one layer on one input. `forward` keeps here what `backward` needs, if `keeps`.
 
     `vectors` is (bias_ih, bias_hh, weight_ch, gain_ih, gain_hh, gain_c, bias_c), with None for those that the layer
-    lacks. `factors` (batch, H), unless None, multiplies h on its way into each recurrent product.
+    lacks. `factors` (batch, H), unless None, multiplies h on its way into each recurrent product. `may_repeat`
+    says that the input is worth searching for equal rows.
     """
 
     cdef Sweep sweep
-    cdef bint reverse
+    cdef bint reverse, may_repeat
     cdef ndarray batch_sizes, weight_ih, weight_hh, factors
     cdef ndarray vectors  # A copy, laid out as the cell kernels read it.
     cdef ptrdiff_t vector_sizes[VECTOR_COUNT]
     cdef ndarray x, first_h, first_c, records
+    cdef Repeats repeats  # Those of x, if it has enough.
 
     def __init__(
         self, str cell, ndarray batch_sizes not None, bint reverse, ndarray weight_ih not None,
-        ndarray weight_hh not None, tuple vectors not None, ndarray factors, bint keeps,
+        ndarray weight_hh not None, tuple vectors not None, ndarray factors, bint keeps, bint may_repeat,
     ):
         self.batch_sizes, self.reverse, self.sweep.keeps = batch_sizes, reverse, keeps
-        self.weight_ih, self.weight_hh = aligned(weight_ih), aligned(weight_hh)
+        self.weight_ih, self.weight_hh, self.may_repeat = aligned(weight_ih), aligned(weight_hh), may_repeat
         self.factors = None if factors is None else contiguous(factors)
         cdef Sweep* sweep = &self.sweep
         cdef ptrdiff_t gates = length(weight_hh, 0), hidden = length(weight_hh, 1)
@@ -113,31 +125,42 @@ cdef class Layer:
     cdef inline char* field_at(self, ndarray records, ptrdiff_t offset) noexcept:
         return data(records) + offset * self.sweep.kernels.itemsize
 
-    cdef ndarray run_steps(self, const Product* projection, ndarray batch_sizes, ndarray records, h, c, ndarray output):
-        """Backward has no `projection`."""
+    cdef inline ndarray from_input(self, ndarray records):
+        cdef ptrdiff_t start = self.sweep.whole.record.from_input
+        return records[:, start:start + length(self.weight_ih, 0)]
+
+    cdef Sweep sweep_over(self, bint is_backward, ndarray starts, ndarray records, h, c, ndarray output) noexcept:
         cdef Sweep sweep = self.sweep
-        cdef bint is_backward = projection == NULL
         sweep.is_backward, sweep.descending = is_backward, is_backward != self.reverse
         sweep.whole.rows, sweep.whole.records = length(records, 0), data(records)
         sweep.whole.h, sweep.whole.c, sweep.whole.output = data(h), data(c), data(output)
         sweep.whole.output_row = 0 if output is None else stride(output, 0)
-        cdef ptrdiff_t time
-        cdef ndarray starts = new_indices(length(batch_sizes, 0) + 1)
-        sweep.steps, sweep.starts = length(batch_sizes, 0), indices(starts)
-        sweep.starts[0] = 0
-        for time in range(sweep.steps):
-            sweep.starts[time + 1] = sweep.starts[time] + indices(batch_sizes)[time]
-        cdef ptrdiff_t lanes = lanes_for(&sweep, self.weight_hh)
+        sweep.steps, sweep.starts = length(starts, 0) - 1, indices(starts)
+        return sweep
+
+    cdef ndarray run_steps(self, const Sweep* sweep, const Product* projection):
+        cdef ptrdiff_t lanes = lanes_for(sweep, self.weight_hh)
         if lanes > 0:
-            return run_in_lanes(&sweep, self.weight_hh, projection, lanes)
-        return run_sweep(&sweep, self.weight_hh, projection)
+            return run_in_lanes(sweep, self.weight_hh, projection, lanes)
+        return run_sweep(sweep, self.weight_hh, projection)
+
+    cdef Repeats repeats_in(self, ndarray x):
+        return find_repeats(x, length(self.weight_ih, 0), self.sweep.keeps) if self.may_repeat else None
 
     cdef ndarray run_forward(self, ndarray batch_sizes, ndarray x, h, c, output):
+        cdef ndarray starts = starts_of(batch_sizes)
         cdef ndarray records = empty((length(x, 0), self.sweep.whole.record.size), x.dtype)
-        cdef Product projection = product_of(x, self.weight_ih.T, records)
+        cdef Sweep sweep = self.sweep_over(False, starts, records, h, c, output)
+        cdef Repeats repeats = self.repeats
+        if not sweep.keeps and lanes_for(&sweep, self.weight_hh) == 0:  # Lanes may each project their own units.
+            repeats = self.repeats_in(x)
+        cdef Product projection = product_of(x if repeats is None else repeats.distinct, self.weight_ih.T, records)
         projection.c = self.field_at(records, self.sweep.whole.record.from_input)
         projection.bias = NULL if self.sweep.whole.is_normalised else self.vector_at(self.vectors, BIAS_IH)
-        self.run_steps(&projection, batch_sizes, records, h, c, output)
+        if repeats is not None:
+            multiply(sweep.kernels, &projection)
+            repeats.spread(self.from_input(records))
+        self.run_steps(&sweep, &projection if repeats is None else NULL)
         return records
 
     cdef list pieces(self):
@@ -161,6 +184,7 @@ cdef class Layer:
         x = aligned(x)
         if self.sweep.keeps:
             self.x, self.first_h, self.first_c = x, copy(h), None if c is None else copy(c)
+            self.repeats = self.repeats_in(x)
             self.records = self.run_forward(self.batch_sizes, x, h, c, output)
         elif length(x, 0) <= PIECE_ROWS:
             self.run_forward(self.batch_sizes, x, h, c, output)
@@ -185,20 +209,18 @@ cdef class Layer:
             parts.append(records[:, part.offset:part.offset + part.size])
         from_state = parts[0] if len(parts) == 1 else numpy.concatenate(parts, 1)
         return [
-            (records[:, record.from_input:record.from_input + length(self.weight_ih, 0)], self.x),
+            (self.from_input(records), self.x),
             (from_state, records[:, record.h_masked:record.h_masked + self.sweep.whole.hidden]),
         ]
 
-    cdef list plan_weight_grads(self, ndarray records, Product* products):
+    cdef list plan_weight_grads(self, ndarray records, ndarray term_grads, Product* products):
         """The two gradients, which `products` (1 + part_count) are still to compute."""
         cdef Record record = self.sweep.whole.record
         cdef ndarray input_grad = empty(shape_of(self.weight_ih), records.dtype)
         cdef ndarray state_grad = empty(shape_of(self.weight_hh), records.dtype)
-        cdef Product product = product_of(records.T, self.x, input_grad)
-        product.m, product.a = length(input_grad, 0), self.field_at(records, record.from_input)
-        products[0] = product
-        product.n = product.c_row = self.sweep.whole.hidden
-        product.b, product.b_row, product.b_column = self.field_at(records, record.h_masked), record.size, 1
+        cdef Product product = product_of(records.T, records, state_grad)
+        product.n, product.b = self.sweep.whole.hidden, self.field_at(records, record.h_masked)
+        products[0] = product_of(term_grads.T, self.x if self.repeats is None else self.repeats.distinct, input_grad)
         cdef Part part
         for index in range(self.sweep.part_count):
             part = self.sweep.parts[index]
@@ -219,6 +241,10 @@ cdef class Layer:
                 grads.append(grad)
         return grads
 
+    def distinct_ids(self, ndarray ids not None):
+        """From an id for each row of x, one for each of its distinct rows. None if backward cannot work by those."""
+        return None if self.repeats is None else self.repeats.distinct_ids(ids)
+
     def backward(
         self, ndarray output_grad, ndarray h_grad not None, ndarray c_grad, ndarray x_grad, bint accumulate,
         bint for_weights,
@@ -226,25 +252,29 @@ cdef class Layer:
         """Take contiguous h_grad and c_grad from the last state to the first.
 
         x's gradient is written to `x_grad`, or added if `accumulate`. Either of `output_grad` and `x_grad` may be None.
+        If `x_grad` has a row for each of `distinct_ids`, it gets the sums over equal rows.
         Returns a list: if `for_weights`, the gradients of the two matrices, then of each vector that the layer has.
         For a few rows, a matrix's is the pair (left, right) that stands for left.T @ right: a caller that goes step
         by step can then multiply many steps at once.
         """
         cdef ndarray records = self.take_records()
         output_grad = None if output_grad is None else with_contiguous_rows(output_grad)
-        sums = self.run_steps(NULL, self.batch_sizes, records, h_grad, c_grad, output_grad)
-        cdef Product product
+        cdef ndarray starts = starts_of(self.batch_sizes)
+        cdef Sweep sweep = self.sweep_over(True, starts, records, h_grad, c_grad, output_grad)
+        sums = self.run_steps(&sweep, NULL)
+        cdef bint sums_x_grad = x_grad is not None and length(x_grad, 0) < length(records, 0)
+        cdef ndarray term_grads = self.from_input(records), merged = term_grads
+        if self.repeats is not None and (for_weights or sums_x_grad):
+            merged = self.repeats.sums(term_grads)
         cdef Product products[4]
         cdef ptrdiff_t count = 0
         cdef list grads = []
         if for_weights and length(records, 0) <= MAX_FACTORED_ROWS:
             grads = self.weight_factors(records)
         elif for_weights:
-            grads, count = self.plan_weight_grads(records, products), 1 + self.sweep.part_count
+            grads, count = self.plan_weight_grads(records, merged, products), 1 + self.sweep.part_count
         if x_grad is not None:
-            product = product_of(records, self.weight_ih, x_grad)
-            product.a, product.k = self.field_at(records, self.sweep.whole.record.from_input), length(self.weight_ih, 0)
-            product.accumulate = accumulate
-            products[count], count = product, count + 1
+            products[count] = product_of(merged if sums_x_grad else term_grads, self.weight_ih, x_grad)
+            products[count].accumulate, count = accumulate, count + 1
         multiply_together(self.sweep.kernels, products, count)
         return grads + self.vector_grads(sums) if for_weights else grads

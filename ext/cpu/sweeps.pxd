@@ -61,8 +61,8 @@ cdef struct Sweep:
     Part parts[2]
 
 
-# Forward starts with `projection`, the product of the input, and returns None. Backward has none, and returns a
-# matrix whose first row has the gradients of whole.vectors.
+# Forward starts with `projection`, the product of the input, unless that is NULL, and returns None. Backward returns
+# a matrix whose first row has the gradients of whole.vectors.
 cdef ndarray run_sweep(const Sweep* sweep, ndarray weight, const Product* projection)
 
 cdef double cost_of_sweep(const Sweep* sweep, ndarray weight) noexcept

@@ -19,7 +19,7 @@ cdef object weighted_sums(grads, values):
 
 
 class Layer:
-    def __init__(self, cell, batch_sizes, reverse, weight_ih, weight_hh, vectors, factors, keeps):
+    def __init__(self, cell, batch_sizes, reverse, weight_ih, weight_hh, vectors, factors, keeps, may_repeat):
         sizes = batch_sizes.tolist()
         # Each step's first row, and its number of rows.
         self.steps = list(zip(itertools.accumulate(sizes, initial=0), sizes))[::-1 if reverse else 1]
@@ -48,6 +48,10 @@ class Layer:
             step(per_row(count, hidden), first, count)
         if self.keeps:
             self.x, self.kept = x, (from_input, from_state, gates, fields, scales)
+
+    def distinct_ids(self, ids):
+        """Equal rows are not looked for: counting them would wait for the GPU."""
+        return None
 
     def backward(self, output_grad, h_grad, c_grad, x_grad, accumulate, for_weights):
         gates, fields, scales = self.kept[2:]

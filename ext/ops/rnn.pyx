@@ -1,7 +1,7 @@
 """A whole stack of recurrent layers over a whole batch of sequences, as one node of the graph; or a single step."""
 cimport cython
 
-from pydl._core.autograd cimport needs_grad, record_outputs
+from pydl._core.autograd cimport RowSums, needs_grad, offer_row_sums, record_outputs
 from pydl._core.ops.checks cimport require_floating, require_like, require_probability
 from pydl._core.ops.random cimport next_seed
 from pydl._core.ops.sequences cimport Schedule
@@ -78,8 +78,13 @@ cdef class Stack:
             x = output
         return [self.unpack(x), *[self.unsorted_state(part) for part in state]]
 
-    cdef tuple backward(self, list grads, tuple input_shape):
-        """From the gradients of `forward`'s results to those of the input, the state and the weights."""
+    cdef tuple backward(self, list grads, tuple input_shape, ids):
+        """From the gradients of `forward`'s results to those of the input, the state and the weights.
+
+        `ids` is None, or has one for each of the input's rows, and then the input's gradient may be RowSums.
+        """
+        if ids is not None:
+            ids = self.layers[0].distinct_ids(ids if self.rows is None else ids[self.rows])
         grad = None if grads[0] is None else self.pack(grads[0])
         state, weight_grads = [self.sorted_state(part) for part in grads[1:]], []
         packed_rows = self.schedule.input_rows if self.rows is None else len(self.rows)
@@ -87,7 +92,7 @@ cdef class Stack:
             below, layer_grads = None, []
             if first > 0 or self.for_input:
                 width = self.directions * self.hidden if first > 0 else input_shape[-1]
-                below = self.memory.empty((packed_rows, width), self.dtype)
+                below = self.memory.empty((packed_rows if first > 0 or ids is None else len(ids), width), self.dtype)
             for index in range(first, first + self.directions):
                 c = state[1][index] if len(state) > 1 else None
                 layer, half = self.layers[index], self.half_of(grad, index)
@@ -95,7 +100,10 @@ cdef class Stack:
             grad, weight_grads = below, layer_grads + weight_grads
             if first > 0 and self.dropout > 0:
                 grad = self.backend.pointwise.dropout(grad, self.dropout, self.seeds[first // self.directions - 1])
-        input_grad = self.unpack(grad).reshape(input_shape) if self.for_input else None
+        if ids is not None:
+            input_grad = RowSums(ids, grad)
+        else:
+            input_grad = self.unpack(grad).reshape(input_shape) if self.for_input else None
         return (input_grad, *[self.unsorted_state(part) for part in state], *for_engine(weight_grads))
 
 
@@ -177,7 +185,9 @@ def recurrent(
     keeps = stack.for_input or stack.for_weights or any_needs_grad(state)
     factors = state_factors(stack, require_probability(op, "recurrent_dropout", recurrent_dropout))
     stack.layers = [
-        x.backend.rnn.Layer(cell, schedule.batch_sizes, index % directions == 1, *layer, factors[index], keeps)
+        x.backend.rnn.Layer(
+            cell, schedule.batch_sizes, index % directions == 1, *layer, factors[index], keeps, index < directions
+        )
         for index, layer in enumerate(arrays)
     ]
     results = stack.forward(x.array, [None if part is None else (<Tensor>part).array for part in state])
@@ -187,7 +197,8 @@ def recurrent(
     if keeps:
         inputs = (x, *state, *parameters) if stack.for_weights else (x, *state)
         matrices = [weight for layer in weights for weight in layer[:2]]
-        record_outputs(cell, inputs, outputs, lambda grads: stack.backward(grads, shape), (x, *matrices))
+        record_outputs(cell, inputs, outputs, lambda grads, ids=None: stack.backward(grads, shape, ids), (x, *matrices))
+        offer_row_sums(outputs[0])
     return outputs
 
 
@@ -214,7 +225,7 @@ def recurrent_step(
     cdef bint for_input = needs_grad(x), for_weights = any_needs_grad(parameters), is_pair = len(state) > 1
     cdef bint keeps = for_input or for_weights or any_needs_grad(state)
     batch_sizes = numpy.array(shape[:1] if shape[0] else (), numpy.int64)
-    layer = backend.rnn.Layer(cell, batch_sizes, False, weight_ih, weight_hh, vectors, None, keeps)
+    layer = backend.rnn.Layer(cell, batch_sizes, False, weight_ih, weight_hh, vectors, None, keeps, False)
     layer.forward(x.array, results[0], results[1] if is_pair else None, results[0])
     outputs = [wrap(result, backend) for result in results]
 

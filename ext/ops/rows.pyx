@@ -1,5 +1,5 @@
 """Looking up rows of a table."""
-from pydl._core.autograd cimport Deferred, record
+from pydl._core.autograd cimport Deferred, RowSums, accept_row_sums, record
 from pydl._core.ops.checks cimport private_ids, require_floating, require_same_device
 from pydl._core.ops.scalars cimport checked_integer, checked_number
 from pydl._core.sparse_rows cimport sparse_rows
@@ -65,6 +65,12 @@ cdef tuple checked_lookup(str op, object input, object weight, object padding_id
     return ids, None if padding_idx is None else padding_idx % shape[0]
 
 
+cdef tuple with_every_id(backend, ids, RowSums sums):
+    """A sparse gradient lists each id that was looked up, even one whose rows went unused. Those get zeros."""
+    distinct = backend.bags.group(ids)[0]
+    return distinct, backend.rows.scatter(backend.xp.searchsorted(distinct, sums.ids), sums.rows, len(distinct))
+
+
 def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False, sparse=False):
     """weight[input]. The row `padding_idx` gets no gradient; with `sparse`, the gradient holds only the rows used."""
     ids, padding = checked_lookup("embedding", input, weight, padding_idx, max_norm, norm_type)
@@ -72,16 +78,22 @@ def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, sca
     shape, backend = shape_of(table), table.backend
 
     def backward(grad):
-        used, rows = ids, grad.reshape(len(ids), shape[1])
+        if type(grad) is RowSums:
+            used, rows = with_every_id(backend, ids, grad) if sparse else ((<RowSums>grad).ids, (<RowSums>grad).rows)
+        else:
+            used, rows = ids, grad.reshape(len(ids), shape[1])
         if padding is not None:
-            used, rows = backend.rows.without(ids, rows, padding)
+            used, rows = backend.rows.without(used, rows, padding)
         if scale_grad_by_freq:
             _, slots, counts = backend.xp.unique(used, return_inverse=True, return_counts=True)
             rows = backend.pointwise.binary("divide", rows, counts[slots, None].astype(rows.dtype))
         if sparse:
-            used, rows = backend.rows.coalesce(used, rows)
+            used, rows = (used, rows) if type(grad) is RowSums else backend.rows.coalesce(used, rows)
             return (sparse_rows(used, rows, shape, backend),)
         return (Deferred(lambda total: backend.rows.scatter_add(total, used, rows)),)
 
     result = backend.rows.gather(table.array, ids).reshape((*shape_of(input), shape[1]))
-    return record("embedding", (table,), result, backward)
+    cdef Tensor output = record("embedding", (table,), result, backward)
+    if output.requires_grad and not scale_grad_by_freq:
+        accept_row_sums(output, ids)
+    return output
