@@ -87,6 +87,7 @@ CONVOLUTIONAL = {
     "7x7 strided": Case((4, 3, 128, 128), lambda nn: nn.Conv2d(3, 64, 7, 2, 3)),
     "1x1": Case((32, 128, 16, 16), lambda nn: nn.Conv2d(128, 256, 1)),
     "1x1, small planes": Case((32, 512, 7, 7), lambda nn: nn.Conv2d(512, 256, 1, bias=False)),
+    "1x1, single points": Case((1, 512, 1, 1), lambda nn: nn.Conv2d(512, 512, 1)),
     "grouped": Case((16, 128, 14, 14), lambda nn: nn.Conv2d(128, 128, 3, padding=1, groups=8)),
     "depthwise": Case((16, 96, 28, 28), lambda nn: nn.Conv2d(96, 96, 3, padding=1, groups=96)),
     "depthwise strided": Case((16, 192, 14, 14), lambda nn: nn.Conv2d(192, 192, 5, 2, 2, groups=192)),

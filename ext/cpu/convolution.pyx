@@ -6,13 +6,13 @@ cimport numpy as cnp
 from numpy cimport ndarray
 
 from pydl._core.cpu.convolution_plan cimport FEATURES, IMAGE, WEIGHTS, Convolution, Plan, convolution_kernels
-from pydl._core.cpu.gemm cimport Products, multiply_all
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of, zeros
-from pydl._core.cpu.native cimport Product
-from pydl._core.cpu.products cimport product_of
+from pydl._core.cpu.mixing cimport tried_mixing
 from pydl._core.cpu.runtime cimport kernels_for, run_spans
 
 import os
+
+from pydl._core.cpu import gemm
 
 cnp.import_array()
 
@@ -24,26 +24,9 @@ cdef ndarray bias_alone(ndarray result, ndarray bias):
     return result
 
 
-cdef bint is_pointwise(ndarray planes, ndarray weights, tuple size, tuple geometry) except -1:
-    """Whether each example is a plain matrix product, with planes long enough to fill its tiles."""
-    if shape_of(weights)[2:] != (1, 1) or geometry[0] != (1, 1) or geometry[1] != (0, 0) or geometry[3] != 1:
-        return False
-    return size == shape_of(planes)[2:] and size[0] * size[1] >= 128
-
-
-cdef ndarray mix_channels(ndarray result, ndarray matrix, ndarray planes, ndarray bias):
-    cdef ndarray rows = contiguous(planes).reshape(*shape_of(planes)[:2], -1)
-    cdef Products products = Products(length(rows, 0))
-    cdef Product product = product_of(matrix, rows[0], result[0].reshape(length(matrix, 0), -1))
-    if bias is not None:
-        bias_alone(result, bias)
-        product.accumulate = True
-    for example in range(products.count):
-        products.items[example] = product
-        product.b += cnp.PyArray_NBYTES(rows) // products.count
-        product.c += cnp.PyArray_NBYTES(result) // products.count
-    multiply_all(kernels_for(result), products.items, products.count)
-    return result
+cdef bint is_pointwise(ndarray planes, tuple kernel, tuple size, tuple geometry) except -1:
+    """Whether it only mixes the channels at each position."""
+    return (kernel, *geometry[:2], geometry[3], size) == ((1, 1), (1, 1), (0, 0), 1, shape_of(planes)[2:])
 
 
 def features(ndarray image not None, ndarray weights not None, ndarray bias, tuple size, tuple geometry):
@@ -51,8 +34,9 @@ def features(ndarray image not None, ndarray weights not None, ndarray bias, tup
     cdef ndarray result = empty((length(image, 0), length(weights, 0), *size), image.dtype)
     if not (image.size and weights.size and result.size):
         return bias_alone(result, bias)
-    if is_pointwise(image, weights, size, geometry):
-        return mix_channels(result, contiguous(weights)[:, :, 0, 0], image, bias)
+    if is_pointwise(image, shape_of(weights)[2:], size, geometry):
+        if tried_mixing(result, contiguous(weights)[:, :, 0, 0], image, bias):
+            return result
     cdef Plan plan = Plan(image, weights, result, bias, geometry)
     if plan.is_narrow():
         plan.narrow_windows(False)
@@ -66,8 +50,9 @@ def image(ndarray features not None, ndarray weights not None, ndarray bias, tup
     cdef ndarray result = empty((length(features, 0), length(weights, 1) * geometry[3], *size), features.dtype)
     if not (features.size and weights.size and result.size):
         return bias_alone(result, bias)
-    if is_pointwise(features, weights, size, geometry):
-        return mix_channels(result, contiguous(weights)[:, :, 0, 0].T, features, bias)
+    if is_pointwise(features, shape_of(weights)[2:], size, geometry):
+        if tried_mixing(result, contiguous(weights)[:, :, 0, 0].T, features, bias):
+            return result
     cdef Plan plan = Plan(result, weights, features, bias, geometry)
     plan.c.run = plan.c.x.taps if plan.c.x.dilation == 1 else 1
     if plan.is_narrow() or 4 * plan.c.run * plan.c.inputs <= min(plan.lanes, plan.c.batch * plan.c.groups):
@@ -82,6 +67,8 @@ def weights(ndarray image not None, ndarray features not None, tuple size, tuple
     shape = (length(features, 1), length(image, 1) // geometry[3], *size)
     if not (image.size and features.size):
         return zeros(shape, image.dtype)
+    if shape_of(features)[2:] == (1, 1) and is_pointwise(image, size, (1, 1), geometry):
+        return gemm.matmul(features[:, :, 0, 0].T, image[:, :, 0, 0]).reshape(shape)
     cdef ndarray result = empty(shape, image.dtype)
     cdef Plan plan = Plan(image, result, features, None, geometry)
     if plan.is_narrow():

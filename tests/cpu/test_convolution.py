@@ -16,6 +16,12 @@ CASES = {
     "one example in bands": (1, 1, 9, 17, (40, 30), (3, 4), (2, 1), (2, 0), (1, 2)),
     "planes a power of two apart": (2, 2, 10, 12, (16, 16), (1, 1), 1, 0, 1),
     "pointwise": (3, 1, 10, 13, (11, 12), (1, 1), 1, 0, 1),
+    "pointwise on single points": (5, 1, 37, 21, (1, 1), (1, 1), 1, 0, 1),
+    "pointwise on one example": (1, 1, 19, 13, (3, 2), (1, 1), 1, 0, 1),
+    "pointwise on whole tiles": (3, 1, 10, 13, (8, 8), (1, 1), 1, 0, 1),
+    "pointwise, wide and ragged": (3, 1, 330, 350, (3, 6), (1, 1), 1, 0, 1),
+    "pointwise, narrow and ragged": (3, 1, 10, 13, (3, 6), (1, 1), 1, 0, 1),
+    "one window": (5, 1, 37, 21, (2, 2), (1, 1), 2, 0, 1),
     "stride beyond the kernel": (5, 2, 3, 9, (9, 11), (2, 2), (3, 4), (3, 1), 1),
     "small planes": (37, 1, 8, 24, (2, 2), (3, 3), 1, 1, 1),
     "depthwise": (3, 19, 1, 1, (23, 29), (3, 3), 1, 1, 1),
@@ -46,7 +52,9 @@ def test_convolution(rng, case):
 
 
 @pytest.mark.parametrize(
-    "case", ["stride beyond the kernel", "narrow groups", "several blocks of channels", "winograd 3x3", "pointwise"]
+    "case",
+    ["stride beyond the kernel", "narrow groups", "several blocks of channels", "winograd 3x3"]
+    + [case for case in CASES if case.startswith("pointwise")],
 )
 def test_transposed_convolution(rng, case):
     batch, groups, inputs, outputs, size, kernel, stride, padding, dilation = CASES[case]

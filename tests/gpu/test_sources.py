@@ -14,6 +14,7 @@ from pydl._core.cuda import launcher, pointwise
 EXT = Path(__file__).parents[2] / "ext"
 FILES = sorted(path.stem for path in (EXT / "cuda" / "kernels").glob("*.cu"))
 CPU_HELPERS = {
+    "mixing",
     "repeats",
     "runtime",
     "special",
