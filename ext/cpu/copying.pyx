@@ -3,12 +3,14 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from pydl._core.cpu.runtime cimport run_spans
+from pydl._core.cpu.transposing cimport tried_transposing
 
 cnp.import_array()
 
 cdef enum:
     MAX_AXES = 8
     SHORTEST_RUN = 64  # Bytes.
+    SMALLEST_TRANSPOSED = 2 << 10
     SMALLEST_SHARED = 256 << 10
 
 
@@ -49,6 +51,8 @@ cdef void copy_bytes(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) 
 cdef int copy_into(ndarray target, ndarray source) except -1:
     cdef ptrdiff_t total = cnp.PyArray_NBYTES(target)
     cdef bint is_alike = target.descr is source.descr and cnp.PyArray_SAMESHAPE(target, source)
+    if is_alike and total >= SMALLEST_TRANSPOSED and tried_transposing(target, source):
+        return 0
     if total < SMALLEST_SHARED or not is_alike:
         return cnp.PyArray_CopyInto(target, source)
     cdef Runs runs

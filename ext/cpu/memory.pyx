@@ -10,6 +10,10 @@ from pydl._core.cpu.buffers cimport allocated_size, cached_references, cached_si
 from pydl._core.cpu.copying cimport copy_into
 from pydl._core.cpu.runtime cimport run_spans
 
+from itertools import accumulate
+from math import prod
+from operator import mul
+
 import numpy
 
 from pydl.errors import OutOfMemoryError, ShapeError
@@ -22,6 +26,7 @@ cdef extern from *:
 
 
 cdef enum:
+    SMALLEST_RESHAPED = 1 << 13  # Elements.
     MAX_DIMENSIONS = 25  # As for a tensor.
     MAX_VIEWED_DIMENSIONS = 64  # NumPy's own limit.
     LARGEST_QUICK_COPY = 1 << 16  # NumPy's copy is slow to start, but it releases the GIL.
@@ -151,6 +156,27 @@ def concatenate(list parts not None, int axis, tuple shape not None, cnp.dtype d
             copy_into(window(result, axis, start, length(part, axis)), part)
         start += length(part, axis)
     return result
+
+
+cdef bint may_be_seen_as(ndarray array, tuple shape) except -1:
+    """False only if `shape`, which may hold a -1, has an axis that runs across a jump in the array's strides."""
+    cdef ptrdiff_t size = cnp.PyArray_SIZE(array), before = 1, earlier_stride = 0
+    unknown = size // max(-prod(shape), 1)
+    starts = set(accumulate([unknown if each == -1 else each for each in shape], mul))
+    for axis in range(cnp.PyArray_NDIM(array)):
+        if length(array, axis) == 1:
+            continue
+        is_jump = earlier_stride != cnp.PyArray_STRIDE(array, axis) * length(array, axis)
+        if before > 1 and is_jump and before not in starts:
+            return False
+        before, earlier_stride = before * length(array, axis), cnp.PyArray_STRIDE(array, axis)
+    return True
+
+
+def reshape(ndarray array not None, tuple shape not None):
+    """As the array's own method, whose copies are slower."""
+    cdef bint may_gain = not cnp.PyArray_IS_C_CONTIGUOUS(array) and cnp.PyArray_SIZE(array) >= SMALLEST_RESHAPED
+    return (copy(array) if may_gain and not may_be_seen_as(array, shape) else array).reshape(shape)
 
 
 cpdef ndarray contiguous(ndarray array):

@@ -1,8 +1,10 @@
-"""Sums over axes."""
+"""Sums and extremes over axes, and running sums along one."""
 cimport numpy as cnp
 from numpy cimport ndarray
 
-from pydl._core.cpu.memory cimport data, empty
+from pydl._core.cpu.along cimport Span, map_along, reduce_along, span_of, suits_columns
+from pydl._core.cpu.columns cimport ColumnKernels, column_kernels
+from pydl._core.cpu.memory cimport contiguous, copy, data, empty
 from pydl._core.cpu.native cimport Kernels, write_real
 from pydl._core.cpu.runtime cimport kernels_for, run_spans
 from pydl._core.shapes cimport shared_shape, with_shape
@@ -18,6 +20,12 @@ cnp.import_array()
 # NumPy sums pairwise only along contiguous memory. Elsewhere its error grows with the number of terms.
 cdef enum:
     MAX_TERMS_IN_TURN = 256
+    # Rows up to these lengths are turned into columns. For longer ones, NumPy's cost for each row does not matter.
+    SHORT_FOR_EXTREMES = 512
+    SHORT_FOR_POSITIONS = 64
+    SHORT_FOR_RUNNING_SUMS = 4096
+
+cdef cnp.dtype INDEX = numpy.dtype("int64")
 
 
 cdef struct Rows:
@@ -34,12 +42,38 @@ cdef void sum_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) no
         write_real(rows.kernels, rows.sums, row, rows.kernels.sum(rows.width, rows.values + row * row_bytes))
 
 
-cdef ndarray last_axes_sum(ndarray x, tuple kept_shape):
-    cdef ndarray sums = empty(kept_shape, x.descr)
+cdef ndarray last_axes_sum(ndarray x, tuple shape):
+    cdef ndarray sums = empty(shape, x.descr)
     cdef ptrdiff_t count = cnp.PyArray_SIZE(sums)
     cdef Rows rows = Rows(kernels_for(x), data(x), data(sums), cnp.PyArray_SIZE(x) // max(count, 1))
     run_spans(sum_rows, &rows, count, count * (rows.width / 4.0 + 10))
     return sums
+
+
+cdef inline bint is_plain_float(ndarray x) noexcept:
+    return cnp.PyArray_ISFLOAT(x) and cnp.PyArray_ISCARRAY_RO(x)
+
+
+cdef inline tuple kept_shape(tuple shape, Py_ssize_t first, Py_ssize_t last):
+    return shape[:first] + (1,) * (last + 1 - first) + shape[last + 1:]
+
+
+cdef ndarray sum_run_by_run(ndarray x, tuple axes):
+    """The last neighbouring `axes` first, and then any others."""
+    cdef Py_ssize_t start = len(axes) - 1
+    while start > 0 and axes[start - 1] == axes[start] - 1:
+        start -= 1
+    cdef Span span = span_of(x, axes[start], axes[-1])
+    cdef tuple shape = kept_shape(shared_shape(x), axes[start], axes[-1])
+    cdef ndarray sums
+    if span.height == 1:
+        sums = copy(x)
+    elif span.inner == 1:
+        sums = last_axes_sum(x, shape)
+    else:
+        sums = empty(shape, x.descr)
+        reduce_along(column_kernels(kernels_for(x)).sums, span, sums, None, x, 0.3)
+    return sum(sums, axes[:start]) if start > 0 else sums
 
 
 def sum(ndarray x not None, tuple axes):
@@ -52,9 +86,47 @@ def sum(ndarray x not None, tuple axes):
         if axes[-1] == count - 1 and width > 1:
             matrix = with_shape(x, (cnp.PyArray_SIZE(x) // width, width))
             return column_sums(matrix).reshape((1,) * count + shape[count:])
-        if axes[0] == len(shape) - count and cnp.PyArray_ISCARRAY_RO(x):
-            return last_axes_sum(x, shape[:-count] + (1,) * count)
+        if cnp.PyArray_ISCARRAY_RO(x) and cnp.PyArray_SIZE(x) > 0:
+            return sum_run_by_run(x, axes)
         if prod([shape[axis] for axis in axes]) > <int>MAX_TERMS_IN_TURN:
             accumulator = numpy.float64
     with numpy.errstate(all="ignore"):
         return numpy.asarray(numpy.add.reduce(x, axes, accumulator, keepdims=True), x.dtype, "C")
+
+
+cdef tuple extremes_and_positions(str name, ndarray x, Py_ssize_t first, Py_ssize_t last, ptrdiff_t longest_row):
+    """Over the axes from `first` to `last`. None if NumPy should do it."""
+    cdef Span span = span_of(x, first, last)
+    if not (is_plain_float(x) and suits_columns(span, longest_row) and span.height < 1LL << 31):
+        return None
+    cdef tuple shape = kept_shape(shared_shape(x), first, last)
+    cdef ndarray values = empty(shape, x.descr), positions = empty(shape, INDEX)
+    cdef const ColumnKernels* kernels = column_kernels(kernels_for(x))
+    reduce_along(kernels.maxima if name == "max" else kernels.minima, span, values, positions, x, 1)
+    return values, positions
+
+
+def extremes(str name, ndarray x not None, tuple axes):
+    """The "max" or "min" over `axes`, which are as for `sum`, and not empty in x. A NaN wins."""
+    are_neighbours = axes and axes[-1] - axes[0] == len(axes) - 1
+    found = extremes_and_positions(name, x, axes[0], axes[-1], SHORT_FOR_EXTREMES) if are_neighbours else None
+    return numpy.asarray(getattr(x, name)(axes, keepdims=True)) if found is None else found[0]
+
+
+def extreme_positions(str name, ndarray x not None, Py_ssize_t axis):
+    """Where the first of them is along one axis, which stays in the result."""
+    found = extremes_and_positions(name, x, axis, axis, SHORT_FOR_POSITIONS)
+    return getattr(x, "arg" + name)(axis, keepdims=True) if found is None else found[1]
+
+
+def running_sums(ndarray x not None, Py_ssize_t axis, bint backwards):
+    """Of floats, in double precision, since each result carries the error of all before it."""
+    cdef Span span = span_of(x, axis, axis)
+    cdef ndarray out = empty(shared_shape(x), x.descr)
+    if suits_columns(span, SHORT_FOR_RUNNING_SUMS):
+        map_along(column_kernels(kernels_for(x)).running_sums, span, out, contiguous(x), None, backwards, 1)
+        return out
+    order = (slice(None),) * axis + (slice(None, None, -1 if backwards else 1),)
+    with numpy.errstate(all="ignore"):
+        out[order] = numpy.cumsum(x[order], axis, "float64")
+    return out

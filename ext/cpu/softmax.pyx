@@ -1,9 +1,11 @@
-"""Softmax and cross-entropy along the rows of a matrix."""
+"""Softmax and cross-entropy along the rows of a matrix. Softmax also takes (outer, classes, inner > 1)."""
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 from numpy cimport ndarray
 
+from pydl._core.cpu.along cimport Span, map_along, span_of, suits_columns
+from pydl._core.cpu.columns cimport ColumnKernels, column_kernels
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, with_contiguous_rows, zeros
 from pydl._core.cpu.native cimport Kernels, Normaliser, read_real, write_real
 from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
@@ -12,6 +14,9 @@ from pydl._core.shapes cimport shared_shape
 import numpy
 
 cnp.import_array()
+
+cdef enum:
+    SHORT_ROW = 96  # Up to this, a row costs less as one lane of many than with its own sums across lanes.
 
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
 
@@ -69,7 +74,12 @@ cdef void log_softmax_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scr
 def softmax(ndarray logits not None, bint log):
     cdef Rows rows
     out = empty(shared_shape(logits), logits.descr)
-    run_rows(log_softmax_rows if log else softmax_rows, &rows, logits, out)
+    cdef const ColumnKernels* columns = column_kernels(kernels_for(logits))
+    cdef Span span = span_of(logits, 1, 1)
+    if suits_columns(span, SHORT_ROW):
+        map_along(columns.log_softmax if log else columns.softmax, span, out, contiguous(logits), None, False, 2)
+    elif span.inner == 1:
+        run_rows(log_softmax_rows if log else softmax_rows, &rows, logits, out)
     return out
 
 
@@ -87,7 +97,13 @@ def softmax_backward(ndarray result not None, ndarray grad not None, bint log):
     cdef const SoftmaxGradKernels* kernels = softmax_grad_kernels(kernels_for(result))
     grad, out = contiguous(grad), empty(shared_shape(result), result.dtype)
     rows.grads, rows.row_grad = data(grad), kernels.of_log_softmax if log else kernels.of_softmax
-    run_rows(grad_rows, &rows, result, out)
+    cdef const ColumnKernels* columns = column_kernels(kernels_for(result))
+    cdef Span span = span_of(result, 1, 1)
+    if suits_columns(span, SHORT_ROW // 8):
+        kernel = columns.log_softmax_grad if log else columns.softmax_grad
+        map_along(kernel, span, out, contiguous(result), grad, False, 1.5)
+    elif span.inner == 1:
+        run_rows(grad_rows, &rows, result, out)
     return out
 
 

@@ -82,6 +82,10 @@ def concatenate(parts, axis, shape, dtype):
     return result
 
 
+def reshape(array, tuple shape):
+    return array.reshape(shape)
+
+
 def contiguous(array):
     return array if array is None or array.flags.c_contiguous else copy(array)
 

@@ -1,19 +1,23 @@
-"""Softmax and cross-entropy along the rows of a matrix."""
+"""Softmax and cross-entropy along the rows of a matrix. Softmax also takes (outer, classes, inner)."""
 from pydl._core.cuda.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import empty
 
 KERNELS = load("softmax")
 
 
+cdef tuple per_distribution(array):
+    return per_row(array.size // array.shape[1], array.shape[1])
+
+
 def softmax(logits, log):
     out = empty(logits.shape, logits.dtype)
-    KERNELS.softmax(per_row(*out.shape), out, logits, bool(log))
+    KERNELS.softmax(per_distribution(out), out, logits, bool(log))
     return out
 
 
 def softmax_backward(result, grad, log):
     out = empty(result.shape, result.dtype)
-    KERNELS.softmax_backward(per_row(*out.shape), out, result, grad, bool(log))
+    KERNELS.softmax_backward(per_distribution(out), out, result, grad, bool(log))
     return out
 
 

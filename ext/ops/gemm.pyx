@@ -15,10 +15,10 @@ from pydl._core.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
 
-cdef object as_matrix(array):
+cdef object as_matrix(backend, array):
     """(..., k) as (rows, k)."""
     cdef tuple shape = shared_shape(array)
-    return array if len(shape) == 2 else array.reshape(prod(shape[:-1]), shape[-1])
+    return array if len(shape) == 2 else backend.memory.reshape(array, (prod(shape[:-1]), shape[-1]))
 
 
 cdef object like_rows_of(tuple shape, matrix):
@@ -40,7 +40,7 @@ cdef object input_grad(Backend backend, tuple shape, grad, weights):
 cdef object linear_backward(Rule kept, grad):
     rows, weights, shape = kept.first, kept.second, <tuple>kept.third
     cdef bint for_bias = kept.number
-    grad = as_matrix(grad)
+    grad = as_matrix(kept.backend, grad)
     bias_grad = kept.backend.column_sums(grad) if for_bias else None
     if kept.is_last_run and shape is not None and rows is not None and weights is not None and is_too_tall(rows):
         weight_grad, rows_grad = kept.backend.gemm.two_matmuls(grad.T, rows, grad, weights)
@@ -65,7 +65,7 @@ def linear(input, weight, bias=None):
     if bias is not None:
         b = require_like("linear", "bias", bias, "weight", w, (weight_shape[0],))
     cdef Backend backend = x.backend
-    rows, weights = as_matrix(x.array), w.array
+    rows, weights = as_matrix(backend, x.array), w.array
     cdef bint for_x = needs_grad(x), for_weight = needs_grad(w)
     rule = new_rule(
         linear_backward, backend, rows if for_weight else None, weights if for_x else None, shape_to_restore(x),
@@ -77,10 +77,10 @@ def linear(input, weight, bias=None):
 
 cdef object times_matrix_backward(Rule kept, grad):
     left, right, shape = kept.first, kept.second, <tuple>kept.third
-    grad = as_matrix(grad)
+    grad = as_matrix(kept.backend, grad)
     return (
         None if right is None else input_grad(kept.backend, shape, grad, right.T),
-        None if left is None else row_product(as_matrix(left), grad),
+        None if left is None else row_product(as_matrix(kept.backend, left), grad),
     )
 
 
@@ -92,7 +92,7 @@ cdef Tensor times_matrix(Tensor a, Tensor b):
     rule = new_rule(
         times_matrix_backward, backend, left if for_b else None, right if for_a else None, shape_to_restore(a), 0
     )
-    result = like_rows_of(shape, backend.matmul(as_matrix(left), right))
+    result = like_rows_of(shape, backend.matmul(as_matrix(backend, left), right))
     return record("matmul", (a, b), result, rule, (a if for_b else None, b if for_a else None))
 
 

@@ -7,6 +7,7 @@ from pydl._core.ops.creation cimport exact_number_array
 from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
 
 import operator
+from math import prod
 
 import numpy
 
@@ -17,6 +18,7 @@ from pydl._core.tensor import attach
 from pydl.errors import IndexRangeError, ShapeError
 
 cdef object HOST = CPU
+cdef object WHOLE = slice(None)
 cdef object FAR = 2 ** 63 - 1
 
 
@@ -106,7 +108,12 @@ cdef inline bint is_mask(item) except -1:
 
 cdef object select(object array, tuple outer, tuple inner):
     try:
-        return array[outer] if inner is None else array[outer][inner]
+        if inner is None:
+            return array[outer]
+        view, axis = array[outer], only_indexed_axis(inner)
+        if axis > 0 and type(view) is numpy.ndarray and view.flags.c_contiguous and view.size:
+            return view.take(inner[axis], axis)  # Indexing would lay the result out with that axis first.
+        return view[inner]
     except (IndexError, TypeError, ValueError, OverflowError) as error:
         raise IndexRangeError(f"index: cannot index a tensor of shape {array.shape}: {error}.") from None
 
@@ -116,13 +123,24 @@ cdef int assign(object array, tuple outer, tuple inner, object values) except -1
     return 0
 
 
+cdef Py_ssize_t only_indexed_axis(tuple inner) except -2:
+    """The axis, if `inner` is one array of positions that only slices come before. Else -1."""
+    cdef Py_ssize_t axis = 0
+    while type(inner[axis]) is slice and inner[axis] == WHOLE:
+        axis += 1
+    is_alone = all([item is Ellipsis or (type(item) is slice and item == WHOLE) for item in inner[axis + 1:]])
+    return axis if is_alone and is_array(inner[axis]) and inner[axis].dtype.kind == "i" else -1
+
+
 cdef int add_at(backend, total, tuple inner, grad) except -1:
     """total[inner] += grad, with repeated positions adding up."""
-    ids = inner[0]
-    picks_rows = is_array(ids) and ids.dtype.kind == "i" and all([item is Ellipsis for item in inner[1:]])
-    if picks_rows and grad.size and total.flags.c_contiguous:
-        rows = (ids.astype("int64") % len(total)).reshape(-1)
-        backend.rows.scatter_add(total.reshape(len(total), -1), rows, grad.reshape(len(rows), -1))
+    axis = only_indexed_axis(inner)
+    if axis >= 0 and grad.size and total.flags.c_contiguous:
+        size, count = total.shape[axis], prod(total.shape[:axis + 1])
+        rows = (inner[axis].astype("int64") % size).reshape(-1)
+        if axis > 0:
+            rows = (backend.xp.arange(0, count, size)[:, None] + rows).reshape(-1)
+        backend.rows.scatter_add(total.reshape(count, -1), rows, backend.memory.reshape(grad, (len(rows), -1)))
     else:
         with numpy.errstate(all="ignore"):
             backend.xp.add.at(total, inner, grad)

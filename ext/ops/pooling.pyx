@@ -109,7 +109,10 @@ def adaptive_max_pool(Py_ssize_t dims, input, output_size, return_indices):
 def adaptive_avg_pool(Py_ssize_t dims, input, output_size):
     op = f"adaptive_avg_pool{dims}d"
     cdef Tensor x = require_floating(op, "input", input)
-    return resampled(op, x, adaptive_windows(op, x, dims, output_size))
+    recipes = adaptive_windows(op, x, dims, output_size)
+    if x.array.size and all([count == 1 for _, _, count in recipes]):
+        return x.mean(tuple(range(-dims, 0)), True)
+    return resampled(op, x, recipes)
 
 
 cdef tuple scale_factors(scale_factor, Py_ssize_t dims):

@@ -99,13 +99,13 @@ cdef int require_a_choice(str op, Tensor x, tuple axes) except -1:
     return 0
 
 
-cdef object extreme_reduction(str name, str array_method):
+cdef object extreme_reduction(str name, str extreme):
     def function(input, dim=(), keepdim=False):
         """Equal extremes share the gradient."""
         cdef Tensor x = require_tensor(name, "input", input)
         axes, values, backend = reduced_axes(name, x, dim), x.array, x.backend
         require_a_choice(name, x, axes)
-        extremes = backend.xp.asarray(getattr(values, array_method)(axes, keepdims=True))
+        extremes = backend.reductions.extremes(extreme, values, axes)
 
         def spread(grad):
             is_chosen = backend.xp.asarray((values == extremes) | backend.xp.isnan(values))
@@ -125,10 +125,11 @@ def logsumexp(input, dim, keepdim=False):
     cdef Tensor x = require_tensor("logsumexp", "input", input)
     x = x if x.dtype.kind == FLOATING else x.to(get_default_dtype())
     axes, xp, kernels = reduced_axes("logsumexp", x, dim), x.backend.xp, x.backend.pointwise
-    peaks = x.array.max(axes, keepdims=True) if x.array.size else x.backend.reductions.sum(x.array, axes)
+    reductions = x.backend.reductions
+    peaks = reductions.extremes("max", x.array, axes) if x.array.size else reductions.sum(x.array, axes)
     peaks = xp.where(xp.isfinite(peaks), peaks, x.array.dtype.type(0))
     weights = kernels.unary("exp", kernels.binary("subtract", x.array, peaks))
-    totals = x.backend.reductions.sum(weights, axes)
+    totals = reductions.sum(weights, axes)
 
     def spread(grad):
         shares = kernels.binary("divide", grad, xp.where(totals == 0, totals.dtype.type(1), totals))
@@ -155,7 +156,10 @@ cdef object position_reduction(str name):
         cdef Tensor x = require_tensor(name, "input", input)
         axis = None if dim is None else normalise_dim(name, dim, x.array.ndim)
         require_a_choice(name, x, reduced_axes(name, x, axis))
-        return wrap(getattr(x.array, name)(axis if x.array.ndim else None, keepdims=bool(keepdim)), x.backend)
+        if axis is None or not x.array.ndim:
+            return wrap(getattr(x.array, name)(None, keepdims=bool(keepdim)), x.backend)
+        positions = x.backend.reductions.extreme_positions(name.removeprefix("arg"), x.array, axis)
+        return wrap(positions if keepdim else positions.squeeze(axis), x.backend)
 
     function.__name__ = function.__qualname__ = name
     return method(numpy_spelling(function))

@@ -40,7 +40,7 @@ cdef class Stack:
     cdef list seeds  # Of the dropout below each layer but the first.
 
     cdef object pack(self, array):
-        matrix = array.reshape(self.schedule.input_rows, array.shape[-1])
+        matrix = self.memory.reshape(array, (self.schedule.input_rows, array.shape[-1]))
         return matrix if self.rows is None else self.backend.rows.gather(matrix, self.rows)
 
     cdef object unpack(self, matrix):

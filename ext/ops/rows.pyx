@@ -81,7 +81,7 @@ def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, sca
         if type(grad) is RowSums:
             used, rows = with_every_id(backend, ids, grad) if sparse else ((<RowSums>grad).ids, (<RowSums>grad).rows)
         else:
-            used, rows = ids, grad.reshape(len(ids), shape[1])
+            used, rows = ids, backend.memory.reshape(grad, (len(ids), shape[1]))
         if padding is not None:
             used, rows = backend.rows.without(used, rows, padding)
         if scale_grad_by_freq:

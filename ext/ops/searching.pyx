@@ -30,6 +30,15 @@ def argsort(input, dim=-1, descending=False, stable=False):
     return wrap(x.backend.memory.contiguous(order).reshape(shape_of(x)), x.backend)
 
 
+cdef object leading_by_sorting(backend, rows, Py_ssize_t k, bint largest):
+    xp, width = backend.xp, rows.shape[-1]
+    if not (0 < k <= MAX_SELECTED_SHARE * width and rows.size and backend.is_host):  # CuPy's selection misplaces NaN.
+        return ordered(xp, rows, -1, largest)[..., :k]
+    parted = xp.argpartition(rows, width - k if largest else k - 1, -1)
+    chosen = xp.sort(parted[..., -k:] if largest else parted[..., :k], -1)
+    return xp.take_along_axis(chosen, ordered(xp, xp.take_along_axis(rows, chosen, -1), -1, largest), -1)
+
+
 def leading_positions(str op, input, k, dim, bint largest):
     """Where the `k` largest or smallest elements along `dim` are, the most extreme first."""
     cdef Tensor x = require_tensor(op, "input", input)
@@ -38,12 +47,9 @@ def leading_positions(str op, input, k, dim, bint largest):
     width = rows.shape[-1]
     if not 0 <= k <= width:
         raise IndexRangeError(f"{op}: `k` is {k}, out of range for a dimension of size {width}.")
-    if 0 < k <= MAX_SELECTED_SHARE * width and rows.size and x.backend.is_host:  # CuPy's selection misplaces NaN.
-        parted = xp.argpartition(rows, width - k if largest else k - 1, -1)
-        chosen = xp.sort(parted[..., -k:] if largest else parted[..., :k], -1)
-        positions = xp.take_along_axis(chosen, ordered(xp, xp.take_along_axis(rows, chosen, -1), -1, largest), -1)
-    else:
-        positions = ordered(xp, rows, -1, largest)[..., :k]
+    positions = x.backend.ranking.leading(rows, k, largest)
+    if positions is None:
+        positions = leading_by_sorting(x.backend, rows, k, largest)
     positions = x.backend.memory.contiguous(positions.swapaxes(axis, -1))
     return wrap(positions if x.array.ndim or k == 0 else positions.reshape(()), x.backend)
 

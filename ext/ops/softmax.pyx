@@ -16,38 +16,31 @@ from pydl._core.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 
-cdef inline bint is_rows(array, Py_ssize_t axis) except -1:
-    cdef tuple shape = shared_shape(array)
-    return axis == 1 and len(shape) == 2 and shape[1] != 0
+cdef tuple kernel_shape(tuple shape, Py_ssize_t axis):
+    """(rows, classes), or (outer, classes, inner) if more than one element follows the axis."""
+    if 0 in shape:
+        return (0, 1)
+    if axis == 1 and len(shape) == 2:
+        return shape
+    outer, inner = prod(shape[:axis]), prod(shape[axis + 1:])
+    return (outer, shape[axis], inner) if inner > 1 else (outer, shape[axis] if shape else 1)
 
 
-cdef object as_rows(array, Py_ssize_t axis):
-    if is_rows(array, axis):
-        return array
-    moved = array.swapaxes(axis, -1) if array.ndim else array.reshape(1)
-    width = moved.shape[-1]
-    return moved.reshape(prod(moved.shape[:-1]) if width else 0, width)  # There may be any number of empty rows.
-
-
-cdef object from_rows(backend, rows, like, Py_ssize_t axis):
-    if is_rows(like, axis):
-        return rows
-    if like.ndim == 0:
-        return rows.reshape(())
-    return backend.memory.contiguous(rows.reshape(like.swapaxes(axis, -1).shape).swapaxes(axis, -1))
+cdef inline object shaped(backend, array, tuple shape):
+    return array if shared_shape(array) == shape else backend.memory.reshape(array, shape)
 
 
 cdef Tensor normalised(str op, input, dim, dtype, bint log):
     cdef Tensor x = require_tensor(op, "input", input)
     x = require_floating(op, "input", x if dtype is None else x.to(dtype=dtype))
     axis, backend = normalise_dim(op, dim, x.array.ndim), x.backend
-    result = from_rows(backend, backend.softmax.softmax(as_rows(x.array, axis), log), x.array, axis)
+    cdef tuple shape = shared_shape(x.array), inner_shape = kernel_shape(shape, axis)
+    result = backend.softmax.softmax(shaped(backend, x.array, inner_shape), log)
 
     def backward(grad):
-        rows = backend.softmax.softmax_backward(as_rows(result, axis), as_rows(grad, axis), log)
-        return (from_rows(backend, rows, result, axis),)
+        return (with_shape(backend.softmax.softmax_backward(result, shaped(backend, grad, inner_shape), log), shape),)
 
-    return record(op, (x,), result, backward, None, True)
+    return record(op, (x,), with_shape(result, shape), backward, None, True)
 
 
 @method
@@ -110,10 +103,11 @@ cdef tuple class_targets(str op, Tensor x, target, ignored):
     return axis, targets
 
 
-cdef object classes_last(xp, array, Py_ssize_t count):
+cdef object classes_last(backend, array, Py_ssize_t count):
     if len(shared_shape(array)) == 2:
         return array
-    return (xp.moveaxis(array, 1, -1) if array.ndim > 2 else array).reshape(count, array.shape[array.ndim > 1])
+    moved = backend.xp.moveaxis(array, 1, -1) if array.ndim > 2 else array
+    return backend.memory.reshape(moved, (count, array.shape[array.ndim > 1]))
 
 
 cdef object classes_second(xp, rows, tuple shape):
@@ -144,9 +138,9 @@ def target_losses(str op, input, target, ignore_index, bint from_logits):
     """
     cdef Tensor x = require_floating(op, "input", input)
     ignored = checked_integer(op, "ignore_index", ignore_index)
-    shape, backend, xp = shared_shape(x.array), x.backend, x.backend.xp
+    shape, backend = shared_shape(x.array), x.backend
     axis, targets = class_targets(op, x, target, ignored)
-    rows = classes_last(xp, x.array, len(targets))
+    rows = classes_last(backend, x.array, len(targets))
     if from_logits:
         losses, normalisers = backend.softmax.cross_entropy_forward(rows, targets, ignored)
         rule = new_rule(cross_entropy_backward, backend, rows, (targets, ignored, normalisers), shape, 0)

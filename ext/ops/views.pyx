@@ -14,17 +14,17 @@ from pydl.errors import ArgumentError, ShapeError
 
 
 cdef Tensor reshaped(str op, Tensor x, tuple shape, bint may_copy=True):
-    original = shared_shape(x.array)
+    original, reshape_array = shared_shape(x.array), x.backend.memory.reshape
     try:
         for size in shape:
             if size < -1:
                 raise ValueError
-        result = x.array.reshape(shape)
+        result = reshape_array(x.array, shape)
     except (ValueError, OverflowError):
         raise ShapeError(f"{op}: the {x.array.size} elements of shape {original} cannot take shape {shape}.") from None
 
     def backward(grad):
-        return (grad.reshape(original),)
+        return (reshape_array(grad, original),)
 
     if x.array.flags.c_contiguous or x.backend.xp.may_share_memory(result, x.array):
         return record_view(op, x, result, backward)

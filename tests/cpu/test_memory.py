@@ -1,3 +1,4 @@
+import itertools
 import weakref
 
 import numpy as np
@@ -113,3 +114,31 @@ def test_only_the_last_view_of_an_array_is_exclusive(size, is_cleared):
     del whole
     answers += [memory.is_exclusive(view), memory.is_exclusive(view, 2)]
     assert answers == [False, True, False]
+
+
+@pytest.mark.usefixtures("isa", "threads")
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8", "u1"])
+@pytest.mark.parametrize("shape", [(67, 130), (2, 5000), (3, 1, 17, 41), (9, 70, 5, 33)], ids=str)
+def test_transposing_copies_keep_every_bit(rng, dtype, shape):
+    bits = f"u{np.dtype(dtype).itemsize}"
+    array = np.frombuffer(rng.bytes(np.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)
+    for source in (array, array[::-1], array[..., 1:], np.broadcast_to(array[:1], shape)):
+        for order in itertools.permutations(range(len(shape))):
+            view = source.transpose(order)
+            np.testing.assert_array_equal(memory.copy(view).view(bits), view.view(bits), strict=True)
+            joined = memory.concatenate([view, view], 1, (len(view), 2 * view.shape[1], *view.shape[2:]), view.dtype)
+            np.testing.assert_array_equal(joined.view(bits), np.concatenate([view, view], 1).view(bits))
+
+
+def test_a_reshape_copies_only_where_numpy_does(rng):
+    array, kinds = rng.standard_normal((6, 1, 20, 12, 8)), set()
+    sources = array, array[::-1], array[:, :, ::2], array[..., :4], np.broadcast_to(array[:1], array.shape)
+    for source, order in itertools.product(sources, itertools.permutations(range(5))):
+        view = source.transpose(order)
+        a, b, c, d, e = view.shape
+        for shape in [(-1,), (a, -1), (-1, e), (a * b, 1, c, d * e), (a, b * c * d, e), (2, -1, e), (a, b, c, d, e)]:
+            ours, theirs = memory.reshape(view, shape), view.reshape(shape)
+            assert np.array_equal(ours, theirs)
+            assert np.may_share_memory(ours, array) == np.may_share_memory(theirs, array)
+            kinds.add(np.may_share_memory(ours, array))
+    assert kinds == {False, True}

@@ -1,17 +1,19 @@
+import itertools
+
 import numpy as np
 import pytest
 
 import pydl
-from support.checks import assert_matches_twin
+from support.checks import assert_close, assert_matches_twin
 from support.layouts import LAYOUTS, laid_out
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dim", [None, 0, 2, (0, 1), (0, 2)])
+@pytest.mark.parametrize("dim", [None, 0, 1, 2, (0, 1), (0, 2)])
 def test_sum(rng, layout, dim):
-    for shape in [(0, 3, 4), (3, 0, 4), (3, 4, 0), (1, 1, 1), (5, 7, 19), (90, 11, 301)]:
+    for shape in [(0, 3, 4), (3, 0, 4), (3, 4, 0), (1, 1, 1), (5, 7, 19), (90, 11, 301), (2, 70, 1100), (9, 1, 3)]:
         assert_matches_twin(lambda x: x.sum(dim), lambda x: x.sum(dim), rng.standard_normal(shape), layouts=[layout])
 
 
@@ -28,3 +30,56 @@ def test_rows_of_every_length_are_summed_in_double_precision(rng, dtype):
 def test_long_sums_do_not_drift(shape, layout):
     tenths = pydl.from_numpy(laid_out(np.full(shape, 0.1, np.float32), layout))
     np.testing.assert_allclose(tenths.sum(shape.index(500_000)).numpy(), 50_000, rtol=1e-5)
+
+
+def test_sums_over_every_set_of_axes(rng):
+    x = rng.standard_normal((3, 4, 2, 5, 6), np.float32)
+    for count in range(1, 6):
+        for axes in itertools.combinations(range(5), count):
+            assert_close(pydl.from_numpy(x).sum(axes), x.sum(axes, float))
+
+
+# Ragged vectors, several strips of columns, and rows both short enough and too long to be turned into columns.
+SHAPES = [(1, 1, 1), (3, 5, 2), (9, 70, 19), (2, 3, 1100), (300, 5, 7), (3, 4, 4100), (41, 13, 65)]
+ODD_VALUES = [-np.inf, -1, -1e-45, -0.0, 0, 1e-320, 1e-45, 1, np.inf, np.nan, -np.nan]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize("values", [None, ODD_VALUES, ODD_VALUES[:-2], ODD_VALUES[2:-4], [-np.inf], [np.inf]], ids=str)
+def test_extremes_and_their_first_positions(rng, dtype, name, values):
+    for shape in SHAPES:
+        x = (rng.standard_normal(shape) if values is None else rng.choice(values, shape)).astype(dtype)
+        tensor = pydl.from_numpy(laid_out(x))
+        for dim in range(3):
+            np.testing.assert_array_equal(
+                getattr(tensor, "arg" + name)(dim), getattr(x, "arg" + name)(dim), strict=True
+            )
+        for dims in [0, 1, 2, (0, 1), (1, 2), (0, 2)]:
+            np.testing.assert_array_equal(getattr(tensor, "a" + name)(dims), getattr(x, name)(dims), strict=True)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "transposed", "unaligned"])
+@pytest.mark.parametrize("dim", range(3))
+def test_running_sums(rng, layout, dim):
+    for shape in [(0, 3, 4), (3, 0, 4), *SHAPES]:
+        x = rng.standard_normal(shape)
+        assert_matches_twin(lambda x: x.cumsum(dim), lambda x: x.cumsum(dim), x, layouts=[layout])
+
+
+@pytest.mark.parametrize(("shape", "dim"), [((500_000, 3), 0), ((9, 4000), 1), ((500_000,), 0)])
+def test_running_sums_do_not_drift(shape, dim):
+    tenths = np.full(shape, 0.1, np.float32)
+    np.testing.assert_allclose(pydl.from_numpy(tenths).cumsum(dim), tenths.cumsum(dim, float), rtol=1e-7)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("values", [None, ODD_VALUES], ids=["drawn", "odd"])
+def test_topk_is_the_start_of_a_stable_sort(rng, dtype, largest, values):
+    for rows, width, k in [(0, 5, 2), (3, 1, 1), (50, 9, 9), (700, 33, 5), (5, 3000, 16), (2, 3000, 90)]:
+        x = (rng.standard_normal((rows, width)) if values is None else rng.choice(values, (rows, width))).astype(dtype)
+        ranks = np.searchsorted(np.unique(x), x)
+        expected = np.argsort(-ranks if largest else ranks, kind="stable")[:, :k]
+        np.testing.assert_array_equal(pydl.from_numpy(x).topk(k, 1, largest).indices, expected)
+        np.testing.assert_array_equal(pydl.from_numpy(x.T.copy()).topk(k, 0, largest).indices, expected.T)

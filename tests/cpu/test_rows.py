@@ -32,3 +32,15 @@ def test_max_norm_rescales_only_the_long_rows_that_are_used(rng, layout, dtype):
     expected[[1, 5]] *= 2 / (np.linalg.norm(expected[[1, 5]], axis=1, keepdims=True) + 1e-7)
     assert_close(F.embedding(pydl.tensor(ids), pydl.from_numpy(table), max_norm=2), expected[ids])
     assert_close(table, expected)
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "transposed"])
+@pytest.mark.parametrize("axis", [1, 2])
+def test_repeated_positions_along_an_inner_axis(rng, layout, axis):
+    positions = np.array([[3, -1, 3], [0, 4, -2]])
+    assert_matches_twin(
+        lambda x: x[(slice(None),) * axis + (pydl.from_numpy(positions),)],
+        lambda x: np.take(x, positions, axis),
+        rng.standard_normal((3, 5, 7)),
+        layouts=[layout],
+    )

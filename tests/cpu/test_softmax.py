@@ -9,7 +9,7 @@ from support.layouts import LAYOUTS
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 
-SHAPES = [(0, 5), (1, 1), (3, 7), (5, 33), (2, 4099), (211, 257), (3, 5, 2)]
+SHAPES = [(0, 5), (1, 1), (3, 7), (5, 33), (2, 4099), (211, 257), (3, 5, 2), (700, 11), (40, 96), (2, 70, 531)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -45,6 +45,21 @@ def test_one_finite_logit(column):
     assert loss.item() == 0
     assert not logits.grad.any()
     assert_close(F.log_softmax(logits, 1), values - 3, 0)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_odd_logits_affect_their_own_distribution_only(rng, name, dim):
+    x = rng.standard_normal((40, 40), np.float32)
+    x[3, 5], x[4, 6], x[7], x[8, 1:], x[9] = np.nan, np.inf, -np.inf, -np.inf, 1e30
+    with np.errstate(invalid="ignore"):
+        expected = getattr(activations, name)(x.astype(float), 1)
+    result = getattr(F, name)(pydl.from_numpy(x if dim else x.T.copy()), dim)
+    assert_close(result if dim else result.T, expected)
+
+
+def test_a_tall_column_adds_up_to_one():
+    assert_close(F.softmax(pydl.full((300_000, 3), 0.1), 0).double().sum(0), np.ones(3), 1e-6)
 
 
 def test_huge_logits():

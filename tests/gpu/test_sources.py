@@ -14,7 +14,9 @@ from pydl._core.cuda import launcher, pointwise
 EXT = Path(__file__).parents[2] / "ext"
 FILES = sorted(path.stem for path in (EXT / "cuda" / "kernels").glob("*.cu"))
 CPU_HELPERS = {
+    "along",
     "mixing",
+    "transposing",
     "repeats",
     "runtime",
     "special",

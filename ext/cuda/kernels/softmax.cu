@@ -1,26 +1,29 @@
 // Softmax and cross-entropy. A block takes one row, of any width.
 #include "common.cuh"
 
+// These two take (outer, classes, inner). A matrix reads as that, with an `inner` of 1.
 template <typename T>
 __global__ void softmax(View<T> out, View<const T> logits, bool is_log) {
-    FOR_EACH_ROW(row, out.size[0]) {
-        const auto by = block_normaliser<T>(out.size[1], [&](Index i) { return logits(row, i); });
+    FOR_EACH_ROW(row, out.size[0] * out.size[2]) {
+        const Index outer = row / out.size[2], inner = row % out.size[2];
+        const auto by = block_normaliser<T>(out.size[1], [&](Index i) { return logits(outer, i, inner); });
         FOR_IN_BLOCK(i, out.size[1]) {
-            const T log_probability = by.log_probability(logits(row, i));
-            out(row, i) = is_log ? log_probability : exp(log_probability);
+            const T log_probability = by.log_probability(logits(outer, i, inner));
+            out(outer, i, inner) = is_log ? log_probability : exp(log_probability);
         }
     }
 }
 
 template <typename T>
 __global__ void softmax_backward(View<T> out, View<const T> result, View<const T> grad, bool is_log) {
-    FOR_EACH_ROW(row, out.size[0]) {
+    FOR_EACH_ROW(row, out.size[0] * out.size[2]) {
+        const Index outer = row / out.size[2], inner = row % out.size[2];
         T total = 0;
-        FOR_IN_BLOCK(i, out.size[1]) total += is_log ? grad(row, i) : grad(row, i) * result(row, i);
+        FOR_IN_BLOCK(i, out.size[1]) total += grad(outer, i, inner) * (is_log ? 1 : result(outer, i, inner));
         total = block_sum(total);
         FOR_IN_BLOCK(i, out.size[1]) {
-            const T y = result(row, i), g = grad(row, i);
-            out(row, i) = is_log ? g - exp(y) * total : y * (g - total);
+            const T y = result(outer, i, inner), g = grad(outer, i, inner);
+            out(outer, i, inner) = is_log ? g - exp(y) * total : y * (g - total);
         }
     }
 }

@@ -1,0 +1,93 @@
+"""Finding the few largest or smallest elements of each row."""
+cimport numpy as cnp
+from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
+from numpy cimport ndarray
+
+from pydl._core.cpu.memory cimport contiguous, data, empty, indices, shape_of
+from pydl._core.cpu.runtime cimport run_spans
+
+import numpy
+
+cnp.import_array()
+
+cdef enum:
+    # A heap is quicker than partitioning for a few elements, or for a small share of a row.
+    FEW = 16
+    SMALL_SHARE = 32
+    LARGEST_HEAP = 4096
+
+cdef cnp.dtype INDEX = numpy.dtype("int64")
+
+ctypedef fused Bits:
+    int32_t
+    int64_t
+
+
+cdef struct Entry:
+    int64_t rank, position
+
+
+cdef struct Job:
+    const char* rows
+    int64_t* positions
+    ptrdiff_t width, count, itemsize
+    int64_t sign  # -1 for the smallest.
+
+
+cdef inline int64_t rank_of(Bits bits, int64_t sign) noexcept nogil:
+    """Integers in the order of the floats, with NaN above all. Unlike floats here, they tell denormals from 0."""
+    cdef int64_t size = bits & (INT32_MAX if Bits is int32_t else INT64_MAX)
+    cdef int64_t infinity = 0x7f800000 if Bits is int32_t else 0x7ff0000000000000LL, negative = -(bits < 0)
+    return sign * (infinity + 1 if size > infinity else (size ^ negative) - negative)
+
+
+cdef inline bint is_behind(Entry entry, Entry other) noexcept nogil:
+    return (entry.rank < other.rank) | ((entry.rank == other.rank) & (entry.position > other.position))
+
+
+cdef void sink(Entry* heap, ptrdiff_t size, ptrdiff_t at, Entry entry) noexcept nogil:
+    """Put `entry` at or below `at`, in a heap that has its hindmost entry on top."""
+    cdef ptrdiff_t child = 2 * at + 1
+    while child < size:
+        child += child + 1 < size and is_behind(heap[child + 1], heap[child])
+        if not is_behind(heap[child], entry):
+            break
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at] = entry
+
+
+cdef void select_from(const Bits* row, const Job* job, Entry* heap, int64_t* positions) noexcept nogil:
+    cdef ptrdiff_t i, count = job.count
+    cdef int64_t rank, sign = job.sign
+    for i in range(count - 1, -1, -1):
+        sink(heap, count, i, Entry(rank_of(<Bits>row[i], sign), i))
+    for i in range(count, job.width):
+        rank = rank_of(<Bits>row[i], sign)
+        if rank > heap[0].rank:
+            sink(heap, count, 0, Entry(rank, i))
+    for i in range(count - 1, -1, -1):
+        positions[i] = heap[0].position
+        sink(heap, i, 0, heap[i])
+
+
+cdef void select_rows(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef ptrdiff_t row
+    for row in range(start, stop):
+        positions = job.positions + row * job.count
+        if job.itemsize == 4:
+            select_from[int32_t](<int32_t*>job.rows + row * job.width, job, <Entry*>scratch, positions)
+        else:
+            select_from[int64_t](<int64_t*>job.rows + row * job.width, job, <Entry*>scratch, positions)
+
+
+def leading(ndarray rows not None, Py_ssize_t count, bint largest):
+    """Where each row's `count` most extreme elements are, in the order of a stable sort. None unless this is quick."""
+    cdef ptrdiff_t width = shape_of(rows)[-1], height = cnp.PyArray_SIZE(rows) // max(width, 1)
+    if not cnp.PyArray_ISFLOAT(rows) or not 0 < count <= max(FEW, min(width // SMALL_SHARE, LARGEST_HEAP)):
+        return None
+    rows = contiguous(rows)
+    cdef ndarray positions = empty((*shape_of(rows)[:-1], count), INDEX)
+    cdef Job job = Job(data(rows), indices(positions), width, count, cnp.PyArray_ITEMSIZE(rows), 1 if largest else -1)
+    run_spans(select_rows, &job, height, height * (2.0 * width + 100 * count))
+    return positions

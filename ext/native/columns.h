@@ -1,0 +1,36 @@
+/* Kernels that work down the columns of a matrix, a vector of them at a time. kernels.h has the conventions.
+   A column's result does not depend on its neighbours. */
+#ifndef PYDL_COLUMNS_H
+#define PYDL_COLUMNS_H
+
+#include "kernels.h"
+
+#define MAX_COLUMNS 512
+
+typedef struct {
+    ptrdiff_t height, width; /* At least 1; and at most MAX_COLUMNS. */
+    ptrdiff_t pitch;         /* From one row of each matrix to the next. It may be negative. */
+    const char *x, *grad;
+    char *out;          /* A matrix, which may be `x`; or for a reduction, one row. */
+    int64_t *positions; /* One row. */
+} Columns;
+
+typedef void (*ColumnKernel)(const Columns *);
+
+typedef struct {
+    /* to (columns, rows) = the transpose of from (rows, columns). Any bits survive. */
+    void (*transpose)(void *to, ptrdiff_t to_row, const void *from, ptrdiff_t from_row, ptrdiff_t rows,
+                      ptrdiff_t columns);
+
+    ColumnKernel sums;
+    /* With the first position of each. A NaN wins. The height is below 2^31. */
+    ColumnKernel maxima, minima;
+
+    ColumnKernel running_sums; /* In double precision. */
+    ColumnKernel softmax, log_softmax;
+    ColumnKernel softmax_grad, log_softmax_grad; /* `x` is what the forward pass gave, and `grad` its gradient. */
+} ColumnKernels;
+
+DECLARE_FAMILY(ColumnKernels, column)
+
+#endif

@@ -1,0 +1,124 @@
+/* Each pass reads the matrix row by row, and keeps one row of partial results. */
+#include "../columns.h"
+
+#include "activations.h"
+#include "planes.h"
+
+enum { VECTORS = MAX_COLUMNS / LANES, RUN = 32 };
+
+/* Run the body for each vector of the rows [first, stop). It starts at element `at`, and is number `j` in its row. */
+#define FOR_ROWS(c, first, stop, ...)                             \
+    for (ptrdiff_t row = (first); row < (stop); row++)            \
+    FOR_VECTORS((c).width, {                                      \
+        const ptrdiff_t at = row * (c).pitch + i, j = i / LANES;  \
+        __VA_ARGS__                                               \
+    })
+
+#define X load((const real *)c.x + at, n)
+#define GRAD load((const real *)c.grad + at, n)
+#define PUT(value) store((real *)c.out + at, value, n)
+
+/* Set `totals` to the column sums of `term`, which the statements after it define. Runs are added in double
+   precision, so the error does not grow with the height. */
+#define SUM_COLUMNS(c, totals, ...)                                                            \
+    do {                                                                                       \
+        const ptrdiff_t padded = rounded_up((c).width, LANES);                                 \
+        double wide[MAX_COLUMNS];                                                              \
+        for (ptrdiff_t top = 0; top < (c).height; top += RUN) {                                \
+            memset(totals, 0, padded * sizeof(real));                                          \
+            FOR_ROWS(c, top, smaller(top + RUN, (c).height), { __VA_ARGS__; totals[j] += term; }); \
+            if ((c).height > RUN) carry(wide, (real *)totals, padded, top == 0, top + RUN >= (c).height); \
+        }                                                                                      \
+    } while (0)
+
+INLINE void carry(double *restrict wide, real *restrict run, ptrdiff_t size, int is_first, int is_last) {
+    if (is_first) memset(wide, 0, size * sizeof(double));
+    for (ptrdiff_t i = 0; i < size; i++) wide[i] += run[i];
+    for (ptrdiff_t i = 0; is_last && i < size; i++) run[i] = (real)wide[i];
+}
+
+static void transpose(void *to, ptrdiff_t to_row, const void *from, ptrdiff_t from_row, ptrdiff_t rows,
+                      ptrdiff_t columns) {
+    turn(to, to_row, from, from_row, rows, columns);
+}
+
+static void sums(const Columns *columns) {
+    const Columns c = *columns;
+    vec totals[VECTORS];
+    SUM_COLUMNS(c, totals, const vec term = X);
+    memcpy(c.out, totals, c.width * sizeof(real));
+}
+
+/* Integers in the order of the values, or with a `flip` of -1 in the opposite one, and NaN above all.
+   Unlike the processor's comparisons here, these tell denormals from 0. */
+INLINE mask rank_of(vec x, real_bits flip) {
+    const mask size = (mask)absolute(x), negative = (mask)((mask)x < 0) ^ flip, infinite = (mask)splat(INFINITY);
+    return (mask)WHERE(size > infinite, (vec)(infinite + 1), (vec)((size ^ negative) - negative));
+}
+
+INLINE void extremes(const Columns c, const real_bits flip) {
+    mask ranks[VECTORS], places[VECTORS];
+    FOR_ROWS(c, 0, 1, { ranks[j] = rank_of(X, flip), places[j] = (mask){0}; });
+    FOR_ROWS(c, 1, c.height, {
+        const mask rank = rank_of(X, flip), wins = (mask)(rank > ranks[j]);
+        ranks[j] = (mask)choose(wins, (vec)rank, (vec)ranks[j]);
+        places[j] = (mask)choose(wins, (vec)((real_bits)row + (mask){0}), (vec)places[j]);
+    });
+    for (ptrdiff_t i = 0; i < c.width; i++) {
+        c.positions[i] = places[i / LANES][i % LANES];
+        ((real *)c.out)[i] = ((const real *)c.x)[c.positions[i] * c.pitch + i];
+    }
+}
+
+static void maxima(const Columns *c) { extremes(*c, 0); }
+static void minima(const Columns *c) { extremes(*c, -1); }
+
+static void running_sums(const Columns *columns) {
+    const Columns c = *columns;
+    double totals[MAX_COLUMNS];
+    memset(totals, 0, c.width * sizeof(double));
+    for (ptrdiff_t row = 0; row < c.height; row++) {
+        const real *x = (const real *)c.x + row * c.pitch;
+        real *out = (real *)c.out + row * c.pitch;
+        for (ptrdiff_t i = 0; i < c.width; i++) out[i] = (real)(totals[i] += x[i]);
+    }
+}
+
+/* A NaN logit does not affect the peak, but it makes the sum NaN. */
+INLINE void normalise(const Columns c, const int is_log) {
+    vec peaks[VECTORS], totals[VECTORS];
+    FOR_VECTORS(c.width, { (void)n, peaks[i / LANES] = splat(-INFINITY); });
+    FOR_ROWS(c, 0, c.height, { peaks[j] = at_least(peaks[j], X); });
+    SUM_COLUMNS(c, totals, const vec term = exp_bounded(X - peaks[j]); if (!is_log) PUT(term));
+    for (ptrdiff_t j = 0; j * LANES < c.width; j++) totals[j] = is_log ? log_vec(totals[j]) : 1 / totals[j];
+    FOR_ROWS(c, 0, c.height, { PUT(is_log ? (X - peaks[j]) - totals[j] : load((real *)c.out + at, n) * totals[j]); });
+}
+
+static void softmax(const Columns *c) { normalise(*c, 0); }
+static void log_softmax(const Columns *c) { normalise(*c, 1); }
+
+static void softmax_grad(const Columns *columns) {
+    const Columns c = *columns;
+    vec expected[VECTORS];
+    SUM_COLUMNS(c, expected, const vec term = GRAD * X);
+    FOR_ROWS(c, 0, c.height, { PUT(X * (GRAD - expected[j])); });
+}
+
+static void log_softmax_grad(const Columns *columns) {
+    const Columns c = *columns;
+    vec totals[VECTORS];
+    SUM_COLUMNS(c, totals, const vec term = GRAD);
+    FOR_ROWS(c, 0, c.height, { PUT(GRAD - exp_bounded(X) * totals[j]); });
+}
+
+const ColumnKernels THIS_VARIANT(column) = {
+    .transpose = transpose,
+    .sums = sums,
+    .maxima = maxima,
+    .minima = minima,
+    .running_sums = running_sums,
+    .softmax = softmax,
+    .log_softmax = log_softmax,
+    .softmax_grad = softmax_grad,
+    .log_softmax_grad = log_softmax_grad,
+};
