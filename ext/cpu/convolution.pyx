@@ -6,6 +6,7 @@ cimport numpy as cnp
 from numpy cimport ndarray
 
 from pydl._core.cpu.convolution_plan cimport FEATURES, IMAGE, WEIGHTS, Convolution, Plan, convolution_kernels
+from pydl._core.cpu.copying cimport copy_into
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of, zeros
 from pydl._core.cpu.mixing cimport tried_mixing
 from pydl._core.cpu.runtime cimport kernels_for, run_spans
@@ -40,7 +41,12 @@ def features(ndarray image not None, ndarray weights not None, ndarray bias, tup
     cdef Plan plan = Plan(image, weights, result, bias, geometry)
     if plan.is_narrow():
         plan.narrow_windows(False)
-    elif not (WINOGRAD and plan.tried_winograd(FEATURES)):
+    elif WINOGRAD and plan.tried_winograd(FEATURES):
+        pass
+    elif plan.has_few_windows():
+        by_position = gemm.matmul(plan.windows(), weights.reshape(len(weights), -1).T, bias)
+        copy_into(result, by_position.reshape(len(image), *size, -1).transpose(0, 3, 1, 2))
+    else:
         plan.wide_features()
     return result
 

@@ -18,6 +18,7 @@ cnp.import_array()
 cdef enum:
     TILE_ROWS = 24  # A multiple of every tile's height.
     SPAN = 192  # Output positions that share one reading of the weights.
+    FEW_WINDOWS = 64
     SUMS_BYTES = 128 * 1024  # A wide task's sums stay in the second cache.
     LANES_BYTES = 24 * 1024  # A narrow task's image stays in the first.
     # Winograd's weights are up to four times the size. If one task reads each, or two would read them from beyond the
@@ -121,6 +122,18 @@ cdef class Plan:
         self.c.block = even_part(channels, most, self.lanes if channels <= most else panel)
         self.c.blocks = ceil_divide(channels, self.c.block)
         return self.c.groups * self.c.blocks
+
+    cdef bint has_few_windows(self) noexcept:
+        """So few that copying them costs less than packing the weights."""
+        return self.c.groups == 1 and self.positions <= min(self.c.outputs // 4, <ptrdiff_t>FEW_WINDOWS)
+
+    cdef ndarray windows(self):
+        """(positions, depth)"""
+        cdef Convolution* c = &self.c
+        cdef ndarray windows = empty((self.positions, c.depth), self.dtype)
+        c.image, c.packed = self.padded(c.image, c.inputs, c.y, c.x, False), data(windows)
+        run_spans(self.kernels.unfold, c, self.positions, 1.5 * self.positions * c.depth)
+        return windows
 
     cdef int wide_features(self) except -1:
         cdef Convolution* c = &self.c

@@ -21,6 +21,8 @@ CASES = {
     "pointwise on whole tiles": (3, 1, 10, 13, (8, 8), (1, 1), 1, 0, 1),
     "pointwise, wide and ragged": (3, 1, 330, 350, (3, 6), (1, 1), 1, 0, 1),
     "pointwise, narrow and ragged": (3, 1, 10, 13, (3, 6), (1, 1), 1, 0, 1),
+    "few windows": (2, 1, 7, 70, (5, 4), (3, 2), (2, 1), (1, 0), (1, 2)),
+    "many long planes": (2, 1, 50, 47, (3001, 1), (3, 1), 1, (4, 0), (4, 1)),
     "one window": (5, 1, 37, 21, (2, 2), (1, 1), 2, 0, 1),
     "stride beyond the kernel": (5, 2, 3, 9, (9, 11), (2, 2), (3, 4), (3, 1), 1),
     "small planes": (37, 1, 8, 24, (2, 2), (3, 3), 1, 1, 1),

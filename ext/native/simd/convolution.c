@@ -51,6 +51,7 @@ const ConvolutionKernels THIS_VARIANT(convolution) = {
     .panel_depth = PANEL_DEPTH,
     .pad = pad,
     .channel_sums = channel_sums,
+    .unfold = unfold,
     .pack_for_features = pack_for_features,
     .wide_features = wide_features,
     .pack_for_image = pack_for_image,

@@ -4,6 +4,7 @@
 #define PYDL_CONVOLUTION_TILES_H
 
 #include "../convolution.h"
+#include "../fetch.h"
 #include "planes.h"
 
 /* The right operand is cut into panels of a few vectors' width, each a contiguous (depth, width). */
@@ -31,6 +32,7 @@ typedef struct {
     const ptrdiff_t *a_rows, *a_steps;
     real *c;
     const ptrdiff_t *c_rows;
+    int is_far; /* `a` is in many long planes, and unlikely to be in the core's own caches. */
 } Windows;
 
 /* Let the spare rows repeat the first, and send their sums to `waste`. */
@@ -93,16 +95,33 @@ static __attribute__((noinline)) void multiply_panel(const Windows *w, ptrdiff_t
     }
 }
 
+/* The tiles would wait for these lines a few at a time: the planes are too many for the processor's own prefetcher. */
+static void fetch_windows(const Windows *w, ptrdiff_t first, ptrdiff_t stop) {
+    enum { LINE = LINE_BYTES / sizeof(real), MOST_LINES = 128 };
+    ptrdiff_t starts[MOST_LINES], count = 0;
+    for (ptrdiff_t i = 0; i < w->rows && count < MOST_LINES; i++)
+        if (count == 0 || i + 1 == w->rows || (size_t)(w->a_rows[i + 1] - starts[count - 1]) > LINE)
+            starts[count++] = w->a_rows[i];
+    HAS_AN_EFFECT();
+    for (ptrdiff_t k = first, fetched = -LINE; k < stop; k++) {
+        if ((size_t)(w->a_steps[k] - fetched) < LINE) continue;
+        fetched = w->a_steps[k];
+        for (ptrdiff_t i = 0; i < count; i++) __builtin_prefetch(w->a + fetched + starts[i], 0, 2);
+    }
+}
+
 /* The whole product, in slices of the depth that keep a panel in the first cache. */
 static void multiply_windows(const Windows *w, ptrdiff_t depth, const real *packed, ptrdiff_t columns,
                              const real *start) {
     /* Where each term lies in a cache line of its own, those lines need room beside the panel. */
     const ptrdiff_t most = w->a_steps[1] >= 16 ? 128 : PANEL_DEPTH;
     const ptrdiff_t slices = (depth + most - 1) / most, slice = (depth + slices - 1) / slices;
-    for (ptrdiff_t first = 0; first < depth; first += slice)
+    for (ptrdiff_t first = 0; first < depth; first += slice) {
+        if (w->is_far) fetch_windows(w, first, smaller(first + slice, depth));
         FOR_PANELS(columns)
             multiply_panel(w, first, smaller(slice, depth - first), packed + column * depth + first * width, column,
                            columns, start && first == 0 ? start + column : NULL);
+    }
 }
 
 /* The outputs [*first, *stop) whose `tap` lands in [low, high) of the padded axis. */

@@ -40,6 +40,22 @@ INLINE void exchange_features(const int is_writing, const Convolution *c, ptrdif
     }
 }
 
+/* For the array that `offsets` points into, with `channels` in a group. Short planes read as one stream. */
+INLINE int is_far(const Convolution *c, ptrdiff_t channels) {
+    const ptrdiff_t plane_bytes = c->pitch * sizeof(real);
+    return channels > 8 && plane_bytes >= 1024 && c->batch * c->groups * channels * plane_bytes > 1 << 20;
+}
+
+/* For one group. packed: (positions, depth), each window as a row. */
+static void unfold(void *job, ptrdiff_t first, ptrdiff_t stop, void *unused) {
+    const Convolution *c = job;
+    for (ptrdiff_t position = first, start; position < stop; position++) {
+        locate_windows(c, position, 1, &start);
+        real *row = (real *)c->packed + position * c->depth;
+        for (ptrdiff_t k = 0; k < c->depth; k++) row[k] = ((real *)c->image)[start + c->offsets[k]];
+    }
+}
+
 /* One task for each block. packed: (groups * blocks, block * depth). */
 static void pack_for_features(void *job, ptrdiff_t index, void *unused) {
     const Convolution *c = job;
@@ -67,7 +83,7 @@ static void wide_features(void *job, ptrdiff_t index, void *workspace) {
     for (ptrdiff_t i = 0; i < count; i++) c_rows[i] = i * width;
     finish_tables(a_rows, c_rows, count, count * width);
     const Windows windows = {count, (real *)c->image + out.group * c->inputs * c->pitch, a_rows, c->offsets, sums,
-                             c_rows};
+                             c_rows, is_far(c, c->inputs)};
     multiply_windows(&windows, c->depth, (real *)c->packed + block * c->block * c->depth, out.count, start);
     exchange_features(1, c, first, count, out.first, out.count, sums, width);
 }
@@ -174,7 +190,8 @@ static void wide_image(void *job, ptrdiff_t index, void *workspace) {
                         ((e * rows + target) * x.padded + left) * width + i * outer.c_step + j * inner.c_step;
                 }
         finish_tables(a_rows, c_rows, count, size);
-        const Windows windows = {count, features, a_rows, c->offsets, sums, c_rows};
+        const Windows windows = {count, features, a_rows, c->offsets, sums, c_rows,
+                                 segment == 0 && is_far(c, c->outputs)};
         multiply_windows(&windows, c->outputs, segment_weights(c, block, segment), columns, NULL);
     }
     for (ptrdiff_t e = 0; e < examples; e++) {
