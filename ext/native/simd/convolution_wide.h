@@ -43,7 +43,7 @@ INLINE void exchange_features(const int is_writing, const Convolution *c, ptrdif
 /* For the array that `offsets` points into, with `channels` in a group. Short planes read as one stream. */
 INLINE int is_far(const Convolution *c, ptrdiff_t channels) {
     const ptrdiff_t plane_bytes = c->pitch * sizeof(real);
-    return channels > 8 && plane_bytes >= 1024 && c->batch * c->groups * channels * plane_bytes > 1 << 20;
+    return channels > 8 && plane_bytes >= 512 && c->batch * c->groups * channels * plane_bytes > 1 << 20;
 }
 
 /* For one group. packed: (positions, depth), each window as a row. */
