@@ -15,14 +15,15 @@ from peers import PEERS
 from products import compare_products
 from resources import compare_memory, compare_thread_counts
 from startup import time_startup
-from steps import compare_class_counts, compare_steps
+from steps import compare_class_counts, compare_repeats, compare_steps
 from sweep import compare_layers
+from sweep_cases import LAYERS, OPS
 from unrolled import time_unrolled
 from workloads import WORKLOADS
 
 import pydl
 
-PARTS = [*WORKLOADS, "sweep", "products", "threads", "memory", "classes", "unrolled", "startup"]
+PARTS = [*WORKLOADS, "sweep", "ops", "products", "threads", "memory", "classes", "repeats", "unrolled", "startup"]
 
 
 def main() -> int:
@@ -48,7 +49,9 @@ def main() -> int:
         if arguments.chart:
             draw_chart(rows, arguments.chart)
     if "sweep" in parts:
-        is_right &= compare_layers(arguments.rounds)
+        is_right &= compare_layers(arguments.rounds, list(LAYERS))
+    if "ops" in parts:
+        is_right &= compare_layers(arguments.rounds, list(OPS))
     if "products" in parts:
         compare_products(arguments.rounds)
     if "threads" in parts:
@@ -57,6 +60,8 @@ def main() -> int:
         compare_memory("lm_full")
     if "classes" in parts:
         compare_class_counts(arguments.rounds)
+    if "repeats" in parts:
+        compare_repeats(arguments.rounds)
     if "unrolled" in parts:
         time_unrolled()
     if "startup" in parts:

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from isolation import import_library, in_fresh_process, median_milliseconds
-from workloads import DIFFERENT_MODELS, DISTINCT_BATCHES, MULTIPLY_ADDS, WORKLOADS, Losses, language_model
+from workloads import (
+    DIFFERENT_MODELS,
+    DISTINCT_BATCHES,
+    MULTIPLY_ADDS,
+    TEXTS,
+    WORKLOADS,
+    Losses,
+    classifier,
+    language_model,
+)
 
 SECONDS = 1.5
 Workload = Callable[[Any], Losses]
@@ -73,3 +82,15 @@ def compare_class_counts(rounds: int) -> None:
     runs = [[in_fresh_process(_measure, "pydl", model)[0] for model in models] for _ in range(rounds)]
     ratio = median(large / small for small, large in runs)
     print(f"A step with 1,000,000 classes takes {ratio:.2f}x the time of one with 100,000.")
+
+
+def compare_repeats(rounds: int) -> None:
+    """The `lstm` workload on texts that repeat their words more and more. They take short turns in one process."""
+    times = in_fresh_process(_times_on_each_text, 5 * rounds)
+    for text, gain in zip(TEXTS, np.median(times[:, :1] / times, 0), strict=True):
+        print(f"lstm on {text}: {gain:.2f}x as fast as on the first")
+
+
+def _times_on_each_text(turns: int) -> np.ndarray:
+    steps = [classifier(import_library("pydl"), "LSTM", text=text).__next__ for text in TEXTS]
+    return np.array([[median_milliseconds(step, SECONDS / 15) for step in steps] for _ in range(turns)])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from isolation import import_library, lasting_process, median_milliseconds
-from sweep_cases import CASES, FAMILIES
+from sweep_cases import CASES, FAMILIES, LAYERS, OPS
 from workloads import with_common_weights
 
 SECONDS = 0.1
@@ -52,12 +52,12 @@ def _measure(library: str, name: str) -> tuple[float, list[float]]:
     return median_milliseconds(step, SECONDS), norms
 
 
-def compare_layers(rounds: int, names: list[str] | None = None) -> bool:
+def compare_layers(rounds: int, names: list[str]) -> bool:
     """Print a row for each case, and a summary. False if pydl's results are wrong in any."""
     speed_ups, is_right = {}, True
     print(f"{'layer':<44}{'PyTorch ms':>12}{'pydl ms':>10}{'speed-up':>10}")
     with lasting_process() as in_torch, lasting_process() as in_pydl:
-        for name in CASES if names is None else names:
+        for name in names:
             runs = [(in_torch(_measure, "torch", name), in_pydl(_measure, "pydl", name)) for _ in range(rounds)]
             theirs, ours = ([time for time, _ in column] for column in zip(*runs, strict=True))
             speed_ups[name] = median(np.divide(theirs, ours))
@@ -66,7 +66,7 @@ def compare_layers(rounds: int, names: list[str] | None = None) -> bool:
             print(
                 f"{name:<44}{median(theirs):12.2f}{median(ours):10.2f}{speed_ups[name]:9.2f}x{'  WRONG' * (not agrees)}"
             )
-    for family, cases in {**FAMILIES, "all": CASES}.items():
+    for family, cases in {**FAMILIES, "all layers": LAYERS, "ops": OPS}.items():
         if ratios := [speed_ups[name] for name in cases if name in speed_ups]:
             spread = f"from {min(ratios):.2f}x to {max(ratios):.2f}x"
             print(f"{family}: {len(ratios)} cases, geometric mean {geometric_mean(ratios):.2f}x, {spread}")

@@ -37,6 +37,11 @@ def _normalised(shape: tuple[int, ...], filters: int, *window: int, **options: i
     return Case(shape, build)
 
 
+def _op(function: Callable[[Any, Any], Any], shape: tuple[int, ...] = (32, 100, 128)) -> Case:
+    """`function` takes the input and `nn.functional`."""
+    return Case(shape, lambda nn: type("Op", (nn.Module,), {"forward": lambda _, x: function(x, nn.functional)})())
+
+
 RECURRENT = {
     **_recurrent("LSTM", 16, 1, 2000),
     **_recurrent("LSTM", 16, 512, 20),
@@ -88,6 +93,8 @@ CONVOLUTIONAL = {
     "1x1": Case((32, 128, 16, 16), lambda nn: nn.Conv2d(128, 256, 1)),
     "1x1, small planes": Case((32, 512, 7, 7), lambda nn: nn.Conv2d(512, 256, 1, bias=False)),
     "1x1, single points": Case((1, 512, 1, 1), lambda nn: nn.Conv2d(512, 512, 1)),
+    "1x1 strided": Case((16, 256, 14, 14), lambda nn: nn.Conv2d(256, 512, 1, 2)),
+    "3x3, few windows, no graph": Case((1, 512, 4, 4), lambda nn: nn.Conv2d(512, 512, 3, 2, 1), False),
     "grouped": Case((16, 128, 14, 14), lambda nn: nn.Conv2d(128, 128, 3, padding=1, groups=8)),
     "depthwise": Case((16, 96, 28, 28), lambda nn: nn.Conv2d(96, 96, 3, padding=1, groups=96)),
     "depthwise strided": Case((16, 192, 14, 14), lambda nn: nn.Conv2d(192, 192, 5, 2, 2, groups=192)),
@@ -95,6 +102,7 @@ CONVOLUTIONAL = {
     "1-D text": Case((32, 128, 200), lambda nn: nn.Conv1d(128, 128, 3, padding=1)),
     "1-D text, 300 to 100": Case((50, 300, 50), lambda nn: nn.Conv1d(300, 100, 5)),
     "1-D depthwise": Case((16, 256, 200), lambda nn: nn.Conv1d(256, 256, 7, padding=3, groups=256)),
+    "1-D strided, long": Case((8, 300, 2000), lambda nn: nn.Conv1d(300, 16, 3, 4)),
     "1-D audio": Case((4, 1, 16000), lambda nn: nn.Conv1d(1, 64, 10, 5)),
     "max pool 2x2": Case((128, 20, 24, 24), lambda nn: nn.MaxPool2d(2)),
     "max pool 3x3": Case((8, 64, 56, 56), lambda nn: nn.MaxPool2d(3, 2, 1)),
@@ -105,5 +113,27 @@ CONVOLUTIONAL = {
     "upsample bilinear": Case((16, 64, 16, 16), lambda nn: nn.Upsample(scale_factor=2, mode="bilinear")),
 }
 
+# Not layers, or layers on shapes that they were not laid out for. Those in which pydl is known to lose belong here.
+OPS = {
+    "transpose and copy": _op(lambda x, _: x.transpose(1, 2).contiguous()),
+    "softmax, middle axis": _op(lambda x, _: x.softmax(1)),
+    "softmax, short rows": _op(lambda x, _: x.softmax(2), (64, 512, 20)),
+    "mean, middle axis": _op(lambda x, _: x.mean(1)),
+    "max, middle axis": _op(lambda x, _: x.max(1)),
+    "logsumexp": _op(lambda x, _: x.logsumexp(2)),
+    "cumsum": _op(lambda x, _: x.cumsum(1)),
+    "topk": _op(lambda x, _: x.topk(5), (8, 30_000)),
+    "index_select, middle axis": _op(lambda x, _: x.index_select(1, x.new_ones(50).long().cumsum(0))),
+    "amax": _op(lambda x, _: x.amax(1)),
+    "sort": _op(lambda x, _: x.sort()),
+    "gather": _op(lambda x, _: x.gather(2, x.new_zeros(32, 100, 4).long())),
+    "log": _op(lambda x, _: x.abs().log()),
+    "sin": _op(lambda x, _: x.sin()),
+    "pad": _op(lambda x, functional: functional.pad(x, (2, 2))),
+    "group norm of vectors": Case((128, 1024), lambda nn: nn.GroupNorm(8, 1024)),
+    "depthwise on 2x2, no graph": Case((512, 256, 2, 2), lambda nn: nn.Conv2d(256, 256, 3, 2, 1, groups=256), False),
+}
+
 FAMILIES = {"recurrent": RECURRENT, "dense": DENSE, "convolutional": CONVOLUTIONAL}
-CASES = {name: case for family in FAMILIES.values() for name, case in family.items()}
+LAYERS = {name: case for family in FAMILIES.values() for name, case in family.items()}
+CASES = LAYERS | OPS

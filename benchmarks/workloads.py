@@ -104,7 +104,16 @@ def transformer(library: Any) -> Losses:
     return _training(library, optimizer, loss_of, lambda random: [random.integers(96, size=(16, 65))])
 
 
-def classifier(library: Any, cell: str, shortest: int = 100) -> Losses:
+# Ways to draw a batch of (steps, sequences) from 5,000 words.
+TEXTS: dict[str, Callable[[Any], np.ndarray]] = {
+    "no word twice": lambda random: random.choice(5000, (100, 32), replace=False),
+    "uniform": lambda random: random.integers(5000, size=(100, 32)),
+    "Zipf's law": lambda random: (5001 ** random.random((100, 32))).astype(np.int64) - 1,
+    "96 characters": lambda random: random.integers(96, size=(100, 32)),
+}
+
+
+def classifier(library: Any, cell: str, shortest: int = 100, text: str = "uniform") -> Losses:
     nn = library.nn
     layers = nn.ModuleList([nn.Embedding(5000, 128), getattr(nn, cell)(128, 128), nn.Linear(128, 2)])
     embed, rnn, decide = with_common_weights(library, layers)
@@ -117,7 +126,7 @@ def classifier(library: Any, cell: str, shortest: int = 100) -> Losses:
         return nn.functional.cross_entropy(decide((final[0] if cell == "LSTM" else final)[0]), labels)
 
     def draw_batch(random: Any) -> Any:
-        return random.integers(5000, size=(100, 32)), random.integers(shortest, 101, 32), random.integers(2, size=32)
+        return TEXTS[text](random), random.integers(shortest, 101, 32), random.integers(2, size=32)
 
     return _training(library, library.optim.Adam(layers.parameters(), fused=True), loss_of, draw_batch)
 
