@@ -159,10 +159,12 @@ def concatenate(list parts not None, int axis, tuple shape not None, cnp.dtype d
 
 
 cdef bint may_be_seen_as(ndarray array, tuple shape) except -1:
-    """False only if `shape`, which may hold a -1, has an axis that runs across a jump in the array's strides."""
+    """False only if `shape`, which may hold a -1, fits, but has an axis that runs across a jump in the strides."""
     cdef ptrdiff_t size = cnp.PyArray_SIZE(array), before = 1, earlier_stride = 0
     unknown = size // max(-prod(shape), 1)
-    starts = set(accumulate([unknown if each == -1 else each for each in shape], mul))
+    starts = list(accumulate([unknown if each == -1 else each for each in shape], mul, initial=1))
+    if starts[-1] != size:
+        return True
     for axis in range(cnp.PyArray_NDIM(array)):
         if length(array, axis) == 1:
             continue

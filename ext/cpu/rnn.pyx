@@ -138,8 +138,7 @@ cdef class Layer:
         sweep.steps, sweep.starts = length(starts, 0) - 1, indices(starts)
         return sweep
 
-    cdef ndarray run_steps(self, const Sweep* sweep, const Product* projection):
-        cdef ptrdiff_t lanes = lanes_for(sweep, self.weight_hh)
+    cdef ndarray run_steps(self, const Sweep* sweep, const Product* projection, ptrdiff_t lanes):
         if lanes > 0:
             return run_in_lanes(sweep, self.weight_hh, projection, lanes)
         return run_sweep(sweep, self.weight_hh, projection)
@@ -152,7 +151,8 @@ cdef class Layer:
         cdef ndarray records = empty((length(x, 0), self.sweep.whole.record.size), x.dtype)
         cdef Sweep sweep = self.sweep_over(False, starts, records, h, c, output)
         cdef Repeats repeats = self.repeats
-        if not sweep.keeps and lanes_for(&sweep, self.weight_hh) == 0:  # Lanes may each project their own units.
+        cdef ptrdiff_t lanes = lanes_for(&sweep, self.weight_hh)  # Once: another thread may change the pool meanwhile.
+        if not sweep.keeps and lanes == 0:  # Lanes may each project their own units.
             repeats = self.repeats_in(x)
         cdef Product projection = product_of(x if repeats is None else repeats.distinct, self.weight_ih.T, records)
         projection.c = self.field_at(records, self.sweep.whole.record.from_input)
@@ -160,7 +160,7 @@ cdef class Layer:
         if repeats is not None:
             multiply(sweep.kernels, &projection)
             repeats.spread(self.from_input(records))
-        self.run_steps(&sweep, &projection if repeats is None else NULL)
+        self.run_steps(&sweep, &projection if repeats is None else NULL, lanes)
         return records
 
     cdef list pieces(self):
@@ -176,15 +176,16 @@ cdef class Layer:
                 first_time, first_row = time, row
         return pieces[::-1] if self.reverse else pieces
 
-    def forward(self, ndarray x not None, ndarray h not None, ndarray c, ndarray output not None):
+    def forward(self, ndarray x not None, ndarray h not None, ndarray c, ndarray output not None, Layer twin=None):
         """Run x (rows, features) into output (rows, H), taking contiguous h and c (batch, H) from first to last.
 
-        For a single step, `output` may be `h`.
+        For a single step, `output` may be `h`. `twin` is the other direction, if that has run on `x`: both must number
+        the distinct rows alike, which two searches might not.
         """
         x = aligned(x)
         if self.sweep.keeps:
             self.x, self.first_h, self.first_c = x, copy(h), None if c is None else copy(c)
-            self.repeats = self.repeats_in(x)
+            self.repeats = self.repeats_in(x) if twin is None else twin.repeats
             self.records = self.run_forward(self.batch_sizes, x, h, c, output)
         elif length(x, 0) <= PIECE_ROWS:
             self.run_forward(self.batch_sizes, x, h, c, output)
@@ -261,7 +262,7 @@ cdef class Layer:
         output_grad = None if output_grad is None else with_contiguous_rows(output_grad)
         cdef ndarray starts = starts_of(self.batch_sizes)
         cdef Sweep sweep = self.sweep_over(True, starts, records, h_grad, c_grad, output_grad)
-        sums = self.run_steps(&sweep, NULL)
+        sums = self.run_steps(&sweep, NULL, lanes_for(&sweep, self.weight_hh))
         cdef bint sums_x_grad = x_grad is not None and length(x_grad, 0) < length(records, 0)
         cdef ndarray term_grads = self.from_input(records), merged = term_grads
         if self.repeats is not None and (for_weights or sums_x_grad):

@@ -31,7 +31,7 @@ class Layer:
             for index, vector in enumerate(vectors)
         ]
 
-    def forward(self, x, h, c, output):
+    def forward(self, x, h, c, output, twin=None):
         rows, hidden = len(x), self.hidden
         from_input = matmul(x, self.weight_ih.T)
         from_state, gates = empty(from_input.shape, x.dtype), empty(from_input.shape, x.dtype)

@@ -74,7 +74,8 @@ cdef class Stack:
             output = self.memory.empty((len(x), self.directions * self.hidden), self.dtype)
             for index in range(first, first + self.directions):
                 c = state[1][index] if len(state) > 1 else None
-                self.layers[index].forward(x, state[0][index], c, self.half_of(output, index))
+                twin = self.layers[first] if index > first else None
+                self.layers[index].forward(x, state[0][index], c, self.half_of(output, index), twin)
             x = output
         return [self.unpack(x), *[self.unsorted_state(part) for part in state]]
 

@@ -142,3 +142,8 @@ def test_a_reshape_copies_only_where_numpy_does(rng):
             assert np.may_share_memory(ours, array) == np.may_share_memory(theirs, array)
             kinds.add(np.may_share_memory(ours, array))
     assert kinds == {False, True}
+
+
+def test_a_reshape_that_cannot_fit_copies_nothing():
+    with pytest.raises(pydl.errors.ShapeError):
+        pydl.zeros(2**24, 1).expand(2**24, 2**24).reshape(7)

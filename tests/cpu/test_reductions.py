@@ -83,3 +83,9 @@ def test_topk_is_the_start_of_a_stable_sort(rng, dtype, largest, values):
         expected = np.argsort(-ranks if largest else ranks, kind="stable")[:, :k]
         np.testing.assert_array_equal(pydl.from_numpy(x).topk(k, 1, largest).indices, expected)
         np.testing.assert_array_equal(pydl.from_numpy(x.T.copy()).topk(k, 0, largest).indices, expected.T)
+
+
+def test_a_denormal_product_still_has_its_gradient():
+    x = pydl.full((2, 2), 1e-20, requires_grad=True)
+    x.cumprod(0)[1].sum().backward()
+    np.testing.assert_allclose(x.grad, np.full((2, 2), 1e-20), rtol=1e-4)

@@ -65,26 +65,58 @@ def twin_of(cell, layer, lengths=None):
     return twin
 
 
+@pytest.fixture
+def searches(monkeypatch):
+    """A list that grows whenever repeats are found, since the distinct rows are then gathered."""
+    found, gather = [], rows.gather
+
+    def counting(table, ids):
+        found.extend([len(ids)] if 2 * len(ids) < len(table) else [])
+        return gather(table, ids)
+
+    monkeypatch.setattr(rows, "gather", counting)
+    return found
+
+
 @pytest.mark.usefixtures("isa", "threads")
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize("pattern", PATTERNS)
-def test_repeats_in_any_order(rng, cell, pattern):
+def test_repeats_in_any_order(rng, searches, cell, pattern):
     layer = new_layer(cell, FEATURES, 3 * HIDDEN)
     x = rng.standard_normal((WORDS, FEATURES))[PATTERNS[pattern].reshape(STEPS, BATCH)]
     function = lambda x, *weights: run_layer(use_weights(layer, weights), x)  # noqa: E731
     assert_matches_twin(function, twin_of(cell, layer), x, *weights_of(layer))
+    assert len(searches) == 2  # One for each precision.
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("batch", [1, 24])
 @pytest.mark.usefixtures("threads")
-def test_a_long_input_without_a_graph(rng, layout, batch):
+def test_a_long_input_without_a_graph(rng, searches, layout, batch):
     layer = pydl.nn.GRU(FEATURES, 128, bidirectional=True)
     x = rng.standard_normal((WORDS, FEATURES))[rng.integers(WORDS, size=(1500 // batch, batch))]
     with pydl.no_grad():
         results = layer(pydl.from_numpy(laid_out(x, layout, "float32")))
     for got, expected in zip(results, twin_of("gru", layer)(x, *weights_of(layer)), strict=True):
         assert_close(got, expected)
+    assert searches or (batch, layout) != (24, "contiguous")
+
+
+def test_both_directions_share_one_search(searches):
+    """What a search finds depends on the thread count, which may change between the two."""
+    pydl.nn.LSTM(FEATURES, HIDDEN, bidirectional=True)(pydl.ones(STEPS, BATCH, FEATURES))
+    assert len(searches) == 1
+
+
+def test_the_thread_count_may_change_after_a_search(monkeypatch, set_threads):
+    """With more threads, so few sequences would go through lanes, which expect to do the projection themselves."""
+    layer, x, gather, counts = pydl.nn.LSTM(512, 256), pydl.randn(1, 1, 512).repeat(300, 1, 1), rows.gather, [2]
+    expected = layer(x)[0]
+    monkeypatch.setattr(rows, "gather", lambda *arguments: (set_threads(counts.pop()), gather(*arguments))[1])
+    set_threads(1)
+    with pydl.no_grad():
+        assert_close(layer(x)[0], expected)
+    assert not counts
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ static void minima(const Columns *c) { extremes(*c, -1); }
 static void running_sums(const Columns *columns) {
     const Columns c = *columns;
     double totals[MAX_COLUMNS];
-    memset(totals, 0, c.width * sizeof(double));
+    for (ptrdiff_t i = 0; i < c.width; i++) totals[i] = -0.0; /* Unlike 0, it changes no sign. */
     for (ptrdiff_t row = 0; row < c.height; row++) {
         const real *x = (const real *)c.x + row * c.pitch;
         real *out = (real *)c.out + row * c.pitch;
