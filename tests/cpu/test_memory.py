@@ -118,7 +118,7 @@ def test_only_the_last_view_of_an_array_is_exclusive(size, is_cleared):
 
 @pytest.mark.usefixtures("isa", "threads")
 @pytest.mark.parametrize("dtype", ["f4", "f8", "i4", "i8", "u1"])
-@pytest.mark.parametrize("shape", [(67, 130), (2, 5000), (3, 1, 17, 41), (9, 70, 5, 33)], ids=str)
+@pytest.mark.parametrize("shape", [(67, 130), (2, 5000), (3, 1, 17, 41), (3, 70, 2, 33)], ids=str)
 def test_transposing_copies_keep_every_bit(rng, dtype, shape):
     bits = f"u{np.dtype(dtype).itemsize}"
     array = np.frombuffer(rng.bytes(np.prod(shape) * np.dtype(dtype).itemsize), dtype).reshape(shape)

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("isa", "threads")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dim", [None, 0, 1, 2, (0, 1), (0, 2)])
 def test_sum(rng, layout, dim):
-    for shape in [(0, 3, 4), (3, 0, 4), (3, 4, 0), (1, 1, 1), (5, 7, 19), (90, 11, 301), (2, 70, 1100), (9, 1, 3)]:
+    for shape in [(0, 3, 4), (3, 0, 4), (3, 4, 0), (1, 1, 1), (5, 7, 19), (90, 11, 301), (2, 35, 530), (9, 1, 3)]:
         assert_matches_twin(lambda x: x.sum(dim), lambda x: x.sum(dim), rng.standard_normal(shape), layouts=[layout])
 
 

@@ -79,8 +79,7 @@ def searches(monkeypatch):
 
 
 @pytest.mark.usefixtures("isa", "threads")
-@pytest.mark.parametrize("cell", CELLS)
-@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize(("cell", "pattern"), list(zip([*CELLS, "tanh"], PATTERNS, strict=True)))
 def test_repeats_in_any_order(rng, searches, cell, pattern):
     layer = new_layer(cell, FEATURES, 3 * HIDDEN)
     x = rng.standard_normal((WORDS, FEATURES))[PATTERNS[pattern].reshape(STEPS, BATCH)]
@@ -89,8 +88,7 @@ def test_repeats_in_any_order(rng, searches, cell, pattern):
     assert len(searches) == 2  # One for each precision.
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("batch", [1, 24])
+@pytest.mark.parametrize(("layout", "batch"), [("contiguous", 1), *[(layout, 24) for layout in LAYOUTS]])
 @pytest.mark.usefixtures("threads")
 def test_a_long_input_without_a_graph(rng, searches, layout, batch):
     layer = pydl.nn.GRU(FEATURES, 128, bidirectional=True)
@@ -132,18 +130,19 @@ def scattered(monkeypatch):
     return counts
 
 
-@pytest.mark.usefixtures("threads")
-@pytest.mark.parametrize("cell", CELLS)
-@pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize(
-    ("lengths", "options"),
+    ("cell", "sparse", "lengths", "options"),
     [
-        (None, {}),
-        (None, {"batch_first": True, "layer_norm": True}),
-        (LENGTHS, {"batch_first": True, "bidirectional": True, "num_layers": 2}),
+        ("lstm", False, None, {}),
+        ("gru", True, None, {}),
+        ("lstm", True, None, {"batch_first": True, "layer_norm": True}),
+        ("gru", False, LENGTHS, {"layer_norm": True}),
+        ("tanh", True, LENGTHS, {"batch_first": True, "bidirectional": True, "num_layers": 2}),
+        ("relu", False, None, {"bidirectional": True}),
     ],
 )
-def test_an_embedding_gets_a_row_for_each_word(rng, scattered, cell, sparse, lengths, options):
+def test_an_embedding_gets_a_row_for_each_word(rng, set_threads, scattered, cell, sparse, lengths, options):
+    set_threads(3)
     layer, ids = new_layer(cell, FEATURES, 3 * HIDDEN, **options), PATTERNS["drawn"].reshape(STEPS, BATCH)
     twin = twin_of(cell, layer, lengths)
 

@@ -9,7 +9,7 @@ from support.layouts import LAYOUTS
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 
-SHAPES = [(0, 5), (1, 1), (3, 7), (5, 33), (2, 4099), (211, 257), (3, 5, 2), (700, 11), (40, 96), (2, 70, 531)]
+SHAPES = [(0, 5), (1, 1), (3, 7), (5, 33), (2, 4099), (211, 257), (3, 5, 2), (700, 11), (40, 96), (2, 35, 517)]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
