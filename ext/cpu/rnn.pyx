@@ -202,7 +202,7 @@ cdef class Layer:
         c = None if self.first_c is None else copy(self.first_c)
         return self.run_forward(self.batch_sizes, self.x, copy(self.first_h), c, output)
 
-    cdef list weight_factors(self, ndarray records):
+    cdef list weight_factors(self, ndarray records, ndarray term_grads):
         cdef Record record = self.sweep.whole.record
         cdef Part part
         cdef list parts = []
@@ -210,7 +210,7 @@ cdef class Layer:
             parts.append(records[:, part.offset:part.offset + part.size])
         from_state = parts[0] if len(parts) == 1 else numpy.concatenate(parts, 1)
         return [
-            (self.from_input(records), self.x),
+            (term_grads, self.x),
             (from_state, records[:, record.h_masked:record.h_masked + self.sweep.whole.hidden]),
         ]
 
@@ -271,7 +271,7 @@ cdef class Layer:
         cdef ptrdiff_t count = 0
         cdef list grads = []
         if for_weights and length(records, 0) <= MAX_FACTORED_ROWS:
-            grads = self.weight_factors(records)
+            grads = self.weight_factors(records, term_grads)
         elif for_weights:
             grads, count = self.plan_weight_grads(records, merged, products), 1 + self.sweep.part_count
         if x_grad is not None:

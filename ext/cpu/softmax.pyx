@@ -78,7 +78,7 @@ def softmax(ndarray logits not None, bint log):
     cdef Span span = span_of(logits, 1, 1)
     if suits_columns(span, SHORT_ROW):
         map_along(columns.log_softmax if log else columns.softmax, span, out, contiguous(logits), None, False, 2)
-    elif span.inner == 1:
+    else:
         run_rows(log_softmax_rows if log else softmax_rows, &rows, logits, out)
     return out
 
@@ -102,7 +102,7 @@ def softmax_backward(ndarray result not None, ndarray grad not None, bint log):
     if suits_columns(span, SHORT_ROW // 8):
         kernel = columns.log_softmax_grad if log else columns.softmax_grad
         map_along(kernel, span, out, contiguous(result), grad, False, 1.5)
-    elif span.inner == 1:
+    else:
         run_rows(grad_rows, &rows, result, out)
     return out
 

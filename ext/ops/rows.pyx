@@ -88,7 +88,8 @@ def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, sca
             _, slots, counts = backend.xp.unique(used, return_inverse=True, return_counts=True)
             rows = backend.pointwise.binary("divide", rows, counts[slots, None].astype(rows.dtype))
         if sparse:
-            used, rows = (used, rows) if type(grad) is RowSums else backend.rows.coalesce(used, rows)
+            if type(grad) is not RowSums:
+                used, rows = backend.rows.coalesce(used, rows)
             return (sparse_rows(used, rows, shape, backend),)
         return (Deferred(lambda total: backend.rows.scatter_add(total, used, rows)),)
 
