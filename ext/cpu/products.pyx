@@ -3,6 +3,7 @@
 Operands may have any strides, so a transpose is never copied first.
 """
 cimport numpy as cnp
+from libc.string cimport memcpy
 
 from pydl._core.cpu.blocks cimport (
     BLOCK_ROWS, INTERLEAVED_UNIT, LINE_BYTES, BlockKernels, Lookahead, block_kernels, lookahead_of,
@@ -19,7 +20,8 @@ cdef enum:
     INTERLEAVED_DEPTH_BLOCK = 1024
     FEW_PANELS = 4
     FEW_ROWS = 64  # Too few for the packing of b to be lost in their product.
-    # Scattered rows of `a` are gathered again for each block of b. For many, a block too large for L2 costs less.
+    MANY_COLUMNS = 256  # Enough for a copy of `a` to be lost in their product.
+    # The rows of `a` are read again for each block of b. For many, a block too large for L2 costs less.
     MANY_ROWS = 384
     WIDE_B_BYTES = 1 << 20
     FETCHING_ROWS = 240  # The last of `a` fetch the next block of b. Any sooner, it would be evicted before its turn.
@@ -97,11 +99,23 @@ cdef inline bint is_worth_gathering(const Kernels* kernels, const Product* p) no
     return p.a_column != 1 and not (is_spread and p.n <= FEW_PANELS * kernels.tile_columns)
 
 
+cdef inline bint has_crowded_rows(const Kernels* kernels, const Product* p) noexcept nogil:
+    """Rows that lie whole pages apart would evict each other from L1, between one panel and the next."""
+    return p.a_column == 1 and p.n >= MANY_COLUMNS and p.a_row * kernels.itemsize % PAGE_BYTES == 0
+
+
+cdef inline void copy_rows(Product* block, ptrdiff_t itemsize, char* copy) noexcept nogil:
+    cdef ptrdiff_t row
+    for row in range(block.m):
+        memcpy(copy + row * block.k * itemsize, block.a + row * block.a_row * itemsize, block.k * itemsize)
+    block.a, block.a_row = copy, block.k
+
+
 cdef void multiply_rows(
     const Kernels* kernels, const Product* p, ptrdiff_t first, ptrdiff_t stop, const void* packed_b, char* packed_a,
     Lookahead* next_b,
 ) noexcept nogil:
-    """A few rows of `a` at a time, gathered first if they are scattered in memory."""
+    """A few rows of `a` at a time, gathered first in `packed_a` if their layout is slow."""
     cdef ptrdiff_t i, row, rows = even_block(stop - first, BLOCK_ROWS, kernels.tile_rows)
     cdef const BlockKernels* blocks = block_kernels(kernels)
     cdef Product block
@@ -114,6 +128,8 @@ cdef void multiply_rows(
         if is_worth_gathering(kernels, p):
             blocks.pack_a(&block, packed_a)
             block.a, block.a_row, block.a_column = packed_a, 1, BLOCK_ROWS
+        elif packed_a != NULL and has_crowded_rows(kernels, p):
+            copy_rows(&block, kernels.itemsize, packed_a)
         blocks.multiply(&block, packed_b, &ahead)
 
 
@@ -150,7 +166,7 @@ cdef inline Product piece_of(
 cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     cdef ptrdiff_t itemsize = kernels.itemsize
     cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
-    cdef ptrdiff_t room = <ptrdiff_t>WIDE_B_BYTES if p.a_column != 1 and p.m >= MANY_ROWS else <ptrdiff_t>B_BLOCK_BYTES
+    cdef ptrdiff_t room = <ptrdiff_t>WIDE_B_BYTES if p.m >= MANY_ROWS else <ptrdiff_t>B_BLOCK_BYTES
     cdef ptrdiff_t columns = even_block(p.n, room // (depth * itemsize), kernels.tile_columns)
     cdef ptrdiff_t index, levels = ceil_divide(p.k, depth), count = ceil_divide(p.n, columns) * levels
     cdef Product layer, following = piece_of(p, itemsize, 0, columns, 0, depth)

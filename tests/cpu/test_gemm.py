@@ -34,6 +34,12 @@ def test_many_scattered_rows_times_several_wide_blocks(rng):
     assert_close(pydl.from_numpy(a) @ pydl.from_numpy(b), a.astype(float) @ b.astype(float))
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(101, 1024, 530), (403, 201, 600), (830, 523, 1101)])
+def test_rows_that_lie_whole_pages_apart(rng, m, k, n):
+    a, b = rng.standard_normal((m, 1024), np.float32)[:, :k], rng.standard_normal((k, n), np.float32)
+    assert_close(pydl.from_numpy(a) @ pydl.from_numpy(b), a.astype(float) @ b)
+
+
 def test_every_remainder_of_a_tile(rng):
     for m, n in itertools.product(range(1, 14), [*range(1, 35), 48, 57, 63, 64, 65, 127, 129]):
         x, weight, bias = (rng.standard_normal(shape, np.float32) for shape in ((m, 21), (n, 21), n))
