@@ -25,7 +25,7 @@ cdef extern from "convolution.h" nogil:
         char* packed
         ptrdiff_t* offsets
         ptrdiff_t block, blocks, span, band, bands, examples, chunks, segments, run
-        bint is_flipped, has_non_finite
+        bint is_staged, is_flipped, has_non_finite
 
     ctypedef struct Padding:
         Axis y, x
@@ -43,6 +43,7 @@ cdef extern from "convolution.h" nogil:
         void (*sum_narrow_weights)(const Convolution*) noexcept nogil
 
     const ConvolutionKernels* convolution_kernels(const Kernels* shared)
+    ptrdiff_t stage_size(const Convolution*)
     ptrdiff_t point_count(const Convolution*)
     ptrdiff_t tile_count(const Convolution*)
 
@@ -69,6 +70,7 @@ cdef class Plan:
     cdef ptrdiff_t cut_channels(self, ptrdiff_t channels, ptrdiff_t most) noexcept
     cdef bint has_few_windows(self) noexcept
     cdef ndarray windows(self)
+    cdef ptrdiff_t prepare_image(self, ptrdiff_t positions, bint across_planes) except -1
     cdef int wide_features(self) except -1
     cdef int wide_weights(self) except -1
     cdef int sum_wide_weights(self) except -1

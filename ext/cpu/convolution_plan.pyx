@@ -10,6 +10,8 @@ from pydl._core.cpu.native cimport Task
 from pydl._core.cpu.runtime cimport ceil_divide, even_part, kernels_for, run_spans, threads_for
 from pydl._core.cpu.workspace cimport run_with_workspace, tasks_for
 
+from math import gcd
+
 from pydl.errors import OutOfMemoryError
 
 cnp.import_array()
@@ -20,6 +22,11 @@ cdef enum:
     SPAN = 192  # Output positions that share one reading of the weights.
     FEW_WINDOWS = 64
     SUMS_BYTES = 128 * 1024  # A wide task's sums stay in the second cache.
+    STAGE_BYTES = 128 * 1024  # So does its stage.
+    WIDEST_BLOCK = 128
+    # An image with no padding is staged only if it has more planes than the first TLB has pages, and is not cached.
+    MANY_PLANES = 64
+    LARGE_IMAGE_BYTES = 1 << 20
     LANES_BYTES = 24 * 1024  # A narrow task's image stays in the first.
     # Winograd's weights are up to four times the size. If one task reads each, or two would read them from beyond the
     # caches, they are made a band of inputs at a time and never stored.
@@ -135,29 +142,55 @@ cdef class Plan:
         run_spans(self.kernels.unfold, c, self.positions, 1.5 * self.positions * c.depth)
         return windows
 
+    cdef ptrdiff_t prepare_image(self, ptrdiff_t positions, bint across_planes) except -1:
+        """Pad the image, or have it staged for `positions` at a time. Returns how many inputs a band may have."""
+        cdef Convolution* c = &self.c
+        cdef ptrdiff_t line = LINE_BYTES // self.itemsize, plane = c.y.size * c.x.size
+        cdef ptrdiff_t examples = min(ceil_divide(positions - 1, c.y.outputs * c.x.outputs) + 1, c.batch)
+        cdef ptrdiff_t rows = min(ceil_divide(positions - 1, c.x.outputs) + 1, examples * c.y.outputs)
+        rows = rows * c.y.stride + examples * max(reach(c.y, 1) - c.y.stride, 0)
+        cdef ptrdiff_t pitch = (ceil_divide(rows * c.x.padded, line) | 1) * line
+        cdef bint is_large = c.batch * c.groups * c.inputs * plane * self.itemsize > LARGE_IMAGE_BYTES
+        cdef bint is_needed = c.y.padded * c.x.padded > plane or (is_large and c.inputs > MANY_PLANES)
+        # Long rows, or taps far apart, would have each task copy much that it never reads.
+        cdef double affordable = positions * max(3.0 * c.y.stride * c.x.stride, c.y.taps * c.x.taps * c.block / 32.0)
+        c.is_staged = is_needed and pitch <= affordable and 4 * pitch * self.itemsize <= STAGE_BYTES
+        if not c.is_staged:
+            c.image = self.padded(c.image, c.inputs, c.y, c.x, across_planes)
+            return c.inputs
+        c.pitch = pitch
+        self.list_offsets(c.inputs, c.y, c.x)
+        return STAGE_BYTES // (pitch * self.itemsize)
+
     cdef int wide_features(self) except -1:
         cdef Convolution* c = &self.c
         cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, SPAN))
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, min(128, ceil_divide(c.outputs, parts)))
+        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, min(WIDEST_BLOCK, ceil_divide(c.outputs, parts)))
         c.span = even_part(self.positions, min(SPAN, ceil_divide(self.positions * blocks, self.tasks)), TILE_ROWS)
         c.chunks = ceil_divide(self.positions, c.span)
-        c.image, c.packed = self.padded(c.image, c.inputs, c.y, c.x, True), self.allocate(blocks * c.block * c.depth)
+        cdef ptrdiff_t most = self.prepare_image(min(c.span, self.positions), True)
+        c.band = even_part(c.inputs, min(most, self.kernels.panel_depth // (c.y.taps * c.x.taps)), 1)
+        c.packed = self.allocate(blocks * c.block * c.depth)
         self.run(self.kernels.pack_for_features, blocks, blocks * c.block * c.depth, 0, 0)
-        sums = (c.span + 2) * (c.block + self.lanes)
-        return self.run(self.kernels.wide_features, blocks * c.chunks, self.cost, sums, 2 * c.span)
+        elements = (c.span + 2) * (c.block + self.lanes) + stage_size(c)
+        return self.run(self.kernels.wide_features, blocks * c.chunks, self.cost, elements, 2 * c.span)
 
     cdef int wide_weights(self) except -1:
         cdef Convolution* c = &self.c
-        cdef ptrdiff_t depth = self.kernels.panel_depth
+        cdef ptrdiff_t depth = self.kernels.panel_depth, taps = c.y.taps * c.x.taps
         cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, depth))
-        cdef ptrdiff_t most = min(2 * SUMS_BYTES // (c.depth * self.itemsize), c.outputs // parts + self.lanes * 4)
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, most)
+        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, min(WIDEST_BLOCK, c.outputs // parts + self.lanes * 4))
+        cdef ptrdiff_t most = self.prepare_image(min(depth, self.positions), False)
+        most = min(most, SUMS_BYTES // (taps * c.block * self.itemsize))
+        c.band = min(c.inputs, even_part(c.inputs, most, TILE_ROWS // gcd(TILE_ROWS, taps)))
+        c.bands = ceil_divide(c.inputs, c.band)
         # The second bound keeps each running sum short, and so accurate.
-        c.span = even_part(self.positions, min(ceil_divide(self.positions * blocks, self.tasks), 1024 * depth), 64)
+        most = min(ceil_divide(self.positions * blocks * c.bands, self.tasks), 1024 * depth)
+        c.span = even_part(self.positions, most, 64)
         c.chunks = ceil_divide(self.positions, c.span)
-        cdef ptrdiff_t size = blocks * c.chunks * (c.depth + 1) * c.block
-        c.image, c.packed = self.padded(c.image, c.inputs, c.y, c.x, False), self.allocate(size)
-        self.run(self.kernels.wide_weights, blocks * c.chunks, self.cost, 4 * self.lanes * depth, depth + c.depth)
+        c.packed = self.allocate(blocks * c.chunks * (c.depth + 1) * c.block)
+        elements, table_rows = 4 * self.lanes * depth + stage_size(c), depth + 2 * c.band * taps
+        self.run(self.kernels.wide_weights, blocks * c.chunks * c.bands, self.cost, elements, table_rows)
         return self.sum_wide_weights()
 
     cdef int sum_wide_weights(self) except -1:

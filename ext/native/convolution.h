@@ -27,10 +27,13 @@ typedef struct {
     /* A task takes `block` channels, and `span` output positions or else `band` rows of `examples` examples. */
     ptrdiff_t block, blocks, span, band, bands, examples, chunks;
     ptrdiff_t segments, run; /* For the image pass: a window is `segments` contiguous runs of up to `run` taps. */
+    int is_staged;           /* Then `image` is not padded, and `pitch` is that of a task's own copy. */
 
     /* For Winograd's method. Flipped weights are (groups * inputs, outputs, ...), with their taps reversed. */
     int is_flipped, has_non_finite;
 } Convolution;
+
+static inline ptrdiff_t stage_size(const Convolution *c) { return c->is_staged ? c->band * c->pitch : 0; }
 
 /* Winograd's method has POINTS points along x, and along y unless the kernel is one row. */
 #define POINTS 6

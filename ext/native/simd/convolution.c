@@ -5,20 +5,12 @@
 
 static void pad(void *job, ptrdiff_t first, ptrdiff_t stop, void *unused) {
     const Padding *p = job;
-    const int is_one_run = p->x.padded == p->x.size;
-    const ptrdiff_t rows = is_one_run ? 1 : p->y.size, size = is_one_run ? p->y.size * p->x.size : p->x.size;
-    const int has_zeros = !is_one_run || p->y.padded != p->y.size;
+    const int has_zeros = p->x.padded != p->x.size || p->y.padded != p->y.size;
     for (ptrdiff_t plane = first; plane < stop; plane++) {
-        const real *from = (real *)p->source + plane * rows * size;
         real *to = (real *)p->target + plane * p->pitch;
         if (has_zeros) memset(to, 0, p->pitch * sizeof(real));
-        to += p->y.before * p->x.padded + p->x.before;
-        for (ptrdiff_t row = 0; row < rows; row++, from += size, to += p->x.padded) {
-            if (size < LANES) FOR_VECTORS(size, { store(to + i, load(from + i, n), n); });
-            else
-                for (ptrdiff_t i = 0; i < size; i += LANES)
-                    store(to + smaller(i, size - LANES), load(from + smaller(i, size - LANES), LANES), LANES);
-        }
+        copy_rows(to + p->y.before * p->x.padded + p->x.before, p->x.padded,
+                  (real *)p->source + plane * p->y.size * p->x.size, p->y.size, p->x.size);
     }
 }
 

@@ -2,6 +2,7 @@
 #ifndef PYDL_CONVOLUTION_WIDE_H
 #define PYDL_CONVOLUTION_WIDE_H
 
+#include "convolution_stage.h"
 #include "convolution_tiles.h"
 
 /* Block `index` of all groups' channels. */
@@ -12,19 +13,6 @@ typedef struct {
 INLINE Channels channel_block(const Convolution *c, ptrdiff_t index, ptrdiff_t per_group) {
     const ptrdiff_t group = index / c->blocks, first = index % c->blocks * c->block;
     return (Channels){group, group * per_group + first, smaller(c->block, per_group - first)};
-}
-
-/* Where the windows of `count` output positions start in the padded image. Positions run on across examples. */
-static void locate_windows(const Convolution *c, ptrdiff_t first, ptrdiff_t count, ptrdiff_t *starts) {
-    const Axis y = c->y, x = c->x;
-    const ptrdiff_t example_step = c->groups * c->inputs * c->pitch;
-    ptrdiff_t column = first % x.outputs, row = first / x.outputs % y.outputs, example = first / x.outputs / y.outputs;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        starts[i] = example * example_step + row * y.stride * x.padded + column * x.stride;
-        if (++column < x.outputs) continue;
-        column = 0;
-        if (++row == y.outputs) row = 0, example++;
-    }
 }
 
 /* Exchange `count` positions of some channels between the features and `rows` (count, width). */
@@ -50,7 +38,7 @@ INLINE int is_far(const Convolution *c, ptrdiff_t channels) {
 static void unfold(void *job, ptrdiff_t first, ptrdiff_t stop, void *unused) {
     const Convolution *c = job;
     for (ptrdiff_t position = first, start; position < stop; position++) {
-        locate_windows(c, position, 1, &start);
+        locate_windows(c, position, position + 1, &start);
         real *row = (real *)c->packed + position * c->depth;
         for (ptrdiff_t k = 0; k < c->depth; k++) row[k] = ((real *)c->image)[start + c->offsets[k]];
     }
@@ -68,6 +56,20 @@ static void pack_for_features(void *job, ptrdiff_t index, void *unused) {
     }
 }
 
+/* As multiply_windows, for `windows` of the positions from `first` on whose `a` is the stage, `planes`. */
+static void multiply_staged(const Convolution *c, const Windows *windows, ptrdiff_t first, real *planes, Channels out,
+                            const real *packed, const real *start) {
+    const ptrdiff_t taps = c->y.taps * c->x.taps;
+    clear_stage(c, planes);
+    for (ptrdiff_t input = 0; input < c->inputs; input += c->band) {
+        const ptrdiff_t inputs = smaller(c->band, c->inputs - input);
+        stage(c, first, first + windows->rows, out.group * c->inputs + input, inputs, planes);
+        FOR_PANELS(out.count)
+            multiply_panel(windows, 0, inputs * taps, packed + column * c->depth + input * taps * width, column,
+                           out.count, input == 0 ? start + column : NULL);
+    }
+}
+
 /* Tasks: (groups * blocks, chunks) of `span` positions. */
 static void wide_features(void *job, ptrdiff_t index, void *workspace) {
     const Convolution *c = job;
@@ -75,36 +77,46 @@ static void wide_features(void *job, ptrdiff_t index, void *workspace) {
     const ptrdiff_t count = smaller(c->span, c->batch * c->y.outputs * c->x.outputs - first);
     const Channels out = channel_block(c, block, c->outputs);
     const ptrdiff_t width = c->block + LANES; /* Not a power of two, which would crowd a few sets of the cache. */
-    real *start = workspace, *sums = start + width;
-    ptrdiff_t *a_rows = (ptrdiff_t *)(sums + (count + 1) * width), *c_rows = a_rows + count + SPARE_ROWS;
+    real *start = workspace, *sums = start + width, *planes = sums + (count + 1) * width;
+    ptrdiff_t *a_rows = (ptrdiff_t *)(planes + stage_size(c)), *c_rows = a_rows + count + SPARE_ROWS;
     memset(start, 0, width * sizeof(real));
     if (c->bias) memcpy(start, (real *)c->bias + out.first, out.count * sizeof(real));
-    locate_windows(c, first, count, a_rows);
+    locate_windows(c, first, first + count, a_rows);
     for (ptrdiff_t i = 0; i < count; i++) c_rows[i] = i * width;
     finish_tables(a_rows, c_rows, count, count * width);
-    const Windows windows = {count, (real *)c->image + out.group * c->inputs * c->pitch, a_rows, c->offsets, sums,
-                             c_rows, is_far(c, c->inputs)};
-    multiply_windows(&windows, c->depth, (real *)c->packed + block * c->block * c->depth, out.count, start);
+    const real *image = c->is_staged ? planes : (real *)c->image + out.group * c->inputs * c->pitch;
+    const real *packed = (real *)c->packed + block * c->block * c->depth;
+    const Windows windows = {count, image, a_rows, c->offsets, sums, c_rows, is_far(c, c->inputs)};
+    if (c->is_staged) multiply_staged(c, &windows, first, planes, out, packed, start);
+    else multiply_windows(&windows, c->depth, packed, out.count, start);
     exchange_features(1, c, first, count, out.first, out.count, sums, width);
 }
 
 /* The same product with its tables swapped: a row for each weight, a term for each position.
-   Tasks: (groups * blocks, chunks) of `span` positions. packed: (tasks, depth + 1, block). */
+   Tasks: (groups * blocks, chunks) of `span` positions, (bands) of `band` inputs.
+   packed: (groups * blocks * chunks, depth + 1, block). Every band but the last is whole tiles, so only that one
+   writes to the spare row. */
 static void wide_weights(void *job, ptrdiff_t index, void *workspace) {
     const Convolution *c = job;
-    const ptrdiff_t begin = index % c->chunks * c->span;
+    const ptrdiff_t part = index / c->bands, begin = part % c->chunks * c->span, taps = c->y.taps * c->x.taps;
     const ptrdiff_t end = smaller(begin + c->span, c->batch * c->y.outputs * c->x.outputs);
-    const Channels out = channel_block(c, index / c->chunks, c->outputs);
-    real *panel = workspace, *sums = (real *)c->packed + index * (c->depth + 1) * c->block;
-    ptrdiff_t *starts = (ptrdiff_t *)(panel + PANEL_DEPTH * 4 * LANES), *c_rows = starts + PANEL_DEPTH;
-    for (ptrdiff_t k = 0; k < c->depth + SPARE_ROWS; k++) c_rows[k] = smaller(k, c->depth) * c->block;
-    memset(sums, 0, (c->depth + 1) * c->block * sizeof(real));
+    const ptrdiff_t input = index % c->bands * c->band, inputs = smaller(c->band, c->inputs - input);
+    const Channels out = channel_block(c, part / c->chunks, c->outputs);
+    const ptrdiff_t channel = out.group * c->inputs + input, rows = inputs * taps;
+    real *panel = workspace, *planes = panel + PANEL_DEPTH * 4 * LANES;
+    real *sums = (real *)c->packed + (part * (c->depth + 1) + input * taps) * c->block;
+    ptrdiff_t *starts = (ptrdiff_t *)(planes + stage_size(c)), *a_rows = starts + PANEL_DEPTH;
+    ptrdiff_t *c_rows = a_rows + rows + SPARE_ROWS;
+    for (ptrdiff_t k = 0; k < rows; k++) a_rows[k] = c->offsets[k], c_rows[k] = k * c->block;
+    finish_tables(a_rows, c_rows, rows, rows * c->block);
+    memset(sums, 0, (rows + (input + inputs == c->inputs)) * c->block * sizeof(real));
     memset(panel, 0, PANEL_DEPTH * 4 * sizeof(vec));
-    const Windows windows = {c->depth, (real *)c->image + out.group * c->inputs * c->pitch, c->offsets, starts, sums,
-                             c_rows};
+    const real *image = c->is_staged ? planes : (real *)c->image + channel * c->pitch;
+    const Windows windows = {rows, image, a_rows, starts, sums, c_rows};
     for (ptrdiff_t first = begin; first < end; first += PANEL_DEPTH) {
         const ptrdiff_t count = smaller(PANEL_DEPTH, end - first);
-        locate_windows(c, first, count, starts);
+        locate_windows(c, first, first + count, starts);
+        if (c->is_staged) clear_stage(c, planes), stage(c, first, first + count, channel, inputs, planes);
         FOR_PANELS(out.count) {
             exchange_features(0, c, first, count, out.first + column, smaller(width, out.count - column), panel, width);
             multiply_panel(&windows, 0, count, panel, column, out.count, NULL);

@@ -37,6 +37,19 @@ static void turn(real *to, ptrdiff_t to_row, const real *from, ptrdiff_t from_ro
             for (ptrdiff_t i = 0; i < rows; i++) to[j * to_row + i] = from[i * from_row + j];
 }
 
+/* `rows` contiguous rows of `size`, to places `to_row` apart. */
+INLINE void copy_rows(real *to, ptrdiff_t to_row, const real *from, ptrdiff_t rows, ptrdiff_t size) {
+    if (to_row == size) size *= rows, rows = 1;
+    for (ptrdiff_t row = 0; row < rows; row++, from += size, to += to_row) {
+        if (size < LANES) {
+            FOR_VECTORS(size, { store(to + i, load(from + i, n), n); });
+            continue;
+        }
+        for (ptrdiff_t i = 0; i < size - LANES; i += LANES) store(to + i, load(from + i, LANES), LANES);
+        store(to + size - LANES, load(from + size - LANES, LANES), LANES);
+    }
+}
+
 /* `size` elements of `planes` planes, `pitch` apart, as `size` vectors. The other lanes are 0. */
 INLINE void into_lanes(vec *to, const real *from, ptrdiff_t pitch, ptrdiff_t planes, ptrdiff_t size) {
     if (planes < LANES) memset(to, 0, size * sizeof(vec));
