@@ -7,7 +7,7 @@ A matrix is taken to have a `size` of 1.
     "layer"   each example, where size is 1          "batch"   each channel
     "rms"     the same, with a mean of 0             "group"   each of `groups` runs of an example's channels
 
-`moments` is float64 of shape (sets, 2): each set's mean and biased variance.
+`moments` is float64 of shape (sets, 2): each set's mean and biased variance. Only a "batch" promises their order.
 """
 cimport numpy as cnp
 from libc.string cimport memcpy, memset
@@ -71,7 +71,7 @@ cdef struct Job:
     Layout layout
     NormBlock whole  # With the sizes of one block, and the addresses of the first.
     ptrdiff_t itemsize, channels, groups
-    ptrdiff_t sets, span, tasks  # A task takes `span` sets.
+    ptrdiff_t sets, span, tasks  # A task takes `span` sets. With ROWS, it takes as many of each group.
     ptrdiff_t totals_stride  # Tasks that share channels each have their own sums for the weight and the bias.
     double cost
 
@@ -100,9 +100,10 @@ cdef void run_sets(void* shared, ptrdiff_t task, void* scratch) noexcept nogil:
     cdef ptrdiff_t count = job.whole.count, size = job.whole.size
     cdef NormBlock block
     if job.layout == ROWS:
-        block = block_at(job, task, start, start * size, 0)
-        block.count = stop - start
-        job.kernel(&block)
+        for index in range(job.groups):
+            block = block_at(job, task, index * job.sets + start, start * job.channels + index * size, index * size)
+            block.count = stop - start
+            job.kernel(&block)
     elif job.layout == COLUMNS:
         block = block_at(job, task, start, start, start)
         block.size = stop - start
@@ -117,6 +118,10 @@ cdef void run_sets(void* shared, ptrdiff_t task, void* scratch) noexcept nogil:
             job.kernel(&block)
 
 
+cdef inline ptrdiff_t moment_count(const Job* job) noexcept:
+    return job.sets * job.groups if job.layout == ROWS else job.sets
+
+
 cdef Job plan(str kind, ptrdiff_t groups, ndarray x, ndarray weight, double epsilon) except *:
     cdef const NormKernels* kernels = norm_kernels(kernels_for(x))
     cdef ptrdiff_t batch = length(x, 0), channels = length(x, 1), size = length(x, 2) if cnp.PyArray_NDIM(x) > 2 else 1
@@ -124,20 +129,20 @@ cdef Job plan(str kind, ptrdiff_t groups, ndarray x, ndarray weight, double epsi
     memset(&job, 0, sizeof(job))
     cdef NormBlock* block = &job.whole
     block.x, block.weight, block.epsilon, block.is_centred = data(x), data(weight), epsilon, kind != "rms"
-    job.itemsize, job.channels, job.groups = cnp.PyArray_ITEMSIZE(x), channels, groups
-    if kind == "group":
+    job.itemsize, job.channels, job.groups = cnp.PyArray_ITEMSIZE(x), channels, groups if kind == "group" else 1
+    if kind == "group" and size > 1:
         job.layout, job.kernels, job.sets, job.totals_stride = GROUPS, kernels.planes, batch * groups, 2 * channels
         block.count, block.size, block.stride, block.weight_step = channels // groups, size, size, 1
     elif kind != "batch":
         job.layout, job.kernels, job.sets, job.totals_stride = ROWS, kernels.rows, batch, 2 * channels
-        block.size = block.stride = channels
+        block.size, block.stride = channels // job.groups, channels
     elif size > 1:
         job.layout, job.kernels, job.sets = CHANNELS, kernels.planes, channels
         block.count, block.size, block.stride = batch, size, channels * size
     else:
         job.layout, job.kernels, job.sets = COLUMNS, kernels.columns, channels
         block.count, block.stride = batch, channels
-    job.cost = 0.5 * cnp.PyArray_SIZE(x) + 50.0 * job.sets
+    job.cost = 0.5 * cnp.PyArray_SIZE(x) + 50.0 * moment_count(&job)
     cdef ptrdiff_t threads = threads_for(job.cost)
     if job.layout == COLUMNS:
         job.span = min(share_of(channels, threads, COLUMN_UNIT), <ptrdiff_t>NORM_MAX_COLUMNS)
@@ -158,7 +163,7 @@ def forward(
     x, weight, bias = contiguous(x), weight_or_ones(weight, x), None if bias is None else contiguous(bias)
     cdef Job job = plan(kind, groups, x, weight, epsilon)
     job.whole.has_constant_moments = moments is not None
-    moments = empty((job.sets, 2), DOUBLE) if moments is None else contiguous(moments)
+    moments = empty((moment_count(&job), 2), DOUBLE) if moments is None else contiguous(moments)
     cdef ndarray out = new_like(x)
     job.kernel, job.whole.moments = job.kernels.forward, <Moments*>data(moments)
     job.whole.bias, job.whole.out = data(bias), data(out)
