@@ -129,10 +129,10 @@ cdef void map_matrix(void* job, ptrdiff_t task, void* scratch) noexcept nogil:
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
     cdef size_t slot = slot_of(name)
     cdef int position = known_positions[slot] if known_names[slot] == <void*>name else MAP_POSITIONS.get(name, -1)
-    if position < 0:
+    cdef const Kernels* kernels = kernels_for(out)
+    if position < 0 or kernels.maps[position].map == NULL:
         special.apply(out, name, a, b)
         return 0
-    cdef const Kernels* kernels = kernels_for(out)
     cdef Walk walk
     walk.map, walk.itemsize = kernels.maps[position].map, kernels.itemsize
     cdef bint unary = a is b

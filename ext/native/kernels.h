@@ -27,7 +27,7 @@ typedef void (*Map)(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, 
 
 typedef struct {
     const char *name;
-    Map map;
+    Map map; /* NULL if only the other precision has it. */
 } NamedMap;
 
 /* log(sum(exp(x))) = peak + log_sum, kept apart so that huge logits lose no precision. */

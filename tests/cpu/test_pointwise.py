@@ -57,6 +57,21 @@ def test_relative_error_over_the_whole_range(name):
     np.testing.assert_allclose(getattr(pydl, name)(pydl.from_numpy(x)).numpy(), UNARY[name](x.astype(float)), rtol=5e-7)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["log", "sin", "cos"])
+def test_error_on_every_kind_of_float(rng, name, dtype):
+    """Random bits reach every exponent. Near a multiple of pi / 2, the angle's reduction cancels almost everything."""
+    tiny = np.finfo(dtype).smallest_subnormal
+    odd = [0, -0.0, 1, np.inf, -np.inf, np.nan, tiny, -tiny, 77 * tiny, 2**20, 2**20 + 1]
+    parts = np.frombuffer(rng.bytes(400_000), dtype), np.arange(0, 700_000, 13) * np.pi / 2, rng.normal(1, 3, 50_000)
+    with np.errstate(all="ignore"):
+        x = np.concatenate([odd, *parts]).astype(dtype)
+        expected = getattr(np, name)(x.astype(float))
+    result = getattr(pydl, name)(pydl.from_numpy(x)).numpy()
+    np.testing.assert_allclose(result, expected, rtol=2 * np.finfo(dtype).eps)
+    np.testing.assert_array_equal(result[:2].view("u1"), expected[:2].astype(dtype).view("u1"))
+
+
 @pytest.mark.parametrize("dtype", [pydl.float32, pydl.float64])
 @pytest.mark.parametrize(
     ("name", "expected"),

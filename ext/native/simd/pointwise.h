@@ -3,6 +3,7 @@
 #define PYDL_POINTWISE_H
 
 #include "activations.h"
+#include "transcendental.h"
 
 /* name, and the result in terms of `x` and `y`. A function of one array is handed that array twice.
    A `_grad` multiplies the gradient `y` by the slope at `x`. A `_slope` is the derivative with respect to `x`. */
@@ -51,6 +52,12 @@
     MAP(logistic_loss, logistic_loss(x, y))                                       \
     MAP(logistic_loss_slope, sigmoid_vec(x) - y)
 
+/* In float64 these are left to NumPy, which is as quick as libm and keeps denormals. */
+#define EACH_SINGLE_MAP(MAP) \
+    MAP(log, log_of_any(x))  \
+    MAP(sin, sin_vec(x))     \
+    MAP(cos, cos_vec(x))
+
 #define DEFINE_MAP(name, formula)                                                                            \
     static void map_##name(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b,        \
                            ptrdiff_t b_step) {                                                               \
@@ -65,7 +72,13 @@
 EACH_MAP(DEFINE_MAP)
 
 #define LIST_MAP(name, formula) {#name, map_##name},
-static const NamedMap maps[] = {EACH_MAP(LIST_MAP){NULL, NULL}};
+#if REAL_BITS == 32
+EACH_SINGLE_MAP(DEFINE_MAP)
+#define LIST_SINGLE_MAP LIST_MAP
+#else
+#define LIST_SINGLE_MAP(name, formula) {#name, NULL},
+#endif
+static const NamedMap maps[] = {EACH_MAP(LIST_MAP) EACH_SINGLE_MAP(LIST_SINGLE_MAP){NULL, NULL}};
 
 /* Long runs go by halves, so that float64's error does not grow with `size` either. */
 static double sum(ptrdiff_t size, const void *values) {
