@@ -1,4 +1,4 @@
-"""Finding the few largest or smallest elements of each row."""
+"""Putting the largest or smallest elements of each row in order."""
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from numpy cimport ndarray
@@ -15,6 +15,7 @@ cdef enum:
     FEW = 16
     SMALL_SHARE = 32
     LARGEST_HEAP = 4096
+    PARTITIONED_SHARE = 4  # For less of a row, selecting first is quicker than sorting it all.
 
 cdef cnp.dtype INDEX = numpy.dtype("int64")
 
@@ -81,10 +82,42 @@ cdef void select_rows(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scr
             select_from[int64_t](<int64_t*>job.rows + row * job.width, job, <Entry*>scratch, positions)
 
 
+cdef void make_keys(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Job* job = <Job*>argument
+    cdef const int32_t* values = <int32_t*>job.rows + start * job.width
+    cdef int64_t* keys = job.positions + start * job.width
+    cdef ptrdiff_t _row, i, width = job.width
+    cdef int64_t sign = -job.sign
+    for _row in range(start, stop):
+        for i in range(width):
+            keys[i] = rank_of(<int32_t>values[i], sign) * (1LL << 32) + i
+        values, keys = values + width, keys + width
+
+
+cdef ndarray leading_by_keys(ndarray rows, ptrdiff_t count, bint largest):
+    """A float32's rank and position fit one integer. No two are equal, so NumPy's vector sort need not be stable."""
+    cdef ndarray keys = empty(shape_of(rows), INDEX)
+    cdef ptrdiff_t size = cnp.PyArray_SIZE(rows), width = shape_of(rows)[-1]
+    cdef Job job = Job(data(rows), indices(keys), width, width, 4, 1 if largest else -1)
+    run_spans(make_keys, &job, size // width, 2.0 * size)
+    if count * PARTITIONED_SHARE <= width:
+        keys.partition(count - 1)
+        keys = keys[..., :count]
+    keys.sort()
+    keys = contiguous(keys[..., :count])
+    keys &= 0xffffffff
+    return keys
+
+
 def leading(ndarray rows not None, Py_ssize_t count, bint largest):
     """Where each row's `count` most extreme elements are, in the order of a stable sort. None unless this is quick."""
     cdef ptrdiff_t width = shape_of(rows)[-1], height = cnp.PyArray_SIZE(rows) // max(width, 1)
-    if not cnp.PyArray_ISFLOAT(rows) or not 0 < count <= max(FEW, min(width // SMALL_SHARE, LARGEST_HEAP)):
+    if not cnp.PyArray_ISFLOAT(rows) or count == 0:
+        return None
+    cdef bint suits_heap = count <= max(FEW, min(width // SMALL_SHARE, LARGEST_HEAP))
+    if cnp.PyArray_ITEMSIZE(rows) == 4 and width < 1LL << 32 and (not suits_heap or count * PARTITIONED_SHARE > width):
+        return leading_by_keys(contiguous(rows), count, largest)
+    if not suits_heap:
         return None
     rows = contiguous(rows)
     cdef ndarray positions = empty((*shape_of(rows)[:-1], count), INDEX)

@@ -1,4 +1,4 @@
-"""Finding the few largest or smallest elements of each row."""
+"""Putting the largest or smallest elements of each row in order."""
 
 
 def leading(rows, Py_ssize_t count, bint largest):

@@ -28,25 +28,16 @@ def checked_vector(str op, input, dim, index):
     return axis, wrap(ids_below(op, x, index, (shape_of(x) or (1,))[axis]), x.backend)
 
 
-cdef tuple coordinates(str op, Tensor x, dim, index):
-    """An array for each axis of x, which together name an element for each of `index`. A scalar counts as a vector."""
+cdef tuple checked_index(str op, Tensor x, dim, index):
+    """What picking.flat_positions takes: `index` as an array, x's shape and the axis. A scalar counts as a vector."""
     shape, wanted = shape_of(x) or (1,), shape_of(require_tensor(op, "index", index)) or (1,)
-    axis, xp = normalise_dim(op, dim, len(shape)), x.backend.xp
+    axis = normalise_dim(op, dim, len(shape))
     if len(wanted) != len(shape) or any([wanted[at] > shape[at] for at in range(len(shape)) if at != axis]):
         raise ShapeError(
             f"{op}: `index` has shape {shape_of(index)}, but it must have the dimensions of `input`, "
             f"and be no larger than its {shape_of(x)} outside dimension {axis}."
         )
-    grid = [xp.arange(size).reshape((size,) + (1,) * (len(shape) - 1 - at)) for at, size in enumerate(wanted)]
-    grid[axis] = ids_below(op, x, index, shape[axis]).reshape(wanted)
-    return tuple(grid)
-
-
-cdef object flat_positions(tuple grid, tuple shape):
-    positions = grid[0]
-    for along, size in zip(grid[1:], shape[1:]):
-        positions = positions * size + along
-    return positions.reshape(-1)
+    return ids_below(op, x, index, shape[axis]).reshape(wanted), shape, axis
 
 
 @method
@@ -54,19 +45,24 @@ cdef object flat_positions(tuple grid, tuple shape):
 def gather(input, dim, index):
     """For dim=1: result[i, j, k] = input[i, index[i, j, k], k]."""
     cdef Tensor x = require_tensor("gather", "input", input)
-    grid, shape, xp = coordinates("gather", x, dim, index), shape_of(x), x.backend.xp
+    ids, shape, axis = checked_index("gather", x, dim, index)
+    positions, xp = x.backend.picking.flat_positions(ids, shape, axis), x.backend.xp
+    if x.array.flags.c_contiguous:
+        result = x.backend.picking.take(x.array, positions)
+    else:  # It may be an expanded one, far too large to copy.
+        covered = x.array[tuple([slice(None if at == axis else size) for at, size in enumerate(ids.shape)])]
+        result = x.backend.memory.contiguous(xp.take_along_axis(covered, ids, axis))
 
     def backward(grad):
-        return (Deferred(lambda total: xp.add.at(total.reshape(-1), flat_positions(grid, shape), grad.reshape(-1))),)
+        return (Deferred(lambda total: xp.add.at(total.reshape(-1), positions, grad.reshape(-1))),)
 
-    result = x.backend.memory.contiguous(xp.atleast_1d(x.array)[grid]).reshape(shape_of(index))
-    return record("gather", (x,), result, backward)
+    return record("gather", (x,), result.reshape(shape_of(index)), backward)
 
 
 def scattered_positions(str op, input, dim, index):
     """Where in the flattened `input` the elements lie that `gather` would read."""
     cdef Tensor x = require_tensor(op, "input", input)
-    return wrap(flat_positions(coordinates(op, x, dim, index), shape_of(x)), x.backend)
+    return wrap(x.backend.picking.flat_positions(*checked_index(op, x, dim, index)), x.backend)
 
 
 def with_elements(str op, Tensor x not None, Tensor positions not None, values, bint accumulate):

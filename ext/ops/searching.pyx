@@ -20,16 +20,6 @@ cdef object ordered(xp, values, Py_ssize_t axis, bint descending):
     return values.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(values, axis), axis, kind="stable"), axis)
 
 
-@method
-@numpy_spelling
-def argsort(input, dim=-1, descending=False, stable=False):
-    """The sort is always stable. NaN counts as the largest value."""
-    cdef Tensor x = require_tensor("argsort", "input", input)
-    axis, xp = normalise_dim("argsort", dim, x.array.ndim), x.backend.xp
-    order = ordered(xp, xp.atleast_1d(x.array), axis, descending)
-    return wrap(x.backend.memory.contiguous(order).reshape(shape_of(x)), x.backend)
-
-
 cdef object leading_by_sorting(backend, rows, Py_ssize_t k, bint largest):
     xp, width = backend.xp, rows.shape[-1]
     if not (0 < k <= MAX_SELECTED_SHARE * width and rows.size and backend.is_host):  # CuPy's selection misplaces NaN.
@@ -52,6 +42,15 @@ def leading_positions(str op, input, k, dim, bint largest):
         positions = leading_by_sorting(x.backend, rows, k, largest)
     positions = x.backend.memory.contiguous(positions.swapaxes(axis, -1))
     return wrap(positions if x.array.ndim or k == 0 else positions.reshape(()), x.backend)
+
+
+@method
+@numpy_spelling
+def argsort(input, dim=-1, descending=False, stable=False):
+    """The sort is always stable. NaN counts as the largest value."""
+    cdef Tensor x = require_tensor("argsort", "input", input)
+    axis = normalise_dim("argsort", dim, x.array.ndim)
+    return leading_positions("argsort", x, (shape_of(x) or (1,))[axis], axis, descending)
 
 
 @method

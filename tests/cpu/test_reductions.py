@@ -77,12 +77,31 @@ def test_running_sums_do_not_drift(shape, dim):
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.parametrize("values", [None, ODD_VALUES], ids=["drawn", "odd"])
 def test_topk_is_the_start_of_a_stable_sort(rng, dtype, largest, values):
-    for rows, width, k in [(0, 5, 2), (3, 1, 1), (50, 9, 9), (700, 33, 5), (5, 3000, 16), (2, 3000, 90)]:
+    sizes = [(0, 5, 2), (3, 1, 1), (50, 9, 9), (700, 33, 5), (5, 3000, 16), (2, 3000, 90), (301, 77, 77), (4, 90, 60)]
+    partitioned = [(9, 3000, 700)] if dtype == "f4" else []  # Of float64s that tie for the last place, any may win.
+    for rows, width, k in sizes + partitioned:
         x = (rng.standard_normal((rows, width)) if values is None else rng.choice(values, (rows, width))).astype(dtype)
         ranks = np.searchsorted(np.unique(x), x)
         expected = np.argsort(-ranks if largest else ranks, kind="stable")[:, :k]
         np.testing.assert_array_equal(pydl.from_numpy(x).topk(k, 1, largest).indices, expected)
         np.testing.assert_array_equal(pydl.from_numpy(x.T.copy()).topk(k, 0, largest).indices, expected.T)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
+def test_gather_along_each_axis_of_a_part(rng, dtype):
+    x = rng.integers(0, 200, (23, 41, 5, 13)).astype(dtype)
+    for axis, shape in enumerate([(30, 41, 4, 13), (23, 35, 5, 11), (22, 40, 60, 1), (1, 41, 1, 600)]):
+        ids = rng.integers(0, x.shape[axis], shape)
+        places = list(np.indices(shape))
+        places[axis] = ids
+        for layout in ("contiguous", "transposed"):
+            picked = pydl.from_numpy(laid_out(x, layout, dtype)).gather(axis, pydl.from_numpy(ids))
+            np.testing.assert_array_equal(picked, x[tuple(places)])
+
+
+def test_gather_does_not_copy_an_expanded_input():
+    x = pydl.tensor([[1.0], [2.0]]).expand(2, 2**40)
+    assert x.gather(1, pydl.tensor([[2**39], [7]])).tolist() == [[1], [2]]
 
 
 def test_a_denormal_product_still_has_its_gradient():
