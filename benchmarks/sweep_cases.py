@@ -103,6 +103,8 @@ CONVOLUTIONAL = {
     "1-D text, 300 to 100": Case((50, 300, 50), lambda nn: nn.Conv1d(300, 100, 5)),
     "1-D depthwise": Case((16, 256, 200), lambda nn: nn.Conv1d(256, 256, 7, padding=3, groups=256)),
     "1-D strided, long": Case((8, 300, 2000), lambda nn: nn.Conv1d(300, 16, 3, 4)),
+    "1-D strided, many channels, no graph": Case((4, 1024, 2000), lambda nn: nn.Conv1d(1024, 128, 3, 4, 1), False),
+    "1-D dilated, 1 to 256": Case((2, 1, 2000), lambda nn: nn.Conv1d(1, 256, 15, 2, 56, 8)),
     "1-D audio": Case((4, 1, 16000), lambda nn: nn.Conv1d(1, 64, 10, 5)),
     "max pool 2x2": Case((128, 20, 24, 24), lambda nn: nn.MaxPool2d(2)),
     "max pool 3x3": Case((8, 64, 56, 56), lambda nn: nn.MaxPool2d(3, 2, 1)),

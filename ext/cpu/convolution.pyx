@@ -8,7 +8,7 @@ from numpy cimport ndarray
 from pydl._core.cpu.convolution_plan cimport FEATURES, IMAGE, WEIGHTS, Convolution, Plan, convolution_kernels
 from pydl._core.cpu.copying cimport copy_into
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of, zeros
-from pydl._core.cpu.mixing cimport tried_mixing
+from pydl._core.cpu.mixing cimport LONG_PLANE, mix_each_example, tried_mixing
 from pydl._core.cpu.runtime cimport kernels_for, run_spans
 
 import os
@@ -18,6 +18,11 @@ from pydl._core.cpu import gemm
 cnp.import_array()
 
 WINOGRAD = os.environ.get("PYDL_WINOGRAD") != "0"
+
+cdef enum:
+    MAX_FOLDED_INPUTS = 4
+    MIN_FOLDED_OUTPUTS = 8
+    FOLDED_BYTES = 4 << 20  # Of the shares that are held at once, unless one example has more.
 
 
 cdef ndarray bias_alone(ndarray result, ndarray bias):
@@ -51,6 +56,27 @@ def features(ndarray image not None, ndarray weights not None, ndarray bias, tup
     return result
 
 
+cdef bint suits_folding(Plan plan) noexcept:
+    """The inputs are too few to fill the wide kernel's panels, and a window is not much larger than the outputs."""
+    cdef const Convolution* c = &plan.c
+    if c.groups > 1 or c.inputs > MAX_FOLDED_INPUTS or c.run * c.inputs >= plan.kernels.panel_columns:
+        return False
+    cdef ptrdiff_t deepest = c.outputs * (4 if c.run * c.inputs < plan.lanes else 2)
+    return c.outputs >= MIN_FOLDED_OUTPUTS and c.depth <= deepest and c.y.outputs * c.x.outputs >= LONG_PLANE
+
+
+cdef int image_by_folding(ndarray result, ndarray weights, ndarray features, ndarray bias, tuple geometry) except -1:
+    """A 1x1 convolution gives each window's share of each of its pixels, and those are added up."""
+    cdef ndarray matrix = weights.reshape(len(weights), -1).T
+    step = max(1, FOLDED_BYTES // (len(matrix) * features[0, 0].nbytes))
+    for first in range(0, len(result), step):
+        examples = features[first:first + step]
+        shares = empty((len(examples), len(matrix), features[0, 0].size), features.dtype)
+        mix_each_example(shares, matrix, examples.reshape(*examples.shape[:2], -1), None)
+        Plan(result[first:first + step], weights, examples, bias, geometry).fold(shares)
+    return 0
+
+
 def image(ndarray features not None, ndarray weights not None, ndarray bias, tuple size, tuple geometry):
     """The transposed convolution, which is the image's gradient, with planes of `size`."""
     cdef ndarray result = empty((length(features, 0), length(weights, 1) * geometry[3], *size), features.dtype)
@@ -61,7 +87,9 @@ def image(ndarray features not None, ndarray weights not None, ndarray bias, tup
             return result
     cdef Plan plan = Plan(result, weights, features, bias, geometry)
     plan.c.run = plan.c.x.taps if plan.c.x.dilation == 1 else 1
-    if plan.is_narrow() or 4 * plan.c.run * plan.c.inputs <= min(plan.lanes, plan.c.batch * plan.c.groups):
+    if suits_folding(plan):
+        image_by_folding(result, contiguous(weights), contiguous(features), bias, geometry)
+    elif plan.is_narrow() or 4 * plan.c.run * plan.c.inputs <= min(plan.lanes, plan.c.batch * plan.c.groups):
         plan.narrow_image()
     elif not (WINOGRAD and plan.tried_winograd(IMAGE)):
         plan.wide_image()

@@ -35,7 +35,7 @@ cdef extern from "convolution.h" nogil:
 
     ctypedef struct ConvolutionKernels:
         ptrdiff_t lanes, panel_columns, panel_depth
-        SpanTask pad, channel_sums, unfold
+        SpanTask pad, channel_sums, unfold, fold
         Task pack_for_features, wide_features, pack_for_image, wide_image, wide_weights, sum_wide_weights
         Task pack_winograd, winograd_features, winograd_weights
         Task narrow_features, narrow_image, narrow_weights
@@ -70,6 +70,7 @@ cdef class Plan:
     cdef ptrdiff_t cut_channels(self, ptrdiff_t channels, ptrdiff_t most) noexcept
     cdef bint has_few_windows(self) noexcept
     cdef ndarray windows(self)
+    cdef int fold(self, ndarray shares) except -1
     cdef ptrdiff_t prepare_image(self, ptrdiff_t positions, bint across_planes) except -1
     cdef int wide_features(self) except -1
     cdef int wide_weights(self) except -1

@@ -142,6 +142,11 @@ cdef class Plan:
         run_spans(self.kernels.unfold, c, self.positions, 1.5 * self.positions * c.depth)
         return windows
 
+    cdef int fold(self, ndarray shares) except -1:
+        """The image from `shares` (batch, depth, positions of one example)."""
+        self.c.packed = data(shares)
+        return run_spans(self.kernels.fold, &self.c, self.c.batch * self.c.inputs, cnp.PyArray_SIZE(shares))
+
     cdef ptrdiff_t prepare_image(self, ptrdiff_t positions, bint across_planes) except -1:
         """Pad the image, or have it staged for `positions` at a time. Returns how many inputs a band may have."""
         cdef Convolution* c = &self.c

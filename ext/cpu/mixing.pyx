@@ -14,7 +14,6 @@ from pydl._core.cpu import pointwise
 cnp.import_array()
 
 cdef enum:
-    LONG_PLANE = 128  # Its last, ragged tile does not matter.
     MIN_COPIED_PLANE = 16
     MIN_TERMS_PER_COPY = 160  # Multiply-adds for each element that is copied.
 

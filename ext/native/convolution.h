@@ -61,6 +61,7 @@ typedef struct {
     void (*pad)(void *padding, ptrdiff_t first_plane, ptrdiff_t stop, void *unused);
     void (*channel_sums)(void *convolution, ptrdiff_t first_channel, ptrdiff_t stop, void *scratch); /* Into `bias`. */
     void (*unfold)(void *convolution, ptrdiff_t first_position, ptrdiff_t stop, void *unused);
+    void (*fold)(void *convolution, ptrdiff_t first_plane, ptrdiff_t stop, void *unused);
     Task pack_for_features, wide_features, pack_for_image, wide_image, wide_weights, sum_wide_weights;
     Task pack_winograd, winograd_features, winograd_weights;
     Task narrow_features, narrow_image, narrow_weights;

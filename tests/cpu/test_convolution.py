@@ -26,6 +26,9 @@ CASES = {
     "staged in bands of inputs": (7, 2, 83, 19, (11, 9), (3, 2), (2, 1), (4, 1), (1, 2)),
     "staged with nothing to pad": (3, 1, 150, 9, (26, 25), (2, 1), 2, 0, 1),
     "too far apart to stage": (1, 1, 100, 70, (9, 40), (2, 3), 1, (30, 1), (35, 1)),
+    "folded": (2, 1, 3, 25, (37, 29), (4, 3), (2, 1), (5, 1), (1, 2)),
+    "folded down one column": (3, 1, 2, 9, (410, 1), (5, 1), (3, 1), (2, 0), (4, 1)),
+    "folded into one column": (1, 1, 1, 8, (140, 1), (3, 3), 1, (0, 1), 1),
     "one window": (5, 1, 37, 21, (2, 2), (1, 1), 2, 0, 1),
     "stride beyond the kernel": (5, 2, 3, 9, (9, 11), (2, 2), (3, 4), (3, 1), 1),
     "small planes": (37, 1, 8, 24, (2, 2), (3, 3), 1, 1, 1),
@@ -59,7 +62,7 @@ def test_convolution(rng, case):
 @pytest.mark.parametrize(
     "case",
     ["stride beyond the kernel", "narrow groups", "several blocks of channels", "winograd 3x3"]
-    + [case for case in CASES if case.startswith("pointwise")],
+    + [case for case in CASES if case.startswith(("pointwise", "folded"))],
 )
 def test_transposed_convolution(rng, case):
     batch, groups, inputs, outputs, size, kernel, stride, padding, dilation = CASES[case]
@@ -77,6 +80,12 @@ def test_huge_weights_on_a_few_dozen_tiles(rng):
     windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (2, 3))
     expected = np.tensordot(windows, w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
     assert_close(F.conv2d(pydl.from_numpy(x), pydl.from_numpy(w)), expected)
+
+
+def test_a_transposed_convolution_of_more_examples_than_are_folded_at_once(rng):
+    x, w = rng.standard_normal((5, 8, 16_000), np.float32), rng.standard_normal((8, 1, 30), np.float32)
+    expected = [[sum(map(np.convolve, example.astype(float), w[:, 0]))] for example in x]
+    assert_close(F.conv_transpose1d(pydl.from_numpy(x), pydl.from_numpy(w)), np.array(expected))
 
 
 @pytest.mark.parametrize(("groups", "channels"), [(1, 11), (3, 1), (1, 32)])

@@ -14,6 +14,38 @@ static void pad(void *job, ptrdiff_t first, ptrdiff_t stop, void *unused) {
     }
 }
 
+INLINE void add_spaced(real *restrict to, ptrdiff_t step, const real *restrict from, ptrdiff_t count) {
+    if (step == 1)
+        for (ptrdiff_t i = 0; i < count; i++) to[i] += from[i];
+    else
+        for (ptrdiff_t i = 0; i < count; i++) to[i * step] += from[i];
+}
+
+/* For one group. `packed` (batch, depth, y.outputs, x.outputs) has each window's share of each pixel that it reads. */
+static void fold(void *job, ptrdiff_t first, ptrdiff_t stop, void *unused) {
+    const Convolution *c = job;
+    Axis y = c->y, x = c->x;
+    if (x.padded == 1) x = c->y, y = c->x; /* One column lies in memory as one row does. */
+    const ptrdiff_t size = y.size * x.size, positions = y.outputs * x.outputs;
+    for (ptrdiff_t plane = first; plane < stop; plane++) {
+        real *image = (real *)c->image + plane * size;
+        const real bias = c->bias ? ((real *)c->bias)[plane % c->inputs] : 0;
+        const real *shares = (real *)c->packed + plane * y.taps * x.taps * positions;
+        for (ptrdiff_t i = 0; i < size; i++) image[i] = bias;
+        for (ptrdiff_t tap_y = 0, top, bottom; tap_y < y.taps; tap_y++) {
+            outputs_reaching(&y, tap_y, y.before, y.before + y.size, &top, &bottom);
+            for (ptrdiff_t tap_x = 0, left, right; tap_x < x.taps; tap_x++, shares += positions) {
+                outputs_reaching(&x, tap_x, x.before, x.before + x.size, &left, &right);
+                for (ptrdiff_t row = top; row < bottom && left < right; row++) {
+                    real *to = image + (row * y.stride + tap_y * y.dilation - y.before) * x.size;
+                    add_spaced(to + (left * x.stride + tap_x * x.dilation - x.before), x.stride,
+                               shares + row * x.outputs + left, right - left);
+                }
+            }
+        }
+    }
+}
+
 static void channel_sums(void *job, ptrdiff_t first, ptrdiff_t stop, void *scratch) {
     enum { RUN = 1024 }; /* Longer sums go on in double precision. */
     const Convolution *c = job;
@@ -44,6 +76,7 @@ const ConvolutionKernels THIS_VARIANT(convolution) = {
     .pad = pad,
     .channel_sums = channel_sums,
     .unfold = unfold,
+    .fold = fold,
     .pack_for_features = pack_for_features,
     .wide_features = wide_features,
     .pack_for_image = pack_for_image,
