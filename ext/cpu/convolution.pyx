@@ -107,7 +107,12 @@ def weights(ndarray image not None, ndarray features not None, tuple size, tuple
     cdef Plan plan = Plan(image, result, features, None, geometry)
     if plan.is_narrow():
         plan.narrow_windows(True)
-    elif not (WINOGRAD and plan.tried_winograd(WEIGHTS)):
+    elif WINOGRAD and plan.tried_winograd(WEIGHTS):
+        pass
+    elif plan.c.groups == 1 and 2 * plan.positions <= plan.c.outputs:  # The windows are far smaller than the result.
+        by_output = contiguous(features.transpose(1, 0, 2, 3)).reshape(len(result), -1)
+        return gemm.matmul(by_output, plan.windows()).reshape(shape)
+    else:
         plan.wide_weights()
     return result
 

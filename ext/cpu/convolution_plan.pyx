@@ -27,6 +27,7 @@ cdef enum:
     # An image with no padding is staged only if it has more planes than the first TLB has pages, and is not cached.
     MANY_PLANES = 64
     LARGE_IMAGE_BYTES = 1 << 20
+    SHORT_PLANE_BYTES = 256  # Shorter ones cost too much to copy again for each block of outputs.
     LANES_BYTES = 24 * 1024  # A narrow task's image stays in the first.
     # Winograd's weights are up to four times the size. If one task reads each, or two would read them from beyond the
     # caches, they are made a band of inputs at a time and never stored.
@@ -156,7 +157,9 @@ cdef class Plan:
         rows = rows * c.y.stride + examples * max(reach(c.y, 1) - c.y.stride, 0)
         cdef ptrdiff_t pitch = (ceil_divide(rows * c.x.padded, line) | 1) * line
         cdef bint is_large = c.batch * c.groups * c.inputs * plane * self.itemsize > LARGE_IMAGE_BYTES
-        cdef bint is_needed = c.y.padded * c.x.padded > plane or (is_large and c.inputs > MANY_PLANES)
+        cdef bint has_zeros = c.y.padded * c.x.padded > plane, is_needed = has_zeros and c.blocks == 1
+        if plane * self.itemsize >= SHORT_PLANE_BYTES:
+            is_needed = has_zeros or (is_large and c.inputs > MANY_PLANES)
         # Long rows, or taps far apart, would have each task copy much that it never reads.
         cdef double affordable = positions * max(3.0 * c.y.stride * c.x.stride, c.y.taps * c.x.taps * c.block / 32.0)
         c.is_staged = is_needed and pitch <= affordable and 4 * pitch * self.itemsize <= STAGE_BYTES
