@@ -22,7 +22,7 @@ cdef enum:
     SPAN = 192  # Output positions that share one reading of the weights.
     FEW_WINDOWS = 64
     SUMS_BYTES = 128 * 1024  # A wide task's sums stay in the second cache.
-    STAGE_BYTES = 128 * 1024  # So does its stage.
+    STAGE_BYTES = 128 * 1024  # So does its stage. Rounding a band up to whole tiles may exceed either.
     WIDEST_BLOCK = 128
     # An image with no padding is staged only if it has more planes than the first TLB has pages, and is not cached.
     MANY_PLANES = 64

@@ -104,9 +104,7 @@ cdef ndarray leading_by_keys(ndarray rows, ptrdiff_t count, bint largest):
         keys.partition(count - 1)
         keys = keys[..., :count]
     keys.sort()
-    keys = contiguous(keys[..., :count])
-    keys &= 0xffffffff
-    return keys
+    return numpy.bitwise_and(keys[..., :count], 0xffffffff, empty((*shape_of(rows)[:-1], count), INDEX))
 
 
 def leading(ndarray rows not None, Py_ssize_t count, bint largest):

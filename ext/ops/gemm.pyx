@@ -100,18 +100,13 @@ cdef enum:
     MIN_STACKED_COLUMNS = 32  # Narrower products are quicker side by side, as one.
 
 
-cdef object all_rows(backend, stack):
-    """(..., m, k) as one matrix of k columns."""
-    return backend.memory.contiguous(stack).reshape(prod(stack.shape[:-1]), stack.shape[-1])
-
-
 cdef object product(backend, a, b):
     """a (..., m, k) @ b (..., k, n), broadcasting the leading dimensions."""
     (m, k), n = a.shape[-2:], b.shape[-1]
     if b.ndim == 2:
-        return backend.gemm.matmul(a.reshape(prod(a.shape[:-1]), k), b).reshape((*a.shape[:-1], n))
+        return backend.gemm.matmul(as_matrix(backend, a), b).reshape((*a.shape[:-1], n))
     if a.ndim == 2 and n < MIN_STACKED_COLUMNS <= min(m, k):
-        flipped = backend.gemm.matmul(all_rows(backend, b.swapaxes(-1, -2)), a.T)
+        flipped = backend.gemm.matmul(as_matrix(backend, b.swapaxes(-1, -2)), a.T)
         return backend.memory.contiguous(flipped.reshape((*b.shape[:-2], n, m)).swapaxes(-1, -2))
     if a.shape[:-2] != b.shape[:-2]:
         batch, broadcast_to = broadcast_shapes("matmul", a.shape[:-2], b.shape[:-2]), backend.xp.broadcast_to
@@ -142,7 +137,7 @@ def matmul(input, other):
 cdef object left_grad(backend, left, right, grad):
     (m, k), n = left.shape[-2:], right.shape[-1]
     if left.ndim == 2 and n * (m + k) < m * k:  # The product itself sums over the batch.
-        grad_columns, right_columns = [all_rows(backend, each.swapaxes(-1, -2)) for each in (grad, right)]
+        grad_columns, right_columns = [as_matrix(backend, each.swapaxes(-1, -2)) for each in (grad, right)]
         return product(backend, grad_columns.T, right_columns)
     return product(backend, grad, right.swapaxes(-1, -2))
 

@@ -87,6 +87,13 @@ def test_topk_is_the_start_of_a_stable_sort(rng, dtype, largest, values):
         np.testing.assert_array_equal(pydl.from_numpy(x.T.copy()).topk(k, 0, largest).indices, expected.T)
 
 
+def test_topk_of_one_row_keeps_no_more_than_its_result():
+    owner = pydl.randn(40_000).topk(5000).indices.numpy()
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    assert owner.size == 5000
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
 def test_gather_along_each_axis_of_a_part(rng, dtype):
     x = rng.integers(0, 200, (23, 41, 5, 13)).astype(dtype)

@@ -1,7 +1,7 @@
 /* Where the windows of some output positions lie. Positions run on across rows and examples.
 
    Either the whole image has been padded beforehand, or each task stages it: it copies the padded rows that its own
-   windows read, `band` inputs at a time. That reads the image only once, and leaves few pages for the tiles to walk. */
+   windows read, `band` inputs at a time. That spares a pass through memory, and leaves the tiles few pages to walk. */
 #ifndef PYDL_CONVOLUTION_STAGE_H
 #define PYDL_CONVOLUTION_STAGE_H
 
