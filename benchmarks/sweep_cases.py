@@ -127,12 +127,16 @@ OPS = {
     "topk": _op(lambda x, _: x.topk(5), (8, 30_000)),
     "index_select, middle axis": _op(lambda x, _: x.index_select(1, x.new_ones(50).long().cumsum(0))),
     "amax": _op(lambda x, _: x.amax(1)),
+    "amax, last axis": _op(lambda x, _: x.amax(2)),
+    "clamp, no graph": _op(lambda x, _: x.clamp(-1, 1))._replace(is_training=False),
     "sort": _op(lambda x, _: x.sort()),
     "gather": _op(lambda x, _: x.gather(2, x.new_zeros(32, 100, 4).long())),
+    "sort, short rows": _op(lambda x, _: x.sort(), (5000, 8)),
     "log": _op(lambda x, _: x.abs().log()),
     "sin": _op(lambda x, _: x.sin()),
     "pad": _op(lambda x, functional: functional.pad(x, (2, 2))),
     "group norm of vectors": Case((128, 1024), lambda nn: nn.GroupNorm(8, 1024)),
+    "7x7 on 4x4, no graph": Case((64, 1024, 4, 4), lambda nn: nn.Conv2d(1024, 16, 7, padding=3), False),
     "depthwise on 2x2, no graph": Case((512, 256, 2, 2), lambda nn: nn.Conv2d(256, 256, 3, 2, 1, groups=256), False),
 }
 
