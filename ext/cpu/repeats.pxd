@@ -13,8 +13,8 @@ cdef class Repeats:
     # `results` starts with a row for each distinct one. Make it a row for each of the matrix's, in place.
     cdef int spread(self, ndarray results) except -1
 
-    # For each distinct row, the sum of the rows of `grads` where it stands.
-    cdef ndarray sums(self, ndarray grads)
+    # For each distinct row, the sum of the rows of `grads` where it stands. They take the place of its first rows.
+    cdef ndarray merge(self, ndarray grads)
 
     # The id of each distinct row, from that of each row. None if equal rows have different ids.
     cdef ndarray distinct_ids(self, ndarray ids)

@@ -4,12 +4,12 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcmp, memcpy, memset
 
-from pydl._core.cpu.blocks cimport LINE_BYTES, fetch_to_read, fetch_to_write
+from pydl._core.cpu.blocks cimport fetch_to_read, fetch_to_write
 from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices, stride
 from pydl._core.cpu.native cimport Product, write_real
 from pydl._core.cpu.products cimport product_of
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
+from pydl._core.cpu.runtime cimport kernels_for, run_spans
 
 from pydl._core.cpu import bags, rows
 
@@ -25,18 +25,15 @@ cdef uint64_t GOLDEN = 0x9e3779b97f4a7c15ULL  # 2**64 over the golden ratio: a p
 
 cdef struct Transfer:
     const Kernels* kernels
-    char* every  # A row for each of the matrix's.
-    char* distinct
-    ptrdiff_t every_stride, distinct_stride  # Bytes.
-    ptrdiff_t width, count
-    const int64_t* listed  # The `count` rows of `every` to visit.
-    const int64_t* slots
+    char* matrix
+    ptrdiff_t row_bytes, width, count
+    int64_t* listed  # The `count` rows to visit.
+    int64_t* slots  # For each row, another of the same matrix, or itself.
 
 
-cdef Transfer transfer_of(Repeats repeats, ndarray every, ndarray distinct, ndarray listed) noexcept:
+cdef Transfer transfer_of(const Kernels* kernels, ndarray matrix, ndarray listed, ndarray slots) noexcept:
     return Transfer(
-        repeats.kernels, data(every), data(distinct), cnp.PyArray_STRIDE(every, 0), cnp.PyArray_STRIDE(distinct, 0),
-        length(every, 1), length(listed, 0), indices(listed), indices(repeats.slots),
+        kernels, data(matrix), cnp.PyArray_STRIDE(matrix, 0), length(matrix, 1), 0, indices(listed), indices(slots)
     )
 
 
@@ -45,11 +42,21 @@ cdef inline double cost_of(const Transfer* t) noexcept:
 
 
 cdef inline char* row_of(const Transfer* t, ptrdiff_t entry) noexcept nogil:
-    return t.every + t.listed[entry] * t.every_stride
+    return t.matrix + t.listed[entry] * t.row_bytes
 
 
 cdef inline char* slot_of(const Transfer* t, ptrdiff_t entry) noexcept nogil:
-    return t.distinct + t.slots[t.listed[entry]] * t.distinct_stride
+    return t.matrix + t.slots[t.listed[entry]] * t.row_bytes
+
+
+cdef inline bint is_in_place(const Transfer* t, ptrdiff_t row) noexcept nogil:
+    return t.slots[row] == row
+
+
+cdef inline void list_if(Transfer* t, ptrdiff_t row, bint is_wanted) noexcept:
+    """Without a branch, which the processor could not predict."""
+    t.listed[t.count] = row
+    t.count += is_wanted
 
 
 cdef void copy_from_slots(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
@@ -70,15 +77,27 @@ cdef inline ptrdiff_t next_slot_from(const Transfer* t, ptrdiff_t entry) noexcep
 cdef void add_to_slots(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     """The rows are listed slot by slot. A span takes the slots that start in it."""
     cdef const Transfer* t = <Transfer*>job
-    cdef ptrdiff_t entry, size = t.width * t.kernels.itemsize
-    cdef char* total = NULL
+    cdef ptrdiff_t entry, slot, filled = -1, size = t.width * t.kernels.itemsize
     start, stop = next_slot_from(t, start), next_slot_from(t, stop)
     for entry in range(start, stop):
         fetch_to_read(row_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
-        if slot_of(t, entry) == total:
-            t.kernels.add(t.width, total, total, 1, row_of(t, entry), 1)
+        fetch_to_write(slot_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
+        slot = t.slots[t.listed[entry]]
+        if slot == filled or is_in_place(t, slot):
+            t.kernels.add(t.width, slot_of(t, entry), slot_of(t, entry), 1, row_of(t, entry), 1)
         else:
-            total = <char*>memcpy(slot_of(t, entry), row_of(t, entry), size)
+            memcpy(slot_of(t, entry), row_of(t, entry), size)
+            filled = slot
+
+
+cdef void disown_unequal(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Transfer* t = <Transfer*>job
+    cdef ptrdiff_t entry, size = t.width * t.kernels.itemsize
+    for entry in range(start, stop):
+        fetch_to_read(slot_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
+        fetch_to_read(row_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
+        if memcmp(row_of(t, entry), slot_of(t, entry), size) != 0:
+            t.slots[t.listed[entry]] = t.listed[entry]
 
 
 @cython.final
@@ -86,23 +105,27 @@ cdef class Repeats:
     cdef int spread(self, ndarray results) except -1:
         cdef ptrdiff_t row, first, stop, boundary = length(self.distinct, 0)
         cdef ndarray listed = new_indices(length(self.slots, 0))
-        cdef Transfer transfer = transfer_of(self, results, results, listed)
+        cdef Transfer transfer = transfer_of(self.kernels, results, listed, self.slots)
         for first, stop in [(boundary, length(self.slots, 0)), (0, boundary)]:  # A slot is read before it is reused.
             transfer.count = 0
             for row in range(first, stop):
-                indices(listed)[transfer.count] = row
-                transfer.count += transfer.slots[row] != row
+                list_if(&transfer, row, not is_in_place(&transfer, row))
             run_spans(copy_from_slots, &transfer, transfer.count, cost_of(&transfer))
         return 0
 
-    cdef ndarray sums(self, ndarray grads):
-        cdef ptrdiff_t width = length(grads, 1), line = LINE_BYTES // self.kernels.itemsize
-        # An odd number of lines spreads a column over all of a cache's sets.
-        cdef ndarray sums = empty((length(self.distinct, 0), (ceil_divide(width, line) | 1) * line), grads.descr)
-        cdef ndarray listed = bags.group(self.slots)[1]
-        cdef Transfer transfer = transfer_of(self, grads, sums, listed)
-        run_spans(add_to_slots, &transfer, transfer.count, cost_of(&transfer))
-        return sums[:, :width]
+    cdef ndarray merge(self, ndarray grads):
+        cdef ndarray by_slot = bags.group(self.slots)[1], listed = new_indices(length(self.slots, 0))
+        cdef Transfer transfer = transfer_of(self.kernels, grads, listed, self.slots)
+        cdef ptrdiff_t entry, row
+        cdef bint is_own, is_due
+        for is_own in (True, False):  # A slot that is not its original's own row holds a repeat of one that is.
+            transfer.count = 0
+            for entry in range(length(by_slot, 0)):
+                row = indices(by_slot)[entry]
+                is_due = is_in_place(&transfer, transfer.slots[row]) == is_own
+                list_if(&transfer, row, is_due & (not is_in_place(&transfer, row)))
+            run_spans(add_to_slots, &transfer, transfer.count, cost_of(&transfer))
+        return grads[:length(self.distinct, 0)]
 
     cdef ndarray distinct_ids(self, ndarray ids):
         cdef ndarray found = new_indices(length(self.distinct, 0))
@@ -130,13 +153,14 @@ cdef ndarray fingerprints_of(const Kernels* kernels, ndarray matrix):
     return fingerprints
 
 
-cdef ptrdiff_t find_originals(const Kernels* kernels, ndarray matrix, int64_t* originals) except -1:
+cdef ptrdiff_t find_originals(const Kernels* kernels, ndarray matrix, ndarray originals) except -1:
     """For each row, itself or an earlier one that is equal and its own original. Returns the number of originals.
 
     Only the first row with a fingerprint is remembered. So a repeat may be missed, but the time is linear.
     """
     cdef ptrdiff_t row, found = 0, count = length(matrix, 0), itemsize = kernels.itemsize
-    cdef ptrdiff_t row_bytes = length(matrix, 1) * itemsize, step = cnp.PyArray_STRIDE(matrix, 0)
+    cdef ndarray suspects = new_indices(count)
+    cdef Transfer transfer = transfer_of(kernels, matrix, suspects, originals)
     cdef int bits = (<object>count).bit_length() + 1
     cdef ndarray fingerprints = fingerprints_of(kernels, matrix), table = new_indices(<ptrdiff_t>1 << bits)
     cdef int64_t* seen = <int64_t*>memset(data(table), -1, cnp.PyArray_NBYTES(table))
@@ -146,12 +170,11 @@ cdef ptrdiff_t find_originals(const Kernels* kernels, ndarray matrix, int64_t* o
         place = key * GOLDEN >> (64 - bits)
         while seen[place] >= 0 and key_of(fingerprints, seen[place], itemsize) != key:
             place = (place + 1) & last_place
-        originals[row] = row
-        if seen[place] < 0:
-            seen[place] = row
-        elif memcmp(data(matrix) + row * step, data(matrix) + seen[place] * step, row_bytes) == 0:
-            originals[row] = seen[place]
-        found += originals[row] == row
+        seen[place] = transfer.slots[row] = row if seen[place] < 0 else seen[place]
+        list_if(&transfer, row, seen[place] != row)
+    run_spans(disown_unequal, &transfer, transfer.count, cost_of(&transfer))
+    for row in range(count):
+        found += is_in_place(&transfer, row)
     return found
 
 
@@ -199,7 +222,7 @@ cdef Repeats find_repeats(ndarray matrix, ptrdiff_t outputs, bint with_gradients
     if count < MIN_ROWS or needed >= count or stride(matrix, 1) != 1:
         return None
     cdef ndarray slots = new_indices(count)
-    cdef ptrdiff_t distinct = find_originals(kernels, matrix, indices(slots))
+    cdef ptrdiff_t distinct = find_originals(kernels, matrix, slots)
     if count - distinct <= needed:
         return None
     cdef Repeats repeats = Repeats.__new__(Repeats)

@@ -214,21 +214,23 @@ cdef class Layer:
             (from_state, records[:, record.h_masked:record.h_masked + self.sweep.whole.hidden]),
         ]
 
-    cdef list plan_weight_grads(self, ndarray records, ndarray term_grads, Product* products):
-        """The two gradients, which `products` (1 + part_count) are still to compute."""
-        cdef Record record = self.sweep.whole.record
-        cdef ndarray input_grad = empty(shape_of(self.weight_ih), records.dtype)
-        cdef ndarray state_grad = empty(shape_of(self.weight_hh), records.dtype)
-        cdef Product product = product_of(records.T, records, state_grad)
-        product.n, product.b = self.sweep.whole.hidden, self.field_at(records, record.h_masked)
-        products[0] = product_of(term_grads.T, self.x if self.repeats is None else self.repeats.distinct, input_grad)
+    cdef ndarray plan_state_weight_grad(self, ndarray records, Product* products):
+        """The gradient of weight_hh, which `products` (part_count) are still to compute."""
+        cdef ndarray grad = empty(shape_of(self.weight_hh), records.dtype)
+        cdef Product product = product_of(records.T, records, grad)
+        product.n, product.b = self.sweep.whole.hidden, self.field_at(records, self.sweep.whole.record.h_masked)
         cdef Part part
         for index in range(self.sweep.part_count):
             part = self.sweep.parts[index]
             product.m, product.a = part.size, self.field_at(records, part.offset)
-            product.c = self.field_at(state_grad, part.start * product.n)
-            products[1 + index] = product
-        return [input_grad, state_grad]
+            product.c = self.field_at(grad, part.start * product.n)
+            products[index] = product
+        return grad
+
+    cdef Product plan_x_grad(self, ndarray term_grads, ndarray x_grad, bint accumulate) noexcept:
+        cdef Product product = product_of(term_grads, self.weight_ih, x_grad)
+        product.accumulate = accumulate
+        return product
 
     cdef list vector_grads(self, ndarray sums):
         cdef ptrdiff_t joint_bytes = self.sweep.whole.joint * self.sweep.kernels.itemsize
@@ -264,18 +266,27 @@ cdef class Layer:
         cdef Sweep sweep = self.sweep_over(True, starts, records, h_grad, c_grad, output_grad)
         sums = self.run_steps(&sweep, NULL, lanes_for(&sweep, self.weight_hh))
         cdef bint sums_x_grad = x_grad is not None and length(x_grad, 0) < length(records, 0)
-        cdef ndarray term_grads = self.from_input(records), merged = term_grads
-        if self.repeats is not None and (for_weights or sums_x_grad):
-            merged = self.repeats.sums(term_grads)
+        cdef bint plans_weights = for_weights and length(records, 0) > MAX_FACTORED_ROWS
+        cdef ndarray term_grads = self.from_input(records), x = self.x
         cdef Product products[4]
         cdef ptrdiff_t count = 0
         cdef list grads = []
-        if for_weights and length(records, 0) <= MAX_FACTORED_ROWS:
-            grads = self.weight_factors(records, term_grads)
+        if plans_weights:
+            grads = [empty(shape_of(self.weight_ih), records.dtype), self.plan_state_weight_grad(records, products)]
+            count = self.sweep.part_count
         elif for_weights:
-            grads, count = self.plan_weight_grads(records, merged, products), 1 + self.sweep.part_count
-        if x_grad is not None:
-            products[count] = product_of(merged if sums_x_grad else term_grads, self.weight_ih, x_grad)
-            products[count].accumulate, count = accumulate, count + 1
+            grads = self.weight_factors(records, term_grads)
+        if x_grad is not None and not sums_x_grad:
+            products[count] = self.plan_x_grad(term_grads, x_grad, accumulate)
+            count += 1
+        if self.repeats is not None and (plans_weights or sums_x_grad):
+            multiply_together(self.sweep.kernels, products, count)  # Merging overwrites what these read.
+            term_grads, x, count = self.repeats.merge(term_grads), self.repeats.distinct, 0
+        if plans_weights:
+            products[count] = product_of(term_grads.T, x, grads[0])
+            count += 1
+        if sums_x_grad:
+            products[count] = self.plan_x_grad(term_grads, x_grad, accumulate)
+            count += 1
         multiply_together(self.sweep.kernels, products, count)
         return grads + self.vector_grads(sums) if for_weights else grads

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
-from pydl._core.cpu.blocks cimport fetch_to_read
+from pydl._core.cpu.blocks cimport fetch_to_read, fetch_to_write
 from pydl._core.cpu.memory cimport data, empty, indices, length, with_contiguous_rows, zeros
 from pydl._core.cpu.native cimport POOL_MAX_THREADS, Kernels, read_real, write_real
 from pydl._core.cpu.runtime cimport kernels_for, run_spans, run_tasks, threads_for
@@ -54,6 +54,7 @@ cdef void gather_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch)
     cdef ptrdiff_t i
     for i in range(start, stop):
         fetch_row(t, t.table + t.ids[min(i + FETCHED_AHEAD, stop - 1)] * t.table_stride)
+        fetch_to_write(t.rows + min(i + FETCHED_AHEAD, stop - 1) * t.rows_stride, min(t.rows_stride, FETCHED_BYTES))
         memcpy(t.rows + i * t.rows_stride, t.table + t.ids[i] * t.table_stride, t.width * t.kernels.itemsize)
 
 
