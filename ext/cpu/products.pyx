@@ -99,9 +99,15 @@ cdef inline bint is_worth_gathering(const Kernels* kernels, const Product* p) no
     return p.a_column != 1 and not (is_spread and p.n <= FEW_PANELS * kernels.tile_columns)
 
 
+cdef inline bint has_wide_panels(const Kernels* kernels) noexcept nogil:
+    """Such a panel of b sweeps `a` out of L1 in any case."""
+    return kernels.tile_columns * kernels.itemsize > LINE_BYTES
+
+
 cdef inline bint has_crowded_rows(const Kernels* kernels, const Product* p) noexcept nogil:
     """Rows that lie whole pages apart would evict each other from L1, between one panel and the next."""
-    return p.a_column == 1 and p.n >= MANY_COLUMNS and p.a_row * kernels.itemsize % PAGE_BYTES == 0
+    cdef bint is_reread = p.n >= MANY_COLUMNS and not has_wide_panels(kernels)
+    return is_reread and p.a_column == 1 and p.a_row * kernels.itemsize % PAGE_BYTES == 0
 
 
 cdef inline void copy_rows(Product* block, ptrdiff_t itemsize, char* copy) noexcept nogil:
@@ -165,7 +171,8 @@ cdef inline Product piece_of(
 
 cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     cdef ptrdiff_t itemsize = kernels.itemsize
-    cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef bint goes_deep = p.m >= MANY_ROWS and has_wide_panels(kernels)  # That halves the passes over a large result.
+    cdef ptrdiff_t depth = even_block(p.k, (2 if goes_deep else 1) * DEPTH_BLOCK, 1)
     cdef ptrdiff_t room = <ptrdiff_t>WIDE_B_BYTES if p.m >= MANY_ROWS else <ptrdiff_t>B_BLOCK_BYTES
     cdef ptrdiff_t columns = even_block(p.n, room // (depth * itemsize), kernels.tile_columns)
     cdef ptrdiff_t index, levels = ceil_divide(p.k, depth), count = ceil_divide(p.n, columns) * levels
@@ -191,7 +198,7 @@ cdef bint is_quicker_flipped(const Kernels* kernels, const Product* p) noexcept 
         return False
     cdef ptrdiff_t rows = padded_rows(kernels, p)
     if rows % kernels.tile_columns:  # Part of a panel is slower for its size, the more so where vectors are short.
-        rows += 2 if kernels.tile_columns * kernels.itemsize > LINE_BYTES else kernels.tile_columns // 4
+        rows += 2 if has_wide_panels(kernels) else kernels.tile_columns // 4
     return rows + <double>TRANSPOSE_COST * p.m * (1.0 / p.k + 1.0 / p.n) < p.m + <double>TRANSPOSE_COST
 
 
