@@ -20,5 +20,6 @@ cdef extern from "columns.h" nogil:
     ctypedef struct ColumnKernels:
         void (*transpose)(void*, ptrdiff_t, const void*, ptrdiff_t, ptrdiff_t, ptrdiff_t) noexcept nogil
         ColumnKernel sums, maxima, minima, running_sums, softmax, log_softmax, softmax_grad, log_softmax_grad
+        void (*extreme_of_run)(ptrdiff_t, void*, const void*, bint) noexcept nogil
 
     const ColumnKernels* column_kernels(const Kernels* shared)

@@ -6,7 +6,7 @@ from pydl._core.cpu.along cimport Span, map_along, reduce_along, span_of, suits_
 from pydl._core.cpu.columns cimport ColumnKernels, column_kernels
 from pydl._core.cpu.memory cimport contiguous, copy, data, empty
 from pydl._core.cpu.native cimport Kernels, write_real
-from pydl._core.cpu.runtime cimport kernels_for, run_spans
+from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.shapes cimport shared_shape, with_shape
 
 from math import prod
@@ -20,8 +20,8 @@ cnp.import_array()
 # NumPy sums pairwise only along contiguous memory. Elsewhere its error grows with the number of terms.
 cdef enum:
     MAX_TERMS_IN_TURN = 256
-    # Rows up to these lengths are turned into columns. For longer ones, NumPy's cost for each row does not matter.
-    SHORT_FOR_EXTREMES = 512
+    # Rows up to these lengths are turned into columns. For longer ones, the cost of each row does not matter.
+    SHORT_FOR_EXTREMES = 56
     SHORT_FOR_POSITIONS = 64
     SHORT_FOR_RUNNING_SUMS = 4096
 
@@ -31,23 +31,33 @@ cdef cnp.dtype INDEX = numpy.dtype("int64")
 cdef struct Rows:
     const Kernels* kernels
     char* values
-    char* sums
+    char* results
     ptrdiff_t width
+    bint wants_minima
 
 
 cdef void sum_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef const Rows* rows = <Rows*>job
     cdef ptrdiff_t row, row_bytes = rows.width * rows.kernels.itemsize
     for row in range(start, stop):
-        write_real(rows.kernels, rows.sums, row, rows.kernels.sum(rows.width, rows.values + row * row_bytes))
+        write_real(rows.kernels, rows.results, row, rows.kernels.sum(rows.width, rows.values + row * row_bytes))
 
 
-cdef ndarray last_axes_sum(ndarray x, tuple shape):
-    cdef ndarray sums = empty(shape, x.descr)
-    cdef ptrdiff_t count = cnp.PyArray_SIZE(sums)
-    cdef Rows rows = Rows(kernels_for(x), data(x), data(sums), cnp.PyArray_SIZE(x) // max(count, 1))
-    run_spans(sum_rows, &rows, count, count * (rows.width / 4.0 + 10))
-    return sums
+cdef void find_row_extremes(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Rows* rows = <Rows*>job
+    cdef ptrdiff_t row, itemsize = rows.kernels.itemsize
+    for row in range(start, stop):
+        column_kernels(rows.kernels).extreme_of_run(
+            rows.width, rows.results + row * itemsize, rows.values + row * rows.width * itemsize, rows.wants_minima
+        )
+
+
+cdef ndarray reduce_last_axes(SpanTask task, ndarray x, tuple shape, bint wants_minima=False):
+    cdef ndarray results = empty(shape, x.descr)
+    cdef ptrdiff_t count = cnp.PyArray_SIZE(results)
+    cdef Rows rows = Rows(kernels_for(x), data(x), data(results), cnp.PyArray_SIZE(x) // max(count, 1), wants_minima)
+    run_spans(task, &rows, count, count * (rows.width / 4.0 + 10))
+    return results
 
 
 cdef inline bint is_plain_float(ndarray x) noexcept:
@@ -69,7 +79,7 @@ cdef ndarray sum_run_by_run(ndarray x, tuple axes):
     if span.height == 1:
         sums = copy(x)
     elif span.inner == 1:
-        sums = last_axes_sum(x, shape)
+        sums = reduce_last_axes(sum_rows, x, shape)
     else:
         sums = empty(shape, x.descr)
         reduce_along(column_kernels(kernels_for(x)).sums, span, sums, None, x, 0.3)
@@ -108,9 +118,16 @@ cdef tuple extremes_and_positions(str name, ndarray x, Py_ssize_t first, Py_ssiz
 
 def extremes(str name, ndarray x not None, tuple axes):
     """The "max" or "min" over `axes`, which are as for `sum`, and not empty in x. A NaN wins."""
-    are_neighbours = axes and axes[-1] - axes[0] == len(axes) - 1
-    found = extremes_and_positions(name, x, axes[0], axes[-1], SHORT_FOR_EXTREMES) if are_neighbours else None
-    return numpy.asarray(getattr(x, name)(axes, keepdims=True)) if found is None else found[0]
+    cdef Span span
+    if axes and axes[-1] - axes[0] == len(axes) - 1 and is_plain_float(x):
+        found = extremes_and_positions(name, x, axes[0], axes[-1], SHORT_FOR_EXTREMES)
+        if found is not None:
+            return found[0]
+        span = span_of(x, axes[0], axes[-1])
+        if span.inner == 1 and span.outer > 1:
+            shape = kept_shape(shared_shape(x), axes[0], axes[-1])
+            return reduce_last_axes(find_row_extremes, x, shape, name == "min")
+    return numpy.asarray(getattr(x, name)(axes, keepdims=True))
 
 
 def extreme_positions(str name, ndarray x not None, Py_ssize_t axis):

@@ -25,6 +25,8 @@ typedef struct {
     ColumnKernel sums;
     /* With the first position of each. A NaN wins. The height is below 2^31. */
     ColumnKernel maxima, minima;
+    /* The value alone, of one contiguous run that is not empty. */
+    void (*extreme_of_run)(ptrdiff_t size, void *out, const void *x, int is_minimum);
 
     ColumnKernel running_sums; /* In double precision. */
     ColumnKernel softmax, log_softmax;

@@ -149,6 +149,8 @@ def given_shape(str op, tuple sizes, size):
 cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_grad):
     if value is UNSET and placeholder_mode:
         array, backend = numpy.ndarray(shape, dtype.numpy, numpy.zeros(1), strides=(0,) * len(shape)), CPU
+    elif type(value) is int and value == 0:
+        array, value = backend.memory.zeros(shape, dtype.numpy), UNSET
     else:
         array = backend.memory.empty(shape, dtype.numpy)
     if isinstance(value, Tensor) and not shape_of(value):

@@ -108,9 +108,10 @@ cdef object extreme_reduction(str name, str extreme):
         extremes = backend.reductions.extremes(extreme, values, axes)
 
         def spread(grad):
-            is_chosen = backend.xp.asarray((values == extremes) | backend.xp.isnan(values))
-            counts = backend.xp.asarray(is_chosen.sum(axes, keepdims=True), grad.dtype)
-            return backend.selection.select(is_chosen, backend.pointwise.binary("divide", grad, counts), None)
+            chosen = backend.pointwise.binary("is_extreme", values, extremes)
+            shares = backend.pointwise.binary("divide", grad, backend.reductions.sum(chosen, axes))
+            backend.pointwise.update("relu_grad", chosen, shares)  # A product would spread an infinite share as NaN.
+            return chosen
 
         return reduced(name, x, extremes, axes, keepdim, spread, True)
 

@@ -2,6 +2,7 @@ import operator
 
 import numpy as np
 import pytest
+from scipy import special
 
 import pydl
 from pydl.nn import functional as F
@@ -70,6 +71,32 @@ def test_error_on_every_kind_of_float(rng, name, dtype):
     result = getattr(pydl, name)(pydl.from_numpy(x)).numpy()
     np.testing.assert_allclose(result, expected, rtol=2 * np.finfo(dtype).eps)
     np.testing.assert_array_equal(result[:2].view("u1"), expected[:2].astype(dtype).view("u1"))
+
+
+def test_the_error_of_erf(rng):
+    sizes = np.concatenate([[0, 1, np.inf, np.nan], np.geomspace(1e-37, 1e38, 5000), rng.uniform(0, 5, 200_000)])
+    x = np.concatenate([sizes, -sizes]).astype("f4")
+    result = pydl.erf(pydl.from_numpy(x)).numpy()
+    np.testing.assert_allclose(result, special.erf(x.astype(float)), rtol=2 * np.finfo("f4").eps)
+    np.testing.assert_array_equal(np.signbit(result), np.signbit(x))
+
+
+@pytest.mark.parametrize("dtype", [pydl.float32, pydl.float64])
+@pytest.mark.parametrize(
+    ("function", "corners", "values", "slopes"),
+    [
+        (F.relu6, [0, 6], [0, 0, 6, 6], [0, 0, 0, 0]),
+        (F.hardtanh, [-1, 1], [-1, -1, 1, 1], [0, 0, 0, 0]),
+        (F.hardsigmoid, [-3, 3], [0, 0, 1, 1], [0, 0, 0, 0]),
+        (F.hardswish, [-3, 3], [0, 0, 3, np.inf], [0, 0, 1, 1]),
+    ],
+)
+def test_hard_activations_at_and_beyond_their_corners(dtype, function, corners, values, slopes):
+    x = pydl.tensor([-1e30, *corners, np.inf, np.nan], dtype=dtype, requires_grad=True)
+    result = function(x)
+    result.backward(pydl.ones_like(result))
+    np.testing.assert_array_equal(result.detach(), [*values, np.nan])
+    assert x.grad[:4].tolist() == slopes
 
 
 @pytest.mark.parametrize("dtype", [pydl.float32, pydl.float64])

@@ -59,6 +59,22 @@ def test_extremes_and_their_first_positions(rng, dtype, name, values):
             np.testing.assert_array_equal(getattr(tensor, "a" + name)(dims), getattr(x, name)(dims), strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", ["max", "min"])
+@pytest.mark.parametrize("width", [3, 57, 64, 131])
+def test_equal_extremes_share_the_gradient(rng, dtype, name, width):
+    """Each row draws from two of the odd values, so that each of them wins in some."""
+    pairs = np.array(list(itertools.combinations(ODD_VALUES, 2)), dtype)
+    values = np.take_along_axis(pairs, rng.integers(2, size=(len(pairs), width)), 1)
+    x, expected = pydl.tensor(values, requires_grad=True), getattr(values, name)(1, keepdims=True)
+    result = getattr(x, "a" + name)(1, keepdim=True)
+    np.testing.assert_array_equal(result.detach(), expected)
+    is_chosen = (values == expected) | np.isnan(values)
+    for grad in (1, np.inf):
+        (got,) = pydl.autograd.grad(result, x, pydl.full_like(result, grad), retain_graph=True)
+        np.testing.assert_allclose(got, np.where(is_chosen, grad / is_chosen.sum(1, keepdims=True), 0), 1e-6)
+
+
 @pytest.mark.parametrize("layout", ["contiguous", "transposed", "unaligned"])
 @pytest.mark.parametrize("dim", range(3))
 def test_running_sums(rng, layout, dim):

@@ -22,6 +22,12 @@ __device__ T gelu_tanh_slope(T x) {
 }
 
 template <typename T>
+__device__ T clamped(T x, int low, int high) { return at_most(at_least(x, T(low)), T(high)); }
+
+template <typename T>
+__device__ T if_between(T x, int low, int high, T y) { return x <= low || x >= high ? 0 : y; }
+
+template <typename T>
 __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
 
 // A function of one array is handed that array twice. A `_grad` multiplies the gradient `y` by the slope at `x`.
@@ -32,6 +38,7 @@ __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
     DO(divide, x / y) \
     DO(maximum, y != y ? y : at_least(x, y)) \
     DO(minimum, y != y ? y : at_most(x, y)) \
+    DO(is_extreme, x != x || x == y ? 1 : 0) \
     DO(negative, -x) \
     DO(absolute, fabs(x)) \
     DO(absolute_grad, y * sign_of(x)) \
@@ -51,6 +58,14 @@ __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
     DO(sigmoid_grad, y * x * (1 - x)) \
     DO(relu, at_least(x, T(0))) \
     DO(relu_grad, x <= 0 ? 0 : y) \
+    DO(relu6, clamped(x, 0, 6)) \
+    DO(relu6_grad, if_between(x, 0, 6, y)) \
+    DO(hardtanh, clamped(x, -1, 1)) \
+    DO(hardtanh_grad, if_between(x, -1, 1, y)) \
+    DO(hardsigmoid, clamped(x + 3, 0, 6) / 6) \
+    DO(hardsigmoid_grad, if_between(x, -3, 3, y / 6)) \
+    DO(hardswish, x * (clamped(x + 3, 0, 6) / 6)) \
+    DO(hardswish_grad, x >= 3 ? y : if_between(x, -3, 3, y * (x / 3 + T(0.5)))) \
     DO(leaky_relu, x > 0 ? x : x * y) \
     DO(leaky_relu_slope, x > 0 ? 1 : y) \
     DO(elu, x > 0 ? x : y * expm1(x)) \

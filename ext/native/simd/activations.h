@@ -76,6 +76,16 @@ INLINE vec silu_slope(vec x) {
     return gate * (1 + x * (1 - gate));
 }
 
+INLINE vec clamped(vec x, real low, real high) { return at_most(at_least(x, splat(low)), splat(high)); }
+INLINE vec if_between(vec x, real low, real high, vec y) { return WHERE((x <= low) | (x >= high), splat(0), y); }
+INLINE vec hardswish_grad(vec x, vec g) { return WHERE(x >= 3, g, if_between(x, -3, 3, g * (x / 3 + (real)0.5))); }
+
+/* Whether x is NaN or equals `extreme`. Comparing the bits tells denormals from 0. */
+INLINE mask is_extreme(vec x, vec extreme) {
+    const mask bits = (mask)x, theirs = (mask)extreme;
+    return (mask)((x != x) | (bits == theirs) | ((mask)absolute((vec)(bits | theirs)) == 0));
+}
+
 /* As in PyTorch, each logarithm is at least -100, and the slope's divisor at least 1e-12. */
 INLINE vec floored(vec logarithm) { return at_least(logarithm, splat(-100)); }
 INLINE vec binary_cross_entropy(vec p, vec y) { return (y - 1) * floored(log1p_vec(-p)) - y * floored(log_vec(p)); }

@@ -73,6 +73,20 @@ INLINE void extremes(const Columns c, const real_bits flip) {
 static void maxima(const Columns *c) { extremes(*c, 0); }
 static void minima(const Columns *c) { extremes(*c, -1); }
 
+/* On integers again, of which the compiler vectorises a maximum. Here -0 is below 0, so a key gives its value back. */
+static void extreme_of_run(ptrdiff_t size, void *out, const void *x, int is_minimum) {
+    typedef real_bits __attribute__((may_alias)) Bits;
+    const real_bits flip = is_minimum ? -1 : 0, magnitude = (real_bits)(UINT64_MAX >> (65 - REAL_BITS));
+    real_bits best = ~magnitude, largest = 0;
+    for (ptrdiff_t i = 0; i < size; i++) {
+        const real_bits bits = ((const Bits *)x)[i], key = (bits < 0 ? bits ^ magnitude : bits) ^ flip;
+        best = key > best ? key : best;
+        largest = (bits & magnitude) > largest ? bits & magnitude : largest;
+    }
+    best ^= flip;
+    *(Bits *)out = largest > ((mask)splat(INFINITY))[0] ? largest : best < 0 ? best ^ magnitude : best;
+}
+
 static void running_sums(const Columns *columns) {
     const Columns c = *columns;
     double totals[MAX_COLUMNS];
@@ -116,6 +130,7 @@ const ColumnKernels THIS_VARIANT(column) = {
     .sums = sums,
     .maxima = maxima,
     .minima = minima,
+    .extreme_of_run = extreme_of_run,
     .running_sums = running_sums,
     .softmax = softmax,
     .log_softmax = log_softmax,

@@ -14,6 +14,7 @@
     MAP(divide, x / y)                                                            \
     MAP(maximum, WHERE(y != y, y, at_least(x, y)))                                \
     MAP(minimum, WHERE(y != y, y, at_most(x, y)))                                 \
+    MAP(is_extreme, WHERE(is_extreme(x, y), splat(1), splat(0)))                  \
     MAP(negative, -x)                                                             \
     MAP(absolute, absolute(x))                                                    \
     MAP(absolute_grad, y * sign_vec(x))                                           \
@@ -31,6 +32,14 @@
     MAP(sigmoid_grad, sigmoid_grad(x, y))                                         \
     MAP(relu, relu_vec(x))                                                        \
     MAP(relu_grad, relu_grad(x, y))                                               \
+    MAP(relu6, clamped(x, 0, 6))                                                  \
+    MAP(relu6_grad, if_between(x, 0, 6, y))                                       \
+    MAP(hardtanh, clamped(x, -1, 1))                                              \
+    MAP(hardtanh_grad, if_between(x, -1, 1, y))                                   \
+    MAP(hardsigmoid, clamped(x + 3, 0, 6) / 6)                                    \
+    MAP(hardsigmoid_grad, if_between(x, -3, 3, y / 6))                            \
+    MAP(hardswish, x * (clamped(x + 3, 0, 6) / 6))                                \
+    MAP(hardswish_grad, hardswish_grad(x, y))                                     \
     MAP(leaky_relu, WHERE(x > 0, x, x * y))                                       \
     MAP(leaky_relu_slope, WHERE(x > 0, splat(1), y))                              \
     MAP(elu, WHERE(x > 0, x, y * expm1_negative(at_most(x, splat(0)))))           \
@@ -52,9 +61,10 @@
     MAP(logistic_loss, logistic_loss(x, y))                                       \
     MAP(logistic_loss_slope, sigmoid_vec(x) - y)
 
-/* In float64 these are left to NumPy, which is as quick as libm and keeps denormals. */
+/* In float64 these are left to special.c or to NumPy, which is as quick as libm and keeps denormals. */
 #define EACH_SINGLE_MAP(MAP) \
     MAP(log, log_of_any(x))  \
+    MAP(erf, erf_vec(x))     \
     MAP(sin, sin_vec(x))     \
     MAP(cos, cos_vec(x))
 

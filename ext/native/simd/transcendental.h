@@ -1,4 +1,4 @@
-/* The logarithm, sine and cosine of any float32, within two units in the last place. */
+/* The logarithm, error function, sine and cosine of any float32, within two units in the last place. */
 #ifndef PYDL_TRANSCENDENTAL_H
 #define PYDL_TRANSCENDENTAL_H
 
@@ -11,6 +11,16 @@ INLINE vec log_of_any(vec x) {
     const mask size = (mask)absolute(x), is_denormal = (size > 0) & (size < 0x800000);
     const vec scaled = (vec)((mask)__builtin_convertvector(size, vec) | ((mask)x ^ size));
     return log_vec(choose(is_denormal, scaled, x)) - choose(is_denormal, splat(149 * M_LN2), splat(0));
+}
+
+/* Below 1, a minimax fit with a relative error of 1e-9. From there, the normal distribution's tail. */
+INLINE vec erf_vec(vec x) {
+    const vec size = absolute(x), t = x * x;
+    const vec high = ((t * 7.85388838e-05f - 0.000801020244f) * t + 0.00518832868f) * t - 0.0268538129f;
+    const vec near = size + size * (((high * t + 0.112835854f) * t - 0.37612626f) * t + 0.128379166f);
+    const vec far = 1 - 2 * normal_cdf(size * -(real)M_SQRT2);
+    const vec result = WHERE(size < 1, near, far);
+    return (vec)((mask)result | ((mask)x ^ (mask)size));
 }
 
 #define LARGEST_REDUCED 0x1p20f /* Up to here, the count of quarter turns times the first part of pi / 2 is exact. */

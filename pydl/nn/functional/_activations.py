@@ -20,6 +20,9 @@ _prelu = binary("prelu", "leaky_relu_slope", lambda a: a.clamp(max=0), "leaky_re
 _elu = binary("elu", "elu_slope", None)
 _softplus = binary("softplus", "softplus_slope", None)
 _silu = unary("silu", ("silu_grad", "x"))
+_hardsigmoid = unary("hardsigmoid", ("hardsigmoid_grad", "x"))
+_hardswish = unary("hardswish", ("hardswish_grad", "x"))
+_HARDTANHS = {(-1.0, 1.0): unary("hardtanh", ("hardtanh_grad", "x")), (0.0, 6.0): unary("relu6", ("relu6_grad", "x"))}
 _GELUS = {"none": unary("gelu", ("gelu_grad", "x")), "tanh": unary("gelu", ("gelu_tanh_grad", "x"), "gelu_tanh")}
 
 
@@ -111,7 +114,9 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     max_val = checked_number("hardtanh", "max_val", max_val)
     if min_val > max_val:
         raise ArgumentError(f"hardtanh: `min_val` ({min_val}) is above `max_val` ({max_val}).")
-    raised = checked_tensor("hardtanh", "input", input).masked_fill(input <= min_val, min_val)
+    if checked_tensor("hardtanh", "input", input).is_floating_point() and (min_val, max_val) in _HARDTANHS:
+        return _delivered(input, _HARDTANHS[min_val, max_val](_source("hardtanh", input, inplace)), inplace)
+    raised = input.masked_fill(input <= min_val, min_val)
     return _delivered(input, raised.masked_fill(input >= max_val, max_val), inplace)
 
 
@@ -121,13 +126,12 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """relu6(x + 3) / 6."""
-    return _delivered(input, relu6(checked_floating("hardsigmoid", "input", input) + 3) / 6, inplace)
+    return _delivered(input, _hardsigmoid(_source("hardsigmoid", input, inplace)), inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * hardsigmoid(x)."""
-    x = _source("hardswish", input, inplace)
-    return _delivered(input, x * hardsigmoid(x), inplace)
+    return _delivered(input, _hardswish(_source("hardswish", input, inplace)), inplace)
 
 
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:

@@ -56,6 +56,10 @@ def _expm1(x: Value) -> Value:
     return choose(emit("Abs", x) < 0.5, half * 2 / (1 - half), emit("Exp", x) - 1)
 
 
+def _clamped(x: Value, low: float, high: float) -> Value:
+    return emit("Min", emit("Max", x, low), high)
+
+
 def _truncated(x: Value) -> Value:
     return choose(x < 0, emit("Ceil", x), emit("Floor", x))
 
@@ -102,6 +106,10 @@ _UNARY: dict[Any, Formula] = {
     "log10": lambda x: emit("Log", x) / math.log(10),
     "log1p": _log1p,
     "logit": lambda x: emit("Log", x / (1 - x)),
+    "relu6": lambda x: _clamped(x, 0, 6),
+    "hardtanh": lambda x: _clamped(x, -1, 1),
+    "hardsigmoid": lambda x: _clamped(x + 3, 0, 6) / 6,
+    "hardswish": lambda x: x * (_clamped(x + 3, 0, 6) / 6),
     "silu": lambda x: x * emit("Sigmoid", x),
     _activations._GELUS["none"]: lambda x: x * (emit("Erf", x / math.sqrt(2)) + 1) * 0.5,
     _activations._GELUS["tanh"]:

@@ -36,6 +36,7 @@ OVERWRITING = {
 }
 OTHERS = [
     ("Sigmoid", (), sigmoid),
+    ("Hardtanh", (), lambda x: x.clip(-1, 1)),
     ("Tanh", (), np.tanh),
     ("LogSigmoid", (), lambda x: -softplus(-x)),
     ("Softsign", (), lambda x: x / (1 + abs(x))),
