@@ -32,7 +32,7 @@ cdef enum:
     # A forward pass that keeps nothing goes through a long input in pieces of at least this size.
     PIECE_ROWS = 1024
     PIECE_BYTES = 2 << 20
-    MAX_FACTORED_ROWS = 128
+    MAX_FACTORED_ROWS = 128  # Too few to be searched for repeats, whose merging would overwrite the factors.
 
 
 cdef inline ptrdiff_t add_field(Record* record, ptrdiff_t size, ptrdiff_t line) noexcept:

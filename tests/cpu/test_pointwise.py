@@ -74,7 +74,7 @@ def test_error_on_every_kind_of_float(rng, name, dtype):
 
 
 def test_the_error_of_erf(rng):
-    sizes = np.concatenate([[0, 1, np.inf, np.nan], np.geomspace(1e-37, 1e38, 5000), rng.uniform(0, 5, 200_000)])
+    sizes = np.concatenate([[0, 1, np.inf, np.nan], np.geomspace(1.2e-38, 1e38, 5000), rng.uniform(0, 5, 200_000)])
     x = np.concatenate([sizes, -sizes]).astype("f4")
     result = pydl.erf(pydl.from_numpy(x)).numpy()
     np.testing.assert_allclose(result, special.erf(x.astype(float)), rtol=2 * np.finfo("f4").eps)

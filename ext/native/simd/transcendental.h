@@ -13,13 +13,15 @@ INLINE vec log_of_any(vec x) {
     return log_vec(choose(is_denormal, scaled, x)) - choose(is_denormal, splat(149 * M_LN2), splat(0));
 }
 
-/* Below 1, a minimax fit with a relative error of 1e-9. From there, the normal distribution's tail. */
+/* Below 1, a minimax fit with a relative error of 1e-9. From there, the normal distribution's tail.
+   Unlike the others, it takes a denormal for 0. */
 INLINE vec erf_vec(vec x) {
     const vec size = absolute(x), t = x * x;
     const vec high = ((t * 7.85388838e-05f - 0.000801020244f) * t + 0.00518832868f) * t - 0.0268538129f;
     const vec near = size + size * (((high * t + 0.112835854f) * t - 0.37612626f) * t + 0.128379166f);
     const vec far = 1 - 2 * normal_cdf(size * -(real)M_SQRT2);
-    const vec result = WHERE(size < 1, near, far);
+    const vec tiny = size * (real)M_2_SQRTPI; /* Unless it is fused, the product in `near` would underflow. */
+    const vec result = WHERE(size < 1, WHERE(size < 0x1p-100f, tiny, near), far);
     return (vec)((mask)result | ((mask)x ^ (mask)size));
 }
 
