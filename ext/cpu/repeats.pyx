@@ -59,12 +59,25 @@ cdef inline void list_if(Transfer* t, ptrdiff_t row, bint is_wanted) noexcept:
     t.count += is_wanted
 
 
+cdef inline void fetch_ahead(
+    const Transfer* t, ptrdiff_t entry, ptrdiff_t stop, bint writes_row, bint writes_slot
+) noexcept nogil:
+    cdef ptrdiff_t later = min(entry + FETCHED_AHEAD, stop - 1), size = min(t.width * t.kernels.itemsize, FETCHED_BYTES)
+    if writes_row:
+        fetch_to_write(row_of(t, later), size)
+    else:
+        fetch_to_read(row_of(t, later), size)
+    if writes_slot:
+        fetch_to_write(slot_of(t, later), size)
+    else:
+        fetch_to_read(slot_of(t, later), size)
+
+
 cdef void copy_from_slots(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef const Transfer* t = <Transfer*>job
     cdef ptrdiff_t entry, size = t.width * t.kernels.itemsize
     for entry in range(start, stop):
-        fetch_to_read(slot_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
-        fetch_to_write(row_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
+        fetch_ahead(t, entry, stop, writes_row=True, writes_slot=False)
         memcpy(row_of(t, entry), slot_of(t, entry), size)
 
 
@@ -80,8 +93,7 @@ cdef void add_to_slots(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch
     cdef ptrdiff_t entry, slot, filled = -1, size = t.width * t.kernels.itemsize
     start, stop = next_slot_from(t, start), next_slot_from(t, stop)
     for entry in range(start, stop):
-        fetch_to_read(row_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
-        fetch_to_write(slot_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
+        fetch_ahead(t, entry, stop, writes_row=False, writes_slot=True)
         slot = t.slots[t.listed[entry]]
         if slot == filled or is_in_place(t, slot):
             t.kernels.add(t.width, slot_of(t, entry), slot_of(t, entry), 1, row_of(t, entry), 1)
@@ -94,8 +106,7 @@ cdef void disown_unequal(void* job, ptrdiff_t start, ptrdiff_t stop, void* scrat
     cdef const Transfer* t = <Transfer*>job
     cdef ptrdiff_t entry, size = t.width * t.kernels.itemsize
     for entry in range(start, stop):
-        fetch_to_read(slot_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
-        fetch_to_read(row_of(t, min(entry + FETCHED_AHEAD, stop - 1)), min(size, FETCHED_BYTES))
+        fetch_ahead(t, entry, stop, writes_row=False, writes_slot=False)
         if memcmp(row_of(t, entry), slot_of(t, entry), size) != 0:
             t.slots[t.listed[entry]] = t.listed[entry]
 

@@ -5,6 +5,9 @@ template <typename T>
 __device__ T sign_of(T x) { return x > 0 ? 1 : x < 0 ? -1 : 0; }
 
 template <typename T>
+__device__ T clamped(T x, int low, int high) { return at_most(at_least(x, T(low)), T(high)); }
+
+template <typename T>
 __device__ T normal_cdf(T x) { return T(0.5) * erfc(x * T(-0.707106781186547524)); }
 
 // GELU's tanh form is x sigmoid(u), with u = 2 sqrt(2 / pi) (x + 0.044715 x^3).
@@ -17,12 +20,9 @@ __device__ T gated_slope(T x, T gate, T inner_slope) { return gate + x * gate * 
 // Far out the gate is flat, and the cubic would overflow.
 template <typename T>
 __device__ T gelu_tanh_slope(T x) {
-    x = at_most(at_least(x, T(-30)), T(30));
+    x = clamped(x, -30, 30);
     return gated_slope(x, gelu_gate(x), T(1.59576912160573071) * (1 + T(3 * 0.044715) * x * x));
 }
-
-template <typename T>
-__device__ T clamped(T x, int low, int high) { return at_most(at_least(x, T(low)), T(high)); }
 
 template <typename T>
 __device__ T if_between(T x, int low, int high, T y) { return x <= low || x >= high ? 0 : y; }

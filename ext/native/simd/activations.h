@@ -66,7 +66,7 @@ INLINE vec gelu_slope(vec x) { return normal_cdf(x) + x * (real)0.39894228040143
 #define GELU_CUBIC ((real)(1.59576912160573071 * 0.044715))
 INLINE vec gelu_tanh_gate(vec x) { return sigmoid_vec(x * (GELU_LINEAR + GELU_CUBIC * x * x)); }
 INLINE vec gelu_tanh_slope(vec x) {
-    x = at_most(at_least(x, splat(-30)), splat(30)); /* The gate has saturated, and x^2 would overflow. */
+    x = clamped(x, -30, 30); /* The gate has saturated, and x^2 would overflow. */
     vec gate = gelu_tanh_gate(x);
     return gate + x * gate * (1 - gate) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x);
 }
@@ -76,7 +76,6 @@ INLINE vec silu_slope(vec x) {
     return gate * (1 + x * (1 - gate));
 }
 
-INLINE vec clamped(vec x, real low, real high) { return at_most(at_least(x, splat(low)), splat(high)); }
 INLINE vec if_between(vec x, real low, real high, vec y) { return WHERE((x <= low) | (x >= high), splat(0), y); }
 INLINE vec hardswish_grad(vec x, vec g) { return WHERE(x >= 3, g, if_between(x, -3, 3, g * (x / 3 + (real)0.5))); }
 

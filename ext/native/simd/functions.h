@@ -33,7 +33,7 @@ INLINE vec exp_bounded(vec x) {
 
 INLINE vec exp_vec(vec x) {
     mask k;
-    vec fraction = reduced_expm1(at_most(at_least(x, splat(-88.0f)), splat(89.0f)), &k);
+    vec fraction = reduced_expm1(clamped(x, -88, 89), &k);
     /* k reaches 128 for finite results, so a factor of two is applied apart from it. */
     vec doubled = (fraction + 1.0f) * power_of_two(k, -1) * 2.0f;
     return WHERE(x > 0, doubled, (fraction + 1.0f) * power_of_two(k, 0));
@@ -42,7 +42,7 @@ INLINE vec exp_vec(vec x) {
 /* tanh x = e / (e + 2) with e = exp(2x) - 1, which keeps its precision near 0. */
 INLINE vec tanh_vec(vec x) {
     mask k;
-    vec fraction = reduced_expm1(at_most(at_least(x + x, splat(-20.0f)), splat(20.0f)), &k);
+    vec fraction = reduced_expm1(clamped(x + x, -20, 20), &k);
     vec scale = power_of_two(k, 0);
     vec e = fraction * scale + (scale - 1.0f);
     return e / (e + 2.0f);

@@ -126,6 +126,8 @@ INLINE vec at_most(vec x, vec limit) {
 #endif
 }
 
+INLINE vec clamped(vec x, real low, real high) { return at_most(at_least(x, splat(low)), splat(high)); }
+
 /* sum + a b, left in the register of `sum` and in the order written. For an unrolled loop that fills all 16 registers,
    where gcc would otherwise move the sums around, and spill one. */
 INLINE vec add_in_place(vec sum, vec a, vec b) {
