@@ -136,8 +136,10 @@ def with_its_headers(source: Path) -> set[Path]:
 
 def cython_units() -> list[Unit]:
     # Cython finds a .pxd by its dotted name, which the paths under ext/ do not spell.
-    for pxd in EXT.rglob("*.pxd"):
-        copy = WORK / "pxd" / (module_name(pxd).replace(".", "/") + ".pxd")
+    copies = {WORK / "pxd" / (module_name(pxd).replace(".", "/") + ".pxd"): pxd for pxd in EXT.rglob("*.pxd")}
+    for stale in set((WORK / "pxd").rglob("*.pxd")) - copies.keys():
+        stale.unlink()
+    for copy, pxd in copies.items():
         write_if_changed(copy, pxd.read_text(encoding="utf-8"))
     importer, *linked = (Extension(module_name(pyx), [str(pyx)]) for pyx in sorted(EXT.rglob("*.pyx")))
     linked.append(Extension(SHARED_UTILITIES, []))

@@ -1,4 +1,5 @@
 cimport cython
+from cpython.object cimport PyObject
 
 from pydl._core.tensor cimport Tensor
 
@@ -52,6 +53,33 @@ cdef bint needs_grad(Tensor tensor) except -1
 # an array over broadcast axes and casts it. A rule must not write to `grad`, and must capture arrays, never Tensors.
 # `reads` lists the Tensors (or None) whose memory it reads. A rule that reads any is freed once it has run.
 cdef Tensor record(str name, tuple inputs, object result, object rule, tuple reads=*, bint reads_result=*)
+
+
+# Borrowed references, in place of a tuple.
+cdef struct FewInputs:
+    PyObject* items[3]
+    Py_ssize_t count
+
+
+cdef inline FewInputs one(Tensor x) noexcept:
+    return FewInputs([<PyObject*>x, NULL, NULL], 1)
+
+
+cdef inline FewInputs two(Tensor a, Tensor b) noexcept:
+    return FewInputs([<PyObject*>a, <PyObject*>b, NULL], 2)
+
+
+cdef inline FewInputs three(Tensor a, Tensor b, Tensor c) noexcept:
+    return FewInputs([<PyObject*>a, <PyObject*>b, <PyObject*>c], 3)
+
+
+cdef enum:
+    READS_FIRST = 1
+    READS_SECOND = 2
+    READS_RESULT = 4
+
+# The same for the ops that models call most, for which two tuples would be a tenth of the work. `reads` sums READS_.
+cdef Tensor record_few(str name, FewInputs inputs, object result, object rule, int reads)
 
 # The same for a `result` that shares `source`'s memory.
 cdef Tensor record_view(str name, Tensor source, object result, object rule)

@@ -1,11 +1,11 @@
 """Recording the graph. It knows no op by name; engine.pyx runs it backward."""
 cimport cython
+from cpython.sequence cimport PySequence_Fast_ITEMS
 
 from pydl._core.dtypes cimport FLOATING
 from pydl._core.graph cimport Node, hooks_of, new_node
-from pydl._core.shapes cimport shared_shape
 from pydl._core.sparse_rows cimport SparseRows
-from pydl._core.tensor cimport alias, wrap
+from pydl._core.tensor cimport alias, shape_of, wrap
 from pydl._core.watching cimport is_watching
 
 import weakref
@@ -96,7 +96,7 @@ cdef bint any_needs_grad(tuple inputs) except -1:
 
 cdef Node node_after(str name, tuple inputs, object rule, tuple reads):
     cdef Tensor tensor
-    cdef Node node = new_node(name, inputs, rule)
+    cdef Node node = new_node(name, PySequence_Fast_ITEMS(inputs), len(inputs), rule)
     if reads is not None:
         for tensor in reads:
             node.guard(tensor)
@@ -119,7 +119,7 @@ cdef inline int become_output(Tensor tensor, Node node) except -1:
 
 
 cdef inline tuple description(Tensor tensor):
-    return shared_shape(tensor.array), tensor.dtype, tensor.backend
+    return shape_of(tensor), tensor.dtype, tensor.backend
 
 
 cdef int check_grad(Tensor tensor, object grad) except -1:
@@ -170,6 +170,27 @@ cdef Tensor record(str name, tuple inputs, object result, object rule, tuple rea
             node.guard(output)
     if is_watching():
         watching.saw_op(name, inputs, [output], node)
+    return output
+
+
+cdef Tensor record_few(str name, FewInputs inputs, object result, object rule, int reads):
+    cdef Tensor output = wrap(result, (<Tensor>inputs.items[0]).backend)
+    cdef Node node = None
+    cdef bint is_recorded = False
+    for index in range(inputs.count if grad_is_enabled else 0):
+        is_recorded |= is_tracked(<Tensor>inputs.items[index])
+    if is_recorded:
+        node = new_node(name, inputs.items, inputs.count, rule)
+        hide_from_collector(rule)
+        become_output(output, node)
+        if reads & READS_FIRST:
+            node.guard(<Tensor>inputs.items[0])
+        if reads & READS_SECOND:
+            node.guard(<Tensor>inputs.items[1])
+        if reads & READS_RESULT:
+            node.guard(output)
+    if is_watching():
+        watching.saw_op(name, tuple([<object>each for each in inputs.items[:inputs.count]]), [output], node)
     return output
 
 

@@ -1,13 +1,8 @@
-"""Devices, and the seam between ops and the kernels of each."""
-import os
+"""Devices, and the backend of each."""
 from importlib import import_module
-from threading import RLock
 
+from pydl._core.backend import Backend, loading
 from pydl.errors import DeviceError
-
-# A child forked while another thread imports a family would wait for that import for ever.
-cdef object loading = RLock()
-os.register_at_fork(before=loading.acquire, after_in_parent=loading.release, after_in_child=loading.release)
 
 
 cdef class device:
@@ -38,34 +33,7 @@ cdef class device:
         return device, (str(self),)
 
 
-cdef class Backend:
-    """One device's kernels. `backend.rnn` is the module `ext/<device type>/rnn.pyx`, imported on first use.
-
-    `backend.xp` is the device's array module, for the ops that are too rare to deserve a kernel.
-    """
-
-    def __init__(self, name, array_module):
-        self.device = device(name)
-        self.is_host = self.device.type == "cpu"  # Elsewhere, reading an array's values waits for the device.
-        self.xp = import_module(array_module)
-        pointwise, memory = self.pointwise, self.memory
-        self.unary, self.binary, self.update = pointwise.unary, pointwise.binary, pointwise.update
-        self.concatenate, self.split, self.is_exclusive = memory.concatenate, memory.split, memory.is_exclusive
-        try:
-            self.matmul, self.column_sums = self.gemm.matmul, self.gemm.column_sums
-        except DeviceError:  # Its library is missing, which matters only to those who multiply matrices.
-            self.matmul = self.column_sums = lambda *_: self.gemm
-
-    def __getattr__(self, family):
-        if family.startswith("_"):
-            raise AttributeError(family)
-        with loading:
-            kernels = import_module(f"pydl._core.{self.device.type}.{family}")
-        setattr(self, family, kernels)
-        return kernels
-
-
-CPU = Backend("cpu", "numpy")
+CPU = Backend(device("cpu"), "numpy")
 
 cdef list started = [CPU]
 
@@ -74,7 +42,7 @@ cdef object gpu():
     with loading:
         if len(started) == 1:
             import_module("pydl._core.cuda.driver").require_gpu()
-            started.append(Backend("cuda:0", "cupy"))
+            started.append(Backend(device("cuda:0"), "cupy"))
     return started[1]
 
 

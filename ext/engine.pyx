@@ -3,6 +3,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
+from cpython.sequence cimport PySequence_Fast_ITEMS
 
 from pydl._core.autograd cimport ColumnProduct, RowSums, check_grad, is_tracked
 from pydl._core.graph cimport Edge, Hooks, Link, Node, edge_to, new_node, plainly_fits, source_of
@@ -114,6 +115,8 @@ cdef class Sweep:
         self.number = sweeps_made = sweeps_made + 1
         self.inboxes, self.retained, self.ready, self.retain_graph = {}, [], [], bool(retain_graph)
 
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
     cdef inline int push(self, object node) except -1:
         if self.ready_count == len(self.ready):
             self.ready.append(None)
@@ -121,6 +124,8 @@ cdef class Sweep:
         self.ready_count += 1
         return 0
 
+    @cython.boundscheck(False)
+    @cython.wraparound(False)
     cdef inline Node pop(self):
         self.ready_count -= 1
         node, self.ready[self.ready_count] = self.ready[self.ready_count], None
@@ -135,7 +140,7 @@ cdef class Sweep:
         if type(source) is Node and (<Node>source).sweep == 0:
             (<Node>source).sweep, (<Node>source).senders = self.number, 0
             return <Node>source
-        cdef Node inbox = new_node(None, (), None)
+        cdef Node inbox = new_node(None, NULL, 0, None)
         if type(source) is Node:
             inbox.output_count, self.has_displaced = (<Node>source).output_count, True
         self.inboxes[source] = inbox
@@ -349,7 +354,7 @@ cdef Node root_of(str op, tuple outputs, tuple gradients, create_graph):
     if len(gradients) != len(outputs):
         raise AutogradError(f"{op}: got {len(gradients)} gradients for {len(outputs)} tensors.")
     seeds = [seed_gradient(op, output, gradient) for output, gradient in zip(outputs, gradients)]
-    return new_node(op, outputs, lambda: seeds)
+    return new_node(op, PySequence_Fast_ITEMS(outputs), len(outputs), lambda: seeds)
 
 
 cdef list totals_of(Sweep sweep, Node root, tuple inputs):

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
-from pydl._core.device cimport Backend
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport dtype as DType
 from pydl._core.tensor cimport Tensor, Version
 
@@ -89,4 +89,4 @@ cdef Edge edge_to(Tensor tensor)
 cdef Hooks hooks_of(Tensor tensor)
 
 # `inputs` are Tensors or None. Those that are views must have been brought up to date by is_tracked.
-cdef Node new_node(str name, tuple inputs, object rule)
+cdef Node new_node(str name, PyObject** inputs, Py_ssize_t count, object rule)

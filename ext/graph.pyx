@@ -6,14 +6,13 @@ from cpython.object cimport PyTypeObject, traverseproc, visitproc
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.string cimport memcpy
 
-from pydl._core.shapes cimport shared_shape
-from pydl._core.tensor cimport version_of
+from pydl._core.tensor cimport shape_of, version_of
 
 cnp.import_array()
 
 
 cdef enum:
-    RECENT_EDGES = 256
+    RECENT_EDGES = 1024
 
 cdef Py_ssize_t nodes_made = 0
 cdef list recent_edges = [None] * RECENT_EDGES
@@ -101,25 +100,25 @@ cdef object source_of(Tensor tensor):
 
 cdef Edge new_edge(Tensor tensor, Py_ssize_t port):
     cdef Edge edge = Edge.__new__(Edge)
-    edge.port, edge.shape, edge.dtype, edge.backend = port, shared_shape(tensor.array), tensor.dtype, tensor.backend
+    edge.port, edge.shape, edge.dtype, edge.backend = port, shape_of(tensor), tensor.dtype, tensor.backend
     edge.ndim = len(edge.shape) if cnp.PyArray_CheckExact(tensor.array) and len(edge.shape) <= FEW_DIMENSIONS else -1
     for axis in range(edge.ndim):
         edge.sizes[axis] = edge.shape[axis]
     return edge
 
 
+cdef inline bint is_of_kind(Edge edge, Tensor tensor) noexcept:
+    return edge.dtype is tensor.dtype and edge.backend is tensor.backend
+
+
 @cython.boundscheck(False)
 cdef Edge edge_to(Tensor tensor):
     cdef Py_ssize_t port = 0 if tensor.node is None else tensor.port
-    if not cnp.PyArray_CheckExact(tensor.array):
-        return new_edge(tensor, port)
-    cdef size_t slot = port
-    cdef int axis
-    for axis in range(cnp.PyArray_NDIM(<cnp.ndarray>tensor.array)):
-        slot = (slot + 31 * cnp.PyArray_DIM(<cnp.ndarray>tensor.array, axis)) * 0x9E3779B97F4A7C15ULL
-    slot = (slot >> 40) % RECENT_EDGES
+    cdef tuple shape = shape_of(tensor)
+    cdef size_t mixed = (<size_t><void*>shape + <size_t><void*>tensor.dtype + port) * 0x9E3779B97F4A7C15ULL
+    cdef size_t slot = (mixed >> 40) % RECENT_EDGES
     cdef Edge edge = <Edge>recent_edges[slot]
-    if edge is None or edge.port != port or not plainly_fits(edge, tensor.array):
+    if edge is None or edge.shape is not shape or edge.port != port or not is_of_kind(edge, tensor):
         edge = recent_edges[slot] = new_edge(tensor, port)
     return edge
 
@@ -140,11 +139,10 @@ cdef inline PyObject* new_reference(object item) noexcept:
     return <PyObject*>item
 
 
-@cython.boundscheck(False)
-cdef Node new_node(str name, tuple inputs, object rule):
+cdef Node new_node(str name, PyObject** inputs, Py_ssize_t count, object rule):
     global nodes_made
     cdef Node node = Node.__new__(Node)
-    cdef Py_ssize_t index, count = len(inputs)
+    cdef Py_ssize_t index
     cdef Tensor tensor
     node.links = &node.few_links[0] if count <= FEW_LINKS else <Link*>PyMem_Calloc(count, sizeof(Link))
     if node.links == NULL:

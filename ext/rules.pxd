@@ -3,7 +3,7 @@
 cimport cython
 from cpython.object cimport PyObject
 
-from pydl._core.device cimport Backend
+from pydl._core.backend cimport Backend
 
 
 cdef class Rule

@@ -1,6 +1,7 @@
 cimport cython
 
 from pydl._core.dtypes cimport dtype as DType
+from pydl._core.shapes cimport shared_shape
 
 
 # Counts the in-place writes to one block of memory. All views of it share one Version.
@@ -11,6 +12,7 @@ cdef class Version:
 
 cdef class Tensor:
     cdef object array  # NumPy or CuPy. Never handed to users, who could change its shape under a kernel.
+    cdef tuple known_shape  # None until shape_of is asked, and again whenever `array` is replaced.
     cdef object backend
     cdef readonly DType dtype
     cdef Version version  # None until something needs it.
@@ -46,7 +48,9 @@ cdef inline Version version_of(Tensor tensor):
 
 
 cdef inline tuple shape_of(Tensor tensor):
-    return tensor.array.shape
+    if tensor.known_shape is None:
+        tensor.known_shape = shared_shape(tensor.array)
+    return tensor.known_shape
 
 
 cdef inline void mark_written(Tensor tensor) noexcept:

@@ -3,7 +3,6 @@ cimport cython
 cimport numpy as cnp
 
 from pydl._core.dtypes cimport FLOATING, dtype_of
-from pydl._core.shapes cimport shared_shape
 
 from math import isfinite, prod
 
@@ -45,8 +44,8 @@ cdef enum:
 cdef list recent_sizes = [(None, None)] * RECENT_SIZES  # A shared shape and its Size.
 
 
-cdef object size_of(object array):
-    cdef tuple shape = shared_shape(array)
+cdef object size_of(Tensor tensor):
+    cdef tuple shape = shape_of(tensor)
     cdef size_t slot = <size_t><void*>shape % RECENT_SIZES
     cdef tuple known = <tuple>recent_sizes[slot]
     if known[0] is not shape:
@@ -72,7 +71,7 @@ cdef class Tensor:
 
     @property
     def shape(self):
-        return size_of(self.array)
+        return size_of(self)
 
     @property
     def ndim(self):
@@ -88,8 +87,8 @@ cdef class Tensor:
 
     def size(self, dim=None):
         if dim is None:
-            return size_of(self.array)
-        shape = shared_shape(self.array)
+            return size_of(self)
+        shape = shape_of(self)
         try:
             return shape[dim]
         except (IndexError, TypeError):

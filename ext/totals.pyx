@@ -5,7 +5,7 @@ from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.autograd cimport Deferred
-from pydl._core.device cimport Backend
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport dtype_of
 from pydl._core.graph cimport plainly_fits
 from pydl._core.shapes cimport shared_shape

@@ -1,21 +1,15 @@
 """Where the profiler and the anomaly check get to see ops, kernels and gradient rules."""
 from cpython.object cimport PyObject
 
+from pydl._core.backend cimport Backend
 from pydl._core.graph cimport Node
 from pydl._core.totals cimport RowProduct, Total
+from pydl._core.vectorcall cimport PyObject_Vectorcall, call_slot, vectorcallfunc
 
+from pydl._core.device import CPU
 
 # An op is a compiled function that callers hold directly, so it cannot be replaced by a timed one; and a test at the
-# top of each would not be free. So, while a profile runs, each op's own vectorcall pointer (PEP 590) is redirected.
-cdef extern from "Python.h":
-    """
-    #define call_slot(f) ((vectorcallfunc*)((char*)(f) + Py_TYPE(f)->tp_vectorcall_offset))
-    """
-    ctypedef object (*vectorcallfunc)(object, PyObject* const*, size_t, PyObject*)
-    vectorcallfunc* call_slot(object function)
-    object PyObject_Vectorcall(object function, PyObject* const* args, size_t count, PyObject* names)
-
-
+# top of each would not be free. So, while a profile runs, each op's own vectorcall pointer is redirected.
 cdef object timer = None  # A Timer of pydl/_inspect/profile.py.
 cdef object checker = None  # A NanChecker of pydl/autograd/_anomaly.py.
 cdef dict redirected = {}  # function: (label, its own vectorcall pointer)
@@ -57,7 +51,7 @@ def start_timer(new_timer):
     global timer
     if timer is not None:
         return False
-    timer = new_timer
+    timer, (<Backend>CPU).is_direct = new_timer, False
     return True
 
 
@@ -66,7 +60,7 @@ def stop_timer():
     while redirected:
         function, (_, address) = redirected.popitem()
         call_slot(function)[0] = <vectorcallfunc><size_t>address
-    timer = None
+    timer, (<Backend>CPU).is_direct = None, True
 
 
 def get_checker():

@@ -8,6 +8,7 @@ import pytest
 import pydl
 from pydl.nn import functional as F
 from support.checks import assert_close
+from support.layouts import LAYOUTS, laid_out
 
 ROWS, OUTPUTS = 7, 5
 LAYERS = {"linear": F.linear, "matmul": lambda joined, weight: joined @ weight.T}
@@ -44,6 +45,13 @@ def test_each_part_gets_its_own_columns(layer, dtype, tracked):
     case.loss(LAYERS[layer]).backward()
     case.check()
     assert_close(case.weight.grad, case.seed.T.astype(np.float64) @ case.joined.detach().numpy())
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_weight_may_have_any_layout(layout):
+    case = Case((3, 20, 2))
+    case.loss(weight=pydl.from_numpy(laid_out(case.weight.detach().numpy(), layout))).backward()
+    case.check()
 
 
 def test_a_part_of_a_narrower_dtype_gets_a_gradient_of_its_own_dtype():

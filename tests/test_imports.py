@@ -28,8 +28,9 @@ LAYERS = """
     _core.autograd _core.watching _core.totals _core.graph _core.rules
     _core.tensor _core.sparse_rows
     _core.device
+    _core.backend
     _core.cpu | _core.cuda
-    _core._core _core.capsules _core.dtypes _core.shapes _core.text _core.topology
+    _core._core _core.calling _core.capsules _core.dtypes _core.shapes _core.text _core.topology _core.vectorcall
     errors _extras _handles _lazy _version
 """
 PLACES = {

@@ -87,3 +87,14 @@ def test_the_next_call_sees_a_weight_edited_in_place(make, edit):
     fresh.load_state_dict(layer.state_dict())
     assert layer(x)[0].equal(fresh(x)[0])
     assert not layer(x)[0].equal(before)
+
+
+def test_ops_see_a_shape_that_has_changed():
+    x = pydl.ones(2, 3, requires_grad=True)
+    assert (x * x).shape == x.shape == (2, 3)
+    x.data = pydl.ones(4, 1)
+    (x * pydl.ones(4, 5)).sum().backward()
+    assert (x.shape, x.grad.tolist()) == ((4, 1), [[5]] * 4)
+    y = x * 2
+    assert y.shape == (4, 1)
+    assert (y.t_().shape, (y + x).shape) == ((1, 4), (4, 4))

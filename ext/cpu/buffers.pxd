@@ -1,14 +1,17 @@
-cimport numpy as cnp
-from numpy cimport ndarray
+cimport cython
 
 
-# A C-contiguous array, which starts on a cache line. `size` is its length in bytes.
-cdef ndarray new_array(int ndim, cnp.npy_intp* sizes, cnp.dtype dtype, size_t size)
-cdef ndarray new_like(ndarray array)
+# Owns the memory of one array, and returns it to the cache when the last view has gone.
+@cython.final
+cdef class Buffer:
+    cdef void* start
+    cdef size_t size
+    cdef int size_class
+    cdef bint is_shelved  # Its array is.
 
-# For an array from `new_array`, how many references to it are this module's own. For any other object, -1.
-cdef int cached_references(object array) noexcept
 
-cdef size_t allocated_size() noexcept
+# It starts on a cache line. None if the system has no memory left.
+cdef Buffer take_buffer(size_t size)
+
 cdef size_t cached_size() noexcept
-cdef int free_all() except -1
+cdef void free_buffers() noexcept

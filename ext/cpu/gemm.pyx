@@ -3,7 +3,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from pydl._core.cpu.grids cimport multiply, multiply_together
-from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length
+from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, new_matrix, new_vector
 from pydl._core.cpu.products cimport block_of, column_sums_of, cost_of, multiply_here, product_of
 from pydl._core.cpu.runtime cimport ceil_divide, has_tuned_kernels, kernels_for, run_spans, threads_for
 
@@ -92,18 +92,43 @@ cdef ndarray numpy_matmul(ndarray a, ndarray b, ndarray bias):
     return result
 
 
-def matmul(ndarray a not None, ndarray b not None, ndarray bias=None):
+cdef ndarray multiplied(ndarray a, Product* product, ndarray bias):
+    """A new result for `product`, of which `a` is the first factor."""
+    cdef ndarray result = new_matrix(product.m, product.n, a.descr)
+    if bias is not None:
+        bias = contiguous(bias)
+    product.c, product.c_row, product.bias = data(result), product.n, data(bias)
+    multiply(kernels_for(a), product)
+    return result
+
+
+cpdef ndarray matmul(ndarray a, ndarray b, ndarray bias=None):
     """a (m, k) @ b (k, n) + bias (n)."""
     if not uses_own_kernels(a):
         return numpy_matmul(a, b, bias)
     a, b = aligned(a), aligned(b)
-    cdef ndarray result = empty((length(a, 0), length(b, 1)), a.descr)
-    cdef Product product = product_of(a, b, result)
-    if bias is not None:
-        bias = contiguous(bias)
-        product.bias = data(bias)
-    multiply(kernels_for(a), &product)
-    return result
+    cdef Product product = product_of(a, b, None)
+    return multiplied(a, &product, bias)
+
+
+cdef ndarray linear(ndarray rows, ndarray weights, ndarray bias):
+    """rows @ weights.T + bias. This and the next save making a view."""
+    if not uses_own_kernels(rows):
+        return numpy_matmul(rows, weights.T, bias)
+    rows, weights = aligned(rows), aligned(weights)
+    cdef Product product = product_of(rows, weights, None)
+    product.n, product.b_row, product.b_column = length(weights, 0), product.b_column, product.b_row
+    return multiplied(rows, &product, bias)
+
+
+cdef ndarray matmul_columns(ndarray a, ndarray b, ptrdiff_t start, ptrdiff_t stop):
+    """a @ b[:, start:stop], where 0 <= start <= stop <= n."""
+    if not uses_own_kernels(a):
+        return numpy_matmul(a, b[:, start:stop], None)
+    a, b = aligned(a), aligned(b)
+    cdef Product product = product_of(a, b, None)
+    product.n, product.b = stop - start, data(b) + start * cnp.PyArray_STRIDE(b, 1)
+    return multiplied(a, &product, None)
 
 
 def two_matmuls(ndarray a not None, ndarray b not None, ndarray c not None, ndarray d not None):
@@ -111,20 +136,20 @@ def two_matmuls(ndarray a not None, ndarray b not None, ndarray c not None, ndar
     if not uses_own_kernels(a):
         return numpy_matmul(a, b, None), numpy_matmul(c, d, None)
     a, b, c, d = aligned(a), aligned(b), aligned(c), aligned(d)
-    first, second = empty((length(a, 0), length(b, 1)), a.descr), empty((length(c, 0), length(d, 1)), a.descr)
+    first, second = new_matrix(length(a, 0), length(b, 1), a.descr), new_matrix(length(c, 0), length(d, 1), a.descr)
     cdef Product products[2]
     products[0], products[1] = product_of(a, b, first), product_of(c, d, second)
     multiply_together(kernels_for(a), products, 2)
     return first, second
 
 
-def column_sums(ndarray matrix not None):
+cpdef ndarray column_sums(ndarray matrix):
     matrix = contiguous(matrix)
     if length(matrix, 0) > MAX_SUMMED_ROWS:  # By halves, so that the error does not grow with the number of rows.
         middle = length(matrix, 0) // 2
         return column_sums(numpy.stack([column_sums(matrix[:middle]), column_sums(matrix[middle:])]))
     cdef const Kernels* kernels = kernels_for(matrix)
-    cdef ndarray sums = empty((length(matrix, 1),), matrix.descr)
+    cdef ndarray sums = new_vector(length(matrix, 1), matrix.descr)
     cdef Product product = column_sums_of(kernels, data(matrix), length(matrix, 0), length(matrix, 1), data(sums))
     multiply(kernels, &product)
     return sums

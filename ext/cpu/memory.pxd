@@ -14,6 +14,12 @@ cdef ndarray aligned(ndarray array)
 cdef ndarray with_contiguous_rows(ndarray matrix)
 
 cdef ndarray new_indices(Py_ssize_t size)
+cdef ndarray new_vector(Py_ssize_t size, cnp.dtype dtype)
+cdef ndarray new_matrix(Py_ssize_t rows, Py_ssize_t columns, cnp.dtype dtype)
+
+cpdef list split(ndarray array, int axis, sizes)
+cpdef ndarray concatenate(list parts, int axis, tuple shape, cnp.dtype dtype)
+cpdef bint is_exclusive(ndarray array, Py_ssize_t references=*) except -1
 
 
 cdef inline char* data(ndarray array) noexcept:

@@ -6,9 +6,10 @@ from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from libc.string cimport memcpy, memset
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
-from pydl._core.cpu.buffers cimport allocated_size, cached_references, cached_size, free_all, new_array, new_like
+from pydl._core.cpu.buffers cimport cached_size
 from pydl._core.cpu.copying cimport copy_into
 from pydl._core.cpu.runtime cimport run_spans
+from pydl._core.cpu.shelves cimport allocated_size, cached_references, free_all, new_array, new_like
 
 from itertools import accumulate
 from math import prod
@@ -84,7 +85,24 @@ cpdef ndarray zeros(tuple shape, cnp.dtype dtype):
 
 
 cdef ndarray new_indices(Py_ssize_t size):
-    return empty((size,), INDEX)
+    return new_vector(size, INDEX)
+
+
+cdef inline bint is_ordinary(Py_ssize_t size) noexcept:
+    """Such sizes need none of the checks in `empty`."""
+    return 0 < size < 1 << 24
+
+
+cdef ndarray new_vector(Py_ssize_t size, cnp.dtype dtype):
+    cdef cnp.npy_intp[1] sizes = [size]
+    return new_array(1, sizes, dtype, size * dtype.itemsize) if is_ordinary(size) else empty((size,), dtype)
+
+
+cdef ndarray new_matrix(Py_ssize_t rows, Py_ssize_t columns, cnp.dtype dtype):
+    cdef cnp.npy_intp[2] sizes = [rows, columns]
+    if is_ordinary(rows) and is_ordinary(columns):
+        return new_array(2, sizes, dtype, rows * columns * dtype.itemsize)
+    return empty((rows, columns), dtype)
 
 
 cpdef ndarray copy(ndarray array):
@@ -129,7 +147,7 @@ cdef ndarray window(ndarray array, int axis, ptrdiff_t start, ptrdiff_t size):
     return view
 
 
-def split(ndarray array not None, int axis, sizes):
+cpdef list split(ndarray array, int axis, sizes):
     """Consecutive views along `axis`, one of each of `sizes`."""
     cdef ptrdiff_t size, start = 0
     views = []
@@ -139,7 +157,7 @@ def split(ndarray array not None, int axis, sizes):
     return views
 
 
-def concatenate(list parts not None, int axis, tuple shape not None, cnp.dtype dtype not None):
+cpdef ndarray concatenate(list parts, int axis, tuple shape, cnp.dtype dtype):
     """A new array of `shape`, which the sizes of `parts` along `axis` add up to."""
     cdef ndarray part, result = empty(shape, dtype)
     cdef ptrdiff_t row, width, start = 0, rows = cnp.PyArray_MultiplyList(cnp.PyArray_DIMS(result), axis)
@@ -193,7 +211,7 @@ cdef ndarray with_contiguous_rows(ndarray matrix):
     return matrix if cnp.PyArray_ISALIGNED(matrix) and stride(matrix, 1) == 1 else contiguous(matrix)
 
 
-def is_exclusive(ndarray array not None, Py_ssize_t references=1):
+cpdef bint is_exclusive(ndarray array, Py_ssize_t references=1) except -1:
     """Whether `array` is contiguous and writable, and only the caller can reach its memory.
 
     `references` is how many the array had before the call, of which one is the caller's.

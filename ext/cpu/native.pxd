@@ -29,9 +29,16 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef void (*Map)(ptrdiff_t, void*, const void*, ptrdiff_t, const void*, ptrdiff_t) noexcept nogil
 
+    ctypedef struct MapRows:
+        ptrdiff_t rows, size
+        char* out
+        const char* a
+        const char* b
+        ptrdiff_t a_step, b_step, a_pitch, b_pitch
+
     ctypedef struct NamedMap:
         const char* name
-        Map map
+        void (*map)(const MapRows*) noexcept nogil
 
     ctypedef struct Normaliser:
         double peak, log_sum

@@ -13,10 +13,10 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
-from pydl._core.cpu.buffers cimport new_like
-from pydl._core.cpu.memory cimport contiguous, data, empty, length, zeros
+from pydl._core.cpu.memory cimport contiguous, data, length, new_matrix, new_vector
 from pydl._core.cpu.native cimport Kernels, read_real, write_real
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, share_of, threads_for
+from pydl._core.cpu.shelves cimport new_like
 
 import numpy
 
@@ -62,6 +62,10 @@ cdef enum:
 cdef enum Layout:
     ROWS, COLUMNS, CHANNELS, GROUPS
 
+cdef enum Kind:
+    LAYER, RMS, BATCH, GROUP
+
+cdef dict KINDS = {"layer": LAYER, "rms": RMS, "batch": BATCH, "group": GROUP}
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
 
 
@@ -122,18 +126,18 @@ cdef inline ptrdiff_t moment_count(const Job* job) noexcept:
     return job.sets * job.groups if job.layout == ROWS else job.sets
 
 
-cdef Job plan(str kind, ptrdiff_t groups, ndarray x, ndarray weight, double epsilon) except *:
+cdef Job plan(Kind kind, ptrdiff_t groups, ndarray x, ndarray weight, double epsilon) except *:
     cdef const NormKernels* kernels = norm_kernels(kernels_for(x))
     cdef ptrdiff_t batch = length(x, 0), channels = length(x, 1), size = length(x, 2) if cnp.PyArray_NDIM(x) > 2 else 1
     cdef Job job
     memset(&job, 0, sizeof(job))
     cdef NormBlock* block = &job.whole
-    block.x, block.weight, block.epsilon, block.is_centred = data(x), data(weight), epsilon, kind != "rms"
-    job.itemsize, job.channels, job.groups = cnp.PyArray_ITEMSIZE(x), channels, groups if kind == "group" else 1
-    if kind == "group" and size > 1:
+    block.x, block.weight, block.epsilon, block.is_centred = data(x), data(weight), epsilon, kind != RMS
+    job.itemsize, job.channels, job.groups = cnp.PyArray_ITEMSIZE(x), channels, groups if kind == GROUP else 1
+    if kind == GROUP and size > 1:
         job.layout, job.kernels, job.sets, job.totals_stride = GROUPS, kernels.planes, batch * groups, 2 * channels
         block.count, block.size, block.stride, block.weight_step = channels // groups, size, size, 1
-    elif kind != "batch":
+    elif kind != BATCH:
         job.layout, job.kernels, job.sets, job.totals_stride = ROWS, kernels.rows, batch, 2 * channels
         block.size, block.stride = channels // job.groups, channels
     elif size > 1:
@@ -161,9 +165,9 @@ def forward(
 ):
     """The result and its moments. A "batch" may be given moments, to use in place of its own."""
     x, weight, bias = contiguous(x), weight_or_ones(weight, x), None if bias is None else contiguous(bias)
-    cdef Job job = plan(kind, groups, x, weight, epsilon)
+    cdef Job job = plan(KINDS[kind], groups, x, weight, epsilon)
     job.whole.has_constant_moments = moments is not None
-    moments = empty((moment_count(&job), 2), DOUBLE) if moments is None else contiguous(moments)
+    moments = new_matrix(moment_count(&job), 2, DOUBLE) if moments is None else contiguous(moments)
     cdef ndarray out = new_like(x)
     job.kernel, job.whole.moments = job.kernels.forward, <Moments*>data(moments)
     job.whole.bias, job.whole.out = data(bias), data(out)
@@ -177,11 +181,11 @@ def backward(
 ):
     """The gradients of x (if `for_x`), the weight and the bias, given the moments that `forward` returned."""
     x, weight, grad = contiguous(x), weight_or_ones(weight, x), contiguous(grad)
-    cdef Job job = plan(kind, groups, x, weight, epsilon)
+    cdef Job job = plan(KINDS[kind], groups, x, weight, epsilon)
     cdef ndarray out = new_like(x) if for_x else None
     cdef ptrdiff_t task, i, copies = job.tasks if job.totals_stride else 1
-    cdef ndarray totals = zeros((copies, 2, job.channels), DOUBLE)
-    cdef double* sums = <double*>data(totals)
+    cdef ndarray totals = new_matrix(copies, 2 * job.channels, DOUBLE)
+    cdef double* sums = <double*>memset(data(totals), 0, copies * 2 * job.channels * sizeof(double))
     job.kernel, job.whole.moments = job.kernels.backward, <Moments*>data(moments)
     job.whole.has_constant_moments, job.whole.grad, job.whole.out = has_constant_moments, data(grad), data(out)
     job.whole.weight_grad, job.whole.bias_grad = sums, sums + job.channels
@@ -194,14 +198,17 @@ def backward(
 
 cdef ndarray rounded(const double* values, ptrdiff_t count, ndarray like):
     """NumPy's own cast would warn of an overflow."""
-    cdef ndarray result = empty((count,), like.descr)
+    cdef ndarray result = new_vector(count, like.descr)
     cdef float* singles = <float*>data(result)
-    cdef ptrdiff_t i
+    cdef ptrdiff_t i, four
     if cnp.PyArray_TYPE(like) == cnp.NPY_FLOAT64:
         memcpy(singles, values, count * sizeof(double))
-    else:
-        for i in range(count):
-            singles[i] = <float>values[i]
+        return result
+    for four in range(count // 4):  # At -O2, only a loop of a known length is vectorised.
+        for i in range(4):
+            singles[4 * four + i] = <float>values[4 * four + i]
+    for i in range(count // 4 * 4, count):
+        singles[i] = <float>values[i]
     return result
 
 

@@ -1,12 +1,11 @@
 """Element-wise kernels on float arrays, with broadcasting."""
 cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
-from numpy cimport ndarray
 
-from pydl._core.cpu.buffers cimport new_like
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length
-from pydl._core.cpu.native cimport Kernels, Map, write_real
+from pydl._core.cpu.native cimport Kernels, MapRows, write_real
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
+from pydl._core.cpu.shelves cimport new_like
 
 from sys import intern
 
@@ -51,7 +50,7 @@ for known, position in MAP_POSITIONS.items():
 
 # The result's axes, innermost first, after merging those that both operands cross in one stride.
 cdef struct Walk:
-    Map map
+    void (*map)(const MapRows*) noexcept nogil
     ptrdiff_t itemsize, size
     char* out
     char* a
@@ -90,40 +89,35 @@ cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b) noexcept:
     walk.ndim = last + 1
 
 
+cdef inline MapRows first_matrix(const Walk* walk) noexcept nogil:
+    return MapRows(
+        walk.sizes[1], walk.sizes[0], walk.out, walk.a, walk.b,
+        walk.a_strides[0] != 0, walk.b_strides[0] != 0, walk.a_strides[1], walk.b_strides[1],
+    )
+
+
 cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef Walk* walk = <Walk*>job
-    cdef ptrdiff_t rest, position, count, width = walk.sizes[0], rows
-    cdef bint a_moves = walk.a_strides[0] != 0, b_moves = walk.b_strides[0] != 0
+    cdef ptrdiff_t rest, position, width = walk.sizes[0]
+    cdef MapRows part = first_matrix(walk)
     cdef int axis
-    cdef char* a
-    cdef char* b
     while start < stop:
-        a, b, rest = walk.a, walk.b, start
+        part.out, part.a, part.b, rest = walk.out + start * walk.itemsize, walk.a, walk.b, start
         for axis in range(walk.ndim):
             rest, position = rest // walk.sizes[axis], rest % walk.sizes[axis]
-            a += position * walk.a_strides[axis]
-            b += position * walk.b_strides[axis]
-        count, rows = min(width - start % width, stop - start), 1
-        if count == width and walk.ndim > 1:  # Whole rows follow one another without more divisions.
-            rows = min((stop - start) // width, walk.sizes[1] - start // width % walk.sizes[1])
-        for position in range(rows):
-            walk.map(
-                count, walk.out + start * walk.itemsize,
-                a + position * walk.a_strides[1], a_moves, b + position * walk.b_strides[1], b_moves,
-            )
-            start += count
+            part.a += position * walk.a_strides[axis]
+            part.b += position * walk.b_strides[axis]
+        part.size, part.rows = min(width - start % width, stop - start), 1
+        if part.size == width and walk.ndim > 1:  # Whole rows follow one another without more divisions.
+            part.rows = min((stop - start) // width, walk.sizes[1] - start // width % walk.sizes[1])
+        walk.map(&part)
+        start += part.rows * part.size
 
 
 cdef void map_matrix(void* job, ptrdiff_t task, void* scratch) noexcept nogil:
     """All of a walk of one or two axes. For a small one, cutting spans would take as long as the work."""
-    cdef Walk* walk = <Walk*>job
-    cdef ptrdiff_t row, width = walk.sizes[0]
-    for row in range(walk.sizes[1]):
-        walk.map(
-            width, walk.out + row * width * walk.itemsize,
-            walk.a + row * walk.a_strides[1], walk.a_strides[0] != 0,
-            walk.b + row * walk.b_strides[1], walk.b_strides[0] != 0,
-        )
+    cdef MapRows whole = first_matrix(<Walk*>job)
+    (<Walk*>job).map(&whole)
 
 
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
@@ -151,14 +145,14 @@ cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
     return run_spans(map_span, &walk, walk.size, walk.size / 2.0)
 
 
-def unary(str name, ndarray x not None):
+cpdef ndarray unary(str name, ndarray x):
     """`name` is a row of EACH_MAP in native/simd/pointwise.h, or a function that special.pyx knows."""
     out = new_like(x)
     map_into(out, name, x, x)
     return out
 
 
-def binary(str name, ndarray x not None, ndarray y not None, tuple shape=None, ndarray out=None):
+cpdef ndarray binary(str name, ndarray x, ndarray y, tuple shape=None, ndarray out=None):
     """`x` and `y` have one dtype and broadcast to `shape`, which is x's by default.
 
     `out`, if given, is one of them: contiguous, of that shape, and apart from the other in memory.
@@ -169,7 +163,7 @@ def binary(str name, ndarray x not None, ndarray y not None, tuple shape=None, n
     return out
 
 
-def update(str name, ndarray x not None, ndarray y not None):
+cpdef object update(str name, ndarray x, ndarray y):
     """x = name(x, y), where `y` broadcasts to `x` and does not overlap it."""
     if cnp.PyArray_ISCARRAY(x):
         map_into(x, name, x, y)

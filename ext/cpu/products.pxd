@@ -10,6 +10,7 @@ cdef enum:
 
 
 # c = a @ b for aligned matrices, of which c has contiguous rows. The arrays must outlive the Product.
+# If `c` is None, the caller fills in its fields.
 cdef Product product_of(ndarray a, ndarray b, ndarray c) noexcept
 
 # sums (columns) = the sum of the rows of matrix (rows, columns).

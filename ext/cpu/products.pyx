@@ -39,7 +39,7 @@ cdef Product product_of(ndarray a, ndarray b, ndarray c) noexcept:
         m=length(a, 0), n=length(b, 1), k=length(a, 1),
         a=data(a), a_row=stride(a, 0), a_column=stride(a, 1),
         b=data(b), b_row=stride(b, 0), b_column=stride(b, 1),
-        c=data(c), c_row=stride(c, 0), bias=NULL, accumulate=False,
+        c=data(c), c_row=0 if c is None else stride(c, 0), bias=NULL, accumulate=False,
     )
 
 

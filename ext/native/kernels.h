@@ -25,9 +25,17 @@ typedef struct {
 /* out[i] = f(a[i * a_step], b[i * b_step]) with steps of 0 or 1. `out` may be `a` or `b`. */
 typedef void (*Map)(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step);
 
+/* The same for several rows, which have no gaps between them in `out`. A pitch is in bytes. */
+typedef struct {
+    ptrdiff_t rows, size;
+    char *out;
+    const char *a, *b;
+    ptrdiff_t a_step, b_step, a_pitch, b_pitch;
+} MapRows;
+
 typedef struct {
     const char *name;
-    Map map; /* NULL if only the other precision has it. */
+    void (*map)(const MapRows *); /* NULL if only the other precision has it. */
 } NamedMap;
 
 /* log(sum(exp(x))) = peak + log_sum, kept apart so that huge logits lose no precision. */

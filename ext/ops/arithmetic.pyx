@@ -1,14 +1,13 @@
 """Arithmetic between two tensors, with broadcasting and PyTorch's type promotion."""
 from cpython.object cimport PyObject
 
-from pydl._core.autograd cimport needs_grad, record
-from pydl._core.device cimport Backend
+from pydl._core.autograd cimport READS_FIRST, READS_SECOND, needs_grad, record, record_few, two
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_number, promote_types
 from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.ops.creation cimport number_array
 from pydl._core.ops.scalars cimport checked_number
 from pydl._core.rules cimport Rule, may_overwrite, new_rule
-from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport shape_of, wrap
 
 import numpy
@@ -39,15 +38,15 @@ cdef DType result_dtype(Tensor tensor, DType other, int other_rank):
 cdef Tensor constant_for(Tensor tensor, object number):
     """Loops use the same few again and again."""
     key = number, tensor.dtype, tensor.backend
-    array = constants.get(key)
-    if array is None:
-        array = number_array(number, tensor.dtype, tensor.backend)
+    cdef Tensor constant = <Tensor>constants.get(key)
+    if constant is None:
+        constant = wrap(number_array(number, tensor.dtype, tensor.backend), tensor.backend)
         if len(constants) >= MAX_CONSTANTS:
             constants.clear()
         # 0.0 and -0.0 would be one key. Computed numbers, which seldom recur, would look like a leak of GPU memory.
         if number and (tensor.backend.is_host or number == round(number, 6)):
-            constants[key] = array
-    return wrap(array, tensor.backend)
+            constants[key] = constant
+    return constant
 
 
 cdef inline bint is_float_tensor(object value) noexcept:
@@ -63,14 +62,18 @@ cdef Tensor joined_scalar(Tensor tensor, Tensor other):
     return tensor.to(other.device) if tensor.backend.is_host and not shape_of(tensor) else tensor
 
 
+cdef inline bint are_like_floats(object first, object second) noexcept:
+    if not (is_float_tensor(first) and isinstance(second, Tensor)):
+        return False
+    return (<Tensor>first).dtype is (<Tensor>second).dtype and (<Tensor>first).backend is (<Tensor>second).backend
+
+
 cdef tuple promoted(str op, object first, object second, bint floating):
-    if is_float_tensor(first):
-        if is_number(second):
-            return first, constant_for(first, second)
-        if isinstance(second, Tensor) and (<Tensor>first).dtype is (<Tensor>second).dtype:
-            if (<Tensor>first).backend is (<Tensor>second).backend:
-                return first, second
-    elif is_number(first) and is_float_tensor(second):
+    if are_like_floats(first, second):
+        return first, second
+    if is_float_tensor(first) and is_number(second):
+        return first, constant_for(first, second)
+    if is_number(first) and is_float_tensor(second):
         return constant_for(second, first), second
     if not isinstance(first, Tensor):
         return promoted(op, require_tensor(op, "input", second), first, floating)[::-1]
@@ -99,7 +102,7 @@ cdef tuple promoted(str op, object first, object second, bint floating):
 
 cdef object combine(str name, Tensor a, Tensor b):
     """`name` is a kernel for floats, and otherwise the array module's function."""
-    cdef tuple shape = shared_shape(a.array), other = shared_shape(b.array)
+    cdef tuple shape = shape_of(a), other = shape_of(b)
     if shape is other or not other:
         shape = None  # It is the first operand's.
     else:
@@ -119,13 +122,14 @@ cdef Rule ADD_RULE = new_rule(add_backward, None, None, None, None, 0)
 @method
 def add(input, other, *, alpha=1):
     """input + alpha * other."""
-    cdef Tensor a, b
-    a, b = operands = promoted("add", input, other, False)
+    if not are_like_floats(input, other):
+        input, other = promoted("add", input, other, False)
+    cdef Tensor a = <Tensor>input, b = <Tensor>other
     if alpha != 1:
-        a, b = operands = a, mul(b, alpha)
+        b = mul(b, alpha)
     if b.dtype is not a.dtype:
         raise DTypeError(f"add: `alpha` must be an integer for {a.dtype.name} tensors, not {alpha}.")
-    return record("add", operands, combine("add", a, b), ADD_RULE)
+    return record_few("add", two(a, b), combine("add", a, b), ADD_RULE, 0)
 
 
 cdef object sub_backward(Rule kept, grad):
@@ -136,34 +140,35 @@ cdef object sub_backward(Rule kept, grad):
 @method
 def sub(input, other, *, alpha=1):
     """input - alpha * other."""
-    cdef Tensor a, b
-    a, b = operands = promoted("sub", input, other, False)
+    if not are_like_floats(input, other):
+        input, other = promoted("sub", input, other, False)
+    cdef Tensor a = <Tensor>input, b = <Tensor>other
     if a.dtype.kind == BOOLEAN:
         raise DTypeError("sub: bool tensors cannot be subtracted. Use ^ or ~.")
     if alpha != 1:
         return add(a, b, alpha=-checked_number("sub", "alpha", alpha))
     rule = new_rule(sub_backward, <Backend>a.backend, None, None, None, needs_grad(b))
-    return record("sub", operands, combine("subtract", a, b), rule)
+    return record_few("sub", two(a, b), combine("subtract", a, b), rule, 0)
 
 
 cdef object mul_backward(Rule kept, grad):
     cdef bint is_spare = may_overwrite(kept, <PyObject*>grad)
-    a, b, out, binary = kept.first, kept.second, grad if is_spare else None, kept.backend.binary
+    a, b, out = kept.first, kept.second, grad if is_spare else None
     return (
-        None if b is None else binary("multiply", grad, b, None, out if a is None else None),
-        None if a is None else binary("multiply", grad, a, None, out),
+        None if b is None else kept.backend.binary("multiply", grad, b, None, out if a is None else None),
+        None if a is None else kept.backend.binary("multiply", grad, a, None, out),
     )
 
 
 @method
 def mul(input, other):
-    cdef Tensor a, b
-    a, b = operands = promoted("mul", input, other, False)
+    if not are_like_floats(input, other):
+        input, other = promoted("mul", input, other, False)
+    cdef Tensor a = <Tensor>input, b = <Tensor>other
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
-    reads = (b if for_a else None, a if for_b else None)
     first, second = a.array if for_b else None, b.array if for_a else None
     rule = new_rule(mul_backward, <Backend>a.backend, first, second, None, 0)
-    return record("mul", operands, combine("multiply", a, b), rule, reads)
+    return record_few("mul", two(a, b), combine("multiply", a, b), rule, for_b * READS_FIRST + for_a * READS_SECOND)
 
 
 cdef Tensor true_divide(input, other):
@@ -186,7 +191,7 @@ def sum_over(Tensor x not None, count):
     """x.sum() / count as one op: how most losses end."""
     if isinstance(count, Tensor) or x.dtype.kind != FLOATING:
         return true_divide(x.sum(), count)
-    kernels, shape, divisor = x.backend.pointwise, shared_shape(x.array), constant_for(x, float(count)).array
+    kernels, shape, divisor = x.backend.pointwise, shape_of(x), constant_for(x, float(count)).array
     result = kernels.sum_over(x.array, count)
     return record("mean", (x,), result, lambda grad: (kernels.binary("divide", grad, divisor, shape),))
 

@@ -3,7 +3,6 @@ from cpython.long cimport PyLong_AsLongAndOverflow
 
 from pydl._core.dtypes cimport FLOATING, INTEGER
 from pydl._core.ops.scalars cimport checked_integer, checked_number
-from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport shape_of
 
 from operator import index
@@ -41,7 +40,7 @@ cdef Tensor require_like(str op, str name, object value, str like_name, Tensor l
         raise DTypeError(
             f"{op}: `{name}` is {tensor.dtype.name}, but `{like_name}` is {like.dtype.name}. Convert one with .to()."
         )
-    if shape is not None and shared_shape(tensor.array) != shape:
+    if shape is not None and shape_of(tensor) != shape:
         raise ShapeError(
             f"{op}: `{name}` has shape {shape_of(tensor)}, but `{like_name}` of shape {shape_of(like)} needs {shape}."
         )
@@ -58,7 +57,7 @@ cdef object private_ids(str op, str name, object value):
     cdef Tensor tensor = require_tensor(op, name, value)
     if tensor.dtype.kind != INTEGER:
         raise DTypeError(f"{op}: `{name}` must hold integers, not {tensor.dtype.name}. Use .long().")
-    if tensor.dtype is int64 and len(shared_shape(tensor.array)) == 1:
+    if tensor.dtype is int64 and len(shape_of(tensor)) == 1:
         return tensor.backend.memory.copy(tensor.array)
     return tensor.array.astype("int64", order="C").reshape(-1)
 

@@ -1,11 +1,13 @@
 """Matrix products. A gradient is one more product, with an operand read transposed."""
-from pydl._core.autograd cimport accepts_products, column_product, needs_grad, record
-from pydl._core.device cimport Backend
+from pydl._core.autograd cimport (
+    READS_FIRST, READS_SECOND, accepts_products, column_product, needs_grad, record, record_few, three, two,
+)
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
 from pydl._core.rules cimport Rule, new_rule
 from pydl._core.shapes cimport shared_shape
-from pydl._core.tensor cimport Tensor, wrap
+from pydl._core.tensor cimport Tensor, shape_of, wrap
 from pydl._core.totals cimport is_too_tall, row_product
 from pydl._core.watching cimport is_watching
 
@@ -27,7 +29,7 @@ cdef object like_rows_of(tuple shape, matrix):
 
 
 cdef inline tuple shape_to_restore(Tensor x):
-    return None if accepts_products(x) else shared_shape(x.array)
+    return None if accepts_products(x) else shape_of(x)
 
 
 cdef object input_grad(Backend backend, tuple shape, grad, weights):
@@ -56,7 +58,7 @@ def linear(input, weight, bias=None):
     """input (..., in) @ weight (out, in).T + bias (out)."""
     cdef Tensor x = require_floating("linear", "input", input)
     cdef Tensor w = require_like("linear", "weight", weight, "input", x, None), b = None
-    cdef tuple shape = shared_shape(x.array), weight_shape = shared_shape(w.array)
+    cdef tuple shape = shape_of(x), weight_shape = shape_of(w)
     if len(weight_shape) != 2 or not shape or shape[-1] != weight_shape[1]:
         raise ShapeError(
             f"linear: `input` has shape {shape} and `weight` has shape {weight_shape}; "
@@ -71,8 +73,8 @@ def linear(input, weight, bias=None):
         linear_backward, backend, rows if for_weight else None, weights if for_x else None, shape_to_restore(x),
         needs_grad(b),
     )
-    result = like_rows_of(shape, backend.matmul(rows, weights.T, None if b is None else b.array))
-    return record("linear", (x, w, b), result, rule, (x if for_weight else None, w if for_x else None))
+    result = like_rows_of(shape, backend.linear(rows, weights, None if b is None else b.array))
+    return record_few("linear", three(x, w, b), result, rule, for_weight * READS_FIRST + for_x * READS_SECOND)
 
 
 cdef object times_matrix_backward(Rule kept, grad):
@@ -87,13 +89,13 @@ cdef object times_matrix_backward(Rule kept, grad):
 cdef Tensor times_matrix(Tensor a, Tensor b):
     """a (..., m, k) @ b (k, n)."""
     cdef Backend backend = a.backend
-    shape, left, right = shared_shape(a.array), a.array, b.array
+    shape, left, right = shape_of(a), a.array, b.array
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
     rule = new_rule(
         times_matrix_backward, backend, left if for_b else None, right if for_a else None, shape_to_restore(a), 0
     )
     result = like_rows_of(shape, backend.matmul(as_matrix(backend, left), right))
-    return record("matmul", (a, b), result, rule, (a if for_b else None, b if for_a else None))
+    return record_few("matmul", two(a, b), result, rule, for_b * READS_FIRST + for_a * READS_SECOND)
 
 
 cdef enum:
@@ -119,7 +121,7 @@ def matmul(input, other):
     """The matrix product, with NumPy's rules for vectors and for batches."""
     cdef Tensor a = require_tensor("matmul", "input", input)
     cdef Tensor b = require_like("matmul", "other", other, "input", a, None)
-    cdef tuple a_shape = shared_shape(a.array), b_shape = shared_shape(b.array)
+    cdef tuple a_shape = shape_of(a), b_shape = shape_of(b)
     if not a_shape or not b_shape or a_shape[-1] != b_shape[-min(2, len(b_shape))]:
         raise ShapeError(f"matmul: the shapes {a_shape} and {b_shape} cannot be multiplied.")
     if len(b_shape) == 1:

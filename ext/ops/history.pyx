@@ -127,7 +127,7 @@ def set_data(Tensor self not None, data):
     if self.node is not None and (source.array.shape, source.dtype) != (self.array.shape, self.dtype):
         raise AutogradError("Tensor.data: only a leaf can be given data of another shape or dtype.")
     self.array, self.backend, self.dtype, self.version = source.array, source.backend, source.dtype, version_of(source)
-    self.base = self.base_node = None
+    self.known_shape = self.base = self.base_node = None
     self.is_cut_off = False
 
 

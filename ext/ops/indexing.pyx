@@ -1,6 +1,6 @@
 """`tensor[index]` and assignment to it. Integers and slices give views; arrays give copies."""
 from pydl._core.autograd cimport Deferred, adopt_history, needs_grad, record, record_view
-from pydl._core.device cimport Backend
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport FLOATING, INTEGER, dtype_of_number
 from pydl._core.ops.checks cimport require_tensor
 from pydl._core.ops.creation cimport exact_number_array

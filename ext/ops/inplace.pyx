@@ -161,7 +161,7 @@ def reshape_in_place(str name, make_view):
         if needs_grad(self) != (self.node is not None):
             raise AutogradError(f"{op}: the graph would not see this tensor change its shape. Use {name}().")
         cdef Tensor view = make_view(self, *args, **kwargs)
-        self.array, self.node, self.port = view.array, view.node, view.port
+        self.array, self.known_shape, self.node, self.port = view.array, None, view.node, view.port
         return self
 
     reshape.__name__ = reshape.__qualname__ = op

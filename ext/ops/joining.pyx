@@ -1,12 +1,13 @@
 """Joining tensors along a dimension, and cutting them apart."""
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from cpython.ref cimport Py_INCREF
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
 from pydl._core.autograd cimport ColumnProduct, Deferred, accept_products, record, record_outputs, view_of
-from pydl._core.device cimport Backend
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport dtype as DType, promote_types
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
 from pydl._core.rules cimport Gradients, Rule, new_rule
-from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of
 
 from pydl._core.ops.spelling import also_spelled, numpy_spelling
@@ -17,9 +18,9 @@ from pydl.errors import ArgumentError, DTypeError, ShapeError
 cdef tuple require_tensors(str op, tensors):
     if not isinstance(tensors, (list, tuple)):
         raise DTypeError(f"{op}: `tensors` must be a list or tuple of Tensors, not {type(tensors).__name__}.")
-    if not tensors:
+    cdef tuple parts = tuple(<list>tensors) if type(tensors) is list else tuple(tensors)
+    if not parts:
         raise ArgumentError(f"{op}: `tensors` is empty.")
-    cdef tuple parts = tuple(tensors)
     cdef Tensor first = require_tensor(op, "tensors", parts[0])
     for tensor in parts:
         require_same_device(op, first, require_tensor(op, "tensors", tensor))
@@ -50,9 +51,13 @@ cdef inline bint is_placeholder(tuple shape) except -1:
 
 
 cdef tuple with_size(tuple shape, Py_ssize_t axis, Py_ssize_t size):
-    cdef list sizes = list(shape)
-    sizes[axis] = size
-    return tuple(sizes)
+    cdef tuple changed = PyTuple_New(len(shape))
+    cdef Py_ssize_t other
+    for other in range(len(shape)):
+        item = size if other == axis else shape[other]
+        Py_INCREF(item)  # The tuple steals this reference.
+        PyTuple_SET_ITEM(changed, other, item)
+    return changed
 
 
 cdef object only_tracked(Rule kept, ColumnProduct grad):
@@ -62,7 +67,7 @@ cdef object only_tracked(Rule kept, ColumnProduct grad):
     cdef list pieces = [None] * len(sizes)
     for index in range(position):
         start += <Py_ssize_t>sizes[index]
-    pieces[position] = kept.backend.matmul(grad.left, grad.right[:, start:start + <Py_ssize_t>sizes[position]])
+    pieces[position] = kept.backend.matmul_columns(grad.left, grad.right, start, start + <Py_ssize_t>sizes[position])
     return pieces
 
 
@@ -92,27 +97,28 @@ def cat(tensors, dim=0):
     cdef tuple parts = require_tensors("cat", tensors), first, shape
     cdef Tensor part
     for part in parts:
-        first = shared_shape(part.array)
+        first = shape_of(part)
         if not is_placeholder(first):
             break
     if not first:
         raise ShapeError("cat: 0-d tensors cannot be concatenated. Use stack().")
-    cdef Py_ssize_t total = 0, axis = normalise_dim("cat", dim, len(first))
-    cdef list sizes = [], arrays = []
+    cdef Py_ssize_t index, total = 0, axis = normalise_dim("cat", dim, len(first))
+    cdef list sizes = [0] * len(parts), arrays = [None] * len(parts)
     cdef tuple placeholders = ()
-    for part in parts:
-        shape = shared_shape(part.array)
+    for index in range(len(parts)):
+        part = <Tensor>parts[index]
+        shape = shape_of(part)
         if is_placeholder(shape):
-            placeholders += (len(sizes),)
-            sizes.append(0)
+            placeholders += (index,)
             continue
         if shape is not first and differ_off_axis(first, shape, axis):
             raise ShapeError(f"cat: the shapes {first} and {shape} must be equal except in dimension {dim}.")
-        sizes.append(shape[axis])
-        arrays.append(part.array)
+        sizes[index], arrays[index] = shape[axis], part.array
         if <Py_ssize_t>shape[axis] > PY_SSIZE_T_MAX - total:
             raise ShapeError(f"cat: the sizes in dimension {dim} add up to a number that is too large.")
         total += <Py_ssize_t>shape[axis]
+    if placeholders:
+        arrays = [array for array in arrays if array is not None]
     cdef Rule rule = new_rule(cat_backward, <Backend>part.backend, tuple(sizes), placeholders, None, axis)
     cdef Tensor result = join("cat", parts, arrays, axis, with_size(first, axis, total), rule)
     # A layer often reads data beside a state, and its weights for the data are then no use to backward.
@@ -174,7 +180,7 @@ cdef tuple cut(str op, Tensor x, Py_ssize_t axis, sizes, bint drops_axis=False):
     else:
         arrays = backend.split(x.array, axis, sizes)
     cdef Gradients gradients = unbind_backward if drops_axis else cut_backward
-    rule = new_rule(gradients, backend, sizes, shared_shape(x.array), x.dtype.numpy, axis)
+    rule = new_rule(gradients, backend, sizes, shape_of(x), x.dtype.numpy, axis)
     pieces = [view_of(x, array) for array in arrays]
     if pieces:
         record_outputs(op, (x,), pieces, rule, None)
@@ -183,11 +189,14 @@ cdef tuple cut(str op, Tensor x, Py_ssize_t axis, sizes, bint drops_axis=False):
 
 cdef list even_sizes(Py_ssize_t total, Py_ssize_t size):
     """The last may be smaller."""
-    return [size] * (total // size) + ([total % size] if total % size or not total else [])
+    cdef list sizes = [size] * (total // size)
+    if total % size or not total:
+        sizes.append(total % size)
+    return sizes
 
 
 cdef Py_ssize_t cut_axis(str op, Tensor x, dim) except -1:
-    cdef Py_ssize_t ndim = len(shared_shape(x.array))
+    cdef Py_ssize_t ndim = len(shape_of(x))
     if not ndim:
         raise ShapeError(f"{op}: a 0-d tensor cannot be cut.")
     return normalise_dim(op, dim, ndim)
@@ -226,7 +235,7 @@ def chunk(input, chunks, dim=0):
     if chunks < 1:
         raise ArgumentError(f"chunk: `chunks` must be at least 1, not {chunks}.")
     axis = cut_axis("chunk", x, dim)
-    cdef Py_ssize_t total = shared_shape(x.array)[axis]
+    cdef Py_ssize_t total = shape_of(x)[axis]
     return cut("chunk", x, axis, even_sizes(total, (total + chunks - 1) // chunks) if total else [0] * chunks)
 
 

@@ -1,8 +1,12 @@
 """Normalisation: y = (x - mean) / sqrt(variance + eps) * weight + bias, with the moments taken over various axes."""
-from pydl._core.autograd cimport needs_grad, record
+cimport cython
+
+from pydl._core.autograd cimport READS_FIRST, READS_SECOND, needs_grad, record, record_few, three
+from pydl._core.backend cimport Backend
 from pydl._core.ops.checks cimport as_sizes, require_floating, require_like
 from pydl._core.ops.scalars cimport checked_number
-from pydl._core.shapes cimport shared_shape, with_shape
+from pydl._core.rules cimport Rule, new_rule
+from pydl._core.shapes cimport with_shape
 from pydl._core.tensor cimport Tensor, mark_written, shape_of
 
 from math import prod
@@ -17,44 +21,65 @@ cdef Tensor optional(str op, str name, value, Tensor x, tuple shape):
 cdef object as_vector(Tensor tensor):
     if tensor is None:
         return None
-    return tensor.array if len(shared_shape(tensor.array)) == 1 else tensor.array.reshape(-1)
+    return tensor.array if len(shape_of(tensor)) == 1 else tensor.array.reshape(-1)
+
+
+@cython.final
+@cython.internal
+@cython.no_gc
+@cython.freelist(256)
+cdef class Normalised:
+    """What backward needs besides the input and the weight."""
+
+    cdef object kind, groups, eps, moments
+    cdef tuple sizes, shape, weight_shape, bias_shape  # The last two may be None.
+    cdef bint has_constant_moments, for_x
+
+
+cdef object normalise_backward(Rule kept, grad):
+    cdef Normalised how = <Normalised>kept.third
+    x_grad, weight_grad, bias_grad = kept.backend.norm.backward(
+        how.kind, how.groups, kept.first, kept.second, how.eps, how.moments, how.has_constant_moments,
+        with_shape(grad, how.sizes), how.for_x,
+    )
+    return (
+        with_shape(x_grad, how.shape) if how.for_x else None,
+        None if how.weight_shape is None else with_shape(weight_grad, how.weight_shape),
+        None if how.bias_shape is None else with_shape(bias_grad, how.bias_shape),
+    )
+
+
+cdef Tensor normalise_nothing(str op, Tensor x, Tensor w, Tensor b):
+    memory, dtype = x.backend.memory, x.dtype.numpy
+    shapes = [None if each is None else shape_of(each) for each in (x, w, b)]
+
+    def backward(grad):
+        return [None if shape is None else memory.zeros(shape, dtype) for shape in shapes]
+
+    return record(op, (x, w, b), memory.empty(shapes[0], dtype), backward)
 
 
 cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, Tensor b, eps, constants=None):
     """The result and the moments, for x seen as `sizes`: (batch, channels[, size]). `constants` are moments to use."""
     eps = checked_number(op, "eps", eps)
-    if not eps >= 0:
+    if not <double>eps >= 0:
         raise ArgumentError(f"{op}: `eps` must not be negative, but it is {eps}.")
-    backend, shape, dtype = x.backend, shared_shape(x.array), x.dtype.numpy
-    cdef bint for_x = needs_grad(x)
-    weight_shape = None if w is None else shared_shape(w.array)
-    bias_shape = None if b is None else shared_shape(b.array)
-    if 0 in sizes:
-        def zeros(grad):
-            return [None if each is None else backend.memory.zeros(each, dtype)
-                    for each in (shape, weight_shape, bias_shape)]
-
-        return record(op, (x, w, b), backend.memory.empty(shape, dtype), zeros), None
-    values = with_shape(backend.memory.contiguous(x.array), sizes)
-    weight, bias = as_vector(w), as_vector(b)
-    kernels = backend.norm
-    result, moments = kernels.forward(kind, groups, values, weight, bias, eps, constants)
-
-    def backward(grad):
-        x_grad, weight_grad, bias_grad = kernels.backward(
-            kind, groups, values, weight, eps, moments, constants is not None, with_shape(grad, sizes), for_x
-        )
-        return (
-            with_shape(x_grad, shape) if for_x else None,
-            None if weight_shape is None else with_shape(weight_grad, weight_shape),
-            None if bias_shape is None else with_shape(bias_grad, bias_shape),
-        )
-
-    return record(op, (x, w, b), with_shape(result, shape), backward, (x, w)), moments
+    for size in sizes:
+        if size == 0:
+            return normalise_nothing(op, x, w, b), None
+    cdef Backend backend = x.backend
+    cdef Normalised how = Normalised.__new__(Normalised)
+    how.kind, how.groups, how.eps, how.sizes, how.shape = kind, groups, eps, sizes, shape_of(x)
+    how.weight_shape, how.bias_shape = None if w is None else shape_of(w), None if b is None else shape_of(b)
+    how.has_constant_moments, how.for_x = constants is not None, needs_grad(x)
+    values, weight = with_shape(backend.contiguous(x.array), sizes), as_vector(w)
+    result, how.moments = backend.norm.forward(kind, groups, values, weight, as_vector(b), eps, constants)
+    rule = new_rule(normalise_backward, backend, values, weight, how, 0)
+    return record_few(op, three(x, w, b), with_shape(result, how.shape), rule, READS_FIRST + READS_SECOND), how.moments
 
 
 cdef Tensor normalise_last(str op, str kind, Tensor x, normalized_shape, weight, bias, eps):
-    cdef tuple shape = shared_shape(x.array), last = as_sizes(op, (normalized_shape,))
+    cdef tuple shape = shape_of(x), last = as_sizes(op, (normalized_shape,))
     cdef bint is_matrix = len(shape) == 2 and len(last) == 1
     if not last or (shape[1] != last[0] if is_matrix else shape[-len(last):] != last):
         raise ShapeError(f"{op}: `input` has shape {shape}, which does not end in `normalized_shape`, {last}.")

@@ -6,9 +6,8 @@ from pydl._core.autograd cimport check_grad
 from pydl._core.dtypes cimport dtype as DType
 from pydl._core.ops.checks cimport require_floating, require_like, require_tensor
 from pydl._core.ops.scalars cimport checked_number
-from pydl._core.shapes cimport shared_shape
 from pydl._core.sparse_rows cimport SparseRows
-from pydl._core.tensor cimport Tensor, mark_written, wrap
+from pydl._core.tensor cimport Tensor, mark_written, shape_of, wrap
 
 from pydl._core.device import CPU
 from pydl._core.dtypes import float32
@@ -34,7 +33,7 @@ cdef class Update:
 
     cdef int gather(self, str op, tuple buffers, double start) except -1:
         cdef Tensor parameter = self.parameter
-        cdef tuple shape = shared_shape(parameter.array)
+        cdef tuple shape = shape_of(parameter)
         cdef list arrays = [writable_array(op, "parameter", parameter)]
         check_grad(parameter, parameter.grad)
         for name in buffers:

@@ -6,8 +6,8 @@ A formula that also takes the incoming gradient `g` gives the outgoing one itsel
 """
 from cpython.object cimport PyObject
 
-from pydl._core.autograd cimport needs_grad, record
-from pydl._core.device cimport Backend
+from pydl._core.autograd cimport READS_FIRST, READS_RESULT, needs_grad, one, record, record_few
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.ops.arithmetic cimport promoted
 from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
@@ -69,13 +69,13 @@ def unary(str name, slope, value=None, *, on_integers=None):
                 return wrap(on_integers(backend.xp, x.array), backend)
         result = backend.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
         if not needs_grad(x):
-            return record(name, (x,), result, None)
+            return record_few(name, one(x), result, None, 0)
         operand, output = x.array if reads_input else None, result if reads_result else None
         if grad_kernel is None:
             rule = formula_rule(backend, slope, reads, {"x": operand, "y": output})
         else:
             rule = new_rule(by_kernel, backend, grad_kernel, operand if reads_input else output, None, 0)
-        return record(name, (x,), result, rule, (x,) if reads_input else None, reads_result)
+        return record_few(name, one(x), result, rule, reads_input * READS_FIRST + reads_result * READS_RESULT)
 
     return named(function, name)
 

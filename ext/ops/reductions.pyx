@@ -1,10 +1,9 @@
 """Reductions over some or all dimensions."""
 from pydl._core.autograd cimport record
-from pydl._core.device cimport Backend
+from pydl._core.backend cimport Backend
 from pydl._core.dtypes cimport FLOATING, chosen_dtype
 from pydl._core.ops.arithmetic cimport constant_for
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_floating, require_tensor
-from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
 import math
@@ -59,7 +58,7 @@ def mean(input, dim=None, keepdim=False, *, dtype=None):
     cdef Tensor x = require_tensor("mean", "input", input)
     x = require_floating("mean", "input", x if dtype is None else x.to(dtype=dtype))
     cdef Backend backend = x.backend
-    cdef tuple axes = reduced_axes("mean", x, dim), shape = shared_shape(x.array)
+    cdef tuple axes = reduced_axes("mean", x, dim), shape = shape_of(x)
     count = constant_for(x, float(math.prod([shape[axis] for axis in axes]))).array
     means = backend.binary("divide", backend.reductions.sum(x.array, axes), count)
     return reduced(

@@ -5,7 +5,6 @@ from pydl._core.autograd cimport RowSums, needs_grad, offer_row_sums, record_out
 from pydl._core.ops.checks cimport require_floating, require_like, require_probability
 from pydl._core.ops.random cimport next_seed
 from pydl._core.ops.sequences cimport Schedule
-from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 from pydl._core.totals cimport row_product
 
@@ -162,7 +161,7 @@ def recurrent(
     """
     cdef Tensor x = require_floating(op, "input", input)
     cdef int directions = 2 if bidirectional else 1
-    cdef tuple shape = shared_shape(x.array), state_shape = (len(weights), schedule.batch, hidden)
+    cdef tuple shape = shape_of(x), state_shape = (len(weights), schedule.batch, hidden)
     if len(shape) < 2 or prod(shape[:-1]) != schedule.input_rows:
         raise ShapeError(f"{op}: `input` has shape {shape}, but its sequences have {schedule.input_rows} steps in all.")
     cdef list parameters = []

@@ -34,7 +34,7 @@ cdef Tensor normalised(str op, input, dim, dtype, bint log):
     cdef Tensor x = require_tensor(op, "input", input)
     x = require_floating(op, "input", x if dtype is None else x.to(dtype=dtype))
     axis, backend = normalise_dim(op, dim, x.array.ndim), x.backend
-    cdef tuple shape = shared_shape(x.array), inner_shape = kernel_shape(shape, axis)
+    cdef tuple shape = shape_of(x), inner_shape = kernel_shape(shape, axis)
     result = backend.softmax.softmax(shaped(backend, x.array, inner_shape), log)
 
     def backward(grad):
@@ -89,7 +89,7 @@ def reduced_losses(str op, Tensor losses not None, reduction, count):
 
 cdef tuple class_targets(str op, Tensor x, target, ignored):
     """The axis of x (N, C, ...) or (C,) that has the classes, and the checked, flat `target` (N, ...) or ()."""
-    targets, shape = private_ids(op, "target", target), shared_shape(x.array)
+    targets, shape = private_ids(op, "target", target), shape_of(x)
     require_same_device(op, x, target)
     axis = 1 if len(shape) > 1 else 0
     if not shape or shared_shape((<Tensor>target).array) != shape[:axis] + shape[axis + 1:]:
@@ -138,7 +138,7 @@ def target_losses(str op, input, target, ignore_index, bint from_logits):
     """
     cdef Tensor x = require_floating(op, "input", input)
     ignored = checked_integer(op, "ignore_index", ignore_index)
-    shape, backend = shared_shape(x.array), x.backend
+    shape, backend = shape_of(x), x.backend
     axis, targets = class_targets(op, x, target, ignored)
     rows = classes_last(backend, x.array, len(targets))
     if from_logits:

@@ -2,7 +2,6 @@
 from pydl._core.autograd cimport Deferred, record, record_view
 from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_tensor
 from pydl._core.ops.scalars cimport checked_integer
-from pydl._core.shapes cimport shared_shape
 from pydl._core.tensor cimport Tensor, shape_of
 
 from math import prod
@@ -14,7 +13,7 @@ from pydl.errors import ArgumentError, ShapeError
 
 
 cdef Tensor reshaped(str op, Tensor x, tuple shape, bint may_copy=True):
-    original, reshape_array = shared_shape(x.array), x.backend.memory.reshape
+    original, reshape_array = shape_of(x), x.backend.memory.reshape
     try:
         for size in shape:
             if size < -1:

@@ -1,6 +1,6 @@
-from types import ModuleType
-
 from typing_extensions import Self, disjoint_base
+
+from pydl._core.backend import Backend
 
 @disjoint_base
 class device:
@@ -9,16 +9,6 @@ class device:
     def type(self) -> str: ...
     @property
     def index(self) -> int | None: ...
-
-_Device = device
-
-@disjoint_base
-class Backend:
-    device: _Device
-    is_host: bool
-    xp: ModuleType
-    def __init__(self, name: str, array_module: str) -> None: ...
-    def __getattr__(self, family: str) -> ModuleType: ...
 
 CPU: Backend
 

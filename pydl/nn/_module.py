@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from pydl._core.calling import shorten_calls
 from pydl._core.device import device as Device
 from pydl._core.dtypes import float32, float64
 from pydl._core.ops.creation import empty
@@ -25,8 +26,9 @@ _Self = TypeVar("_Self", bound="Module")
 _Member = TypeVar("_Member")
 
 _MEMBER_TABLES = ("_parameters", "_buffers", "_modules")
+_CALL_HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _HOOK_TABLES = (
-    *("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"),
+    *_CALL_HOOK_TABLES,
     *("_state_dict_pre_hooks", "_state_dict_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
 )
 
@@ -71,7 +73,14 @@ class Module:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._forward_hooks or self._forward_pre_hooks or self._backward_hooks or self._backward_pre_hooks:
             return call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs) if kwargs else self.forward(*args)  # The first would copy a dict.
+        return self.forward(*args, **kwargs)
+
+    __usual_call = __call__
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__call__ is Module.__usual_call:
+            shorten_calls(cls, _CALL_HOOK_TABLES)
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False

@@ -103,6 +103,46 @@ def test_small_arrays_stay_apart_however_many_there_are():
     assert [tensor.numpy().mean() for tensor in tensors] == [*range(1, 4000, 2), *[-1] * 2000]
 
 
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_arrays_that_a_long_graph_saved_are_reused_whole(order):
+    memory.empty_cache()
+    made = []
+    for _ in range(4):
+        arrays = [memory.empty((7, 14), np.dtype("f4")) for _ in range(300)]
+        made.append({id(array) for array in arrays})
+        cached = memory.cached_bytes()
+        for index in range(300)[::order]:
+            arrays[index] = None
+        assert memory.cached_bytes() == cached
+    assert len(set.union(*made)) == 300
+
+
+def test_arrays_that_come_free_in_any_order_stay_apart(rng):
+    live = {}
+    for number, (key, size) in enumerate(zip(rng.integers(0, 5000, 400_000), rng.integers(1, 4, 400_000), strict=True)):
+        array = memory.empty((int(size),), np.dtype("i8"))
+        array.fill(number)
+        earlier, its_number = live.get(key, (array, number))
+        assert earlier[-1] == its_number
+        live[key] = array[:] if key % 2 else array, number
+
+
+def test_freeing_a_shelved_array_may_run_any_code():
+    def meddle():
+        memory.empty_cache()
+        survivors.extend(pydl.full((7, 15), 1.0) for _ in range(10))
+
+    survivors = []
+    for tensor in [pydl.zeros(7, 15) for _ in range(50)]:
+        weakref.finalize(tensor.numpy().base, meddle)
+    others = [pydl.full((7, 15), 2.0) for _ in range(100)]
+    memory.empty_cache()
+    assert len(survivors) >= 490
+    assert {each.mean().item() for each in survivors} == {1}
+    assert {each.mean().item() for each in others} == {2}
+
+
 @pytest.mark.parametrize("size", [3, 100_000])
 @pytest.mark.parametrize("is_cleared", [False, True])
 def test_only_the_last_view_of_an_array_is_exclusive(size, is_cleared):

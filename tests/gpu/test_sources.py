@@ -29,6 +29,7 @@ CPU_HELPERS = {
     "lanes",
     "convolution_plan",
     "buffers",
+    "shelves",
 }  # No op asks a GPU for these.
 
 

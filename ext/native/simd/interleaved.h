@@ -15,9 +15,16 @@
 
 /* The last row is repeated to fill its vector. */
 static void interleave(const Product *p, ptrdiff_t rows, real *to) {
-    for (ptrdiff_t row = 0, k = p->k; row < rows; row++, to += INTERLEAVED_UNIT) {
-        const real *from = (const real *)p->a + smaller(row, p->m - 1) * p->a_row;
-        for (ptrdiff_t term = 0; term < k; term += INTERLEAVED_UNIT) memcpy(to + term * rows, from + term, 16);
+    for (ptrdiff_t top = 0; top < rows; top += SLOTS, to += LANES) {
+        const real *from[SLOTS];
+        UNROLLED for (int i = 0; i < SLOTS; i++) from[i] = (const real *)p->a + smaller(top + i, p->m - 1) * p->a_row;
+        FOR_VECTORS(p->k, {
+            vec square[SLOTS];
+            UNROLLED for (int slot = 0; slot < SLOTS; slot++) square[slot] = load(from[slot] + i, n);
+            transpose_slots(square);
+            UNROLLED for (int slot = 0; slot < SLOTS; slot++)
+                if (slot * INTERLEAVED_UNIT < n) store(to + (i + slot * INTERLEAVED_UNIT) * rows, square[slot], LANES);
+        });
     }
 }
 

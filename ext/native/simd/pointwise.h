@@ -68,18 +68,26 @@
     MAP(sin, sin_vec(x))     \
     MAP(cos, cos_vec(x))
 
-#define DEFINE_MAP(name, formula)                                                                            \
-    static void map_##name(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b,        \
-                           ptrdiff_t b_step) {                                                               \
-        const real *xs = a, *ys = b;                                                                         \
-        const vec x_first = splat(*xs), y_first = splat(*ys);                                                \
-        FOR_VECTORS(size, {                                                                                  \
-            vec x = a_step ? load(xs + i, n) : x_first, y = b_step ? load(ys + i, n) : y_first;              \
-            (void)y;                                                                                         \
-            store((real *)out + i, formula, n);                                                              \
-        });                                                                                                  \
+#define DEFINE_MAP(name, formula)                                                                \
+    static void map_##name(const MapRows *given) {                                               \
+        const MapRows m = *given;                                                                \
+        for (ptrdiff_t row = 0; row < m.rows; row++) {                                           \
+            const real *xs = (const real *)(m.a + row * m.a_pitch);                              \
+            const real *ys = (const real *)(m.b + row * m.b_pitch);                              \
+            const vec x_first = splat(*xs), y_first = splat(*ys);                                \
+            FOR_VECTORS(m.size, {                                                                \
+                vec x = m.a_step ? load(xs + i, n) : x_first;                                    \
+                vec y = m.b_step ? load(ys + i, n) : y_first;                                    \
+                (void)y;                                                                         \
+                store((real *)m.out + row * m.size + i, formula, n);                             \
+            });                                                                                  \
+        }                                                                                        \
     }
 EACH_MAP(DEFINE_MAP)
+
+static void add(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step) {
+    map_add(&(MapRows){1, size, out, a, b, a_step, b_step, 0, 0});
+}
 
 #define LIST_MAP(name, formula) {#name, map_##name},
 #if REAL_BITS == 32

@@ -28,6 +28,14 @@ typedef real quad __attribute__((vector_size(16), aligned(sizeof(real)), may_ali
 
 INLINE vec in_every_slot(const real *from) { return (vec)_mm512_broadcast_f32x4(_mm_loadu_ps(from)); }
 
+/* Slot j of x[i] changes places with slot i of x[j]. */
+INLINE void transpose_slots(vec x[4]) {
+    const vec a = _mm512_shuffle_f32x4(x[0], x[1], 0x44), b = _mm512_shuffle_f32x4(x[0], x[1], 0xee);
+    const vec c = _mm512_shuffle_f32x4(x[2], x[3], 0x44), d = _mm512_shuffle_f32x4(x[2], x[3], 0xee);
+    x[0] = _mm512_shuffle_f32x4(a, c, 0x88), x[1] = _mm512_shuffle_f32x4(a, c, 0xdd);
+    x[2] = _mm512_shuffle_f32x4(b, d, 0x88), x[3] = _mm512_shuffle_f32x4(b, d, 0xdd);
+}
+
 /* Lane j of each slot is the sum of that slot of x[j]. It overwrites x. */
 INLINE vec sum_slots(vec x[4]) {
     TRANSPOSE_QUARTERS(_mm512, x);
