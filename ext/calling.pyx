@@ -3,7 +3,7 @@
 Going through a `__call__` written in Python takes as long as a small op. So the class's C-level call slot is set to a
 function here. `__call__` still defines the behaviour, and Python resets the slot whenever anyone assigns to it.
 """
-from cpython.dict cimport PyDict_GetItem
+from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject, PyObject_GenericGetDict
 
 
@@ -28,7 +28,7 @@ cdef object call_module(object module, PyObject* args, PyObject* kwargs):
     cdef dict attributes = <dict>PyObject_GenericGetDict(module, NULL)
     cdef PyObject* table
     for name in hook_tables:
-        table = PyDict_GetItem(attributes, name)
+        table = PyDict_GetItemWithError(attributes, name)
         if table == NULL or type(<object>table) is not dict or len(<dict>table):
             return call_as_written(module, args, kwargs)
     if kwargs != NULL or len(<tuple>args) != 1:

@@ -1,6 +1,7 @@
 """The backward pass: iterative, linear in the size of the graph, and free of shared state until its last step."""
 cimport cython
 cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
 from cpython.ref cimport _Py_REFCNT
 from cpython.sequence cimport PySequence_Fast_ITEMS
@@ -106,30 +107,32 @@ cdef class Sweep:
     # If only some gradients are wanted: their sources, and the nodes that lead to one. Otherwise both are None.
     cdef dict wanted
     cdef set useful
-    # A stack of the nodes whose gradients have all arrived. A list that shrank would be reallocated at most turns.
-    cdef list ready
-    cdef Py_ssize_t ready_count
+    # A stack of the nodes that are due for a visit. The root's links keep them alive.
+    cdef PyObject** ready
+    cdef Py_ssize_t ready_count, ready_room
 
     def __cinit__(self, retain_graph):
         global sweeps_made
         self.number = sweeps_made = sweeps_made + 1
-        self.inboxes, self.retained, self.ready, self.retain_graph = {}, [], [], bool(retain_graph)
+        self.inboxes, self.retained, self.retain_graph = {}, [], bool(retain_graph)
 
-    @cython.boundscheck(False)
-    @cython.wraparound(False)
+    def __dealloc__(self):
+        PyMem_Free(self.ready)
+
     cdef inline int push(self, object node) except -1:
-        if self.ready_count == len(self.ready):
-            self.ready.append(None)
-        self.ready[self.ready_count] = node
+        cdef void* larger
+        if self.ready_count == self.ready_room:
+            larger = PyMem_Realloc(self.ready, (2 * self.ready_room + 16) * sizeof(PyObject*))
+            if larger == NULL:
+                raise MemoryError()
+            self.ready, self.ready_room = <PyObject**>larger, 2 * self.ready_room + 16
+        self.ready[self.ready_count] = <PyObject*>node
         self.ready_count += 1
         return 0
 
-    @cython.boundscheck(False)
-    @cython.wraparound(False)
     cdef inline Node pop(self):
         self.ready_count -= 1
-        node, self.ready[self.ready_count] = self.ready[self.ready_count], None
-        return <Node>node
+        return <Node>self.ready[self.ready_count]
 
     cdef inline Node inbox_of(self, source):
         if type(source) is Node and (<Node>source).sweep == self.number:
@@ -169,10 +172,10 @@ cdef class Sweep:
 
     cdef int open_inboxes(self, Node root) except -1:
         """An inbox for everything that `root` depends on. Any graph that cannot run is refused here, untouched."""
-        cdef list unvisited = [root]
         cdef Node node, inbox
-        while unvisited:
-            node = <Node>unvisited.pop()
+        self.push(root)
+        while self.ready_count:
+            node = self.pop()
             if not self.runs(node):
                 continue
             check_runnable(node)
@@ -184,7 +187,7 @@ cdef class Sweep:
                 if inbox is None:
                     inbox = self.new_inbox(source)
                     if type(source) is Node:
-                        unvisited.append(source)
+                        self.push(source)
                 if type(source) is not Node:
                     check_unchanged(node, <Tensor>source, <Edge>link.edge)
                 inbox.senders += 1
@@ -266,7 +269,7 @@ cdef class Sweep:
                 continue
             source = <object>link.source
             inbox = self.inbox_of(source)
-            grad = None if grads is None else grads[index]
+            grad = None if grads is None else (<tuple>grads)[index] if type(grads) is tuple else grads[index]
             if type(grad) is RowSums:
                 self.take_mail(<Node>source)
                 self.deliver(<Node>source, (<Node>source).rule(grad))

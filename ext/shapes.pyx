@@ -46,8 +46,7 @@ cdef void remember(Slot* slot, tuple shape, const cnp.npy_intp* dims) noexcept:
 
 
 cdef object with_shape(object array, tuple shape):
-    cdef tuple own = shared_shape(array)
-    return array if own is shape or own == shape else array.reshape(shape)
+    return array if are_equal(shared_shape(array), shape) else array.reshape(shape)
 
 
 def may_repeat(array):

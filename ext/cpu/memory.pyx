@@ -114,37 +114,38 @@ cpdef ndarray copy(ndarray array):
     return result
 
 
-def broadcast(ndarray array not None, tuple shape not None):
-    """A read-only view of `shape`. `array` has as many dimensions, each of the same size or else of size 1."""
-    cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]
-    cdef cnp.npy_intp strides[MAX_VIEWED_DIMENSIONS]
-    cdef cnp.dtype dtype = array.descr
-    cdef int axis, ndim = cnp.PyArray_NDIM(array)
-    for axis in range(ndim):
-        sizes[axis] = shape[axis]
-        strides[axis] = cnp.PyArray_STRIDE(array, axis) if length(array, axis) == sizes[axis] else 0
+cdef ndarray view_of(ndarray array, char* first, int ndim, cnp.npy_intp* sizes, cnp.npy_intp* strides, int flags):
+    cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(array)
     Py_INCREF(dtype)  # NumPy steals this reference.
-    cdef ndarray view = PyArray_NewFromDescr(<PyTypeObject*>ndarray, dtype, ndim, sizes, strides, data(array), 0, NULL)
+    cdef ndarray view = PyArray_NewFromDescr(<PyTypeObject*>ndarray, dtype, ndim, sizes, strides, first, flags, NULL)
     cnp.set_array_base(view, array)
     return view
 
 
+cdef inline int writable_flag(ndarray array) noexcept:
+    return cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE
+
+
+def broadcast(ndarray array not None, tuple shape not None):
+    """A read-only view of `shape`. `array` has as many dimensions, each of the same size or else of size 1."""
+    cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]
+    cdef cnp.npy_intp strides[MAX_VIEWED_DIMENSIONS]
+    cdef int axis, ndim = cnp.PyArray_NDIM(array)
+    for axis in range(ndim):
+        sizes[axis] = shape[axis]
+        strides[axis] = cnp.PyArray_STRIDE(array, axis) if length(array, axis) == sizes[axis] else 0
+    return view_of(array, data(array), ndim, sizes, strides, 0)
+
+
 cdef ndarray window(ndarray array, int axis, ptrdiff_t start, ptrdiff_t size):
     cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]
-    cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(array)
     cdef int ndim = cnp.PyArray_NDIM(array)
     if not 0 <= axis < ndim or size < 0 or start + size > length(array, axis):
         raise ShapeError(f"An array of shape {shape_of(array)} has no {size} items from {start} along axis {axis}.")
     memcpy(sizes, cnp.PyArray_DIMS(array), ndim * sizeof(cnp.npy_intp))
     sizes[axis] = size
     cdef char* first = data(array) + (start * cnp.PyArray_STRIDE(array, axis) if size else 0)
-    Py_INCREF(dtype)  # NumPy steals this reference.
-    cdef ndarray view = PyArray_NewFromDescr(
-        <PyTypeObject*>ndarray, dtype, ndim, sizes, cnp.PyArray_STRIDES(array), first,
-        cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE, NULL,
-    )
-    cnp.set_array_base(view, array)
-    return view
+    return view_of(array, first, ndim, sizes, cnp.PyArray_STRIDES(array), writable_flag(array))
 
 
 cpdef list split(ndarray array, int axis, sizes):
@@ -155,6 +156,21 @@ cpdef list split(ndarray array, int axis, sizes):
         views.append(window(array, axis, start, size))
         start += size
     return views
+
+
+def unbind(ndarray array not None, int axis):
+    """A view of each slice along `axis`, without that axis."""
+    cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]
+    cdef cnp.npy_intp strides[MAX_VIEWED_DIMENSIONS]
+    cdef int kept, ndim = cnp.PyArray_NDIM(array) - 1
+    for kept in range(ndim):
+        sizes[kept] = length(array, kept + (kept >= axis))
+        strides[kept] = cnp.PyArray_STRIDE(array, kept + (kept >= axis))
+    cdef ptrdiff_t index, step = cnp.PyArray_STRIDE(array, axis) if cnp.PyArray_SIZE(array) else 0
+    return [
+        view_of(array, data(array) + index * step, ndim, sizes, strides, writable_flag(array))
+        for index in range(length(array, axis))
+    ]
 
 
 cpdef ndarray concatenate(list parts, int axis, tuple shape, cnp.dtype dtype):

@@ -75,6 +75,11 @@ def split(array, axis, sizes):
     return [array[(*before, slice(start, stop))] for start, stop in pairwise(accumulate(sizes, initial=0))]
 
 
+def unbind(array, axis):
+    before = (slice(None),) * axis
+    return [array[(*before, position, ...)] for position in range(array.shape[axis])]
+
+
 def concatenate(parts, axis, shape, dtype):
     result = empty(shape, dtype)
     if result.size:

@@ -3,6 +3,7 @@ from cpython.long cimport PyLong_AsLongAndOverflow
 
 from pydl._core.dtypes cimport FLOATING, INTEGER
 from pydl._core.ops.scalars cimport checked_integer, checked_number
+from pydl._core.shapes cimport are_equal
 from pydl._core.tensor cimport shape_of
 
 from operator import index
@@ -40,7 +41,7 @@ cdef Tensor require_like(str op, str name, object value, str like_name, Tensor l
         raise DTypeError(
             f"{op}: `{name}` is {tensor.dtype.name}, but `{like_name}` is {like.dtype.name}. Convert one with .to()."
         )
-    if shape is not None and shape_of(tensor) != shape:
+    if shape is not None and not are_equal(shape_of(tensor), shape):
         raise ShapeError(
             f"{op}: `{name}` has shape {shape_of(tensor)}, but `{like_name}` of shape {shape_of(like)} needs {shape}."
         )

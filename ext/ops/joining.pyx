@@ -173,12 +173,7 @@ cdef object unbind_backward(Rule kept, grads):
 cdef tuple cut(str op, Tensor x, Py_ssize_t axis, sizes, bint drops_axis=False):
     """Consecutive views of x along `axis`, as the outputs of one node."""
     cdef Backend backend = x.backend
-    cdef list arrays
-    if drops_axis:
-        before = (slice(None),) * axis
-        arrays = [x.array[(*before, position, ...)] for position in range(len(sizes))]
-    else:
-        arrays = backend.split(x.array, axis, sizes)
+    cdef list arrays = backend.memory.unbind(x.array, axis) if drops_axis else backend.split(x.array, axis, sizes)
     cdef Gradients gradients = unbind_backward if drops_axis else cut_backward
     rule = new_rule(gradients, backend, sizes, shape_of(x), x.dtype.numpy, axis)
     pieces = [view_of(x, array) for array in arrays]
