@@ -35,6 +35,7 @@ cdef extern from "kernels.h" nogil:
         const char* a
         const char* b
         ptrdiff_t a_step, b_step, a_pitch, b_pitch
+        double u, v
 
     ctypedef struct NamedMap:
         const char* name

@@ -52,6 +52,7 @@ for known, position in MAP_POSITIONS.items():
 cdef struct Walk:
     void (*map)(const MapRows*) noexcept nogil
     ptrdiff_t itemsize, size
+    double u, v
     char* out
     char* a
     char* b
@@ -92,7 +93,7 @@ cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b) noexcept:
 cdef inline MapRows first_matrix(const Walk* walk) noexcept nogil:
     return MapRows(
         walk.sizes[1], walk.sizes[0], walk.out, walk.a, walk.b,
-        walk.a_strides[0] != 0, walk.b_strides[0] != 0, walk.a_strides[1], walk.b_strides[1],
+        walk.a_strides[0] != 0, walk.b_strides[0] != 0, walk.a_strides[1], walk.b_strides[1], walk.u, walk.v,
     )
 
 
@@ -120,7 +121,7 @@ cdef void map_matrix(void* job, ptrdiff_t task, void* scratch) noexcept nogil:
     (<Walk*>job).map(&whole)
 
 
-cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
+cdef int map_into(ndarray out, str name, ndarray a, ndarray b, double u=0, double v=0) except -1:
     cdef size_t slot = slot_of(name)
     cdef int position = known_positions[slot] if known_names[slot] == <void*>name else MAP_POSITIONS.get(name, -1)
     cdef const Kernels* kernels = kernels_for(out)
@@ -128,7 +129,7 @@ cdef int map_into(ndarray out, str name, ndarray a, ndarray b) except -1:
         special.apply(out, name, a, b)
         return 0
     cdef Walk walk
-    walk.map, walk.itemsize = kernels.maps[position].map, kernels.itemsize
+    walk.map, walk.itemsize, walk.u, walk.v = kernels.maps[position].map, kernels.itemsize, u, v
     cdef bint unary = a is b
     if not (cnp.PyArray_ISALIGNED(a) and cnp.PyArray_ISALIGNED(b)):
         a = aligned(a)
@@ -160,6 +161,13 @@ cpdef ndarray binary(str name, ndarray x, ndarray y, tuple shape=None, ndarray o
     if out is None:
         out = new_like(x) if shape is None else empty(shape, x.descr)
     map_into(out, name, x, y)
+    return out
+
+
+def tuned(str name, ndarray x not None, ndarray y not None, double u, double v, tuple shape=None):
+    """`binary` for the functions that take numbers too."""
+    out = new_like(x) if shape is None else empty(shape, x.descr)
+    map_into(out, name, x, y, u, v)
     return out
 
 

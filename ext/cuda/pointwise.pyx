@@ -22,9 +22,9 @@ cdef object spread(array, tuple shape):
     return contiguous(array) if len(shape) > MAX_DIMENSIONS else array
 
 
-cdef object map_into(out, str name, x, y):
+cdef object map_into(out, str name, x, y, double u=0, double v=0):
     kernel, function = FUNCTIONS[name]
-    kernel(per_element(out.size), function, out.size, out, spread(x, out.shape), spread(y, out.shape))
+    kernel(per_element(out.size), function, out.size, out, spread(x, out.shape), spread(y, out.shape), u, v)
     return out
 
 
@@ -34,6 +34,10 @@ def unary(str name, x):
 
 def binary(str name, x, y, tuple shape=None, out=None):
     return map_into(empty(x.shape if shape is None else shape, x.dtype) if out is None else out, name, x, y)
+
+
+def tuned(str name, x, y, u, v, tuple shape=None):
+    return map_into(empty(x.shape if shape is None else shape, x.dtype), name, x, y, u, v)
 
 
 def update(str name, x, y):

@@ -31,6 +31,7 @@ typedef struct {
     char *out;
     const char *a, *b;
     ptrdiff_t a_step, b_step, a_pitch, b_pitch;
+    double u, v; /* For the functions that take numbers too. */
 } MapRows;
 
 typedef struct {

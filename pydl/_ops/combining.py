@@ -6,6 +6,7 @@ from pydl._core.dtypes import get_default_dtype
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import as_tensor
 from pydl._core.ops.pointwise import binary
+from pydl._core.ops.tuned import blend, piecewise
 from pydl._core.tensor import Tensor, attach, method
 from pydl._ops.arguments import checked_number, checked_tensor
 from pydl._ops.elementwise import exp2, log
@@ -19,6 +20,7 @@ _at_least = binary(
 _at_most = binary(
     "clamp", lambda g, a, b: where(a <= b, g, 0), lambda g, a, b: where(a > b, g, 0), "minimum", keeps_integers=True
 )
+_between = piecewise("clamp", "clamp", "clamp_grad")
 
 
 @method
@@ -26,6 +28,10 @@ def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float 
     """Raise what is below `min` to it, then lower what is above `max`. NaN stays."""
     if min is None and max is None:
         raise ArgumentError("clamp: give `min`, `max` or both.")
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    are_numbers = isinstance(low, int | float) and isinstance(high, int | float)
+    if are_numbers and isinstance(input, Tensor) and input.is_floating_point() and low <= high:
+        return _between(input, checked_number("clamp", "min", low), checked_number("clamp", "max", high))
     raised = input if min is None else _at_least(input, min)
     return raised if max is None else _at_most(raised, max)
 
@@ -60,23 +66,31 @@ def nan_to_num(
 @method
 def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     """input + weight * (end - input), exact at both ends."""
-    gap = checked_tensor("lerp", "end", end) - checked_tensor("lerp", "input", input)
+    are_floats = [checked_tensor("lerp", *each).is_floating_point() for each in (("input", input), ("end", end))]
+    if not isinstance(weight, Tensor):
+        weight = checked_number("lerp", "weight", weight)
+        if all(are_floats):
+            return blend(input, end, weight)
+    gap = end - input
     if isinstance(weight, Tensor):
         return where(weight < 0.5, input + weight * gap, end - (1 - weight) * gap)
-    weight = checked_number("lerp", "weight", weight)
     return input + weight * gap if weight < 0.5 else end - (1 - weight) * gap
+
+
+def _times(term: Tensor, value: float) -> Tensor:
+    return term if type(value) is int and value == 1 and term.is_floating_point() else term * value
 
 
 @method
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return (checked_tensor("addcmul", "tensor1", tensor1) * tensor2 * value).add(input)
+    return _times(checked_tensor("addcmul", "tensor1", tensor1) * tensor2, value).add(input)
 
 
 @method
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 / tensor2."""
-    return (checked_tensor("addcdiv", "tensor1", tensor1) / tensor2 * value).add(input)
+    return _times(checked_tensor("addcdiv", "tensor1", tensor1) / tensor2, value).add(input)
 
 
 def _like(value: Tensor | float, other: Tensor | float) -> Tensor:

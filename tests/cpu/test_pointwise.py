@@ -87,6 +87,10 @@ def test_the_error_of_erf(rng):
     [
         (F.relu6, [0, 6], [0, 0, 6, 6], [0, 0, 0, 0]),
         (F.hardtanh, [-1, 1], [-1, -1, 1, 1], [0, 0, 0, 0]),
+        (lambda x: F.hardtanh(x, 0.5, 2), [0.5, 2], [0.5, 0.5, 2, 2], [0, 0, 0, 0]),
+        (lambda x: x.clamp(0.5, 2), [0.5, 2], [0.5, 0.5, 2, 2], [0, 1, 1, 0]),
+        (lambda x: x.clamp(min=0.5), [0.5, 2], [0.5, 0.5, 2, np.inf], [0, 1, 1, 1]),
+        (lambda x: F.threshold(x, 0.5, -7), [0.5, 2], [-7, -7, 2, np.inf], [0, 0, 1, 1]),
         (F.hardsigmoid, [-3, 3], [0, 0, 1, 1], [0, 0, 0, 0]),
         (F.hardswish, [-3, 3], [0, 0, 3, np.inf], [0, 0, 1, 1]),
     ],
@@ -174,3 +178,26 @@ def test_dropout_at_its_limits():
     assert F.dropout(x, 1.0).equal(pydl.zeros(100))
     assert F.dropout(x, 0.0).equal(x)
     assert F.dropout(x, 0.9, training=False).equal(x)
+
+
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("weight", [-0.5, 0.3, 0.8])
+def test_lerp_by_a_number(rng, layout, weight):
+    for shapes in [*zip(SHAPES, SHAPES, strict=True), ((5, 1), (1, 19)), ((), (3, 9)), ((301, 283), (283,))]:
+        inputs = [rng.standard_normal(shape) for shape in shapes]
+        assert_matches_twin(
+            lambda a, b: a.lerp(b, weight), lambda a, b: a + weight * (b - a), *inputs, layouts=[layout]
+        )
+
+
+def test_lerp_is_exact_at_both_ends(rng):
+    a, b = pydl.from_numpy(rng.standard_normal((2, 100), np.float32) * np.float32([[1e6], [1e-6]]))
+    assert (a.lerp(b, 0).tolist(), a.lerp(b, 1).tolist()) == (a.tolist(), b.tolist())
+
+
+def test_a_bound_is_rounded_to_the_tensors_dtype():
+    x = pydl.tensor([0.1, 0.7], requires_grad=True)  # In float32, one is above its decimal and one below.
+    result = x.clamp(0.7, 1e300) + x.clamp(max=0.1)
+    result.sum().backward()
+    assert x.grad.tolist() == [1, 1]

@@ -7,13 +7,13 @@ enum { EACH_MAP(NAME_MAP) };
     case map_##name: return formula;
 
 template <typename T>
-__device__ T mapped(int function, T x, T y) {
+__device__ T mapped(int function, T x, T y, T u, T v) {
     switch (function) { EACH_MAP(CHOOSE_MAP) }
     return not_a_number<T>();
 }
 
 // `out` may be `x`.
 template <typename T>
-__global__ void apply(int function, Index count, Flat<T> out, Flat<const T> x, Flat<const T> y) {
-    FOR_EACH(i, count) out[i] = mapped(function, x[i], y[i]);
+__global__ void apply(int function, Index count, Flat<T> out, Flat<const T> x, Flat<const T> y, T u, T v) {
+    FOR_EACH(i, count) out[i] = mapped(function, x[i], y[i], u, v);
 }

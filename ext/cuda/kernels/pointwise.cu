@@ -4,8 +4,8 @@
 template <typename T>
 __device__ T sign_of(T x) { return x > 0 ? 1 : x < 0 ? -1 : 0; }
 
-template <typename T>
-__device__ T clamped(T x, int low, int high) { return at_most(at_least(x, T(low)), T(high)); }
+template <typename T, typename Bound>
+__device__ T clamped(T x, Bound low, Bound high) { return at_most(at_least(x, T(low)), T(high)); }
 
 template <typename T>
 __device__ T normal_cdf(T x) { return T(0.5) * erfc(x * T(-0.707106781186547524)); }
@@ -24,8 +24,8 @@ __device__ T gelu_tanh_slope(T x) {
     return gated_slope(x, gelu_gate(x), T(1.59576912160573071) * (1 + T(3 * 0.044715) * x * x));
 }
 
-template <typename T>
-__device__ T if_between(T x, int low, int high, T y) { return x <= low || x >= high ? 0 : y; }
+template <typename T, typename Bound>
+__device__ T if_between(T x, Bound low, Bound high, T y) { return x <= low || x >= high ? 0 : y; }
 
 template <typename T>
 __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
@@ -58,10 +58,13 @@ __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
     DO(sigmoid_grad, y * x * (1 - x)) \
     DO(relu, at_least(x, T(0))) \
     DO(relu_grad, x <= 0 ? 0 : y) \
-    DO(relu6, clamped(x, 0, 6)) \
-    DO(relu6_grad, if_between(x, 0, 6, y)) \
-    DO(hardtanh, clamped(x, -1, 1)) \
-    DO(hardtanh_grad, if_between(x, -1, 1, y)) \
+    DO(clamp, clamped(x, u, v)) \
+    DO(clamp_grad, x >= u && x <= v ? y : 0) \
+    DO(hardtanh_grad, if_between(x, u, v, y)) \
+    DO(threshold, x <= u ? v : x) \
+    DO(threshold_grad, x <= u ? 0 : y) \
+    DO(scaled, x * u) \
+    DO(lerp, x + u * (y - x)) \
     DO(hardsigmoid, clamped(x + 3, 0, 6) / 6) \
     DO(hardsigmoid_grad, if_between(x, -3, 3, y / 6)) \
     DO(hardswish, x * (clamped(x + 3, 0, 6) / 6)) \

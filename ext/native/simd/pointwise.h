@@ -5,7 +5,7 @@
 #include "activations.h"
 #include "transcendental.h"
 
-/* name, and the result in terms of `x` and `y`. A function of one array is handed that array twice.
+/* name, and the result in terms of `x`, `y` and the numbers `u`, `v`. A function of one array is handed it twice.
    A `_grad` multiplies the gradient `y` by the slope at `x`. A `_slope` is the derivative with respect to `x`. */
 #define EACH_MAP(MAP)                                                             \
     MAP(add, x + y)                                                               \
@@ -32,10 +32,13 @@
     MAP(sigmoid_grad, sigmoid_grad(x, y))                                         \
     MAP(relu, relu_vec(x))                                                        \
     MAP(relu_grad, relu_grad(x, y))                                               \
-    MAP(relu6, clamped(x, 0, 6))                                                  \
-    MAP(relu6_grad, if_between(x, 0, 6, y))                                       \
-    MAP(hardtanh, clamped(x, -1, 1))                                              \
-    MAP(hardtanh_grad, if_between(x, -1, 1, y))                                   \
+    MAP(clamp, clamped(x, u, v))                                                  \
+    MAP(clamp_grad, WHERE((x >= u) & (x <= v), y, splat(0)))                      \
+    MAP(hardtanh_grad, if_between(x, u, v, y))                                    \
+    MAP(threshold, WHERE(x <= u, splat(v), x))                                    \
+    MAP(threshold_grad, WHERE(x <= u, splat(0), y))                               \
+    MAP(scaled, x * u)                                                            \
+    MAP(lerp, x + u * (y - x))                                                    \
     MAP(hardsigmoid, clamped(x + 3, 0, 6) / 6)                                    \
     MAP(hardsigmoid_grad, if_between(x, -3, 3, y / 6))                            \
     MAP(hardswish, x * (clamped(x + 3, 0, 6) / 6))                                \
@@ -71,6 +74,8 @@
 #define DEFINE_MAP(name, formula)                                                                \
     static void map_##name(const MapRows *given) {                                               \
         const MapRows m = *given;                                                                \
+        const real u = (real)m.u, v = (real)m.v;                                                 \
+        (void)u, (void)v;                                                                        \
         for (ptrdiff_t row = 0; row < m.rows; row++) {                                           \
             const real *xs = (const real *)(m.a + row * m.a_pitch);                              \
             const real *ys = (const real *)(m.b + row * m.b_pitch);                              \
@@ -86,7 +91,7 @@
 EACH_MAP(DEFINE_MAP)
 
 static void add(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step) {
-    map_add(&(MapRows){1, size, out, a, b, a_step, b_step, 0, 0});
+    map_add(&(MapRows){1, size, out, a, b, a_step, b_step, 0, 0, 0, 0});
 }
 
 #define LIST_MAP(name, formula) {#name, map_##name},

@@ -6,6 +6,7 @@ from pydl._core.dtypes import dtype as DType
 from pydl._core.ops import softmax as _softmax
 from pydl._core.ops.creation import empty_like, zeros_like
 from pydl._core.ops.pointwise import binary, unary
+from pydl._core.ops.tuned import piecewise
 from pydl._core.tensor import Tensor
 from pydl._ops import elementwise
 from pydl._ops.arguments import Dims, checked_dim, checked_floating, checked_number, checked_tensor
@@ -22,7 +23,8 @@ _softplus = binary("softplus", "softplus_slope", None)
 _silu = unary("silu", ("silu_grad", "x"))
 _hardsigmoid = unary("hardsigmoid", ("hardsigmoid_grad", "x"))
 _hardswish = unary("hardswish", ("hardswish_grad", "x"))
-_HARDTANHS = {(-1.0, 1.0): unary("hardtanh", ("hardtanh_grad", "x")), (0.0, 6.0): unary("relu6", ("relu6_grad", "x"))}
+_hardtanh = piecewise("hardtanh", "clamp", "hardtanh_grad")
+_threshold = piecewise("threshold", "threshold", "threshold_grad")
 _GELUS = {"none": unary("gelu", ("gelu_grad", "x")), "tanh": unary("gelu", ("gelu_tanh_grad", "x"), "gelu_tanh")}
 
 
@@ -114,8 +116,8 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     max_val = checked_number("hardtanh", "max_val", max_val)
     if min_val > max_val:
         raise ArgumentError(f"hardtanh: `min_val` ({min_val}) is above `max_val` ({max_val}).")
-    if checked_tensor("hardtanh", "input", input).is_floating_point() and (min_val, max_val) in _HARDTANHS:
-        return _delivered(input, _HARDTANHS[min_val, max_val](_source("hardtanh", input, inplace)), inplace)
+    if checked_tensor("hardtanh", "input", input).is_floating_point():
+        return _delivered(input, _hardtanh(_source("hardtanh", input, inplace), min_val, max_val), inplace)
     raised = input.masked_fill(input <= min_val, min_val)
     return _delivered(input, raised.masked_fill(input >= max_val, max_val), inplace)
 
@@ -137,8 +139,10 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x if x > threshold, and else `value`."""
     threshold = checked_number("threshold", "threshold", threshold)
-    result = checked_tensor("threshold", "input", input).masked_fill(input <= threshold, value)
-    return _delivered(input, result, inplace)
+    if checked_tensor("threshold", "input", input).is_floating_point() and type(value) in (int, float):
+        value = checked_number("threshold", "value", value)
+        return _delivered(input, _threshold(_source("threshold", input, inplace), threshold, value), inplace)
+    return _delivered(input, input.masked_fill(input <= threshold, value), inplace)
 
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:

@@ -56,8 +56,12 @@ def _expm1(x: Value) -> Value:
     return choose(emit("Abs", x) < 0.5, half * 2 / (1 - half), emit("Exp", x) - 1)
 
 
-def _clamped(x: Value, low: float, high: float) -> Value:
+def _clamped(x: Value, low: Value | float, high: Value | float) -> Value:
     return emit("Min", emit("Max", x, low), high)
+
+
+def _at_most(x: Value, limit: Value) -> Value:
+    return emit("LessOrEqual", x, limit, dtype=BOOL)
 
 
 def _truncated(x: Value) -> Value:
@@ -106,8 +110,6 @@ _UNARY: dict[Any, Formula] = {
     "log10": lambda x: emit("Log", x) / math.log(10),
     "log1p": _log1p,
     "logit": lambda x: emit("Log", x / (1 - x)),
-    "relu6": lambda x: _clamped(x, 0, 6),
-    "hardtanh": lambda x: _clamped(x, -1, 1),
     "hardsigmoid": lambda x: _clamped(x + 3, 0, 6) / 6,
     "hardswish": lambda x: x * (_clamped(x + 3, 0, 6) / 6),
     "silu": lambda x: x * emit("Sigmoid", x),
@@ -134,12 +136,18 @@ _BINARY: dict[Any, Formula] = {
     "binary_cross_entropy_with_logits": lambda x, target: emit("Softplus", x) - x * target,
     "softplus": lambda x, threshold: choose(x > threshold, x, emit("Softplus", x)),
 }
+_TUNED: dict[Any, Formula] = {
+    combining._between: _clamped,
+    _activations._hardtanh: _clamped,
+    _activations._threshold: lambda x, threshold, value: choose(_at_most(x, threshold), value, x),
+    "blend": lambda a, b, weight: choose(weight < 0.5, a + weight * (b - a), b + (1 - weight) * (a - b)),
+}
 _COMPARISONS: dict[Any, Formula] = {
     "eq": Value.equals,
     "ne": lambda a, b: ~a.equals(b),
     "lt": Value.__lt__,
     "gt": Value.__gt__,
-    "le": _node("LessOrEqual", dtype=BOOL),
+    "le": _at_most,
     "ge": _node("GreaterOrEqual", dtype=BOOL),
 }
 _PREDICATES: dict[Any, Formula] = {
@@ -149,12 +157,16 @@ _PREDICATES: dict[Any, Formula] = {
 }
 
 
+def _in_one_dtype(formula: Formula, out: Tensor, *operands: Any) -> Value:
+    return _spread(formula(*[_as(each, dtype_of(out)) for each in operands]), out, *operands)
+
+
 def _unary(formula: Formula, out: Tensor, input: Value) -> Value:
-    return _spread(formula(_as(input, dtype_of(out))), out, input)
+    return _in_one_dtype(formula, out, input)
 
 
 def _binary(formula: Formula, out: Tensor, input: Any, other: Any) -> Value:
-    return _spread(formula(_as(input, dtype_of(out)), _as(other, dtype_of(out))), out, input, other)
+    return _in_one_dtype(formula, out, input, other)
 
 
 def _comparison(formula: Formula, out: Tensor, input: Value, other: Any) -> Value:
@@ -185,6 +197,7 @@ def _register(lower: Formula, table: dict[Any, Any]) -> None:
 
 _register(_unary, _UNARY)
 _register(_binary, _BINARY)
+_register(_in_one_dtype, _TUNED)
 _register(_comparison, _COMPARISONS)
 _register(_predicate, _PREDICATES)
 _register(_sum, {"add": "Add", "sub": "Sub"})

@@ -1,0 +1,6 @@
+from collections.abc import Callable
+
+from pydl._core.tensor import Tensor
+
+def piecewise(name: str, kernel: str, grad_kernel: str) -> Callable[[Tensor, float, float], Tensor]: ...
+def blend(input: Tensor, end: Tensor, weight: float) -> Tensor: ...
