@@ -21,13 +21,13 @@ class Written:
 
 
 cdef ternaryfunc call_as_written = (<PyTypeObject*>Written).tp_call
-cdef tuple hook_tables = ()
+cdef tuple HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
 cdef object call_module(object module, PyObject* args, PyObject* kwargs):
     cdef dict attributes = <dict>PyObject_GenericGetDict(module, NULL)
     cdef PyObject* table
-    for name in hook_tables:
+    for name in HOOK_TABLES:
         table = PyDict_GetItemWithError(attributes, name)
         if table == NULL or type(<object>table) is not dict or len(<dict>table):
             return call_as_written(module, args, kwargs)
@@ -39,9 +39,7 @@ cdef object call_module(object module, PyObject* args, PyObject* kwargs):
     return PyObject_VectorcallMethod("forward", both, 2, NULL)
 
 
-def shorten_calls(module_class, tuple tables not None):
-    """Have its instances skip `__call__` while the dicts with the names in `tables` are all empty."""
-    global hook_tables
-    hook_tables = tables
+def shorten_calls(module_class):
+    """Have its instances skip `__call__` while they have none of the hooks that it runs."""
     if isinstance(module_class, type) and (<PyTypeObject*>module_class).tp_call == call_as_written:
         (<PyTypeObject*>module_class).tp_call = call_module

@@ -114,7 +114,7 @@ cpdef ndarray copy(ndarray array):
     return result
 
 
-cdef ndarray view_of(ndarray array, char* first, int ndim, cnp.npy_intp* sizes, cnp.npy_intp* strides, int flags):
+cdef ndarray strided_view(ndarray array, char* first, int ndim, cnp.npy_intp* sizes, cnp.npy_intp* strides, int flags):
     cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(array)
     Py_INCREF(dtype)  # NumPy steals this reference.
     cdef ndarray view = PyArray_NewFromDescr(<PyTypeObject*>ndarray, dtype, ndim, sizes, strides, first, flags, NULL)
@@ -134,7 +134,7 @@ def broadcast(ndarray array not None, tuple shape not None):
     for axis in range(ndim):
         sizes[axis] = shape[axis]
         strides[axis] = cnp.PyArray_STRIDE(array, axis) if length(array, axis) == sizes[axis] else 0
-    return view_of(array, data(array), ndim, sizes, strides, 0)
+    return strided_view(array, data(array), ndim, sizes, strides, 0)
 
 
 cdef ndarray window(ndarray array, int axis, ptrdiff_t start, ptrdiff_t size):
@@ -145,7 +145,7 @@ cdef ndarray window(ndarray array, int axis, ptrdiff_t start, ptrdiff_t size):
     memcpy(sizes, cnp.PyArray_DIMS(array), ndim * sizeof(cnp.npy_intp))
     sizes[axis] = size
     cdef char* first = data(array) + (start * cnp.PyArray_STRIDE(array, axis) if size else 0)
-    return view_of(array, first, ndim, sizes, cnp.PyArray_STRIDES(array), writable_flag(array))
+    return strided_view(array, first, ndim, sizes, cnp.PyArray_STRIDES(array), writable_flag(array))
 
 
 cpdef list split(ndarray array, int axis, sizes):
@@ -168,7 +168,7 @@ def unbind(ndarray array not None, int axis):
         strides[kept] = cnp.PyArray_STRIDE(array, kept + (kept >= axis))
     cdef ptrdiff_t index, step = cnp.PyArray_STRIDE(array, axis) if cnp.PyArray_SIZE(array) else 0
     return [
-        view_of(array, data(array) + index * step, ndim, sizes, strides, writable_flag(array))
+        strided_view(array, data(array) + index * step, ndim, sizes, strides, writable_flag(array))
         for index in range(length(array, axis))
     ]
 

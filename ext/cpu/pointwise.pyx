@@ -164,7 +164,7 @@ cpdef ndarray binary(str name, ndarray x, ndarray y, tuple shape=None, ndarray o
     return out
 
 
-def tuned(str name, ndarray x not None, ndarray y not None, double u, double v, tuple shape=None):
+def with_numbers(str name, ndarray x not None, ndarray y not None, double u, double v, tuple shape=None):
     """`binary` for the functions that take numbers too."""
     out = new_like(x) if shape is None else empty(shape, x.descr)
     map_into(out, name, x, y, u, v)

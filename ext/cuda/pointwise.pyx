@@ -36,7 +36,7 @@ def binary(str name, x, y, tuple shape=None, out=None):
     return map_into(empty(x.shape if shape is None else shape, x.dtype) if out is None else out, name, x, y)
 
 
-def tuned(str name, x, y, u, v, tuple shape=None):
+def with_numbers(str name, x, y, u, v, tuple shape=None):
     return map_into(empty(x.shape if shape is None else shape, x.dtype), name, x, y, u, v)
 
 

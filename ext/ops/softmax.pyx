@@ -92,7 +92,7 @@ cdef tuple class_targets(str op, Tensor x, target, ignored):
     targets, shape = private_ids(op, "target", target), shape_of(x)
     require_same_device(op, x, target)
     axis = 1 if len(shape) > 1 else 0
-    if not shape or shared_shape((<Tensor>target).array) != shape[:axis] + shape[axis + 1:]:
+    if not shape or shape_of(<Tensor>target) != shape[:axis] + shape[axis + 1:]:
         raise ShapeError(
             f"{op}: `input` has shape {shape} and `target` has shape {shape_of(target)}; "
             "they must be (N, classes, ...) and (N, ...)."
@@ -147,6 +147,6 @@ def target_losses(str op, input, target, ignore_index, bint from_logits):
     else:
         losses = backend.softmax.likelihood_forward(rows, targets, ignored)
         rule = new_rule(likelihood_backward, backend, None, (targets, ignored), shape, axis)
-    losses = with_shape(losses, shared_shape((<Tensor>target).array))
+    losses = with_shape(losses, shape_of(<Tensor>target))
     per_target = record(op, (x,), losses, rule, (x,) if from_logits else None)
     return per_target, kept_count(backend, targets, ignored)

@@ -3,8 +3,7 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, isnan
 
-from pydl._core.shapes cimport shared_shape
-from pydl._core.tensor cimport Tensor
+from pydl._core.tensor cimport Tensor, shape_of
 
 from pydl._core.ops.creation import from_numpy
 from pydl.errors import ArgumentError
@@ -45,10 +44,10 @@ def as_arguments(batch):
 
 def plain_outcome(items, returned, may_be_empty):
     """If a bare loss was `returned` and the first of `items` is a tensor with a row for each example. Else None."""
-    if type(returned) is not Tensor or shared_shape((<Tensor>returned).array) or not items:
+    if type(returned) is not Tensor or shape_of(<Tensor>returned) or not items:
         return None
     first = items[0]
-    cdef tuple shape = shared_shape((<Tensor>first).array) if type(first) is Tensor else ()
+    cdef tuple shape = shape_of(<Tensor>first) if type(first) is Tensor else ()
     return Outcome(LOSS_ONLY, [shape[0], returned], None, may_be_empty) if shape else None
 
 

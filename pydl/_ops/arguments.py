@@ -1,7 +1,7 @@
 """Argument checks for the ops that are written in Python."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeGuard, TypeVar
 
 from pydl._core.device import device
 from pydl._core.ops.checks import checked_dim, checked_floating, checked_sizes, checked_tensor
@@ -22,11 +22,17 @@ __all__ = [
     "checked_sizes",
     "checked_tensor",
     "checked_tensors",
+    "is_plain_number",
 ]
 
 _Item = TypeVar("_Item")
 Dims: TypeAlias = int | Sequence[int]
 DeviceLike: TypeAlias = device | str | int | None
+
+
+def is_plain_number(value: object) -> TypeGuard[float]:
+    """Not a tensor, nor a size that is free in an export, which passes for an int with `isinstance`."""
+    return type(value) in (int, float)
 
 
 def checked_dims(op: str, dims: Dims, ndim: int) -> list[int]:

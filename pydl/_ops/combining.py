@@ -6,9 +6,10 @@ from pydl._core.dtypes import get_default_dtype
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import as_tensor
 from pydl._core.ops.pointwise import binary
-from pydl._core.ops.tuned import blend, piecewise
+from pydl._core.ops.with_numbers import lerp as lerp_by_number
+from pydl._core.ops.with_numbers import piecewise
 from pydl._core.tensor import Tensor, attach, method
-from pydl._ops.arguments import checked_number, checked_tensor
+from pydl._ops.arguments import checked_number, checked_tensor, is_plain_number
 from pydl._ops.elementwise import exp2, log
 from pydl._ops.limits import finfo
 from pydl.errors import ArgumentError
@@ -29,8 +30,8 @@ def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float 
     if min is None and max is None:
         raise ArgumentError("clamp: give `min`, `max` or both.")
     low, high = -math.inf if min is None else min, math.inf if max is None else max
-    are_numbers = isinstance(low, int | float) and isinstance(high, int | float)
-    if are_numbers and isinstance(input, Tensor) and input.is_floating_point() and low <= high:
+    is_float = isinstance(input, Tensor) and input.is_floating_point()
+    if is_float and is_plain_number(low) and is_plain_number(high) and low <= high:
         return _between(input, checked_number("clamp", "min", low), checked_number("clamp", "max", high))
     raised = input if min is None else _at_least(input, min)
     return raised if max is None else _at_most(raised, max)
@@ -66,15 +67,14 @@ def nan_to_num(
 @method
 def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     """input + weight * (end - input), exact at both ends."""
-    are_floats = [checked_tensor("lerp", *each).is_floating_point() for each in (("input", input), ("end", end))]
-    if not isinstance(weight, Tensor):
-        weight = checked_number("lerp", "weight", weight)
-        if all(are_floats):
-            return blend(input, end, weight)
-    gap = end - input
+    input, end = checked_tensor("lerp", "input", input), checked_tensor("lerp", "end", end)
     if isinstance(weight, Tensor):
+        gap = end - input
         return where(weight < 0.5, input + weight * gap, end - (1 - weight) * gap)
-    return input + weight * gap if weight < 0.5 else end - (1 - weight) * gap
+    weight = checked_number("lerp", "weight", weight)
+    if input.is_floating_point() and end.is_floating_point():
+        return lerp_by_number(input, end, weight)
+    return input + weight * (end - input) if weight < 0.5 else end - (1 - weight) * (end - input)
 
 
 def _times(term: Tensor, value: float) -> Tensor:

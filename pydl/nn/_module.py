@@ -26,9 +26,8 @@ _Self = TypeVar("_Self", bound="Module")
 _Member = TypeVar("_Member")
 
 _MEMBER_TABLES = ("_parameters", "_buffers", "_modules")
-_CALL_HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _HOOK_TABLES = (
-    *_CALL_HOOK_TABLES,
+    *("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"),
     *("_state_dict_pre_hooks", "_state_dict_hooks", "_load_state_dict_pre_hooks", "_load_state_dict_post_hooks"),
 )
 
@@ -80,7 +79,7 @@ class Module:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cls.__call__ is Module.__usual_call:
-            shorten_calls(cls, _CALL_HOOK_TABLES)
+            shorten_calls(cls)
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False

@@ -1,4 +1,4 @@
-"""Calls skip Module.__call__ only where nobody could tell."""
+"""Calls skip Module.__call__ only where it would just call forward."""
 
 import inspect
 from unittest import mock

@@ -253,6 +253,8 @@ IDIOMS = {
     "mean of nothing": lambda x: x[1:].mean(0),
     "sizes as results": lambda x: (x.size(0), x.numel() // 2, pydl.tensor(x.shape), x * len(x), x / x.size(1)),
     "min and max": lambda x: (x[:, : min(x.size(1), 4)], x.topk(min(len(x), 2), 0), x / max(x.size(0) - 2, 1)),
+    "sizes as bounds": lambda x: ((x * 9).clamp(-len(x), len(x)), (x * 9).clamp_(max=x.size(1) - 1)),
+    "a size as a value": lambda x: F.threshold(x, 0, len(x)),
     "halves": lambda x: (x[:, : x.size(1) // 2], x[:, -(x.size(1) % 3) :], pydl.cat([x, x], 1).chunk(2, 1)),
     "last steps": lambda x: x[pydl.arange(x.size(0)), (x > 0).sum(1) - 1],
     "masks": lambda x: (x[x > 0], x[x[:, 0] > 0].sum(0), x[:, : (x[0] > 0).sum()]),
@@ -267,6 +269,11 @@ IDIOMS = {
 def test_idiom(name):
     cases = [(pydl.randn(shape),) for shape in ((3, 3), (5, 8), (1, 4))]
     assert_exports(Wrapped(IDIOMS[name]), [TEXT], *cases)
+
+
+def test_a_clamp_on_one_side_is_one_node():
+    model = pydl.onnx.export(Wrapped(lambda x: x.clamp(min=0)), (pydl.ones(2),))
+    assert [node.op_type for node in model.model_proto.graph.node if node.op_type in ("Max", "Min")] == ["Max"]
 
 
 def test_no_dimensions_and_negative_positions():

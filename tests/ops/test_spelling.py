@@ -28,6 +28,14 @@ def test_both_names_at_once_are_refused(name):
         getattr(X, name)(0, axis=0)
 
 
+def test_a_profile_has_the_same_rows_for_either_name():
+    with pydl.profile() as usual:
+        X.sum(dim=0)
+    with pydl.profile() as second:
+        X.sum(axis=0)
+    assert second["sum"].children.keys() == usual["sum"].children.keys()
+
+
 def test_another_functions_second_name_is_refused():
     with pytest.raises(TypeError, match="split_size"):
         X.chunk(split_size=1, chunks=1)

@@ -6,10 +6,10 @@ from pydl._core.dtypes import dtype as DType
 from pydl._core.ops import softmax as _softmax
 from pydl._core.ops.creation import empty_like, zeros_like
 from pydl._core.ops.pointwise import binary, unary
-from pydl._core.ops.tuned import piecewise
+from pydl._core.ops.with_numbers import piecewise
 from pydl._core.tensor import Tensor
 from pydl._ops import elementwise
-from pydl._ops.arguments import Dims, checked_dim, checked_floating, checked_number, checked_tensor
+from pydl._ops.arguments import Dims, checked_dim, checked_floating, checked_number, checked_tensor, is_plain_number
 from pydl._ops.statistics import vector_norm
 from pydl.errors import ArgumentError, ShapeError
 
@@ -139,7 +139,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x if x > threshold, and else `value`."""
     threshold = checked_number("threshold", "threshold", threshold)
-    if checked_tensor("threshold", "input", input).is_floating_point() and type(value) in (int, float):
+    if checked_tensor("threshold", "input", input).is_floating_point() and is_plain_number(value):
         value = checked_number("threshold", "value", value)
         return _delivered(input, _threshold(_source("threshold", input, inplace), threshold, value), inplace)
     return _delivered(input, input.masked_fill(input <= threshold, value), inplace)

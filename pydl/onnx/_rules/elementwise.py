@@ -56,11 +56,12 @@ def _expm1(x: Value) -> Value:
     return choose(emit("Abs", x) < 0.5, half * 2 / (1 - half), emit("Exp", x) - 1)
 
 
-def _clamped(x: Value, low: Value | float, high: Value | float) -> Value:
-    return emit("Min", emit("Max", x, low), high)
+def _clamped(x: Value, low: float, high: float) -> Value:
+    raised = x if low == -math.inf else emit("Max", x, low)
+    return raised if high == math.inf else emit("Min", raised, high)
 
 
-def _at_most(x: Value, limit: Value) -> Value:
+def _is_at_most(x: Value, limit: Value) -> Value:
     return emit("LessOrEqual", x, limit, dtype=BOOL)
 
 
@@ -136,18 +137,16 @@ _BINARY: dict[Any, Formula] = {
     "binary_cross_entropy_with_logits": lambda x, target: emit("Softplus", x) - x * target,
     "softplus": lambda x, threshold: choose(x > threshold, x, emit("Softplus", x)),
 }
-_TUNED: dict[Any, Formula] = {
-    combining._between: _clamped,
-    _activations._hardtanh: _clamped,
-    _activations._threshold: lambda x, threshold, value: choose(_at_most(x, threshold), value, x),
-    "blend": lambda a, b, weight: choose(weight < 0.5, a + weight * (b - a), b + (1 - weight) * (a - b)),
+_WITH_NUMBERS: dict[Any, Formula] = {
+    _activations._threshold: lambda x, threshold, value: choose(_is_at_most(x, threshold), value, x),
+    "lerp": lambda a, b, weight: choose(weight < 0.5, a + weight * (b - a), b + (1 - weight) * (a - b)),
 }
 _COMPARISONS: dict[Any, Formula] = {
     "eq": Value.equals,
     "ne": lambda a, b: ~a.equals(b),
     "lt": Value.__lt__,
     "gt": Value.__gt__,
-    "le": _at_most,
+    "le": _is_at_most,
     "ge": _node("GreaterOrEqual", dtype=BOOL),
 }
 _PREDICATES: dict[Any, Formula] = {
@@ -197,12 +196,17 @@ def _register(lower: Formula, table: dict[Any, Any]) -> None:
 
 _register(_unary, _UNARY)
 _register(_binary, _BINARY)
-_register(_in_one_dtype, _TUNED)
+_register(_in_one_dtype, _WITH_NUMBERS)
 _register(_comparison, _COMPARISONS)
 _register(_predicate, _PREDICATES)
 _register(_sum, {"add": "Add", "sub": "Sub"})
 for _op in ("And", "Or", "Xor", "Not"):
     _register(partial(_logical, _op), {name: name for name in (f"logical_{_op.lower()}", f"bitwise_{_op.lower()}")})
+
+
+@rule(combining._between, _activations._hardtanh)
+def _clamp(out: Tensor, input: Value, low: float, high: float) -> Value:
+    return _unary(lambda x: _clamped(x, low, high), out, input)
 
 
 @rule("div")

@@ -16,32 +16,32 @@ def piecewise(str name not None, str kernel not None, str grad_kernel not None):
 
     def function(input, u, v):
         cdef Tensor x = require_floating(name, "input", input)
-        tuned, array = x.backend.pointwise.tuned, x.array
+        mapped, array = x.backend.pointwise.with_numbers, x.array
         first, second = rounded(name, "u", u, x), rounded(name, "v", v, x)
 
         def backward(grad):
-            return (tuned(grad_kernel, array, grad, first, second),)
+            return (mapped(grad_kernel, array, grad, first, second),)
 
-        return record(name, (x,), tuned(kernel, array, array, first, second), backward, (x,))
+        return record(name, (x,), mapped(kernel, array, array, first, second), backward, (x,))
 
     function.__name__ = function.__qualname__ = name
     return function
 
 
-def blend(input, end, weight):
+def lerp(input, end, weight):
     """input + weight * (end - input), for floats and a number."""
     cdef Tensor a, b
     a, b = promoted("lerp", require_floating("lerp", "input", input), require_floating("lerp", "end", end), True)
-    shape, tuned = broadcast_shapes("lerp", shape_of(a), shape_of(b)), a.backend.pointwise.tuned
+    shape, mapped = broadcast_shapes("lerp", shape_of(a), shape_of(b)), a.backend.pointwise.with_numbers
     share, rest = rounded("lerp", "weight", weight, a), rounded("lerp", "weight", 1 - weight, a)
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
 
     def backward(grad):
         return (
-            tuned("scaled", grad, grad, rest, 0.0) if for_a else None,
-            tuned("scaled", grad, grad, share, 0.0) if for_b else None,
+            mapped("scaled", grad, grad, rest, 0.0) if for_a else None,
+            mapped("scaled", grad, grad, share, 0.0) if for_b else None,
         )
 
     # Starting from the nearer end makes both ends exact.
     near, far, step = (a.array, b.array, share) if share < 0.5 else (b.array, a.array, rest)
-    return record("lerp", (a, b), tuned("lerp", near, far, step, 0.0, shape), backward)
+    return record("lerp", (a, b), mapped("lerp", near, far, step, 0.0, shape), backward)
