@@ -184,11 +184,7 @@ cdef Tensor alias(Tensor source, object array):
 
 
 cdef object array_as(Tensor tensor, DType dtype):
-    if tensor.dtype is dtype:
-        return tensor.array
-    with numpy.errstate(all="ignore"):
-        # NumPy would make an expanded axis the innermost.
-        return tensor.array.astype(dtype.numpy, order="C" if 0 in tensor.array.strides else "K")
+    return tensor.array if tensor.dtype is dtype else tensor.backend.memory.converted(tensor.array, dtype.numpy)
 
 
 def attach(name, member):

@@ -23,7 +23,7 @@ from pydl._core.dtypes import (
 )
 from pydl._core.sparse_rows import SparseRows
 from pydl._core.tensor import Size, Tensor
-from pydl._core.ops.arithmetic import add, div, mul, pow, sub
+from pydl._core.ops.arithmetic import add, div, mul, sub
 from pydl._core.ops.comparison import (
     allclose, bitwise_and, bitwise_left_shift, bitwise_not, bitwise_or, bitwise_right_shift, bitwise_xor, eq, equal, ge,
     gt, isclose, isfinite, isinf, isnan, le, logical_and, logical_not, logical_or, logical_xor, lt, masked_fill, ne,
@@ -36,6 +36,7 @@ from pydl._core.ops.dlpack import from_dlpack
 from pydl._core.ops.gathering import gather
 from pydl._core.ops.gemm import matmul
 from pydl._core.ops.joining import cat, chunk, split, stack, unbind
+from pydl._core.ops.powers import pow
 from pydl._core.ops.random import Generator, default_generator, manual_seed, multinomial, rand, randint, randn, randperm
 from pydl._core.ops.reductions import all, amax, amin, any, argmax, argmin, logsumexp, mean, prod, sum
 from pydl._core.ops.scans import cumprod, cumsum

@@ -1,5 +1,11 @@
 from numpy cimport ndarray
 
 
-# target[...] = source. They have one shape and do not overlap.
+cdef enum:
+    SMALLEST_SHARED = 256 << 10  # Bytes. A smaller copy stays on the calling thread.
+
+# target[...] = source. They have one shape and do not overlap, but their dtypes may differ.
 cdef int copy_into(ndarray target, ndarray source) except -1
+
+# Whether that has a kernel for converting a contiguous `source` to floats.
+cdef bint has_conversion(ndarray source) except -1

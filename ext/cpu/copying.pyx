@@ -2,69 +2,127 @@
 cimport numpy as cnp
 from libc.string cimport memcpy
 
-from pydl._core.cpu.runtime cimport run_spans
-from pydl._core.cpu.transposing cimport tried_transposing
+from pydl._core.cpu.native cimport Kernels
+from pydl._core.cpu.runtime cimport kernels_for, run_spans
+from pydl._core.cpu.transposing cimport MAX_AXES, Axis, kernels_to_move, merge_axes, tried_transposing
+
+import numpy
 
 cnp.import_array()
 
+
+cdef extern from "moving.h" nogil:
+    ctypedef enum IntegerType:
+        FROM_BOOL, FROM_UINT8, FROM_INT32, FROM_INT64
+
+    ctypedef struct MovingKernels:
+        void (*copy)(ptrdiff_t, void*, ptrdiff_t, const void*, ptrdiff_t) noexcept nogil
+        void (*convert)(ptrdiff_t, void*, const void*, IntegerType) noexcept nogil
+
+    const MovingKernels* moving_kernels(const Kernels* shared)
+
+
 cdef enum:
-    MAX_AXES = 8
     SHORTEST_RUN = 64  # Bytes.
     SMALLEST_TRANSPOSED = 2 << 10
-    SMALLEST_SHARED = 256 << 10
+
+cdef dict INTEGER_TYPES = {
+    numpy.dtype("bool"): FROM_BOOL,
+    numpy.dtype("uint8"): FROM_UINT8,
+    numpy.dtype("int32"): FROM_INT32,
+    numpy.dtype("int64"): FROM_INT64,
+}
 
 
-# Runs of bytes that are contiguous on both sides, along `axes` outer dimensions.
+# Runs of elements along axes[last].
 cdef struct Runs:
+    const MovingKernels* kernels  # NULL if a run is contiguous on both sides.
     char* target
     const char* source
-    ptrdiff_t size
-    int axes
-    const cnp.npy_intp* counts
-    const cnp.npy_intp* target_strides
-    const cnp.npy_intp* source_strides
+    ptrdiff_t itemsize
+    int last
+    Axis axes[MAX_AXES]
 
 
-cdef void copy_bytes(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+cdef void copy_runs(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef const Runs* runs = <Runs*>job
+    cdef const Axis* axes = &runs.axes[0]
     cdef ptrdiff_t position[MAX_AXES]
-    cdef ptrdiff_t size, run = start // runs.size, skipped = start % runs.size, to = 0, at = 0
+    cdef ptrdiff_t size, rest = start, to = 0, at = 0, itemsize = runs.itemsize
     cdef int axis
-    for axis in range(runs.axes - 1, -1, -1):
-        position[axis], run = run % runs.counts[axis], run // runs.counts[axis]
-        to += position[axis] * runs.target_strides[axis]
-        at += position[axis] * runs.source_strides[axis]
+    for axis in range(runs.last, -1, -1):
+        position[axis], rest = rest % axes[axis].size, rest // axes[axis].size
+        to += position[axis] * axes[axis].target_step
+        at += position[axis] * axes[axis].source_step
     while start < stop:
-        size = min(runs.size - skipped, stop - start)
-        memcpy(runs.target + to + skipped, runs.source + at + skipped, size)
-        start, skipped = start + size, 0
-        for axis in range(runs.axes - 1, -1, -1):
+        axis = runs.last
+        size = min(axes[axis].size - position[axis], stop - start)
+        target, source = runs.target + to * itemsize, runs.source + at * itemsize
+        if runs.kernels == NULL:
+            memcpy(target, source, size * itemsize)
+        else:
+            runs.kernels.copy(size, target, axes[axis].target_step, source, axes[axis].source_step)
+        start, position[axis] = start + size, position[axis] + size
+        to, at = to + size * axes[axis].target_step, at + size * axes[axis].source_step
+        while axis > 0 and position[axis] == axes[axis].size:
+            to += axes[axis - 1].target_step - position[axis] * axes[axis].target_step
+            at += axes[axis - 1].source_step - position[axis] * axes[axis].source_step
+            position[axis], axis = 0, axis - 1
             position[axis] += 1
-            to, at = to + runs.target_strides[axis], at + runs.source_strides[axis]
-            if position[axis] < runs.counts[axis]:
-                break
-            position[axis] = 0
-            to -= runs.counts[axis] * runs.target_strides[axis]
-            at -= runs.counts[axis] * runs.source_strides[axis]
+
+
+cdef bint tried_runs(ndarray target, ndarray source) except -1:
+    if cnp.PyArray_NDIM(target) > MAX_AXES or not (cnp.PyArray_ISALIGNED(target) and cnp.PyArray_ISALIGNED(source)):
+        return False
+    cdef Runs runs
+    runs.kernels, runs.target, runs.source = NULL, cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source)
+    runs.itemsize, runs.last = cnp.PyArray_ITEMSIZE(target), merge_axes(target, source, runs.axes) - 1
+    cdef Axis run = runs.axes[runs.last]
+    if run.size * runs.itemsize < SHORTEST_RUN:
+        return False
+    if run.target_step != 1 or run.source_step != 1:
+        shared = kernels_to_move(runs.itemsize)
+        if shared == NULL:
+            return False
+        runs.kernels = moving_kernels(shared)
+    run_spans(copy_runs, &runs, cnp.PyArray_SIZE(target), cnp.PyArray_NBYTES(target) / 6.0)
+    return True
+
+
+cdef struct Conversion:
+    const MovingKernels* kernels
+    char* target
+    const char* source
+    ptrdiff_t target_itemsize, source_itemsize
+    IntegerType type
+
+
+cdef void convert_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Conversion* c = <Conversion*>job
+    c.kernels.convert(stop - start, c.target + start * c.target_itemsize, c.source + start * c.source_itemsize, c.type)
+
+
+cdef bint has_conversion(ndarray source) except -1:
+    return cnp.PyArray_ISCARRAY_RO(source) and source.descr in INTEGER_TYPES
+
+
+cdef bint tried_converting(ndarray target, ndarray source) except -1:
+    if not (cnp.PyArray_ISFLOAT(target) and cnp.PyArray_ISCARRAY(target) and has_conversion(source)):
+        return False
+    cdef Conversion job = Conversion(
+        moving_kernels(kernels_for(target)), cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source),
+        cnp.PyArray_ITEMSIZE(target), cnp.PyArray_ITEMSIZE(source), INTEGER_TYPES[source.descr],
+    )
+    run_spans(convert_span, &job, cnp.PyArray_SIZE(target), cnp.PyArray_NBYTES(target) / 6.0)
+    return True
 
 
 cdef int copy_into(ndarray target, ndarray source) except -1:
     cdef ptrdiff_t total = cnp.PyArray_NBYTES(target)
-    cdef bint is_alike = target.descr is source.descr and cnp.PyArray_SAMESHAPE(target, source)
-    if is_alike and total >= SMALLEST_TRANSPOSED and tried_transposing(target, source):
-        return 0
-    if total < SMALLEST_SHARED or not is_alike:
-        return cnp.PyArray_CopyInto(target, source)
-    cdef Runs runs
-    runs.target, runs.source = cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source)
-    runs.size, runs.axes, runs.counts = cnp.PyArray_ITEMSIZE(target), cnp.PyArray_NDIM(target), cnp.PyArray_DIMS(target)
-    runs.target_strides, runs.source_strides = cnp.PyArray_STRIDES(target), cnp.PyArray_STRIDES(source)
-    while runs.axes > 0 and (
-        runs.counts[runs.axes - 1] == 1
-        or runs.target_strides[runs.axes - 1] == runs.source_strides[runs.axes - 1] == runs.size
-    ):
-        runs.axes -= 1
-        runs.size *= runs.counts[runs.axes]
-    if runs.size < SHORTEST_RUN or runs.axes > MAX_AXES:
-        return cnp.PyArray_CopyInto(target, source)
-    return run_spans(copy_bytes, &runs, total, total / 6.0)
+    cdef bint is_alike = target.descr is source.descr
+    if total >= SMALLEST_TRANSPOSED and cnp.PyArray_SAMESHAPE(target, source):
+        if is_alike and tried_transposing(target, source):
+            return 0
+        if total >= SMALLEST_SHARED and (tried_runs(target, source) if is_alike else tried_converting(target, source)):
+            return 0
+    return cnp.PyArray_CopyInto(target, source)

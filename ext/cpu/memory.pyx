@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.buffers cimport cached_size
-from pydl._core.cpu.copying cimport copy_into
+from pydl._core.cpu.copying cimport SMALLEST_SHARED, copy_into, has_conversion
 from pydl._core.cpu.runtime cimport run_spans
 from pydl._core.cpu.shelves cimport allocated_size, cached_references, free_all, new_array, new_like
 
@@ -112,6 +112,26 @@ cpdef ndarray copy(ndarray array):
     else:
         copy_into(result, array)
     return result
+
+
+def assign(ndarray target not None, ndarray values not None):
+    """target[...] = values, which have the target's dtype and broadcast to it. They may overlap."""
+    if cnp.PyArray_NBYTES(target) < SMALLEST_SHARED or not cnp.PyArray_ISWRITEABLE(target):
+        cnp.PyArray_CopyInto(target, values)
+        return
+    values = copy(values) if numpy.may_share_memory(target, values) else values
+    copy_into(target, numpy.broadcast_to(values, shape_of(target)))
+
+
+def converted(ndarray array not None, cnp.dtype dtype not None):
+    """A copy in another dtype, with its axes in the same order in memory."""
+    if cnp.PyArray_SIZE(array) * dtype.itemsize >= SMALLEST_SHARED and dtype.kind == b"f" and has_conversion(array):
+        result = empty(shape_of(array), dtype)
+        copy_into(result, array)
+        return result
+    with numpy.errstate(all="ignore"):
+        # NumPy would make an expanded axis the innermost.
+        return array.astype(dtype, order="C" if 0 in (<object>array).strides else "K")
 
 
 cdef ndarray strided_view(ndarray array, char* first, int ndim, cnp.npy_intp* sizes, cnp.npy_intp* strides, int flags):

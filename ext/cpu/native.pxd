@@ -34,7 +34,7 @@ cdef extern from "kernels.h" nogil:
         char* out
         const char* a
         const char* b
-        ptrdiff_t a_step, b_step, a_pitch, b_pitch
+        ptrdiff_t a_step, b_step, out_pitch, a_pitch, b_pitch
         double u, v
 
     ctypedef struct NamedMap:

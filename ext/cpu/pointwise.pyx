@@ -12,6 +12,7 @@ from sys import intern
 import numpy
 
 from pydl._core.cpu import special
+from pydl._core.cpu.memory import assign
 
 cnp.import_array()
 
@@ -23,10 +24,11 @@ cdef enum:
     NAME_SLOTS = 512
 
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
+cdef ndarray NO_DOUBLES = numpy.empty(0, DOUBLE)
 
 
 cdef dict list_maps():
-    cdef const Kernels* kernels = kernels_for(numpy.empty(0))
+    cdef const Kernels* kernels = kernels_for(NO_DOUBLES)
     positions = {}
     while kernels.maps[<int>len(positions)].name != NULL:
         positions[intern(kernels.maps[<int>len(positions)].name.decode())] = len(positions)
@@ -56,6 +58,7 @@ cdef struct Walk:
     char* out
     char* a
     char* b
+    bint is_update  # If so, `out` is `a`, strides and all. Otherwise it is contiguous.
     int ndim
     ptrdiff_t sizes[MAX_DIMENSIONS]
     ptrdiff_t a_strides[MAX_DIMENSIONS]  # Bytes; 0 along a broadcast axis.
@@ -70,7 +73,7 @@ cdef inline ptrdiff_t broadcast_stride(ndarray array, int from_end) noexcept:
 cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b) noexcept:
     cdef int from_end, last = 0
     cdef ptrdiff_t size, a_stride, b_stride
-    walk.out, walk.a, walk.b = data(out), data(a), data(b)
+    walk.out, walk.a, walk.b, walk.is_update = data(out), data(a), data(b), out is a
     walk.size, walk.sizes[0], walk.a_strides[0], walk.b_strides[0] = 1, 1, 0, 0
     walk.sizes[1], walk.a_strides[1], walk.b_strides[1] = 1, 0, 0
     for from_end in range(cnp.PyArray_NDIM(out)):
@@ -93,7 +96,9 @@ cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b) noexcept:
 cdef inline MapRows first_matrix(const Walk* walk) noexcept nogil:
     return MapRows(
         walk.sizes[1], walk.sizes[0], walk.out, walk.a, walk.b,
-        walk.a_strides[0] != 0, walk.b_strides[0] != 0, walk.a_strides[1], walk.b_strides[1], walk.u, walk.v,
+        walk.a_strides[0] != 0, walk.b_strides[0] != 0,
+        walk.a_strides[1] if walk.is_update else walk.sizes[0] * walk.itemsize, walk.a_strides[1], walk.b_strides[1],
+        walk.u, walk.v,
     )
 
 
@@ -103,11 +108,12 @@ cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) no
     cdef MapRows part = first_matrix(walk)
     cdef int axis
     while start < stop:
-        part.out, part.a, part.b, rest = walk.out + start * walk.itemsize, walk.a, walk.b, start
+        part.a, part.b, rest = walk.a, walk.b, start
         for axis in range(walk.ndim):
             rest, position = rest // walk.sizes[axis], rest % walk.sizes[axis]
             part.a += position * walk.a_strides[axis]
             part.b += position * walk.b_strides[axis]
+        part.out = <char*>part.a if walk.is_update else walk.out + start * walk.itemsize
         part.size, part.rows = min(width - start % width, stop - start), 1
         if part.size == width and walk.ndim > 1:  # Whole rows follow one another without more divisions.
             part.rows = min((stop - start) // width, walk.sizes[1] - start // width % walk.sizes[1])
@@ -171,12 +177,23 @@ def with_numbers(str name, ndarray x not None, ndarray y not None, double u, dou
     return out
 
 
+cdef bint has_contiguous_rows(ndarray x) noexcept:
+    """Whether the last axis that is longer than 1 is contiguous, and can be written to by a kernel."""
+    cdef int axis = cnp.PyArray_NDIM(x) - 1
+    while axis > 0 and length(x, axis) == 1:
+        axis -= 1
+    return cnp.PyArray_ISBEHAVED(x) and cnp.PyArray_STRIDE(x, axis) == cnp.PyArray_ITEMSIZE(x)
+
+
 cpdef object update(str name, ndarray x, ndarray y):
-    """x = name(x, y), where `y` broadcasts to `x` and does not overlap it."""
-    if cnp.PyArray_ISCARRAY(x):
+    """x = name(x, y), where `y` broadcasts to `x` and does not overlap it. `name` is a row of EACH_MAP."""
+    if cnp.PyArray_ISCARRAY(x) or (cnp.PyArray_NDIM(x) > 1 and has_contiguous_rows(x)):
         map_into(x, name, x, y)
     else:
-        x[...] = binary(name, x, y)
+        assign(x, binary(name, x, y))
+
+
+ctypedef double (*Total)(ptrdiff_t, const void*) noexcept nogil
 
 
 cdef struct Blocks:
@@ -184,6 +201,7 @@ cdef struct Blocks:
     ptrdiff_t size
     char* x
     char* out
+    Total total
     double scale
     uint32_t threshold
     uint64_t seed
@@ -195,35 +213,37 @@ cdef int run_blocks(void (*task)(void*, ptrdiff_t, ptrdiff_t, void*) noexcept no
     return run_spans(task, job, ceil_divide(job.size, BLOCK), job.size * cost_per_element)
 
 
-cdef void square_blocks(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+cdef void total_blocks(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef Blocks* blocks = <Blocks*>job
     cdef ptrdiff_t block, first
     for block in range(start, stop):
         first = block * BLOCK
-        (<double*>blocks.out)[block] = blocks.kernels.sum_squares(
+        (<double*>blocks.out)[block] = blocks.total(
             min(<ptrdiff_t>BLOCK, blocks.size - first), blocks.x + first * blocks.kernels.itemsize
         )
 
 
-def sum_squares(ndarray x not None):
-    """A float64 scalar."""
+cdef double total_by_blocks(Total total, ndarray x, double cost_per_element) except? -1:
     cdef Blocks job
-    cdef ptrdiff_t block, count = ceil_divide(cnp.PyArray_SIZE(x), BLOCK)
+    cdef ptrdiff_t count = ceil_divide(cnp.PyArray_SIZE(x), BLOCK)
     cdef double few[FEW_BLOCKS]
     cdef ndarray many = empty((count,), DOUBLE) if count > FEW_BLOCKS else None
     cdef double* sums = &few[0] if many is None else <double*>data(many)
-    run_blocks(square_blocks, &job, contiguous(x), <char*>sums, 1)  # An update's cost, so that both are cut alike.
-    cdef double total = 0
-    for block in range(count):
-        total += sums[block]
-    return total
+    job.total = total
+    run_blocks(total_blocks, &job, contiguous(x), <char*>sums, cost_per_element)
+    return kernels_for(NO_DOUBLES).sum(count, sums)
 
 
-def sum_over(ndarray x not None, double count):
+def sum_squares(ndarray x not None):
+    """A float64 scalar."""
+    return total_by_blocks(kernels_for(x).sum_squares, x, 1)  # An update's cost, so that both are cut alike.
+
+
+cpdef ndarray sum_over(ndarray x, double count):
     """sum(x) / count as a 0-d array of x's dtype, summed in double precision."""
     cdef const Kernels* kernels = kernels_for(x)
-    cdef ndarray values = contiguous(x), out = empty((), x.descr)
-    write_real(kernels, data(out), 0, kernels.sum(cnp.PyArray_SIZE(x), data(values)) / count)
+    cdef ndarray out = empty((), x.descr)
+    write_real(kernels, data(out), 0, total_by_blocks(kernels.sum, x, 0.5) / count)
     return out
 
 

@@ -6,6 +6,7 @@ from pydl._core.cpu.along cimport Span, map_along, reduce_along, span_of, suits_
 from pydl._core.cpu.columns cimport ColumnKernels, column_kernels
 from pydl._core.cpu.memory cimport contiguous, copy, data, empty
 from pydl._core.cpu.native cimport Kernels, write_real
+from pydl._core.cpu.pointwise cimport sum_over
 from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.shapes cimport shared_shape, with_shape
 
@@ -78,6 +79,8 @@ cdef ndarray sum_run_by_run(ndarray x, tuple axes):
     cdef ndarray sums
     if span.height == 1:
         sums = copy(x)
+    elif span.inner == 1 and span.outer == 1:
+        sums = with_shape(sum_over(x, 1), shape)
     elif span.inner == 1:
         sums = reduce_last_axes(sum_rows, x, shape)
     else:

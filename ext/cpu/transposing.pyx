@@ -9,15 +9,16 @@ import numpy
 cnp.import_array()
 
 cdef enum:
-    MAX_AXES = 8
     BLOCK_SIDE = 64
 
-# The kernels only move elements, so a float's serve any type of its size.
 cdef dict FLOATS = {4: numpy.empty(0, "float32"), 8: numpy.empty(0, "float64")}
 
 
-cdef struct Axis:
-    ptrdiff_t size, target_step, source_step  # Steps count elements.
+cdef const Kernels* kernels_to_move(ptrdiff_t itemsize) except? NULL:
+    floats = FLOATS.get(itemsize)
+    if floats is None:
+        return NULL
+    return kernels_for(floats)
 
 
 cdef struct Job:
@@ -50,7 +51,6 @@ cdef void copy_blocks(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scr
 
 
 cdef int merge_axes(ndarray target, ndarray source, Axis* axes) noexcept:
-    """List the axes, joining those that both arrays cross in one stride. Returns their number."""
     cdef int index, count = 0
     cdef ptrdiff_t itemsize = cnp.PyArray_ITEMSIZE(target)
     cdef Axis axis
@@ -71,8 +71,8 @@ cdef int merge_axes(ndarray target, ndarray source, Axis* axes) noexcept:
 cdef bint tried_transposing(ndarray target, ndarray source) except -1:
     cdef Job job
     job.itemsize = cnp.PyArray_ITEMSIZE(target)
-    floats = FLOATS.get(job.itemsize)
-    if floats is None or cnp.PyArray_NDIM(target) > MAX_AXES:
+    cdef const Kernels* shared = kernels_to_move(job.itemsize)
+    if shared == NULL or cnp.PyArray_NDIM(target) > MAX_AXES:
         return False
     if not (cnp.PyArray_ISALIGNED(target) and cnp.PyArray_ISALIGNED(source)):
         return False
@@ -84,7 +84,7 @@ cdef bint tried_transposing(ndarray target, ndarray source) except -1:
     job.down, job.across, job.other_count = job.others[last], job.others[across], last - 1
     for axis in range(across, job.other_count):
         job.others[axis] = job.others[axis + 1]
-    job.kernels = column_kernels(kernels_for(floats))
+    job.kernels = column_kernels(shared)
     job.target, job.source = cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source)
     # Where one side is short, the other makes up a block's area.
     job.rows = even_part(job.down.size, BLOCK_SIDE * max(1, BLOCK_SIDE // job.across.size), BLOCK_SIDE // 4)

@@ -66,6 +66,14 @@ def copy(array):
     return result
 
 
+def assign(target, values):
+    target[...] = copy(values) if cupy.may_share_memory(target, values) else values
+
+
+def converted(array, dtype):
+    return array.astype(dtype, order="C" if 0 in array.strides else "K")
+
+
 def broadcast(array, shape):
     return cupy.broadcast_to(array, shape)
 

@@ -25,12 +25,12 @@ typedef struct {
 /* out[i] = f(a[i * a_step], b[i * b_step]) with steps of 0 or 1. `out` may be `a` or `b`. */
 typedef void (*Map)(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step);
 
-/* The same for several rows, which have no gaps between them in `out`. A pitch is in bytes. */
+/* The same for several rows. A pitch is in bytes. */
 typedef struct {
     ptrdiff_t rows, size;
     char *out;
     const char *a, *b;
-    ptrdiff_t a_step, b_step, a_pitch, b_pitch;
+    ptrdiff_t a_step, b_step, out_pitch, a_pitch, b_pitch;
     double u, v; /* For the functions that take numbers too. */
 } MapRows;
 

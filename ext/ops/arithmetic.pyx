@@ -18,7 +18,6 @@ from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor import attach, method
 from pydl.errors import ArgumentError, DTypeError
 
-cdef dict POWERS_WITH_KERNELS = {2: "square", 1: "clone", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
 cdef enum:
     MAX_CONSTANTS = 256
 
@@ -209,32 +208,6 @@ def div(input, other, *, rounding_mode=None):
     return true_divide(a, b).trunc() if a.is_floating_point() else sub(a, a.fmod(b)).floor_divide(b)
 
 
-@method
-def pow(input, exponent):
-    cdef Tensor a, b
-    a, b = promoted("pow", input, exponent, False)
-    if a.dtype.kind == FLOATING and type(exponent) in (int, float) and exponent in POWERS_WITH_KERNELS:
-        return getattr(a, POWERS_WITH_KERNELS[exponent])()
-    broadcast_shapes("pow", shape_of(a), shape_of(b))
-    xp, base, power, for_exponent = a.backend.xp, a.array, b.array, needs_grad(b)
-    if a.dtype.kind != FLOATING and (power < 0).any():
-        raise ArgumentError("pow: integers cannot be raised to a negative power. Use .float().")
-    if a.dtype.kind == FLOATING and type(exponent) in (int, float) and exponent == 3:
-        return mul(a.square(), a)
-
-    def backward(grad):
-        # At 0^0 and 0^p the formulas give NaN, where the gradients are 0.
-        with numpy.errstate(all="ignore"):
-            base_grad = grad * xp.where(power == 0, 0, power * xp.power(base, power - power.dtype.type(1)))
-            if not for_exponent:
-                return base_grad, None
-            return base_grad, grad * xp.where((base == 0) & (power >= 0), 0, xp.power(base, power) * xp.log(base))
-
-    with numpy.errstate(all="ignore"):
-        result = xp.power(base, power).astype(a.dtype.numpy, copy=False)
-    return record("pow", (a, b), result, backward, (a, b))
-
-
 def attach_operator(str name, function):
     """Offer `function` as a binary operator of Tensor, on either side."""
     attach(f"__{name}__", function)
@@ -245,4 +218,3 @@ attach_operator("add", add)
 attach_operator("sub", sub)
 attach_operator("mul", mul)
 attach_operator("truediv", div)
-attach_operator("pow", pow)

@@ -158,7 +158,7 @@ cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_gr
     if value is not UNSET:
         if dtype_of_number(value) is None:
             raise DTypeError(f"{op}: `fill_value` must be a number, not {type(value).__name__}.")
-        array[...] = exact_number_array(value, dtype, backend)
+        backend.memory.assign(array, exact_number_array(value, dtype, backend))
     cdef Tensor leaf = wrap(array, backend)
     return leaf.requires_grad_() if requires_grad else leaf
 

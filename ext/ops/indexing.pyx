@@ -187,7 +187,11 @@ def set_item(Tensor self not None, index, value):
 
     written = record("index_put", (self, source), self.array, backward) if self.dtype.kind == FLOATING else None
     values = array_as(source, self.dtype).reshape(shape[extra:])
-    assign(self.array, outer, inner, copy(values) if self.backend.xp.may_share_memory(values, self.array) else values)
+    values = copy(values) if self.backend.xp.may_share_memory(values, self.array) else values
+    if inner is None:
+        self.backend.memory.assign(self.array[outer], values)
+    else:
+        assign(self.array, outer, inner, values)
     mark_written(self)
     if written is not None and written.requires_grad:
         adopt_history(self, written)

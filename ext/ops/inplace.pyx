@@ -29,10 +29,7 @@ cdef Tensor overwrite(str op, Tensor target, Tensor source):
     if source.backend is not target.backend:
         source = source.to(target.device)
     written = record(op, (target, source), target.array, lambda grad: (None, grad))
-    backend, values = target.backend, array_as(source, target.dtype)
-    if not backend.is_host and backend.xp.may_share_memory(target.array, values):  # NumPy sees to this, CuPy does not.
-        values = backend.memory.copy(values)
-    target.array[...] = values
+    target.backend.memory.assign(target.array, array_as(source, target.dtype))
     mark_written(target)
     if written.requires_grad:
         adopt_history(target, written)

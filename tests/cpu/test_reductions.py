@@ -1,4 +1,5 @@
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -131,3 +132,15 @@ def test_a_denormal_product_still_has_its_gradient():
     x = pydl.full((2, 2), 1e-20, requires_grad=True)
     x.cumprod(0)[1].sum().backward()
     np.testing.assert_allclose(x.grad, np.full((2, 2), 1e-20), rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [4095, 4097, 64 * 4096, 1_000_003])
+def test_a_whole_sum_is_accurate_and_the_same_for_any_thread_count(rng, size):
+    x, before, sums = rng.standard_normal(size) + 1, pydl.get_num_threads(), set()
+    try:
+        for count in (1, 2, 5):
+            pydl.set_num_threads(count)
+            sums.add(pydl.from_numpy(x).sum().item())
+    finally:
+        pydl.set_num_threads(before)
+    assert list(sums) == [pytest.approx(math.fsum(x), rel=1e-15)]

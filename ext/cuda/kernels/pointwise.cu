@@ -45,6 +45,10 @@ __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
     DO(sign, sign_of(x)) \
     DO(square, x * x) \
     DO(square_grad, (x + x) * y) \
+    DO(cube, x * x * x) \
+    DO(inverse_square, 1 / (x * x)) \
+    DO(lowered_power, x == 0 ? x : x - 1) \
+    DO(base_for_log, x == 0 && y >= 0 ? 1 : x) \
     DO(reciprocal, 1 / x) \
     DO(sqrt, sqrt(x)) \
     DO(sqrt_grad, y / (x + x)) \

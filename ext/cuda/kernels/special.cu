@@ -59,6 +59,7 @@ __device__ T log_add_exp(T x, T y) {
     DO(fmod, fmod(x, y)) \
     DO(remainder, floored_remainder(x, y)) \
     DO(floor_divide, floored_quotient(x, y)) \
+    DO(power, pow(double(x), double(y))) \
     DO(exp10, pow(10.0, double(x))) \
     DO(sinpi, special::sin_pi(x)) \
     DO(cospi, special::cos_pi(x)) \

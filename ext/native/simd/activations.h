@@ -6,11 +6,17 @@
 
 #if REAL_BITS == 32
 
+/* The m between sqrt(1/2) and sqrt(2) for which |x| = m 2^exponent, if x is a normal number. */
+INLINE vec mantissa_near_one(vec x, vec *exponent) {
+    const int32_t root_half = 0x3f3504f3;
+    const mask shifted = (mask)absolute(x) - root_half;
+    *exponent = __builtin_convertvector(shifted >> 23, vec);
+    return (vec)((shifted & 0x7fffff) + root_half);
+}
+
 /* With x = m 2^e and m in [sqrt(1/2), sqrt 2): log x = e ln 2 + 2 atanh((m - 1) / (m + 1)). */
 INLINE vec log_vec(vec x) {
-    const int32_t root_half = 0x3f3504f3;
-    mask shifted = (mask)absolute(x) - root_half;
-    vec e = __builtin_convertvector(shifted >> 23, vec), m = (vec)((shifted & 0x7fffff) + root_half);
+    vec e, m = mantissa_near_one(x, &e);
     vec s = (m - 1) / (m + 1), s2 = s * s;
     vec series = (((s2 * (2.0f / 9) + 2.0f / 7) * s2 + 2.0f / 5) * s2 + 2.0f / 3) * s2;
     vec result = e * 0.693147180559945309f + (s * series + (s + s));

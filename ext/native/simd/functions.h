@@ -68,6 +68,7 @@ INLINE vec sigmoid_vec(vec x) { return 1.0 / (1.0 + exp_vec(-x)); }
 
 #endif
 
+INLINE mask is_zero(vec x) { return (mask)((mask)absolute(x) == 0); } /* Which a denormal is not. */
 INLINE vec relu_vec(vec x) { return at_least(x, splat(0)); }
 INLINE vec sign_vec(vec x) { return WHERE(x > 0, splat(1), WHERE(x < 0, splat(-1), splat(0))); }
 

@@ -21,6 +21,10 @@
     MAP(sign, sign_vec(x))                                                        \
     MAP(square, x * x)                                                            \
     MAP(square_grad, (x + x) * y)                                                 \
+    MAP(cube, x * x * x)                                                          \
+    MAP(inverse_square, 1 / (x * x))                                              \
+    MAP(lowered_power, WHERE(x == 0, x, x - 1))                                   \
+    MAP(base_for_log, WHERE(is_zero(x) & (y >= 0), splat(1), x))                  \
     MAP(reciprocal, 1 / x)                                                        \
     MAP(sqrt, square_root(x))                                                     \
     MAP(sqrt_grad, y / (x + x))                                                   \
@@ -65,10 +69,11 @@
     MAP(logistic_loss_slope, sigmoid_vec(x) - y)
 
 /* In float64 these are left to special.c or to NumPy, which is as quick as libm and keeps denormals. */
-#define EACH_SINGLE_MAP(MAP) \
-    MAP(log, log_of_any(x))  \
-    MAP(erf, erf_vec(x))     \
-    MAP(sin, sin_vec(x))     \
+#define EACH_SINGLE_MAP(MAP)    \
+    MAP(log, log_of_any(x))     \
+    MAP(power, power_vec(x, y)) \
+    MAP(erf, erf_vec(x))        \
+    MAP(sin, sin_vec(x))        \
     MAP(cos, cos_vec(x))
 
 #define DEFINE_MAP(name, formula)                                                                \
@@ -84,14 +89,14 @@
                 vec x = m.a_step ? load(xs + i, n) : x_first;                                    \
                 vec y = m.b_step ? load(ys + i, n) : y_first;                                    \
                 (void)y;                                                                         \
-                store((real *)m.out + row * m.size + i, formula, n);                             \
+                store((real *)(m.out + row * m.out_pitch) + i, formula, n);                      \
             });                                                                                  \
         }                                                                                        \
     }
 EACH_MAP(DEFINE_MAP)
 
 static void add(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step) {
-    map_add(&(MapRows){1, size, out, a, b, a_step, b_step, 0, 0, 0, 0});
+    map_add(&(MapRows){1, size, out, a, b, a_step, b_step, 0, 0, 0, 0, 0});
 }
 
 #define LIST_MAP(name, formula) {#name, map_##name},

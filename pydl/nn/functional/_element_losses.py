@@ -86,8 +86,8 @@ def smooth_l1_loss(
     _check_pair("smooth_l1_loss", input, target, True)
     if not beta >= 0:
         raise ArgumentError(f"smooth_l1_loss: `beta` must not be negative, but it is {beta}.")
-    terms = _huber(input - target, float(beta)) / beta if beta else (input - target).abs()
-    return reduced("smooth_l1_loss", terms, size_average, reduce, reduction)
+    terms = _huber(input - target, float(beta)) if beta else (input - target).abs()
+    return reduced("smooth_l1_loss", terms if beta in (0, 1) else terms / beta, size_average, reduce, reduction)
 
 
 def binary_cross_entropy(

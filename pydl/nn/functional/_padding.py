@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydl._core.dtypes import bool_
 from pydl._core.ops.creation import arange, zeros
+from pydl._core.ops.joining import cat
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_integer, checked_number, checked_sizes, checked_tensor
 from pydl._ops.shapes import along
@@ -19,6 +20,15 @@ def _sources(mode: str, like: Tensor, size: int, before: int, after: int) -> Ten
         return arange(-max(before, 0), kept + max(after, 0), device=like.device) % kept + first
     places = arange(-before, size + after, device=like.device)
     return places.clamp(0, size - 1) if mode == "replicate" else size - 1 - (size - 1 - places.abs()).abs()
+
+
+def _extended(mode: str, input: Tensor, axis: int, before: int, after: int) -> Tensor:
+    size = input.shape[axis]
+    sources = _sources(mode, input, size, before, after)
+    if min(before, after) < 0:
+        return input[along(axis, sources)]
+    # Copying the middle whole is several times quicker than picking it, above all in backward.
+    return cat([input[along(axis, sources[:before])], input, input[along(axis, sources[before + size :])]], axis)
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -46,7 +56,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
             input = input[along(axis, slice(max(-before, 0), size + min(after, 0)))]
             place[axis] = slice(max(before, 0), shape[axis] - max(after, 0))
         else:
-            input = input[along(axis, _sources(mode, input, size, before, after))]
+            input = _extended(mode, input, axis, before, after)
     if mode != "constant":
         return input
     result = input.new_full(shape, value or 0)

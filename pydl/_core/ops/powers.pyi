@@ -1,0 +1,3 @@
+from pydl._core.tensor import Tensor, _Operand
+
+def pow(input: Tensor | float, exponent: _Operand) -> Tensor: ...
