@@ -46,6 +46,17 @@ def test_results_that_fit_are_exact():
     assert (pydl.arange(60.0) ** 4).pow(0.25).tolist() == list(range(60))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("exponent", [-2, -1, -0.5, 0.5, 2, 3])
+def test_exponents_with_their_own_kernels_reach_every_normal_result(dtype, exponent):
+    limits = np.finfo(dtype)
+    x = np.exp2(np.arange(limits.minexp + 0.1, limits.maxexp, 0.25)).astype(dtype)
+    with np.errstate(all="ignore"):
+        expected = x**exponent
+    result = (pydl.from_numpy(x) ** exponent).numpy()
+    np.testing.assert_allclose(result, expected, rtol=2 * limits.eps, atol=limits.tiny)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("exponent", [-3, -2, -1.5, 0, 1.5, 1.7, 3, 3.0, 4])
 def test_a_number_as_exponent(rng, layout, exponent):

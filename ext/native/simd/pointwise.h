@@ -22,7 +22,7 @@
     MAP(square, x * x)                                                            \
     MAP(square_grad, (x + x) * y)                                                 \
     MAP(cube, x * x * x)                                                          \
-    MAP(inverse_square, 1 / (x * x))                                              \
+    MAP(inverse_square, inverse_square(x))                                        \
     MAP(lowered_power, WHERE(x == 0, x, x - 1))                                   \
     MAP(base_for_log, WHERE(is_zero(x) & (y >= 0), splat(1), x))                  \
     MAP(reciprocal, 1 / x)                                                        \
