@@ -86,10 +86,11 @@ def instruction_sets() -> dict[str, list[str]]:
     """The kernel builds for the target processor. `ext/native/kernels.h` and `isa.c` list the same ones."""
     target = sysconfig.get_platform()
     if target.endswith(("x86_64", "amd64")):
+        # Without -mprfchw, a prefetch for writing asks only to read. Haswell, which lacks the instruction, skips it.
         return {
             "baseline": ["-DVECTOR_BYTES=16"],
-            "avx2": ["-DVECTOR_BYTES=32", "-mavx2", "-mfma"],
-            "avx512": ["-DVECTOR_BYTES=64", "-mavx512f", "-mavx2", "-mfma"],
+            "avx2": ["-DVECTOR_BYTES=32", "-mavx2", "-mfma", "-mprfchw"],
+            "avx512": ["-DVECTOR_BYTES=64", "-mavx512f", "-mavx2", "-mfma", "-mprfchw"],
         }
     if target.endswith(("aarch64", "arm64")):
         # gcc's first scheduling pass hoists loads until a tile no longer fits the registers. clang has no such pass.

@@ -14,6 +14,7 @@ cdef extern from "blocks.h" nogil:
 
     ctypedef struct Lookahead:
         Lookahead* also
+        bint is_for_writing
 
     ctypedef struct BlockKernels:
         void (*multiply)(const Product*, const void*, Lookahead*) noexcept nogil

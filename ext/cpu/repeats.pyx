@@ -18,7 +18,7 @@ cnp.import_array()
 cdef enum:
     MIN_ROWS = 256
     FETCHED_AHEAD = 2  # Rows.
-    FETCHED_BYTES = 512  # The processor's own prefetcher finds the rest of a longer row.
+    FETCHED_BYTES = 2048  # The processor's own prefetcher finds the rest of a longer row.
 
 cdef uint64_t GOLDEN = 0x9e3779b97f4a7c15ULL  # 2**64 over the golden ratio: a product's top bits depend on all others.
 

@@ -103,6 +103,7 @@ cdef void step_forward(void* argument, const Leg* leg, void* scratch) noexcept n
         kernels, step.rows, step.joint, step.hidden, step.records + joint_bytes, step.rows, record_bytes - joint_bytes,
         record_bytes,
     )
+    ahead.is_for_writing = True
     if job.sweep.factors == NULL:
         multiply_step(job, &step, step.h, step.hidden, leg.round, &ahead, scratch)
     else:
@@ -129,6 +130,7 @@ cdef void step_backward(void* argument, const Leg* leg, void* scratch) noexcept 
         sweep.kernels, step.rows, step.hidden, step.joint, following.records,
         ceil_divide(following.rows * step.record.size * sweep.kernels.itemsize, FETCHED_RUN), FETCHED_RUN, FETCHED_RUN,
     )
+    ahead.is_for_writing = True
     cdef char* h_grads = step.h if sweep.factors == NULL else job.masked_grads + leg.task * job.task_bytes
     multiply_step(job, &step, h_grads, step.hidden, leg.round, &ahead, scratch)
     if sweep.factors != NULL:

@@ -14,6 +14,7 @@ typedef struct Lookahead {
     const char *start;
     ptrdiff_t runs, run_bytes, stride, runs_per_stretch;
     struct Lookahead *also; /* NULL, or more that is fetched alongside. */
+    int is_for_writing;     /* Then other cores give up their copies now, and not at each store. */
 } Lookahead;
 
 /* One that is spread over a product of the given size. */

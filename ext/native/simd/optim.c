@@ -2,6 +2,13 @@
 #include "../optim.h"
 #include "vector.h"
 
+/* Other cores have read the weights since the last step. A store would wait for each line to be taken from them. */
+INLINE vec load_weights(real *weights, ptrdiff_t i, int n, ptrdiff_t size) {
+    enum { AHEAD = 2048 / sizeof(real) };
+    if (i + AHEAD < size) __builtin_prefetch(weights + i + AHEAD, 1);
+    return load(weights + i, n);
+}
+
 /* Without decay the parameter stays out of the sum: 0 times an infinite one would be NaN. */
 INLINE vec decayed_grad(vec grad, vec parameter, real grad_scale, real decay) {
     return decay == 0 ? grad * grad_scale : grad * grad_scale + parameter * decay;
@@ -14,7 +21,7 @@ static void sgd(ptrdiff_t size, void *parameter, const void *grad, char *const *
     const real momentum = step->momentum, uptake = 1 - step->dampening;
     const int nesterov = step->nesterov;
     FOR_VECTORS(size, {
-        vec w = load(weights + i, n);
+        vec w = load_weights(weights, i, n, size);
         vec g = decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay);
         if (velocities) {
             vec v = load(velocities + i, n) * momentum + g * uptake;
@@ -33,7 +40,7 @@ static void adam(ptrdiff_t size, void *parameter, const void *grad, char *const 
     const real mean_uptake = 1 - step->beta1, beta2 = step->beta2, square_uptake = 1 - step->beta2;
     const real epsilon = step->epsilon, correction = step->second_moment_scale;
     FOR_VECTORS(size, {
-        vec w = load(weights + i, n);
+        vec w = load_weights(weights, i, n, size);
         vec g = decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay);
         vec m = load(means + i, n);
         m += (g - m) * mean_uptake;
@@ -53,7 +60,7 @@ static void adagrad(ptrdiff_t size, void *parameter, const void *grad, char *con
     real *weights = parameter, *sums = (real *)states[0];
     const real rate = step->rate, grad_scale = step->grad_scale, decay = step->weight_decay, epsilon = step->epsilon;
     FOR_VECTORS(size, {
-        vec w = load(weights + i, n);
+        vec w = load_weights(weights, i, n, size);
         vec g = decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay);
         vec sum = load(sums + i, n) + g * g;
         store(sums + i, sum, n);
@@ -67,7 +74,7 @@ static void adadelta(ptrdiff_t size, void *parameter, const void *grad, char *co
     const real rate = step->rate, grad_scale = step->grad_scale, decay = step->weight_decay, epsilon = step->epsilon;
     const real rho = step->beta2, uptake = 1 - step->beta2;
     FOR_VECTORS(size, {
-        vec w = load(weights + i, n);
+        vec w = load_weights(weights, i, n, size);
         vec g = decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay);
         vec v = load(squares + i, n) * rho + g * g * uptake;
         vec u = load(changes + i, n);
@@ -85,7 +92,7 @@ static void rmsprop(ptrdiff_t size, void *parameter, const void *grad, char *con
     const real rate = step->rate, grad_scale = step->grad_scale, decay = step->weight_decay, epsilon = step->epsilon;
     const real alpha = step->beta2, uptake = 1 - step->beta2, momentum = step->momentum;
     FOR_VECTORS(size, {
-        vec w = load(weights + i, n);
+        vec w = load_weights(weights, i, n, size);
         vec g = decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay);
         vec v = load(squares + i, n) * alpha + g * g * uptake;
         store(squares + i, v, n);

@@ -29,6 +29,10 @@ INLINE void fetch_some(Lookahead *ahead) {
     const ptrdiff_t last = ahead->run_bytes - 1;
     const char *start = ahead->start;
     for (ptrdiff_t run = 0; run < runs; run++, start += stride) {
+        if (ahead->is_for_writing) {
+            fetch_to_write((char *)start, last + 1);
+            continue;
+        }
         for (ptrdiff_t byte = 0; byte < last; byte += LINE_BYTES) __builtin_prefetch(start + byte, 0, 2);
         __builtin_prefetch(start + last, 0, 2); /* A run that starts inside a line may end in one more. */
     }
