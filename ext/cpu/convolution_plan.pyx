@@ -172,7 +172,9 @@ cdef class Plan:
 
     cdef int wide_features(self) except -1:
         cdef Convolution* c = &self.c
-        cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, SPAN))
+        # Each block of outputs reads the image again. Unless windows overlap, shorter spans cost less than that.
+        cdef ptrdiff_t span = SPAN if c.y.stride * c.x.stride < c.y.taps * c.x.taps else SPAN // 2
+        cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, span))
         cdef ptrdiff_t blocks = self.cut_channels(c.outputs, min(WIDEST_BLOCK, ceil_divide(c.outputs, parts)))
         c.span = even_part(self.positions, min(SPAN, ceil_divide(self.positions * blocks, self.tasks)), TILE_ROWS)
         c.chunks = ceil_divide(self.positions, c.span)

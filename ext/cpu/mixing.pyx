@@ -16,6 +16,7 @@ cnp.import_array()
 cdef enum:
     MIN_COPIED_PLANE = 16
     MIN_TERMS_PER_COPY = 160  # Multiply-adds for each element that is copied.
+    MAX_COPIES_PER_WEIGHT = 3  # Beyond this, packing the weights for the general kernels costs less.
 
 
 cdef int mix_points(ndarray result, ndarray matrix, ndarray points, ndarray bias) except -1:
@@ -51,6 +52,7 @@ cdef bint tried_mixing(ndarray result, ndarray matrix, ndarray planes, ndarray b
     cdef ptrdiff_t wasted = (panel - plane % panel) % (panel // 2)  # A product may end in half a panel.
     cdef bint fills_tiles = plane >= LONG_PLANE or (plane >= panel and 8 * wasted < plane)
     cdef bint is_wide = plane >= MIN_COPIED_PLANE and outputs * inputs >= MIN_TERMS_PER_COPY * (outputs + inputs)
+    is_wide &= <double>length(planes, 0) * plane * (outputs + inputs) < <double>MAX_COPIES_PER_WEIGHT * outputs * inputs
     if not (plane == 1 or length(planes, 0) == 1 or fills_tiles or is_wide):
         return False
     rows = contiguous(planes).reshape(*shape_of(planes)[:2], plane)

@@ -24,4 +24,19 @@ static inline void fetch_to_write(char *start, ptrdiff_t bytes) {
 #endif
 }
 
+/* Runs, `pitch` bytes apart, that go to the second cache `lines` at a time. For runs too long to ask for at once. */
+typedef struct {
+    const char *run;
+    ptrdiff_t runs, run_bytes, pitch, lines;
+    ptrdiff_t fetched; /* Bytes of the first run. */
+} Trickle;
+
+static inline void fetch_lines(Trickle *t) {
+    for (ptrdiff_t left = t->lines; left > 0 && t->runs > 0; left--) {
+        __builtin_prefetch(t->run + t->fetched, 0, 2);
+        t->fetched += LINE_BYTES;
+        if (t->fetched >= t->run_bytes) t->run += t->pitch, t->runs--, t->fetched = 0;
+    }
+}
+
 #endif

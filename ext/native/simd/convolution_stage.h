@@ -42,6 +42,30 @@ INLINE void clear_stage(const Convolution *c, real *planes) {
     if (c->y.padded != c->y.size || c->x.padded != c->x.size) memset(planes, 0, c->band * c->pitch * sizeof(real));
 }
 
+/* The rows of a strip that are not padding: the first, their count, and where they start in the image. */
+typedef struct {
+    ptrdiff_t top, rows;
+    const real *start;
+} Source;
+
+INLINE Source source_of(const Convolution *c, Strip strip, ptrdiff_t channel) {
+    const ptrdiff_t top = smaller(larger(strip.top - c->y.before, 0), c->y.size);
+    const ptrdiff_t plane = strip.example * c->groups * c->inputs + channel;
+    const ptrdiff_t rows = smaller(strip.top + strip.rows - c->y.before, c->y.size) - top;
+    return (Source){top, rows, (real *)c->image + (plane * c->y.size + top) * c->x.size};
+}
+
+/* What `stage` will read for the first strip, to be fetched by `tiles` tiles. Nothing if that would stall them. */
+static Trickle next_stage(const Convolution *c, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t channel, ptrdiff_t count,
+                          ptrdiff_t tiles) {
+    enum { MOST_LINES = 80 };
+    const Source source = source_of(c, strip_of(c, first, stop), channel);
+    const ptrdiff_t row_bytes = c->x.size * sizeof(real), bytes = source.rows * row_bytes;
+    const ptrdiff_t lines = count * (bytes / LINE_BYTES + 1) / tiles + 1;
+    if (bytes < 1 || lines > MOST_LINES) return (Trickle){0};
+    return (Trickle){(const char *)source.start, count, bytes, c->y.size * row_bytes, lines, 0};
+}
+
 /* Copy `count` channels into cleared `planes` (band, pitch). */
 static void stage(const Convolution *c, ptrdiff_t first, ptrdiff_t stop, ptrdiff_t channel, ptrdiff_t count,
                   real *planes) {
@@ -50,12 +74,10 @@ static void stage(const Convolution *c, ptrdiff_t first, ptrdiff_t stop, ptrdiff
     const ptrdiff_t plane = y.size * x.size;
     while (first < stop) {
         const Strip strip = strip_of(c, first, stop);
-        const ptrdiff_t top = larger(strip.top - y.before, 0);
-        const ptrdiff_t rows = smaller(strip.top + strip.rows - y.before, y.size) - top;
-        const ptrdiff_t source = (strip.example * c->groups * c->inputs + channel) * plane + top * x.size;
-        const ptrdiff_t target = (top + y.before - strip.top) * x.padded + x.before;
+        const Source source = source_of(c, strip, channel);
+        const ptrdiff_t rows = source.rows, target = (source.top + y.before - strip.top) * x.padded + x.before;
         for (ptrdiff_t i = 0; i < count && rows > 0; i++) {
-            const real *from = (real *)c->image + source + i * plane;
+            const real *from = source.start + i * plane;
             if (i + FETCHED_AHEAD < count)
                 fetch_to_read((char *)(from + FETCHED_AHEAD * plane),
                               smaller(rows * x.size * sizeof(real), FETCHED_BYTES));

@@ -33,6 +33,7 @@ typedef struct {
     real *c;
     const ptrdiff_t *c_rows;
     int is_far; /* `a` is in many long planes, and unlikely to be in the core's own caches. */
+    Trickle *ahead; /* NULL, or what each tile fetches some lines of. */
 } Windows;
 
 /* Let the spare rows repeat the first, and send their sums to `waste`. */
@@ -46,6 +47,7 @@ INLINE void panel_tiles(const int vectors, const Windows *w, const ptrdiff_t *st
     const int rows = ROWS_OF(vectors);
     const mask last = first_lanes((int)smaller(columns - (vectors - 1) * LANES, LANES));
     for (ptrdiff_t top = 0; top < w->rows; top += rows) {
+        if (w->ahead) fetch_lines(w->ahead);
         const real *a[8];
         vec sums[8][4];
         UNROLLED for (int i = 0; i < rows; i++) {

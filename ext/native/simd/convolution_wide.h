@@ -57,15 +57,20 @@ static void pack_for_features(void *job, ptrdiff_t index, void *unused) {
 }
 
 /* As multiply_windows, for `windows` of the positions from `first` on whose `a` is the stage, `planes`. */
-static void multiply_staged(const Convolution *c, const Windows *windows, ptrdiff_t first, real *planes, Channels out,
+static void multiply_staged(const Convolution *c, Windows windows, ptrdiff_t first, real *planes, Channels out,
                             const real *packed, const real *start) {
-    const ptrdiff_t taps = c->y.taps * c->x.taps;
+    const ptrdiff_t taps = c->y.taps * c->x.taps, stop = first + windows.rows;
+    ptrdiff_t tiles = 0;
+    FOR_PANELS(out.count) tiles += (windows.rows - 1) / ROWS_OF(width / LANES) + 1;
     clear_stage(c, planes);
     for (ptrdiff_t input = 0; input < c->inputs; input += c->band) {
-        const ptrdiff_t inputs = smaller(c->band, c->inputs - input);
-        stage(c, first, first + windows->rows, out.group * c->inputs + input, inputs, planes);
+        const ptrdiff_t inputs = smaller(c->band, c->inputs - input), channel = out.group * c->inputs + input;
+        const ptrdiff_t next = smaller(c->band, c->inputs - input - inputs);
+        stage(c, first, stop, channel, inputs, planes);
+        Trickle ahead = next ? next_stage(c, first, stop, channel + inputs, next, tiles) : (Trickle){0};
+        windows.ahead = ahead.runs ? &ahead : NULL;
         FOR_PANELS(out.count)
-            multiply_panel(windows, 0, inputs * taps, packed + column * c->depth + input * taps * width, column,
+            multiply_panel(&windows, 0, inputs * taps, packed + column * c->depth + input * taps * width, column,
                            out.count, input == 0 ? start + column : NULL);
     }
 }
@@ -87,7 +92,7 @@ static void wide_features(void *job, ptrdiff_t index, void *workspace) {
     const real *image = c->is_staged ? planes : (real *)c->image + out.group * c->inputs * c->pitch;
     const real *packed = (real *)c->packed + block * c->block * c->depth;
     const Windows windows = {count, image, a_rows, c->offsets, sums, c_rows, is_far(c, c->inputs)};
-    if (c->is_staged) multiply_staged(c, &windows, first, planes, out, packed, start);
+    if (c->is_staged) multiply_staged(c, windows, first, planes, out, packed, start);
     else multiply_windows(&windows, c->depth, packed, out.count, start);
     exchange_features(1, c, first, count, out.first, out.count, sums, width);
 }
