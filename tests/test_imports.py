@@ -23,7 +23,7 @@ LAYERS = """
     accelerator backends cuda linalg random special
     autograd
     _ops _printing _hints _runtime
-    _core.ops _nested
+    _core.ops _journal _nested
     _core.engine
     _core.autograd _core.watching _core.totals _core.graph _core.rules
     _core.tensor _core.sparse_rows

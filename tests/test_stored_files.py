@@ -13,7 +13,7 @@ from pydl.io._shard_files import VERSION as SHARD_VERSION
 from pydl.optim.lr_scheduler import ExponentialLR
 from pydl.tasks._loading import TASKS
 from pydl.train import LearningRateAnnealer
-from pydl.train._checkpoints import CHECKPOINT_VERSION
+from pydl.train._checkpoint.fields import CHECKPOINT_VERSION
 from pydl.utils.data import DataLoader
 from support.checks import assert_close
 from support.texts import write_text

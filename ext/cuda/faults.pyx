@@ -12,7 +12,6 @@ from pydl.errors import IndexRangeError
 class State(local):
     deferred = None  # The record of the enclosing block.
     messages = ()  # For each of its checks, the error, with {} for the id.
-    divisors = None  # A list, while someone is collecting those of the means that are taken.
 
 
 state = State()
@@ -43,18 +42,3 @@ def deferred():
     failed, stray = to_host(record).tolist() if messages else (0, 0)
     if failed:
         raise IndexRangeError(messages[failed - 1].format(stray))
-
-
-def note_divisor(count):
-    """A mean over `count` targets has been taken. The trainer tells the NaN of an empty one from divergence."""
-    if state.divisors is not None:
-        state.divisors.append(count)
-
-
-@contextmanager
-def collected_divisors():
-    outer, state.divisors = state.divisors, []
-    try:
-        yield state.divisors
-    finally:
-        state.divisors = outer

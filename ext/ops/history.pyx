@@ -113,8 +113,18 @@ def set_grad(Tensor self not None, grad):
     self.grad = grad
 
 
+cdef Py_ssize_t data_views = 0
+
+
+def data_view_count():
+    """How often `.data` has been taken. While this stands still, no new way to hide a write has been made by it."""
+    return data_views
+
+
 def get_data(Tensor self not None):
     """The same memory, with no history, and hidden from the check on in-place writes."""
+    global data_views
+    data_views += 1
     return wrap(self.array, self.backend)
 
 

@@ -7,10 +7,12 @@ from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_floating, re
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
 import math
+from operator import truediv
 
 import numpy
 
 from pydl._core.dtypes import get_default_dtype, int64
+from pydl._core.ops.empty_means import noted_mean
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError
@@ -59,7 +61,10 @@ def mean(input, dim=None, keepdim=False, *, dtype=None):
     x = require_floating("mean", "input", x if dtype is None else x.to(dtype=dtype))
     cdef Backend backend = x.backend
     cdef tuple axes = reduced_axes("mean", x, dim), shape = shape_of(x)
-    count = constant_for(x, float(math.prod([shape[axis] for axis in axes]))).array
+    size = math.prod([shape[axis] for axis in axes])
+    if not size:
+        return noted_mean(truediv, sum(x, axes, keepdim), 0)
+    count = constant_for(x, float(size)).array
     means = backend.binary("divide", backend.reductions.sum(x.array, axes), count)
     return reduced(
         "mean", x, means, axes, keepdim,

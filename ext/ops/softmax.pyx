@@ -11,6 +11,7 @@ from pydl._core.tensor cimport shape_of, wrap
 from math import prod
 
 from pydl._core.ops.arithmetic import sum_over
+from pydl._core.ops.empty_means import noted_mean
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
@@ -57,30 +58,17 @@ def log_softmax(input, dim, dtype=None):
     return normalised("log_softmax", input, dim, dtype, True)
 
 
-cdef extern from *:
-    "static _Thread_local long long empty_means;"
-    long long empty_means
-
-
-def empty_mean_count():
-    """How many losses on this thread have been NaN for want of any target. The trainer tells those from divergence."""
-    return empty_means
-
-
 cdef object kept_count(backend, targets, ignored):
     count = backend.rows.count_other_than(targets, ignored)
     return count if backend.is_host else wrap(count, backend)  # A tensor, so that nothing waits for the device.
 
 
 cdef Tensor reduce_losses(str op, Tensor losses, object reduction, object count):
-    global empty_means
-    if reduction == "mean" and isinstance(count, Tensor) and not losses.backend.is_host:
-        losses.backend.faults.note_divisor((<Tensor>count).array)
-    elif reduction == "mean" and count == 0:
-        empty_means += 1
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(f"{op}: `reduction` must be 'mean', 'sum' or 'none', not {reduction!r}.")
-    return losses if reduction == "none" else losses.sum() if reduction == "sum" else sum_over(losses, count)
+    if reduction == "mean":
+        return noted_mean(sum_over, losses, count)
+    return losses if reduction == "none" else losses.sum()
 
 
 def reduced_losses(str op, Tensor losses not None, reduction, count):

@@ -1,7 +1,7 @@
 """The trainer's bookkeeping. A step's kernels push it out of the processor's caches, where Python is slowest."""
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY
 
 from pydl._core.tensor cimport Tensor, shape_of
 
@@ -20,17 +20,17 @@ cdef class Outcome:
     cdef public object names  # "loss" comes first.
     cdef public object scalars
     cdef public object state  # For the next batch; None if nothing is carried.
-    cdef public object may_be_empty  # A mean over no targets was taken, which would explain a NaN.
+    cdef public object counts  # What each mean in the loss divided by.
     cdef public object penalty  # What the hidden penalties added to the loss.
 
-    def __init__(self, names, scalars, state, may_be_empty=False):
-        self.names, self.scalars, self.state, self.may_be_empty, self.penalty = names, scalars, state, may_be_empty, 0.0
+    def __init__(self, names, scalars, state, counts=()):
+        self.names, self.scalars, self.state, self.counts, self.penalty = names, scalars, state, counts, 0.0
 
     def weight(self, numbers):
-        """Given the values of `scalars`."""
+        """Given the values of `scalars`. It is 0 if the loss is nothing but means over no targets."""
         if not 0 <= <double>numbers[0] < INFINITY:
             raise ArgumentError(f'Trainer: a batch\'s "weight" must be finite and not negative, not {numbers[0]}.')
-        return 0 if isnan(numbers[1]) and self.may_be_empty else numbers[0]
+        return 0 if numbers[1] == 0 and self.counts and not any(self.counts) else numbers[0]
 
 
 def as_arguments(batch):
@@ -42,13 +42,13 @@ def as_arguments(batch):
     return items
 
 
-def plain_outcome(items, returned, may_be_empty):
+def plain_outcome(items, returned, means):
     """If a bare loss was `returned` and the first of `items` is a tensor with a row for each example. Else None."""
     if type(returned) is not Tensor or shape_of(<Tensor>returned) or not items:
         return None
     first = items[0]
     cdef tuple shape = shape_of(<Tensor>first) if type(first) is Tensor else ()
-    return Outcome(LOSS_ONLY, [shape[0], returned], None, may_be_empty) if shape else None
+    return Outcome(LOSS_ONLY, [shape[0], returned], None, [count for count, _ in means]) if shape else None
 
 
 @cython.final

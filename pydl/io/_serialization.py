@@ -6,7 +6,8 @@ import json
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import IO, Any, BinaryIO
 
 import numpy as np
@@ -58,12 +59,17 @@ class Contents:
         record = {"pydl_sha256": BLANK_DIGEST.decode(), "format": FORMAT_VERSION, "ties": encoder.ties}
         self._header, self._arrays = laid_out(encoder.arrays, {METADATA_KEY: compact(record | {"object": structure})})
 
-    def pieces(self) -> list[bytes | memoryview]:
+    def pieces(
+        self, through: Callable[[list[memoryview]], Iterable[memoryview]] = iter
+    ) -> Iterator[bytes | memoryview]:
+        """The arrays' bytes are read twice, to be hashed and to be written, and both times `through` gives them."""
         arrays = (np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for array in self._arrays)
         data = [array.reshape(-1).view(np.uint8).data for array in arrays]
         header, field = self._header, DIGEST_FIELD.search(self._header)
         assert field is not None
-        return [header[: field.start(1)] + _digest(header, field, data) + header[field.end(1) :], *data]
+        return chain(
+            [header[: field.start(1)] + _digest(header, field, through(data)) + header[field.end(1) :]], through(data)
+        )
 
 
 def save(obj: object, f: PathArgument | BinaryIO) -> None:

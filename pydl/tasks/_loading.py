@@ -13,7 +13,7 @@ from pydl.io._schema import require_type
 from pydl.io._serialization import NewerFormatError, require_known_version
 from pydl.tasks import _image_models, _language_model, _text_classifier
 from pydl.tasks._runs import MODEL_FILE
-from pydl.train._checkpoints import NEWEST
+from pydl.train._checkpoint.folder import NEWEST
 
 TASKS = {"lm": _language_model, "text": _text_classifier, "image": _image_models}
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydl._extras import import_extra
 from pydl.errors import ArgumentError, FileFormatError, MissingFileError
 from pydl.io._files import PathArgument, naming, write_atomically
-from pydl.train._reporting import METRICS_FILE
+from pydl.train._report.reporter import METRICS_FILE
 
 PICTURE_FILE = "curves.png"
 FORMATS = ("png", "svg", "pdf")

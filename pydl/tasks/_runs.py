@@ -2,7 +2,6 @@
 
 import math
 import os
-import signal
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sized
@@ -16,9 +15,9 @@ from pydl._core.ops.random import default_generator
 from pydl.errors import ArgumentError, FileAccessError, TrainingError
 from pydl.io._files import naming, remove_leftovers
 from pydl.train import Trainer, TrainerConfig
-from pydl.train._checkpoints import NEWEST, PREVIOUS
+from pydl.train._checkpoint.folder import NEWEST, PREVIOUS
 from pydl.train._cluster.connection import import_ray
-from pydl.train._progress import say
+from pydl.train._report.progress import say
 
 MODEL_FILE = "model.safetensors"
 CHECKPOINT_SECONDS = 60
@@ -93,7 +92,7 @@ def prepare_folder(folder: Path) -> None:
 def train_into(folder: Path, trainer: Trainer, sets: Iterable[Any], save_model: Callable[[], None]) -> None:
     """Run `trainer`, whose checkpoints are in `folder`, and leave the best model there.
 
-    After Ctrl-C or SIGTERM it checkpoints, and then raises as Python would have: there is no finished model to return.
+    The model file then has the best weights, so the last checkpoint only names them.
     """
 
     def save_if_best(trainer: Trainer) -> None:
@@ -103,6 +102,7 @@ def train_into(folder: Path, trainer: Trainer, sets: Iterable[Any], save_model: 
             save_model()
 
     trainer.add_epoch_callback(save_if_best)
+    trainer._store.best_file = MODEL_FILE
     try:
         trainer.run(*sets)
     except TrainingError:
@@ -110,9 +110,9 @@ def train_into(folder: Path, trainer: Trainer, sets: Iterable[Any], save_model: 
             for name in (NEWEST, PREVIOUS):  # It diverged from the start: leave the folder free for other settings.
                 (folder / name).unlink(missing_ok=True)
         raise
-    if trainer.stop_reason in ("interrupted", "terminated"):
+    except (KeyboardInterrupt, SystemExit):
         say(f"Run the same command to go on from the checkpoint in {folder}.", trainer.config.progress)
-        raise KeyboardInterrupt if trainer.stop_reason == "interrupted" else SystemExit(128 + signal.SIGTERM)
+        raise
     if trainer.best_epoch:
         save_model()
 

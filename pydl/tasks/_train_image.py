@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from pydl._core.ops.random import Generator, randperm
+from pydl._nested import digest
 from pydl.errors import FileFormatError
 from pydl.io import Images, read_images
 from pydl.io._files import PathArgument
@@ -31,7 +32,6 @@ from pydl.tasks._runs import (
     train_into,
 )
 from pydl.train import Trainer
-from pydl.train._identity import digest
 from pydl.utils.data import DataLoader, TensorDataset
 
 logger = logging.getLogger("pydl")

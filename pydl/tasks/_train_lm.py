@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pydl._core.ops.creation import tensor
+from pydl._nested import digest
 from pydl.errors import FileFormatError, TrainingError
 from pydl.io._files import PathArgument
 from pydl.models import LanguageModel
@@ -32,7 +33,6 @@ from pydl.tasks._runs import (
 )
 from pydl.tasks._token_batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.train import Trainer
-from pydl.train._identity import digest
 
 logger = logging.getLogger("pydl")
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.ops.creation import tensor
+from pydl._nested import digest
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io import TextLayout, read_examples
 from pydl.io._examples import with_column_names
@@ -34,7 +35,6 @@ from pydl.tasks._text_batches import TextBatches, label_loss, split_texts
 from pydl.tasks._text_classifier import MAX_NGRAMS, NETWORKS, Settings, TrainedTextClassifier, check_labels_known
 from pydl.tasks._texts import Features, Ragged, Texts, tokenised, warn_of_respellings
 from pydl.train import Controller, Trainer
-from pydl.train._identity import digest
 
 logger = logging.getLogger("pydl")
 

@@ -1,17 +1,17 @@
 """The training loop, its options and its controllers."""
 
-from pydl.train._annealers import (
+from pydl.train._config import TrainerConfig
+from pydl.train._control.annealers import (
     ExponentialLearningRateAnnealer,
     LearningRateAnnealer,
     ScheduledLearningRateAnnealer,
     SimpleScheduler,
 )
-from pydl.train._config import TrainerConfig
-from pydl.train._controllers import Controller, Schedule
-from pydl.train._pipeline import GradientPipeline
+from pydl.train._control.controllers import Controller, Schedule
+from pydl.train._control.validator import TrainingValidator
 from pydl.train._scipy import ScipyTrainer
+from pydl.train._step.pipeline import GradientPipeline
 from pydl.train._trainer import Trainer
-from pydl.train._validator import TrainingValidator
 
 __all__ = [
     "Controller",

@@ -13,9 +13,10 @@ from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.io._files import PathArgument
 from pydl.nn import Module
-from pydl.train._methods import METHODS
+from pydl.train._step.methods import METHODS, RULE_OPTIONS
 
 ADDRESS = re.compile(r"auto|[^/\s]+:[0-9]{1,5}")
+SCORE = re.compile(r"(^|_)(acc|accuracy|auc|bleu|f1|ndcg|precision|recall|rouge)(_at_\d+|@\d+)?$", re.IGNORECASE)
 
 # (what the value must be, the test of it), and the options that it applies to.
 RANGES: dict[tuple[str, Callable[[Any], bool]], str] = {
@@ -36,11 +37,12 @@ RANGES: dict[tuple[str, Callable[[Any], bool]], str] = {
         "rho beta1 beta2 weight_averaging"
     ),
     ("True or False", lambda value: value in (True, False)): (
-        "avoid_compute_embed_norm avoid_nan save_best_parameters record_free_params progress"
+        "avoid_compute_embed_norm avoid_nan save_best_parameters record_free_params progress smaller_is_better"
     ),
     ("a path", lambda value: isinstance(value, str | os.PathLike)): "auto_save checkpoint_dir log_dir tensorboard_dir",
     ("an integer", lambda value: isinstance(value, Integral)): "state_dim",
     ("'auto' or 'host:port'", lambda value: isinstance(value, str) and bool(ADDRESS.fullmatch(value))): "address",
+    ("a name", lambda value: isinstance(value, str)): "best_by",
     ("a function", callable): "split_batch",
 }
 
@@ -86,6 +88,8 @@ class TrainerConfig:
     validation_frequency: int = 1
     test_frequency: int | None = 3
     patience: int | None = 6
+    best_by: str = "valid_loss"
+    smaller_is_better: bool = True  # Unless `best_by` is named as a score is.
     min_improvement: float = 0.001
     save_best_parameters: bool = True
     weight_averaging: float | None = None
@@ -129,6 +133,7 @@ class TrainerConfig:
             given["fixed_parameters"] = (fixed,) if is_single else tuple(fixed)
         if given.get("method") is not None:
             given["method"] = str(given["method"]).lower()
+        given.setdefault("smaller_is_better", not SCORE.search(str(given.get("best_by"))))
         for name, field in known.items():
             object.__setattr__(self, name, given.get(name, field.default))
         for (needed, is_valid), names in RANGES.items():
@@ -157,7 +162,16 @@ class TrainerConfig:
 Options: TypeAlias = TrainerConfig | Mapping[str, Any] | None
 
 
+def rule_options(config: TrainerConfig) -> dict[str, float]:
+    return {name: getattr(config, name) for name in RULE_OPTIONS if getattr(config, name) is not None}
+
+
 def as_config(options: Options, **changes: Any) -> TrainerConfig:
     if isinstance(options, TrainerConfig):
-        return TrainerConfig(vars(options), **changes) if changes else options
+        kept = {
+            name: value
+            for name, value in vars(options).items()
+            if name != "smaller_is_better" or "best_by" not in changes
+        }
+        return TrainerConfig(kept, **changes) if changes else options
     return TrainerConfig(options, **changes)

@@ -1,6 +1,7 @@
 """Full-batch training by scipy.optimize."""
 
 import math
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,13 +16,13 @@ from pydl.autograd import enable_grad
 from pydl.errors import ArgumentError, TrainingError
 from pydl.nn import Module
 from pydl.nn._module import in_mode
-from pydl.train._batches import LossFunction, Means
 from pydl.train._config import Options, TrainerConfig, as_config
-from pydl.train._methods import RULE_OPTIONS
-from pydl.train._randomness import random_state, set_random_state
+from pydl.train._loop import Loop
 from pydl.train._sets import no_examples
-from pydl.train._steps import after_step
+from pydl.train._step.batches import LossFunction, Means
+from pydl.train._step.methods import RULE_OPTIONS
 from pydl.train._trainer import Trainer
+from pydl.utils.data._generators import Generators
 
 Vector = NDArray[np.float64]
 
@@ -49,6 +50,15 @@ class ScipyTrainer(Trainer):
                 raise ArgumentError(f"ScipyTrainer: the method {self.method!r} has no use for `{name}`.")
         self._minimize = import_extra("scipy.optimize", "scipy", "ScipyTrainer").minimize
 
+    def _new_loop(self, *parts: Any) -> Loop:
+        return _ScipyLoop(self.method, self._minimize, *parts)
+
+
+class _ScipyLoop(Loop):
+    def __init__(self, method: str, minimize: Any, *parts: Any) -> None:
+        super().__init__(*parts)
+        self._method, self._minimize = method, minimize
+
     def _set_weights(self, vector: Vector) -> None:
         ends = np.cumsum([each.numel() for each in self._free])
         for parameter, values in zip(self._free, np.split(vector, ends[:-1]), strict=True):
@@ -57,23 +67,23 @@ class ScipyTrainer(Trainer):
     def _objective(self, vector: Vector) -> tuple[float, Vector]:
         """The loss with its penalties, and its gradient. Each call draws the same dropout masks."""
         self._set_weights(vector)
-        set_random_state(self._epoch_random)
-        self._means, total, gradient, state = Means(), 0.0, np.zeros_like(vector), None
+        Generators().set(self._epoch_random)
+        self.state.means, total, gradient, state = Means(), 0.0, np.zeros_like(vector), None
         for batch in self._batches:
-            outcome = self._executor.gradients([batch], state)
+            outcome = self.executor.gradients([batch], state)
             numbers, _ = read_numbers([*outcome.scalars, outcome.penalty], ())
             state = outcome.state
             if weight := outcome.weight(numbers):
-                self._means.add(outcome.names, numbers)
+                self.state.means.add(outcome.names, numbers)
                 total += weight * (numbers[1] + numbers[-1])
                 gradient += weight * np.concatenate([_flat_gradient(each) for each in self._free])
-        if not self._means.weight:
-            raise no_examples(f"epoch {self.epoch + 1}", self._feed.batches)
+        if not self.state.means.weight:
+            raise no_examples(f"epoch {self.state.epoch + 1}", self.feed.batches)
         l1, l2 = self.config.weight_l1, self.config.weight_l2
-        value = total / self._means.weight + l1 * np.abs(vector).sum() + l2 * (vector @ vector)
+        value = total / self.state.means.weight + l1 * np.abs(vector).sum() + l2 * (vector @ vector)
         if not (math.isfinite(value) and np.isfinite(gradient).all()):
             return math.inf, np.zeros_like(vector)  # A line search backs away from it.
-        return value, gradient / self._means.weight + l1 * np.sign(vector) + 2 * l2 * vector
+        return value, gradient / self.state.means.weight + l1 * np.sign(vector) + 2 * l2 * vector
 
     def _curvature_along(self, vector: Vector, direction: Vector) -> Vector:
         precision = 2.0 ** (-52 if all(each.element_size() == 8 for each in self._free) else -23)
@@ -88,31 +98,34 @@ class ScipyTrainer(Trainer):
         return np.asarray((vectors * np.abs(values).clip(1e-8 * (np.abs(values).max() or 1))) @ vectors.T)
 
     def _after_iteration(self, vector: Vector) -> None:
-        self.step += 1
+        self.state.step += 1
         self._set_weights(vector)
-        after_step(self)
+        self.after_step()
 
-    def _train_epoch(self) -> bool:
-        self._batches = [batch for (batch,) in self._feed.groups(1)]
-        self._feed.end_pass()
-        self._free = [each for each in self._pipeline._parameters if each.requires_grad]
-        self._epoch_random, bound = random_state(), self.config.weight_bound
+    def train_epoch(self) -> bool:
+        self._batches = [batch for group in self.feed.groups(sys.maxsize) for batch in group]
+        self.feed.end_pass()
+        self._free = [each for each in self.state.pipeline._parameters if each.requires_grad]
+        self._epoch_random, bound = Generators().states(), self.config.weight_bound
         start = np.concatenate([each.numpy(force=True).ravel() for each in self._free]).astype(np.float64)
         settings: dict[str, Any] = {"bounds": [(-bound, bound)] * len(start)} if bound else {}
-        if self.method in ("newton-cg", "trust-ncg", "dogleg"):
-            settings |= {"hess": self._hessian} if self.method == "dogleg" else {"hessp": self._curvature_along}
-        settings |= {"method": self.method, "jac": True, "options": {"maxiter": self.config.scipy_updates}}
-        self._executor.begin_pass()
-        with in_mode(self.model, training=True), enable_grad(), self._pipeline._freezing():
+        if self._method in ("newton-cg", "trust-ncg", "dogleg"):
+            settings |= {"hess": self._hessian} if self._method == "dogleg" else {"hessp": self._curvature_along}
+        settings |= {"method": self._method, "jac": True, "options": {"maxiter": self.config.scipy_updates}}
+        self.executor.begin_pass()
+        with in_mode(self.state.learner.model, training=True), enable_grad(), self.state.pipeline._freezing():
             try:
                 with np.errstate(all="ignore"):
                     end = self._minimize(self._objective, start, callback=self._after_iteration, **settings).x
                 if not math.isfinite(self._objective(end)[0]):
-                    raise TrainingError(f"ScipyTrainer: the loss or gradient is not finite in epoch {self.epoch + 1}.")
+                    raise TrainingError(
+                        f"ScipyTrainer: the loss or gradient is not finite in epoch {self.state.epoch + 1}."
+                    )
             except BaseException:
+                self.state.means = Means()
                 self._set_weights(start)  # Not some point that a line search was only trying.
                 raise
-        self._batches, self.last_cost = [], self._means.values()["loss"]
+        self._batches, self.state.last_cost = [], self.state.means.values()["loss"]
         return True
 
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from pydl.errors import DTypeError, TrainingError
@@ -12,14 +13,18 @@ logger = logging.getLogger("pydl")
 Batches = Iterable[Any]
 
 
+@dataclass
 class _Offered:
     """A set whose method returns a new iterator each time."""
 
-    def __init__(self, method: Callable[[], Batches]) -> None:
-        self._method = method
+    _method: Callable[[], Batches]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._method())
+
+
+def is_same_set(one: object, other: object) -> bool:
+    return one is other or (isinstance(one, _Offered) and one == other)
 
 
 def three_sets(train_set: Any, valid_set: Batches | None, test_set: Batches | None) -> dict[str, Any]:
@@ -37,7 +42,7 @@ def three_sets(train_set: Any, valid_set: Batches | None, test_set: Batches | No
         if isinstance(batches, Dataset) and not isinstance(batches, IterableDataset):
             notice = "Trainer: `%s_set` is a %s, so each item is taken for a batch. If not meant, pass a DataLoader."
             logger.warning(notice, name, type(batches).__name__)
-    return sets
+    return {name: batches for name, batches in sets.items() if batches is not None}
 
 
 def no_examples(title: str, batches: object) -> TrainingError:

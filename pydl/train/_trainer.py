@@ -1,38 +1,46 @@
-"""The trainer: its state, and what a program can ask of it. Its loops are in _session.py and _steps.py."""
+"""The trainer: what a program can ask of a run. The run's state is in _state.py, and its loop in _loop.py."""
 
-import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, nullcontext
-from math import inf, nan
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from math import inf
+from pathlib import Path
 from typing import Any
 
-from pydl.errors import ArgumentError, DTypeError, FileFormatError, TrainingError
-from pydl.io._files import PathArgument, require_writable
-from pydl.io._serialization import load, save
+from pydl._nested import copied
+from pydl.errors import ArgumentError, DTypeError, TrainingError
+from pydl.io._background import Writer
+from pydl.io._files import PathArgument, require_writable, write_atomically
+from pydl.io._locks import locked
+from pydl.io._scratch import streamed
+from pydl.io._serialization import Contents
 from pydl.io._shard_batches import unread
 from pydl.nn import Module
 from pydl.nn._losses import Loss
 from pydl.optim import Optimizer
-from pydl.train import _saving
-from pydl.train._batches import LossFunction, Means, Row
-from pydl.train._checkpoints import Writer, is_checkpoint
+from pydl.train._checkpoint.experiment import Experiment
+from pydl.train._checkpoint.resume import Resumer
+from pydl.train._checkpoint.store import Store
 from pydl.train._config import Options
-from pydl.train._controllers import Controllers
-from pydl.train._executor import Executor, LocalExecutor
-from pydl.train._feed import Feed, evaluation_feeds
-from pydl.train._guard import Guard
-from pydl.train._nested import copied
-from pydl.train._pipeline import GradientPipeline
-from pydl.train._progress import Progress
-from pydl.train._reporting import Reporter
-from pydl.train._session import session
-from pydl.train._sets import Batches, no_examples, three_sets
-from pydl.train._steps import train_epoch
-from pydl.train._weights import Average, Best, Learner, Weights
+from pydl.train._control.controllers import Controllers, Run
+from pydl.train._control.signals import deferred_signals
+from pydl.train._loop import Hooks, Loop, evaluate
+from pydl.train._report.progress import say
+from pydl.train._report.reporter import Reporter
+from pydl.train._sets import Batches, three_sets
+from pydl.train._state import RunState
+from pydl.train._step.batches import LossFunction, Row
+from pydl.train._step.executor import Executor, LocalExecutor
+from pydl.train._step.pipeline import GradientPipeline
+from pydl.train._step.weights import Weights
+from pydl.utils.data._generators import has_state
 
 Callback = Callable[["Trainer"], object]
-RATE_NAMES = ("lr", "initial_lr", "max_lr", "min_lr")  # Schedulers keep the last three in the optimizer's groups.
+BUSY = "another run is using this folder. Wait for it, or choose another folder."
+
+
+def _of_the_run(name: str) -> Any:
+    return property(lambda self: getattr(self._state, name), lambda self, value: setattr(self._state, name, value))
 
 
 class Trainer:
@@ -44,6 +52,12 @@ class Trainer:
 
     `config` is a TrainerConfig or a dict, and `changes` are further options. See docs/trainer.md.
     """
+
+    epoch: int = _of_the_run("epoch")  # Finished.
+    step: int = _of_the_run("step")  # Tried, over all epochs.
+    last_cost: float = _of_the_run("last_cost")  # The loss of the last step.
+    history: list[Row] = _of_the_run("history")
+    stop_reason: str | None = _of_the_run("stop_reason")
 
     def __init__(
         self,
@@ -61,54 +75,62 @@ class Trainer:
                 f"Trainer: `loss` is called as loss(model, *batch), which a {type(loss).__name__} cannot be. "
                 "Pass `lambda model, x, y: criterion(model(x), y)`."
             )
-        self._pipeline = GradientPipeline(model, config, optimizer=optimizer, **changes)
-        self.model, self.loss = model, loss
-        self.config, self.optimizer = self._pipeline.config, self._pipeline.optimizer
-        self.epoch = 0  # Finished.
-        self.step = 0  # Tried, over all epochs.
-        self.last_cost = nan  # The loss of the last step.
-        self.history: list[Row] = []
-        self.stop_reason: str | None = None
-        self._executor: Executor = LocalExecutor(model, loss, self._pipeline)
-        self._learner = Learner(model, self.optimizer)
-        self._best, self._guard, self._average = Best(), Guard(), Average(self.config.weight_averaging)
-        self._reporter, self._writer = Reporter(self.config), Writer()
+        pipeline = GradientPipeline(model, config, optimizer=optimizer, **changes)
+        self.model, self.loss, self.config, self.optimizer = model, loss, pipeline.config, pipeline.optimizer
+        self._state, self._writer, self._reporter = RunState(model, pipeline), Writer(), Reporter(self.config)
+        self._executor: Executor = LocalExecutor(model, loss, pipeline)
+        self._store = Store(self._state, experiment := Experiment(self._state, loss), self._writer)
+        self._resumer = Resumer(self._state, experiment, self._store)
         self._iter_callbacks: list[Callback] = []
         self._epoch_callbacks: list[Callback] = []
-        self._sets: dict[str, Any] = {}
-        self._feed, self._means, self._carried = Feed(()), Means(), None
-        self._evaluated: dict[str, Feed] = {}
-        self._controllers = Controllers()
-        self._stopped_by: list[str] = []
-        self._identity: dict[str, Any] = {}
-        self._loaded_run: dict[str, Any] | None = None
-        self._is_running = self._is_averaged = False
-        self._deadline = self._checkpoint_due = inf
-        self._speed = ""
+        self._is_running = False
 
-    # What the loops call.
+    def _new_loop(self, *parts: Any) -> Loop:
+        return Loop(*parts)
 
-    def _train_epoch(self) -> bool:
-        """False if it was stopped before the end."""
-        return train_epoch(self)
+    def _run(self, sets: dict[str, Any], controllers: Controllers) -> Iterator[Row]:
+        """Hold the folders and the workers, go through the loop, and finish in the same way however it ends."""
+        state, config, started = self._state, self.config, time.monotonic()
+        parts = {f"iter_callback.{number}": each for number, each in enumerate(self._iter_callbacks)}
+        parts |= {f"epoch_callback.{number}": each for number, each in enumerate(self._epoch_callbacks)}
+        state.others = {name: each for name, each in (parts | {"loss": self.loss}).items() if has_state(each)}
+        state.controllers, state.stop_reason, state.stopped_by, self._is_running = controllers, None, [], True
+        with deferred_signals(state.stop) as signals, ExitStack() as resources:
+            resources.callback(setattr, self, "_is_running", False)
+            folders = {Path(each).resolve(): Path(each) for each in (config.log_dir, config.checkpoint_dir) if each}
+            for folder in folders.values():
+                resources.enter_context(locked(folder, f"{folder}: {BUSY}"))
+            resources.callback(self._writer.wait)
+            if config.workers is not None:
+                from pydl.train._cluster.executor import ClusterExecutor
 
-    def _stop(self, reason: str) -> None:
-        self.stop_reason = self.stop_reason or reason
+                resources.callback(setattr, self, "_executor", self._executor)
+                self._executor = resources.enter_context(closing(ClusterExecutor(state, self.loss)))
+            is_continued = self._resumer.go_on(sets)
+            resources.enter_context(self._reporter.opened(state.history, is_continued))
+            hooks = Hooks(self, self._iter_callbacks, self._epoch_callbacks)
+            loop, failure = self._new_loop(state, self._executor, hooks, self._store, self._reporter), None
+            try:
+                yield from loop.epochs()
+            except GeneratorExit:
+                state.stop("closed")
+                raise
+            except BaseException as error:  # It may have come in the middle of a step, so nothing more is saved.
+                state.stop_reason = "interrupted" if isinstance(error, KeyboardInterrupt) else "error"
+                failure = type(error)
+                raise
+            finally:
+                self._store.close(is_finished=not failure and state.why_finished() is not None)
+                with self._resumer.ending(has_failed=failure is not None):
+                    loop.finish(with_test=not signals and issubclass(failure or TrainingError, TrainingError))
+                unsaved = "".join(f" {path} is not up to date." for path in self._writer.failures)
+                seconds = time.monotonic() - started
+                say(f"Stopped ({state.stop_reason}) after {seconds:,.1f} s.{unsaved}", config.progress)
+            if state.why_finished():
+                loop.require_best_by()
 
-    def _place(self, batch_count: int) -> str:
-        last = self._feed.done
-        batches = f"batch {last}" if batch_count == 1 else f"the step over batches {last - batch_count + 1} to {last}"
-        return f"{batches} of epoch {self.epoch + 1}"
-
-    def _checkpoint(self) -> None:
-        _saving.write_checkpoint(self)
-        self._checkpoint_due = time.monotonic() + (self.config.checkpoint_seconds or inf)
-
-    def _averaged(self) -> AbstractContextManager[None]:
-        is_wanted = self._is_running and self._average.count and not self._is_averaged
-        return self._average.in_place_of(self._pipeline._parameters) if is_wanted else nullcontext()
-
-    # The interface.
+    def _save_weights(self, path: PathArgument) -> None:
+        self._writer.write(path, self._state.learner.averaged_weights())
 
     def train(
         self,
@@ -120,25 +142,19 @@ class Trainer:
         """`run` as a generator that yields each epoch's row. Leaving it early finishes in the same way."""
         if self._is_running:
             raise TrainingError("Trainer: it is already training. Close the generator that `train` returned first.")
-        self._sets, self._controllers = three_sets(train_set, valid_set, test_set), Controllers(controllers)
-        config = self.config
+        config, sets = self.config, three_sets(train_set, valid_set, test_set)
         if config.workers is not None:
-            self._sets["train"] = unread(self._sets["train"])
-        for controller in self._controllers.named.values():
-            controller._check(self)
-        can_stop = config.max_seconds or self._controllers.named or self._iter_callbacks or self._epoch_callbacks
-        if config.max_epochs is None and not can_stop and not (config.patience and self._sets["valid"] is not None):
+            sets["train"] = unread(sets["train"])
+        named = Controllers(self.optimizer, controllers, self._state.controllers)
+        for controller in named.given.values():
+            controller._join(Run(self.optimizer, sets, config.best_by, self._reporter.line, self._save_weights))
+        can_stop = config.max_seconds or named.given or self._iter_callbacks or self._epoch_callbacks
+        is_judged = "valid" in sets or config.best_by != "valid_loss"
+        if config.max_epochs is None and not can_stop and not (config.patience and is_judged):
             raise ArgumentError("Trainer: nothing would end this run. Set `max_epochs` or `max_seconds`.")
         if config.auto_save is not None:
             require_writable(config.auto_save)
-        if self._feed.batches is not self._sets["train"]:
-            to_skip, self._feed = self._feed.to_skip, Feed(self._sets["train"])
-            self._feed.to_skip = to_skip
-        self._feed.measure()
-        self._evaluated = evaluation_feeds(self._sets, self._evaluated)
-        if self.history and self.history[0]["epoch"] == 0:  # The final test of a run that finished no epoch.
-            self.history = []
-        return session(self)
+        return self._run(sets, named)
 
     def run(
         self,
@@ -158,24 +174,17 @@ class Trainer:
 
     def evaluate(self, batches: Batches) -> Row:
         """The mean loss and monitors over a set, in evaluation mode and without gradients."""
-        for feed in self._evaluated.values():
-            if feed.batches is batches:
-                feed.note_pass()
-        with closing(Progress("evaluation", batches, self.config.progress)) as progress, self._averaged():
-            means = self._executor.evaluate(batches, progress.advance)
-        if not means.weight:
-            raise no_examples("evaluation", batches)
-        return means.values()
+        return evaluate(self._state, self._executor, batches, is_averaged=self._is_running)
 
     def stop(self) -> None:
         """Checkpoint and finish after the present step. Running again goes on from there."""
-        self._stop("requested")
+        self._state.stop("requested")
 
     def skip(self, batches: int) -> None:
         """Pass over the next `batches` training batches without using them."""
         if not hasattr(batches, "__index__") or batches < 0:
             raise ArgumentError(f"Trainer.skip: `batches` must be a whole number, not {batches!r}.")
-        self._feed.to_skip = int(batches)
+        self._state.feeds["train"].to_skip = int(batches)
 
     def add_iter_callback(self, callback: Callback) -> None:
         """Call `callback(trainer)` after each step."""
@@ -187,19 +196,19 @@ class Trainer:
 
     @property
     def best_cost(self) -> float:
-        """The best validation loss so far; infinity before there is one."""
-        return self._best.cost
+        """The best value of `best_by` so far. Before there is one, infinity, or minus that if larger is better."""
+        best = self._state.best
+        return best.cost if best.weights is not None else inf if best.smaller_is_better else -inf
 
     @property
     def best_epoch(self) -> int:
         """Its epoch, from 1; 0 before there is one."""
-        return self._best.epoch
+        return self._state.best.epoch
 
     @property
     def best_params(self) -> Weights | None:
         """A copy of the model's `state_dict` at that epoch."""
-        weights: Weights | None = copied(self._best.weights)
-        return weights
+        return self._state.best.weights and dict(copied(self._state.best.weights))
 
     @property
     def learning_rate(self) -> float:
@@ -208,35 +217,25 @@ class Trainer:
 
     def scale_learning_rate(self, factor: float) -> None:
         """Multiply every group's rate, and those that this run's schedulers will set from now on."""
-        for group in self.optimizer.param_groups:
-            group.update({name: group[name] * factor for name in RATE_NAMES if name in group})
-        for schedule in self._controllers.schedules.values():
-            schedule._scale(factor)
+        self._state.controllers.scale_rates(factor)
 
     def restore_best(self) -> None:
         """Put the best weights so far, if any, in the model. The learning rate stays as it is."""
-        if self._best.weights is not None:
-            self._learner.load_weights(self._best.weights)
-        if self._best.moments is not None:
-            self._learner.load_moments(self._best.moments)
+        state = self._state
+        if state.best.weights is not None:
+            state.learner.load_weights(state.best.weights)
+            state.last_weights = None
+            self._resumer.note_weights()
+        if state.best.moments is not None:
+            state.learner.load_moments(state.best.moments)
 
     def save_params(self, path: PathArgument) -> None:
         """Write the present weights and, with `record_free_params`, the rest of the trainer's state."""
-        save(_saving.params(self), path)
+        write_atomically(path, Contents(self._store.params()).pieces(streamed))
 
     def load_params(self, path: PathArgument, *, exclude_free_params: bool = False) -> None:
         """Take in what `save_params` or `auto_save` wrote, a checkpoint, or a saved `state_dict`.
 
         The next run goes on from that place. With `exclude_free_params`, only the weights are taken.
         """
-        contents = load(path)
-        if not isinstance(contents, Mapping):
-            raise FileFormatError(f"{os.fspath(path)}: it holds neither weights nor a trainer's state.")
-        if not is_checkpoint(contents, path):
-            self._learner.load_weights(contents)
-        elif exclude_free_params:
-            self._learner.load_weights(contents["model"])
-        elif self._is_running:
-            raise TrainingError("Trainer.load_params: during training, only `exclude_free_params=True` can be loaded.")
-        else:
-            _saving.restore(self, dict(contents))
+        self._resumer.load_params(path, not exclude_free_params, self._is_running)

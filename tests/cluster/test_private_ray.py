@@ -33,7 +33,10 @@ def after_step(trainer):
         os.killpg(0, number)
 
 trainer.add_iter_callback(after_step)
-trainer.run(counted_batches())
+try:
+    trainer.run(counted_batches())
+except SystemExit as error:
+    assert error.code == 143
 assert os.environ["HOME"] == home and "RAY_AUTH_TOKEN" not in os.environ
 print(json.dumps(trainer.stop_reason))
 """

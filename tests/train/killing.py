@@ -15,9 +15,11 @@ from pathlib import Path
 
 import pydl
 from pydl.cli import main as command_line
-from pydl.io import _files
+from pydl.io import _background, _files
 from pydl.optim.lr_scheduler import CosineAnnealingLR
-from pydl.train import Schedule, _checkpoints, _steps
+from pydl.train import Schedule
+from pydl.train._checkpoint.folder import NEWEST, PREVIOUS
+from pydl.train._loop import Loop
 from pydl.utils.data import DataLoader, TensorDataset
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -49,6 +51,7 @@ def die_inside_a_write(number, place):
     write, replace, writes = _files.write_atomically, os.replace, iter(range(10**6))
 
     def half_of(pieces):
+        pieces = list(pieces)
         yield from pieces[: len(pieces) // 2]
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -62,7 +65,7 @@ def die_inside_a_write(number, place):
             os.replace, pieces = replace_or_die, half_of(pieces) if place is None else pieces
         write(path, pieces, keep_old_as)
 
-    _checkpoints.write_atomically = write_or_die
+    _background.write_atomically = write_or_die
 
 
 def was_killed(job, folder, steps=None, delay=0, write=None):
@@ -70,8 +73,8 @@ def was_killed(job, folder, steps=None, delay=0, write=None):
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         try:
-            step = _steps._step
-            _steps._step = lambda *arguments: os.write(writing, b".") and step(*arguments)
+            step = Loop._step
+            Loop._step = lambda *arguments: os.write(writing, b".") and step(*arguments)
             if write:
                 die_inside_a_write(*write)
             job(folder)
@@ -108,16 +111,14 @@ def main(job, root, wanted):
             if kills >= wanted:
                 plan = {}
             elif kills % 3 == 2:
-                plan = {
-                    "write": (chance.randrange(3), [None, _checkpoints.PREVIOUS, _checkpoints.NEWEST][in_writes % 3])
-                }
+                plan = {"write": (chance.randrange(3), [None, PREVIOUS, NEWEST][in_writes % 3])}
             else:
                 plan = {"steps": chance.randrange(40), "delay": chance.uniform(0, 0.005)}
             if not was_killed(job, folder, **plan):
                 break
             kills, in_writes = kills + 1, in_writes + ("write" in plan)
-            if (folder / _checkpoints.NEWEST).exists():
-                resumed_at.add(pydl.load(folder / _checkpoints.NEWEST)["step"])
+            if (folder / NEWEST).exists():
+                resumed_at.add(pydl.load(folder / NEWEST)["step"])
         results.append(results_in(folder))
     report = {"kills": kills, "in_writes": in_writes, "places": len(resumed_at)}
     print(json.dumps(report | {"unbroken": results_in(root / "unbroken"), "killed": results}))

@@ -32,8 +32,8 @@ def test_metrics_are_strict_json_and_written_as_they_come(tmp_path):
     trainer.add_epoch_callback(lambda trainer: trainer.history[-1].update(rate=trainer.learning_rate))
     texts = [(tmp_path / "log/metrics.jsonl").read_text() for _ in trainer.train(*sets)]
     assert texts[0] == '{"epoch": 1, "loss": 0.0, "valid_loss": 2.0, "rate": 1.0}\n'
-    last = json.loads((tmp_path / "log/metrics.jsonl").read_text().splitlines()[1])
-    assert last == {"epoch": 2, "loss": -1, "valid_loss": None, "rate": 1, "test_loss": -1}
+    first, last = map(json.loads, (tmp_path / "log/metrics.jsonl").read_text().splitlines())
+    assert (first["test_loss"], last) == (-1, {"epoch": 2, "loss": -1, "valid_loss": None, "rate": 1})
 
 
 def test_tensorboard(tmp_path):
@@ -47,7 +47,7 @@ def test_tensorboard(tmp_path):
         (size,) = struct.unpack_from("<Q", content)
         event, content = Event.FromString(content[12 : 12 + size]), content[16 + size :]
         points |= {(event.step, value.tag, value.simple_value) for value in event.summary.value}
-    assert points == {(1, "loss", 0), (1, "valid_loss", 2), (2, "loss", -1), (2, "valid_loss", 3), (2, "test_loss", -1)}
+    assert points == {(1, "loss", 0), (1, "valid_loss", 2), (2, "loss", -1), (2, "valid_loss", 3), (1, "test_loss", -1)}
 
 
 def test_tensorboard_on_a_full_disk_does_not_end_the_run(tmp_path, monkeypatch, caplog):

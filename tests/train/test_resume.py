@@ -196,13 +196,17 @@ def test_what_the_caller_changes_between_epochs_is_saved(tmp_path):
     assert new_trainer(max_epochs=3, checkpoint_dir=tmp_path).run(batches_of([0]))[-1]["loss"] == -11
 
 
-@pytest.mark.parametrize(("number", "reason"), [(signal.SIGINT, "interrupted"), (signal.SIGTERM, "terminated")])
-def test_a_signal_checkpoints_and_stops_cleanly(tmp_path, number, reason):
+@pytest.mark.parametrize(
+    ("number", "reason", "error"),
+    [(signal.SIGINT, "interrupted", KeyboardInterrupt), (signal.SIGTERM, "terminated", SystemExit)],
+)
+def test_a_signal_checkpoints_and_then_ends_the_program(tmp_path, number, reason, error):
     expected, handler = outcome(tagging_trainer(None)), signal.getsignal(number)
     trainer = tagging_trainer(tmp_path, at=13, action=lambda: signal.raise_signal(number))
-    (row,) = outcome(trainer)[1]
+    with pytest.raises(error) as caught:
+        outcome(trainer)
+    assert getattr(caught.value, "code", 143) == 143
     assert (trainer.stop_reason, pydl.load(tmp_path / NEWEST)["step"]) == (reason, 13)
-    assert row["test_loss"] == row["valid_loss"]
     assert signal.getsignal(number) is handler
     assert outcome(tagging_trainer(tmp_path, 1)) == expected
 

@@ -11,8 +11,8 @@ import pytest
 import pydl
 from pydl import Trainer, nn
 from pydl.errors import FileFormatError, TrainingError
+from pydl.io import _background
 from pydl.tasks import train_lm
-from pydl.train import _checkpoints
 from pydl.utils.data import DataLoader
 from support.processes import output_of
 from support.texts import write_text
@@ -79,9 +79,9 @@ def test_epochs_made_without_the_validation_set_are_not_undone(tmp_path):
         assert trainer.model.value.item() == value
 
 
-def test_the_test_of_an_unfinished_first_epoch_leaves_no_row():
+def test_the_test_within_an_epoch_has_a_row_until_the_run_goes_on():
     trainer, batches = stopping_at(1, new_trainer()), batches_of([0, 0])
-    assert trainer.run(batches, None, batches) == [{"epoch": 0, "test_loss": -1}]
+    assert trainer.run(batches, None, batches) == [{"epoch": 0.5, "test_loss": -1}]
     assert [row["epoch"] for row in trainer.run(batches)] == [1]
 
 
@@ -139,13 +139,13 @@ def test_metrics_without_a_checkpoint_are_set_aside(tmp_path, caplog):
     (tmp_path / "metrics.jsonl").write_text('{"epoch": 7}\n')
     new_trainer(checkpoint_dir=tmp_path).run(batches_of([1]))
     assert (tmp_path / "metrics.earlier.jsonl").read_text() == '{"epoch": 7}\n'
-    assert "no checkpoint goes with it" in caplog.text
+    assert "it is from another run" in caplog.text
 
 
 def test_a_checkpoint_does_not_overtake_an_earlier_file(tmp_path, monkeypatch):
-    names, may_write, writer = [], threading.Event(), _checkpoints.Writer()
+    names, may_write, writer = [], threading.Event(), _background.Writer()
     monkeypatch.setattr(
-        _checkpoints, "write_atomically", lambda path, *_, **__: names.append(path.name) or may_write.wait()
+        _background, "write_atomically", lambda path, *_, **__: names.append(path.name) or may_write.wait()
     )
     for name in ("slow", "checkpoint", "best", "checkpoint"):
         writer.write(tmp_path / name, {})
@@ -182,7 +182,10 @@ def test_a_signal_that_reaches_the_loaders_workers_too(tmp_path, name):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         trainer = pydl.Trainer(pydl.nn.Linear(1, 1), loss, checkpoint_dir={str(tmp_path)!r})
         loader = DataLoader(pydl.ones(30, 1), num_workers=1, persistent_workers=True)
-        print(len(trainer.run(loader, loader, loader)))
+        try:
+            trainer.run(loader, loader, loader)
+        except (KeyboardInterrupt, SystemExit):
+            print(len(trainer.history))
     """
     assert output_of(code) == "1"
     assert pydl.load(tmp_path / "checkpoint.safetensors")["step"] == 30
@@ -200,10 +203,8 @@ class Buffered:
             yield batches.pop(self.draw(len(batches)))
 
 
-@pytest.mark.parametrize(
-    ("library", "dropout", "is_shared"), [("pydl", 0.2, True), ("pydl", 0, False), ("numpy", 0.2, False)]
-)
-def test_a_replay_is_exact_or_says_that_it_may_not_be(tmp_path, caplog, library, dropout, is_shared):
+@pytest.mark.parametrize(("library", "dropout"), [("pydl", 0.2), ("pydl", 0), ("numpy", 0.2)])
+def test_a_replay_is_exact_although_the_model_draws_between_the_batches(tmp_path, library, dropout):
     def trained(folder, stop_at=None):
         np.random.seed(0)
         trainer = Trainer(
@@ -214,5 +215,4 @@ def test_a_replay_is_exact_or_says_that_it_may_not_be(tmp_path, caplog, library,
         return bytes_of(trainer.model)
 
     trained(tmp_path, stop_at=13)
-    assert (trained(tmp_path) != trained(None)) == is_shared
-    assert ("Buffered has no state_dict, and during a pass it draws" in caplog.text) == is_shared
+    assert trained(tmp_path) == trained(None)

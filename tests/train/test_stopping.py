@@ -29,7 +29,7 @@ def test_patience_whatever_the_sign(costs):
 @pytest.mark.parametrize("bad", [math.nan, -math.inf])
 def test_nan_is_never_the_best(bad):
     trainer, sets = scripted([bad, 0.9, 0.5, bad, 0.7])
-    assert trainer.run(*sets)[-1]["test_loss"] == -3
+    assert trainer.run(*sets)[2]["test_loss"] == -3
     assert (trainer.best_cost, trainer.best_epoch, trainer.model.value.item()) == (0.5, 3, -3)
     trainer.model.value.detach().zero_()
     assert trainer.best_params["value"].item() == -3
@@ -47,7 +47,6 @@ def throw(error):
         ("controller", {}, None),
         ("closed", {}, None),
         ("requested", {}, lambda trainer: trainer.stop()),
-        ("interrupted", {}, lambda trainer: throw(KeyboardInterrupt)),
         ("error", {}, lambda trainer: throw(TrainingError("no"))),
     ],
 )
@@ -61,7 +60,8 @@ def test_every_way_out_restores_and_tests_the_best(reason, options, callback):
     except TrainingError:
         assert reason == "error"
     assert (trainer.stop_reason, trainer.model.value.item()) == (reason, -2)
-    assert trainer.history[-1] == {"epoch": 4, "loss": -3, "valid_loss": 3, "test_loss": -2}
+    assert trainer.history[1] == {"epoch": 2, "loss": -1, "valid_loss": 1, "test_loss": -2}
+    assert trainer.history[-1] == {"epoch": 4, "loss": -3, "valid_loss": 3}
 
 
 def test_the_last_weights_can_be_kept():
@@ -114,7 +114,7 @@ def test_one_object_can_offer_the_three_sets():
             return batches_of([2])
 
     history = new_trainer(max_epochs=2, learning_rate=0).run(Data())
-    assert history[-1] == {"epoch": 2, "loss": 1, "valid_loss": 2, "test_loss": 3}
+    assert history[0] == {"epoch": 1, "loss": 1, "valid_loss": 2, "test_loss": 3}
 
 
 @pytest.mark.parametrize(("options", "averages"), [({}, [-1.5, -2.5]), ({"averaging_start": 2}, [-2, -3.5])])

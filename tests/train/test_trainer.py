@@ -9,7 +9,7 @@ import pydl
 from pydl import Trainer, TrainerConfig, nn
 from pydl.errors import TrainingError
 from pydl.nn import functional as F
-from pydl.train import _progress
+from pydl.train._report import progress as _progress
 from support.modules import fill_weights
 from support.training import Offset, batches_of, mean_loss, new_trainer
 

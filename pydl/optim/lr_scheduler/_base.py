@@ -1,4 +1,6 @@
+import itertools
 import math
+import weakref
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -8,6 +10,29 @@ from pydl.errors import ArgumentError, DTypeError, UnsupportedError
 from pydl.optim.optimizer import Optimizer
 
 PERIODS = ("T_max", "T_0", "T_i", "step_size", "total_steps", "total_size")  # The attributes that steps are divided by.
+
+_living: weakref.WeakValueDictionary[int, "LRScheduler"] = weakref.WeakValueDictionary()  # In order of birth.
+_births = itertools.count()
+
+
+def _with_their_parts(schedulers: Sequence[Any]) -> list[Any]:
+    return [*schedulers, *(part for each in schedulers for part in _with_their_parts(getattr(each, "_schedulers", ())))]
+
+
+def schedulers_of(optimizer: Optimizer, besides: Sequence[Any]) -> list["LRScheduler"]:
+    """Those that have been made for it and are still there, unless they are parts of others."""
+    found = [each for each in list(_living.values()) if getattr(each, "optimizer", None) is optimizer]
+    taken = {*map(id, _with_their_parts(besides)), *map(id, _with_their_parts(found)[len(found) :])}
+    return [each for each in found if id(each) not in taken]
+
+
+def scale_rates(optimizer: Optimizer, schedulers: Sequence[Any], factor: float) -> None:
+    """Some schedulers work each rate out afresh from base rates, their own or the groups', and would undo a change."""
+    for group in optimizer.param_groups:
+        group.update({name: group[name] * factor for name in ("lr", "initial_lr", "max_lr", "min_lr") if name in group})
+    for scheduler in _with_their_parts(schedulers):
+        for name in {"base_lrs", "max_lrs"} & vars(scheduler).keys():
+            setattr(scheduler, name, [rate * factor for rate in getattr(scheduler, name)])
 
 
 def require(scheduler: object, holds: bool, name: str, value: object, needed: str) -> None:
@@ -55,6 +80,10 @@ class LRScheduler:
     """The base class. A subclass defines `get_lr`, from `last_epoch` and either `base_lrs` or the groups' rates."""
 
     _is_initial = False  # True during the step that the constructor takes.
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        scheduler = _living[next(_births)] = super().__new__(cls)
+        return scheduler
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer = checked_optimizer(self, optimizer)

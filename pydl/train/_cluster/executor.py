@@ -11,7 +11,7 @@ import pickle
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,17 +22,16 @@ from pydl._runtime import get_num_threads
 from pydl.errors import ClusterError, UnsupportedError
 from pydl.io._shard_batches import Reader, UnreadBatch, unread
 from pydl.nn._module import in_mode
-from pydl.train._batches import Means, Outcome
 from pydl.train._cluster.connection import connected, dumps, import_ray
 from pydl.train._cluster.mirror import Mirror, is_lazy, read, shared_tensors, takes_local_steps, write
 from pydl.train._cluster.parts import Cut, cut
 from pydl.train._cluster.pool import Pool
 from pydl.train._cluster.sums import Failure, Key, Result, Rows, add_results, add_totals, packed
 from pydl.train._cluster.worker import Task
-from pydl.train._splitting import join_states
-
-if TYPE_CHECKING:
-    from pydl.train._trainer import Trainer
+from pydl.train._state import RunState
+from pydl.train._step.batches import LossFunction, Means, Outcome
+from pydl.train._step.buffers import Buffers
+from pydl.train._step.splitting import join_states
 
 logger = logging.getLogger("pydl")
 
@@ -44,13 +43,13 @@ class WorkerTraceback(Exception):
 
 
 class ClusterExecutor:
-    def __init__(self, trainer: "Trainer") -> None:
+    def __init__(self, state: RunState, loss: LossFunction) -> None:
         import_ray()
-        model, loss, pipeline = trainer.model, trainer.loss, trainer._pipeline
+        model, pipeline = state.learner.model, state.pipeline
         if any(getattr(module, "max_norm", None) is not None for module in model.modules()):
             raise UnsupportedError("Trainer: a layer's `max_norm` cannot be used with `workers`.")
         self._model, self._loss, self._pipeline, self._config = model, loss, pipeline, pipeline.config
-        self._trainer, self._mirror, self._resources = trainer, Mirror(pipeline), ExitStack()
+        self._run, self._mirror, self._buffers, self._resources = state, Mirror(pipeline), Buffers(model), ExitStack()
         self._pool: Pool | None = None
         self._reader: Reader | None = None
         self._is_stateless = False  # Known once a round has carried nothing.
@@ -70,7 +69,7 @@ class ClusterExecutor:
             is_private = self._resources.enter_context(connected(config.address, count * own_share))
             gpus = int(self._pipeline._gpu is not None)
             threads = own_share if is_private else config.worker_threads or 1
-            self._pool = Pool(config, threads, gpus, is_private, lambda: self._trainer.stop_reason is not None)
+            self._pool = Pool(config, threads, gpus, is_private, lambda: self._run.stop_reason is not None)
             self._resources.callback(self._pool.close)
             self._pool.start()
         return self._pool
@@ -186,7 +185,8 @@ class ClusterExecutor:
         """After local steps there are none: `after_step` moves the weights instead."""
         self._pipeline.zero_grad()
         self._pending, results, done = None, [], 0
-        step, name = self._trainer.step, self._trainer._place(len(batches))
+        step, name = self._run.step, self._run.place(len(batches))
+        self._buffers.note()
         while done < len(batches):
             self._apply_changes()
             self._pending, state, taken = self._round(batches, done, state, True, step, name)
@@ -209,6 +209,7 @@ class ClusterExecutor:
             self._mirror.note_rows(key, ids)
 
     def undo(self) -> None:
+        self._buffers.undo()  # Earlier rounds of the step have been applied.
         self._pending = None
 
     def evaluate(self, batches: Iterable[Any], on_batch: Callable[[Means], None]) -> Means:

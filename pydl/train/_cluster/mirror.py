@@ -11,9 +11,8 @@ from pydl.errors import UnsupportedError
 from pydl.optim import Optimizer
 from pydl.optim._fused import FusedOptimizer
 from pydl.train._cluster.sums import Key, Rows
-from pydl.train._pipeline import GradientPipeline
-
-SMALL = 1 << 14  # A tensor up to this size is taken to change at every step, so no write to it can be missed.
+from pydl.train._step.buffers import SMALL, mark_of
+from pydl.train._step.pipeline import GradientPipeline
 
 
 def is_lazy(optimizer: Optimizer) -> bool:
@@ -37,11 +36,6 @@ def shared_tensors(pipeline: GradientPipeline) -> dict[Key, Tensor]:
 
 def takes_local_steps(pipeline: GradientPipeline) -> bool:
     return pipeline.config.sync_every > 1
-
-
-def mark_of(tensor: Tensor) -> tuple[int, int, int]:
-    """It changes with any write but one through `.data` or NumPy, as long as the tensor is kept alive."""
-    return id(tensor), tensor._version, tensor.data_ptr()
 
 
 def read(tensor: Tensor, ids: NDArray[np.int64] | None = None) -> Rows:

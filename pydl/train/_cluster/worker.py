@@ -17,11 +17,12 @@ from pydl._runtime import set_num_threads
 from pydl.autograd import set_grad_enabled
 from pydl.errors import PydlError, UnsupportedError
 from pydl.io._shard_batches import UnreadBatch
-from pydl.train._batches import Means
 from pydl.train._cluster.connection import dumps
-from pydl.train._cluster.mirror import SMALL, is_lazy, mark_of, read, shared_tensors, takes_local_steps, write
+from pydl.train._cluster.mirror import is_lazy, read, shared_tensors, takes_local_steps, write
 from pydl.train._cluster.sums import Failure, Key, Result, Rows, add_packed, packed
-from pydl.train._executor import LocalExecutor
+from pydl.train._step.batches import Means
+from pydl.train._step.buffers import SMALL, mark_of
+from pydl.train._step.executor import LocalExecutor
 
 Touched = dict[int, list[NDArray[np.int64] | None]]  # For a parameter, the rows of each local step; None is all.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydl._core.ops.random import Generator, default_generator
+from pydl.utils.data._generators import has_state
 from pydl.utils.data._randomness import global_state, set_global_state
 
 
@@ -19,6 +20,8 @@ class Position:
     batches: int = 0  # Handed to the consumer; prefetched ones do not count.
     worker_seed: int | None = None
     lap: int = 0  # Earlier passes with this worker_seed. Only persistent workers keep a seed.
+    own: dict[str, Any] | None = None  # The generators and counters of the samplers and the dataset, as they are now.
+    recorded: dict[str, Any] | None = None  # The pass of a sampler or a stream that may draw as it goes.
 
 
 def stateful_parts(*owners: object) -> list[Any]:
@@ -28,7 +31,7 @@ def stateful_parts(*owners: object) -> list[Any]:
         generator = owner if isinstance(owner, Generator) else getattr(owner, "generator", None)
         if isinstance(generator, Generator) and generator is not default_generator:
             found[id(generator)] = generator
-        if hasattr(owner, "state_dict") and hasattr(owner, "load_state_dict"):
+        if has_state(owner):
             found[id(owner)] = owner
     return list(found.values())
 

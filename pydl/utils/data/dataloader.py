@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sized
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice, repeat
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydl._core.ops.random import Generator
@@ -13,8 +15,10 @@ from pydl.errors import ArgumentError, DTypeError
 from pydl.nn._arguments import checked_size
 from pydl.utils.data._collate import default_collate, default_convert
 from pydl.utils.data._fetch import Source
+from pydl.utils.data._generators import Generators
 from pydl.utils.data._position import Position, restore, rewound, stateful_parts, states_of
 from pydl.utils.data._randomness import draw_seed, global_state
+from pydl.utils.data._recording import Recording
 from pydl.utils.data._worker_info import get_worker_info
 from pydl.utils.data.dataset import Dataset, IterableDataset
 from pydl.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler
@@ -112,6 +116,8 @@ class DataLoader(Generic[_Example]):
         self.multiprocessing_context = multiprocessing_context
         self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
         self._pool: Pool | None = None
+        self._generators = Generators(SimpleNamespace(orders=self._orders(), dataset=dataset, generator=generator))
+        self._recording: Recording | None = None
         self._position, self._must_resume = Position([], lap=-1), False
 
     def _choose_order(
@@ -156,7 +162,7 @@ class DataLoader(Generic[_Example]):
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_pool": None}
+        return {**vars(self), "_pool": None, "_recording": None}
 
     def __len__(self) -> int:
         """The number of batches. For an IterableDataset, as if one process read it."""
@@ -164,10 +170,20 @@ class DataLoader(Generic[_Example]):
             return len(self.batch_sampler if self._is_batched else self.sampler)
         return len(BatchSampler(self.dataset, self.batch_size or 1, self.drop_last))
 
-    def _parts(self) -> list[Any]:
+    def _orders(self) -> list[Any]:
+        """What decides the order."""
         stream = self.dataset if isinstance(self.dataset, IterableDataset) else None
-        inner = getattr(self.batch_sampler, "sampler", None)
-        return stateful_parts(self.generator, self.sampler, self.batch_sampler, inner, stream)
+        return [self.sampler, self.batch_sampler, getattr(self.batch_sampler, "sampler", None), stream]
+
+    def _parts(self) -> list[Any]:
+        return stateful_parts(self.generator, *self._orders())
+
+    def _recorded(self, begin: Callable[[], Iterator[Any]], position: Position) -> Iterator[Any]:
+        """pydl's own samplers draw only as they begin, so they need no recording."""
+        if all(each is None or type(each).__module__ == BatchSampler.__module__ for each in self._orders()):
+            return begin()
+        self._recording = Recording(begin, self._generators, position.recorded)
+        return self._recording
 
     def _prefetched(self, source: Source, keys: Iterator[Any], first: int, position: Position) -> Iterator[Any]:
         from pydl.utils.data._pool import Pool, Prefetcher
@@ -185,10 +201,11 @@ class DataLoader(Generic[_Example]):
             position.worker_seed = seed
         source = Source(self.dataset, self.collate_fn, self._is_batched, self.batch_size, self.drop_last)
         if source.is_stream:
-            batches = self._prefetched(source, repeat(None), 0, position) if self.num_workers else source.stream()
+            in_workers = partial(self._prefetched, source, repeat(None), 0, position)
+            batches = self._recorded(in_workers if self.num_workers else source.stream, position)
             _skip(batches, position.batches)
             return batches
-        keys = iter(self.batch_sampler if self._is_batched else self.sampler)
+        keys = self._recorded(partial(iter, self.batch_sampler if self._is_batched else self.sampler), position)
         keys = chain(list(islice(keys, 1)), keys)  # A lazy sampler shuffles now, while the streams are as recorded.
         _skip(keys, position.batches)
         if self.num_workers:
@@ -200,7 +217,11 @@ class DataLoader(Generic[_Example]):
         if must_resume and last.streams is not None:
             restore(self._parts(), last.parts)
             with rewound(last.streams):
-                return _Pass(self, last, self._batches(last))
+                batches = self._batches(last)
+            if self._recording is not None:
+                self._recording.go_live()
+            self._generators.set(last.own or {})
+            return _Pass(self, last, batches)
         position = Position(states_of(self._parts()), global_state())
         if self.persistent_workers:
             position.worker_seed, position.lap = last.worker_seed, last.lap + 1
@@ -221,7 +242,11 @@ class DataLoader(Generic[_Example]):
         """
         position = self._position
         if position.streams is None:
-            position = replace(position, parts=states_of(self._parts()), batches=0)
+            position = replace(position, parts=states_of(self._parts()), batches=0, recorded=None)
+        elif self._recording is not None:
+            position = replace(position, recorded=self._recording.state_dict())
+        if not self._must_resume:
+            position = replace(position, own=self._generators.own())
         return {**deepcopy(vars(position)), "layout": self._layout()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -230,8 +255,9 @@ class DataLoader(Generic[_Example]):
         try:
             fields = deepcopy(dict(state_dict))
             layout, position = fields.pop("layout"), Position(**fields)
-            for name in ("batches", "lap", "worker_seed"):
-                checked_size(self, name, 0 if name == "worker_seed" and position.worker_seed is None else fields[name])
+            checked_size(self, "batches", fields["batches"])
+            checked_size(self, "lap", fields["lap"], -1 if position.streams is None else 0)
+            checked_size(self, "worker_seed", 0 if position.worker_seed is None else position.worker_seed)
             saved_parts = len(position.parts)
             with rewound(global_state() if position.streams is None else position.streams):
                 pass
@@ -244,4 +270,5 @@ class DataLoader(Generic[_Example]):
                 f"DataLoader: the state has {saved_parts} generators and stateful parts, but this has {len(parts)}."
             )
         restore(parts, position.parts)
-        self._position, self._must_resume = position, True
+        self._generators.set(position.own or {})
+        self._position, self._must_resume, self._recording = position, True, None

@@ -1,0 +1,1 @@
+"""What steers and stops a run: controllers and signals."""

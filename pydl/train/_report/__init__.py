@@ -1,0 +1,1 @@
+"""Progress, and the rows of the history, for people and for other programs."""

@@ -1,0 +1,1 @@
+"""One step: from batches to gradients to new weights, and what to do when it fails."""

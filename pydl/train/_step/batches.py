@@ -1,0 +1,89 @@
+"""One batch through the user's loss function."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydl._core.device import device
+from pydl._core.ops.empty_means import listener
+from pydl._core.ops.steps import Means as Means
+from pydl._core.ops.steps import Outcome as Outcome
+from pydl._core.ops.steps import as_arguments, plain_outcome
+from pydl._core.tensor import Tensor
+from pydl._nested import map_tensors, tensors_in
+from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl.nn import Module
+from pydl.nn.utils.rnn import PackedSequence
+from pydl.train._config import TrainerConfig
+from pydl.train._step.splitting import example_count
+
+LossFunction = Callable[..., Tensor | Mapping[str, Any]]
+Row = dict[str, float]
+
+
+def _scalar(name: str, value: Any) -> Any:
+    if isinstance(value, Tensor) and value.numel() == 1:
+        return value.detach()
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        shown = f"a tensor of shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)
+        raise ShapeError(f"Trainer: the loss function's {name!r} must be a single number, not {shown}.") from None
+
+
+def _hidden_penalty(hidden: Any, weight: Any, config: TrainerConfig) -> Any:
+    """Summed over units and divided by the batch's weight, so that it does not depend on how batches are cut."""
+    tensors = tensors_in(hidden)
+    if not tensors:
+        raise ArgumentError('Trainer: `hidden_l1` and `hidden_l2` need the loss function to return "hidden" tensors.')
+    total: Any = 0
+    for each in tensors:
+        if config.hidden_l1:
+            total = total + each.abs().sum() * config.hidden_l1
+        if config.hidden_l2:
+            total = total + (each * each).sum() * config.hidden_l2
+    return total / (weight + (weight == 0))
+
+
+def run_batch(
+    function: LossFunction,
+    model: Module,
+    batch: Any,
+    state: Any,
+    config: TrainerConfig,
+    learn: bool,
+    gpu: device | None = None,
+) -> tuple[Tensor, Outcome]:
+    """The tensor to minimise, and what to report, which leaves out any penalty."""
+    items = as_arguments(batch)
+    if gpu is not None:
+        items = [
+            each.to(gpu) if isinstance(each, PackedSequence) else map_tensors(lambda x: x.to(gpu), each)
+            for each in items
+        ]
+    outer = listener.means
+    means = listener.means = []
+    try:
+        returned: Any = function(model, *items) if state is None else function(model, *items, state=state)
+    finally:
+        listener.means = outer
+    is_penalized = learn and (config.hidden_l1 or config.hidden_l2)
+    if not is_penalized and config.batch_dim == 0 and (outcome := plain_outcome(items, returned, means)):
+        return returned, outcome
+
+    entries = dict(returned) if isinstance(returned, Mapping) else {"loss": returned}
+    loss, hidden, state = entries.pop("loss", None), entries.pop("hidden", None), entries.pop("state", None)
+    if not isinstance(loss, Tensor):
+        raise DTypeError('Trainer: the loss function must return a Tensor, or a dict with one under "loss".')
+    if "epoch" in entries:
+        raise ArgumentError("Trainer: 'epoch' cannot name a monitor.")
+    weight = _scalar("weight", entries.pop("weight")) if "weight" in entries else example_count(items, config.batch_dim)
+    # A monitor that is itself a mean over nothing has no value for this batch.
+    empty = [mean for count, mean in means if entries and not getattr(count, "is_cuda", False) and not count]
+    entries = {name: value for name, value in entries.items() if not any(value is mean for mean in empty)}
+    scalars = [weight, _scalar("loss", loss), *[_scalar(name, value) for name, value in entries.items()]]
+    state = None if state is None else map_tensors(Tensor.detach, state)
+    outcome = Outcome(("loss", *entries), scalars, state, [count for count, _ in means])
+    if is_penalized:
+        penalty = _hidden_penalty(hidden, weight, config)
+        loss, outcome.penalty = loss + penalty, penalty.detach()
+    return loss, outcome
