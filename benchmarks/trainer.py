@@ -1,6 +1,6 @@
-"""What the trainer costs: time over a hand-written loop, a checkpoint's pause, and memory from epoch to epoch.
+"""What the trainer costs: time over a hand-written loop, a checkpoint's pause, memory, and the disk.
 
-python benchmarks/trainer.py [overhead] [checkpoint] [memory]
+python benchmarks/trainer.py [overhead] [checkpoint] [memory] [footprint] [epochs]
 """
 
 import re
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
@@ -99,6 +100,37 @@ def memory() -> None:
     print("MB resident after each epoch:", " ".join(f"{size:.0f}" for size in sizes))
 
 
+def _sparse_run(folder: str, epochs: int) -> None:
+    """Every row is updated, and the first epoch stays the best."""
+    model, marks = nn.Embedding(578_000, 128, sparse=True), pydl.arange(578_000).chunk(200)
+    options = {"max_epochs": epochs, "checkpoint_dir": folder, "checkpoint_every": 150, "progress": False}
+    trainer = pydl.Trainer(model, lambda model, ids, goal: (model(ids) - goal).pow(2).mean(), options)
+    seconds = _seconds(lambda: trainer.run([(ids, 9.0) for ids in marks], [(marks[0], -9.0)]))
+    weights, on_disk = model.weight.numel() * 4, sum(path.stat().st_size for path in Path(folder).iterdir())
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+    print(f"{weights / 1e6:.0f} MB of weights, to epoch {epochs} in {seconds:.0f} s.", end=" ")
+    print(f"As multiples of them: peak memory {peak / weights:.2f}, the finished folder {on_disk / weights:.4f}.")
+
+
+def footprint() -> None:
+    """Memory and disk under sparse Adam, for a run and for its extension. Linux only."""
+    with tempfile.TemporaryDirectory() as folder:
+        for epochs in (2, 4):
+            in_fresh_process(partial(_sparse_run, folder, epochs))
+
+
+def epochs() -> None:
+    """Epochs of one tiny step, so that their checkpoints are all the work."""
+    for count in (100, 1000, 10_000):
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"max_epochs": count, "checkpoint_dir": folder, "progress": False}
+            trainer = pydl.Trainer(nn.Linear(4, 1), lambda model, x: model(x).pow(2).mean(), options)
+            started = time.process_time()
+            trainer.run([pydl.ones(8, 4)])
+        print(f"{count:,} epochs: {1000 * (time.process_time() - started) / count:.2f} ms of processor time each.")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["overhead", "checkpoint", "memory"]:
-        in_fresh_process({"overhead": overhead, "checkpoint": checkpoint, "memory": memory}[name])
+    parts = {each.__name__: each for each in (overhead, checkpoint, memory, footprint, epochs)}
+    for name in sys.argv[1:] or parts:
+        parts[name]() if name == "footprint" else in_fresh_process(parts[name])

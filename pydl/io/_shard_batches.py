@@ -123,6 +123,9 @@ class ShardBatches:
         """The passes finished, and the batches handed over in this one."""
         return {"epoch": self._epoch, "done": self._done, "of": dict(self.fingerprint)}
 
+    def _next_pass_state(self) -> dict[str, Any]:
+        return self.state_dict() | ({} if self._must_resume else {"done": 0})
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Make the next `iter` yield the rest of the saved pass."""
         if not isinstance(state_dict, dict) or state_dict.keys() != {"epoch", "done", "of"}:
@@ -140,6 +143,7 @@ class _Unread:
     def __init__(self, batches: ShardBatches) -> None:
         self._batches, self.fingerprint = batches, batches.fingerprint
         self.state_dict, self.load_state_dict = batches.state_dict, batches.load_state_dict
+        self._next_pass_state = batches._next_pass_state
 
     def __len__(self) -> int:
         return len(self._batches)

@@ -10,10 +10,8 @@ from typing import Any
 from pydl._nested import copied
 from pydl.errors import ArgumentError, DTypeError, TrainingError
 from pydl.io._background import Writer
-from pydl.io._files import PathArgument, require_writable, write_atomically
+from pydl.io._files import PathArgument, require_writable
 from pydl.io._locks import locked
-from pydl.io._scratch import streamed
-from pydl.io._serialization import Contents
 from pydl.io._shard_batches import unread
 from pydl.nn import Module
 from pydl.nn._losses import Loss
@@ -231,7 +229,7 @@ class Trainer:
 
     def save_params(self, path: PathArgument) -> None:
         """Write the present weights and, with `record_free_params`, the rest of the trainer's state."""
-        write_atomically(path, Contents(self._store.params()).pieces(streamed))
+        self._resumer.save_params(path)
 
     def load_params(self, path: PathArgument, *, exclude_free_params: bool = False) -> None:
         """Take in what `save_params` or `auto_save` wrote, a checkpoint, or a saved `state_dict`.

@@ -205,3 +205,66 @@ def test_accumulation_passes_over_a_batch_with_no_targets():
     )
     assert trainer.run([pydl.tensor([-100]), pydl.tensor([0])])[0]["loss"] == pytest.approx(math.log(2))
     assert trainer.model.value.item() == 0.5
+
+
+EMPTY_TERMS = {
+    "ignored targets": lambda logits: nn.functional.cross_entropy(logits, pydl.tensor([-100])),
+    "weighted": lambda logits: nn.functional.cross_entropy(logits, pydl.tensor([-100]), pydl.ones(2)),
+    "no elements": lambda logits: nn.functional.mse_loss(logits[:0], pydl.zeros(0, 2)),
+    "a plain mean": lambda logits: logits[logits > 99].mean(),
+}
+
+
+@pytest.mark.parametrize("accumulation", [1, 2])
+@pytest.mark.parametrize("name", EMPTY_TERMS)
+def test_a_batch_with_an_empty_term_is_used_and_a_real_nan_shows(name, accumulation, caplog):
+    def loss(model, x):
+        rare = EMPTY_TERMS[name](model.value.expand(1, 2))
+        return {"loss": mean_loss(model, x) + rare, "rare": rare}
+
+    trainer, data = new_trainer(loss, gradient_accumulation=accumulation), batches_of([5, 7])
+    plain = new_trainer(gradient_accumulation=accumulation)
+    assert (trainer.run(data, data), caplog.text) == (plain.run(data, data), "")
+    assert math.isnan(trainer.evaluate(batches_of([1, math.nan]))["loss"])
+    new_trainer(loss).run(batches_of([math.nan, 1]))
+    assert "Batch 1 of epoch 1 has a loss of nan" in caplog.text
+    assert EMPTY_TERMS[name](pydl.zeros(1, 2)).isnan()
+
+
+def test_a_term_that_is_zero_beside_an_empty_one_still_counts():
+    def loss(model, x):
+        return nn.functional.l1_loss(x, 0 * model.value.expand(1)) + EMPTY_TERMS["no elements"](model.value.expand(1, 2))
+
+    assert new_trainer(loss).run(batches_of([0, 4]))[0]["loss"] == 2
+
+
+WRITES = {
+    "in place": lambda model, x: model.total.add_(x),
+    "through .data": lambda model, x: model.total.data.add_(x),
+    "through NumPy": lambda model, x: np.add(model.total.numpy(), x.item(), out=model.total.numpy()),
+    "replaced": lambda model, x: setattr(model, "total", model.total + x),
+    "grown": lambda model, x: setattr(model, "total", pydl.cat([model.total[:1], model.total]) + x),
+}
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("fault", ["loss", "buffer", "tolerance"])
+def test_a_bad_step_leaves_no_trace_in_a_buffer(write, size, fault):
+    def loss(model, x):
+        WRITES[write](model, x)
+        return model.value * (x.sum() if fault != "buffer" else 1)
+
+    trainer, bad = new_trainer(loss, gradient_tolerance=50), {"loss": math.inf, "buffer": math.nan, "tolerance": 99}[fault]
+    trainer.model.register_buffer("total", pydl.zeros(size))
+    trainer.run(batches_of([1, 2, 3, 4, 5, bad, 6]))
+    assert trainer.model.total.tolist() == [21] * (size + 6 * (write == "grown"))
+
+
+def test_a_running_variance_that_overflows_is_a_bad_step_and_a_mask_is_not(caplog):
+    model = nn.BatchNorm1d(1)
+    model.register_buffer("mask", pydl.tensor([0, -math.inf]))
+    batches = [pydl.tensor([[0.0], [size]]) for size in (2, 1e21)]
+    Trainer(model, lambda model, x: model(x).mean(), max_epochs=1, progress=False).run(batches)
+    assert (model.running_var.item(), model.num_batches_tracked.item()) == (pytest.approx(1.1), 1)
+    assert "`running_var`" in caplog.text

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
@@ -181,4 +181,7 @@ class Run(RuleBasedStateMachine):
 
 
 TestRun = Run.TestCase
-TestRun.settings = settings(max_examples=150, stateful_step_count=7, deadline=None, derandomize=True, database=None)
+# Shrinking a failure takes minutes, and a failing run is short enough as it is.
+TestRun.settings = settings(
+    max_examples=150, stateful_step_count=7, deadline=None, derandomize=True, database=None, phases=[Phase.generate]
+)

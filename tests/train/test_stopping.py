@@ -17,6 +17,7 @@ from pydl.train import (
     SimpleScheduler,
     TrainingValidator,
 )
+from support.processes import run_python
 from support.training import Offset, batches_of, mean_loss, new_trainer, scripted
 
 
@@ -244,3 +245,65 @@ def test_a_controllers_numbers_may_be_numpys(tmp_path):
 def test_mistakes(build, message):
     with pytest.raises((ArgumentError, DTypeError), match=message):
         new_trainer().run(batches_of([0]), controllers=[build()])
+
+
+@pytest.mark.parametrize(
+    ("options", "epoch"),
+    [
+        ({"best_by": "valid_accuracy"}, 3),
+        ({"best_by": "valid_accuracy", "smaller_is_better": True}, 1),
+        ({"best_by": "score", "smaller_is_better": False}, 3),
+        ({"best_by": "loss"}, 5),
+    ],
+)
+def test_the_best_by_a_monitor_or_a_callbacks_figure(options, epoch, tmp_path):
+    def loss(model, x):
+        return {"loss": mean_loss(model, x), "accuracy": -(model.value + 3).abs()}
+
+    for epochs in (4, 5):
+        trainer = new_trainer(loss, max_epochs=epochs, checkpoint_dir=tmp_path, **options)
+        trainer.add_epoch_callback(lambda trainer: trainer.history[-1].update(score=-abs(trainer.epoch - 3)))
+        history = trainer.run(batches_of([0]), batches_of([0]))
+    assert (trainer.best_epoch, trainer.model.value.item()) == (epoch, -epoch)
+    assert trainer.best_cost == history[epoch - 1][options["best_by"]]
+
+
+def test_a_callbacks_figure_is_of_the_average_and_ends_patience_without_a_validation_set():
+    trainer = new_trainer(best_by="f1", weight_averaging=1, patience=2, max_epochs=None)
+    trainer.add_epoch_callback(lambda trainer: trainer.history[-1].update(f1=-abs(trainer.model.value.item() + 2)))
+    assert [row["f1"] for row in trainer.run(batches_of([0]))] == [-1, -0.5, 0, -0.5, -1]
+    assert (trainer.stop_reason, trainer.model.value.item()) == ("patience", -2)
+
+
+@pytest.mark.parametrize("has_callback", [False, True])
+def test_a_figure_that_no_epoch_has_is_named(has_callback):
+    trainer, sets = scripted([1, 2], best_by="valid_acc")
+    if has_callback:
+        trainer.add_epoch_callback(id)
+    with pytest.raises(ArgumentError, match="'valid_acc', but the epochs have only epoch, loss, valid_loss"):
+        trainer.run(*sets)
+
+
+def test_a_keyboard_interrupt_from_a_callback_is_not_swallowed():
+    trainer, sets = scripted([1, 2])
+    trainer.add_epoch_callback(lambda trainer: trainer.epoch == 2 and throw(KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        trainer.run(*sets)
+    assert (trainer.stop_reason, trainer.model.value.item()) == ("interrupted", -1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("trainer.run(data)", 143), ("for _ in trainer.train(data): break", -15)],
+)
+def test_sigterm_ends_the_process(ending, status, tmp_path):
+    code = f"""if True:
+        import signal, pydl
+        trainer = pydl.Trainer(pydl.nn.Linear(1, 1), lambda m, x: m(x).mean(), checkpoint_dir={str(tmp_path)!r})
+        trainer.add_epoch_callback(lambda _: signal.raise_signal(signal.SIGTERM))
+        data = [pydl.ones(1, 1)]
+        {ending}
+        print("It went on.")"""
+    process = run_python("-c", code)
+    assert (process.returncode, process.stdout) == (status, "")
+    assert pydl.load(tmp_path / "checkpoint.safetensors")["epoch"] == 1

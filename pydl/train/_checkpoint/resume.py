@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from pydl._nested import copied, digest
 from pydl.errors import FileFormatError, TrainingError
-from pydl.io._files import PathArgument
-from pydl.io._scratch import spilled
-from pydl.io._serialization import load
+from pydl.io._files import PathArgument, write_atomically
+from pydl.io._scratch import spilled, streamed
+from pydl.io._serialization import Contents, load
 from pydl.train._checkpoint.experiment import Experiment, describe_sets, first_difference
 from pydl.train._checkpoint.fields import as_checkpoint
 from pydl.train._checkpoint.folder import read_newest, tidy
@@ -28,6 +28,10 @@ class Ending(NamedTuple):
     groups: str  # A digest of the optimizer's options.
     parts: dict[str, Any]  # Its controllers and callbacks.
     has_failed: bool
+
+    def rewind_generators(self) -> None:
+        for feed, states in self.random.items():
+            feed.generators.set(states)
 
 
 def _find_places(feeds: dict[str, Feed], data: Mapping[str, Any]) -> None:
@@ -65,6 +69,13 @@ class Resumer:
         kept = spilled(kept, self._store.folder, is_mapped=True) | {"run": copied(saved["run"])}
         self._state.load_state_dict(saved | kept)
         return self._experiment.apply_changes(saved["given"])
+
+    def save_params(self, path: PathArgument) -> None:
+        with self._state.feeds["train"].generators.kept():
+            if self._ending:  # The next run would go on with these.
+                self._ending.rewind_generators()
+            contents = Contents(self._store.params())
+        write_atomically(path, contents.pieces(streamed))
 
     def load_params(self, path: PathArgument, is_whole: bool, is_running: bool) -> None:
         contents = load(path, mmap=os.path.isfile(path))
@@ -110,8 +121,7 @@ class Resumer:
             state.load_parts(saved["run"], but=same)
             _find_places({name: feed for name, feed in new.items() if feed is not feeds["train"]}, saved["run"]["data"])
         feeds["train"].reopen()
-        for feed, states in ending.random.items():
-            feed.generators.set(states)
+        ending.rewind_generators()
 
     def go_on(self, sets: dict[str, Any]) -> bool:
         """Bring the state to where this run begins. False unless that is where an earlier run ended."""
@@ -127,7 +137,8 @@ class Resumer:
         is_overruled = self._is_loaded and bool(ending or not saved or saved["origin"] not in (None, experiment.origin))
         if ending and saved:
             is_untouched = not (is_edited or is_overruled) and ending.groups == digest(state.learner.groups())
-            uses_saved = is_untouched and (ending.has_failed or saved["step"] > state.step)
+            can_go_back = feeds["train"].kind != "replayed" or feeds["train"] not in ending.random
+            uses_saved = is_untouched and ((ending.has_failed and can_go_back) or saved["step"] > state.step)
         else:
             uses_saved = not (is_overruled and state.loaded_run)
         change = None
@@ -149,7 +160,7 @@ class Resumer:
         state.take_in_run(feeds)
         self._refuse_if_finished(change)
         state.take_back_ending()
-        self._is_loaded, self._signature = False, None
+        self._is_loaded, self._signature, self._ending = False, None, None
         self._store.postpone()
         if folder:
             tidy(folder, is_newest_damaged)

@@ -62,10 +62,9 @@ class Feed:
         return self._as_given if self._order_of(self.batches) else self.batches[:]
 
     def _own_state(self, is_between_passes: bool) -> Any:
-        state = copied(self.batches.state_dict())
-        # A loader's latest pass may be someone's unfinished look at it.
-        is_stale = is_between_passes and isinstance(self.batches, DataLoader) and not self.batches._must_resume
-        return state | {"streams": None, "batches": 0, "recorded": None} if is_stale else state
+        """Between passes, the latest pass of one of pydl's sets may be somebody's unfinished look at it."""
+        save = getattr(self.batches, "_next_pass_state", None) if is_between_passes else None
+        return copied((save or self.batches.state_dict)())
 
     def _note_pass(self) -> None:
         if not self.is_stateful and not self.is_list:
@@ -101,7 +100,7 @@ class Feed:
         if self._iterator is None:
             self._begin_pass()
         assert self._iterator is not None
-        early = self.done + 2
+        early = self.done + 2  # A generator may move its cursor only when it is asked for the second.
         if len(self.held) >= size:
             yield self.held
         try:
@@ -117,6 +116,8 @@ class Feed:
                     self.held.append(batch)
                     if len(self.held) >= size:
                         yield self.held
+                if self.done < early:
+                    self._bookmark.watch()
         except (Exception, KeyboardInterrupt):
             self._iterator = None  # A generator that has raised would seem to be at its end.
             raise

@@ -113,10 +113,13 @@ class Generators:
         }
 
     def _numbers(self) -> dict[str, int]:
-        pairs = (
-            (f"{path}.{name}", value) for path, part in self._counting.items() for name, value in vars(part).items()
-        )
-        return {name: value for name, value in pairs if type(value) is int}
+        """A counter may begin as an attribute of the class."""
+        return {
+            f"{path}.{name}": value
+            for path, part in self._counting.items()
+            for name, value in (vars(type(part)) | vars(part)).items()
+            if type(value) is int and not name.startswith("__")
+        }
 
     def states(self) -> States:
         return {name: _state_of(generator) for name, generator in self._all.items()}

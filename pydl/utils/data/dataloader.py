@@ -249,6 +249,9 @@ class DataLoader(Generic[_Example]):
             position = replace(position, own=self._generators.own())
         return {**deepcopy(vars(position)), "layout": self._layout()}
 
+    def _next_pass_state(self) -> dict[str, Any]:
+        return self.state_dict() | ({} if self._must_resume else {"streams": None, "batches": 0, "recorded": None})
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Make the next `iter` yield the rest of the saved pass. It does not move the global random streams."""
         parts = self._parts()
