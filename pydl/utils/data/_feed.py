@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy, deepcopy
-from itertools import islice
+from itertools import islice, repeat
 from operator import is_
 from typing import Any
 
@@ -104,7 +104,7 @@ class Feed:
         if len(self.held) >= size:
             yield self.held
         try:
-            for batch in self._iterator:
+            for batch in map(next, repeat(self._iterator)):  # A set may be its own iterator, and `iter` restart it.
                 self.done += 1
                 if self.done <= early:
                     self._bookmark.learn()
@@ -189,7 +189,8 @@ class Feed:
             return digest(next(iter(batches), None))
 
     def _require_same_data(self, found: str, first: dict[str, Any]) -> None:
-        if first["digest"] in (None, found) or hasattr(self.batches, "fingerprint"):
+        is_of_second_pass = not first["random"] and isinstance(self.batches, Iterator)  # In a checkpoint of version 1.
+        if first["digest"] in (None, found) or hasattr(self.batches, "fingerprint") or is_of_second_pass:
             return
         with suppress(Exception):  # Not every set can be copied.
             if len({self._first_digest(deepcopy(self.batches), first) for _ in range(2)}) > 1:
