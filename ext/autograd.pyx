@@ -11,7 +11,7 @@ from pydl._core.watching cimport is_watching
 import weakref
 
 from pydl._core import watching
-from pydl.errors import AutogradError, DeviceError, DTypeError, ShapeError
+from pydl.errors import AutogradError, DeviceError, DTypeError, ShapeError, kind_of
 
 
 cdef extern from *:
@@ -130,7 +130,7 @@ cdef int check_grad(Tensor tensor, object grad) except -1:
     elif isinstance(grad, Tensor):
         found = description(grad)
     else:
-        raise DTypeError(f"A gradient must be a Tensor or None, not {type(grad).__name__}.")
+        raise DTypeError(f"A gradient must be a Tensor or None, not {kind_of(grad)}.")
     if found[2] is not tensor.backend:
         raise DeviceError(f"A tensor on {tensor.device} cannot have a gradient on {found[2].device}.")
     if found != description(tensor):

@@ -23,7 +23,7 @@ from pydl._core import watching
 from pydl._core.autograd import gradient_on, swap_grad_mode
 from pydl._core.graph import ancestry, inputs_of
 from pydl._core.tensor import method
-from pydl.errors import AutogradError, DTypeError, ShapeError, UnsupportedError
+from pydl.errors import AutogradError, DTypeError, ShapeError, UnsupportedError, kind_of
 
 cnp.import_array()
 
@@ -89,7 +89,7 @@ cdef int run_hooks(Hooks hooks, Total total) except -1:
             result = gradient_on(total.edge.backend, "backward: a hook", result)
             total.dense, total.sparse = (<Tensor>result).array, None
         elif result is not given:
-            raise DTypeError(f"backward: a hook must return a Tensor or None, not {type(result).__name__}.")
+            raise DTypeError(f"backward: a hook must return a Tensor or None, not {kind_of(result)}.")
     return 0
 
 
@@ -334,7 +334,7 @@ cdef int add_to_grad(Tensor tensor, Total total) except -1:
 
 cdef object seed_gradient(str op, object value, gradient):
     if not isinstance(value, Tensor):
-        raise DTypeError(f"{op}: the outputs must be Tensors, not {type(value).__name__}.")
+        raise DTypeError(f"{op}: the outputs must be Tensors, not {kind_of(value)}.")
     cdef Tensor output = value
     if not is_tracked(output):
         raise AutogradError(f"{op}: the tensor does not require grad, and was not computed from one that does.")
@@ -345,7 +345,7 @@ cdef object seed_gradient(str op, object value, gradient):
         ones.fill(1)
         return ones
     if not isinstance(gradient, Tensor):
-        raise DTypeError(f"{op}: `gradient` must be a Tensor, not {type(gradient).__name__}.")
+        raise DTypeError(f"{op}: `gradient` must be a Tensor, not {kind_of(gradient)}.")
     if shape_of(gradient) != shape_of(output):
         raise ShapeError(f"{op}: `gradient` has shape {shape_of(gradient)}, but the tensor has {shape_of(output)}.")
     return array_as(gradient_on(output.backend, f"{op}: the caller", gradient), output.dtype)
@@ -366,7 +366,7 @@ cdef list totals_of(Sweep sweep, Node root, tuple inputs):
         raise AutogradError(f"{root.name}: `inputs` is empty.")
     for position, tensor in enumerate(inputs):
         if not isinstance(tensor, Tensor):
-            raise DTypeError(f"{root.name}: `inputs` must hold Tensors, not {type(tensor).__name__}.")
+            raise DTypeError(f"{root.name}: `inputs` must hold Tensors, not {kind_of(tensor)}.")
         if not is_tracked(tensor):
             raise AutogradError(f"{root.name}: input {position} does not require grad.")
     targets = [(source_of(tensor), edge_to(tensor).port) for tensor in inputs]

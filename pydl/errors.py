@@ -90,3 +90,16 @@ class MissingExtraError(PydlError, ImportError):
 
 class TrainingError(PydlError, RuntimeError):
     """Training cannot go on."""
+
+
+_CONVERSIONS = {
+    "numpy.ndarray": "ndarray. Convert it with pydl.from_numpy()",
+    "pydl._core.sparse_rows.SparseRows": "SparseRows. Convert it with .to_dense()",
+    "torch.Tensor": "a PyTorch tensor. Convert it with pydl.from_dlpack(tensor.detach())",
+}
+
+
+def kind_of(value: object) -> str:
+    """What came in place of a Tensor, to end a message with. PyTorch's classes have the same names as pydl's."""
+    names = (f"{kind.__module__}.{kind.__name__}" for kind in type(value).__mro__)
+    return next(filter(None, map(_CONVERSIONS.get, names)), type(value).__name__)

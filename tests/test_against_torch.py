@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import io
 import itertools
 
 import numpy as np
@@ -110,3 +111,29 @@ def test_every_mixture_of_index_kinds(torch):
 def test_onnx_export_has_the_same_parameters(torch):
     ours, theirs = (inspect.signature(lib.onnx.export).parameters.values() for lib in (pydl, torch))
     assert [(each.name, each.kind) for each in ours] == [(each.name, each.kind) for each in theirs]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: pydl.nn.Linear(2, 2)(x),
+        lambda x: pydl.nn.LSTM(2, 2)(x),
+        lambda x: pydl.add(pydl.ones(2), x),
+        lambda x: pydl.cat([x, x]),
+        lambda x: pydl.nn.functional.relu(x),
+        lambda x: pydl.optim.SGD([x], lr=1),
+        lambda x: pydl.utils.data.default_collate([x]),
+        lambda x: pydl.save({"weight": x}, io.BytesIO()),
+        lambda x: pydl.utils.data.TensorDataset(x),
+        lambda x: pydl.ones(2, 2, requires_grad=True).backward(x),
+        lambda x: pydl.nn.Linear(2, 2, bias=False).load_state_dict({"weight": x}),
+    ],
+)
+def test_a_pytorch_tensor_is_named_as_one(call):
+    torch = importlib.import_module("torch")
+    for theirs in (torch.ones(2, 2), torch.nn.Parameter(torch.ones(2, 2))):
+        with pytest.raises(
+            pydl.errors.DTypeError, match=r" a PyTorch tensor\. .* pydl.from_dlpack\(tensor.detach\(\)\)"
+        ):
+            call(theirs)
+        assert pydl.from_dlpack(theirs.detach()).tolist() == theirs.tolist()

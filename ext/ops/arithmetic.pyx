@@ -13,10 +13,9 @@ from pydl._core.tensor cimport shape_of, wrap
 import numpy
 
 from pydl._core.dtypes import get_default_dtype
-from pydl._core.ops.checks import CONVERSIONS
 from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor import attach, method
-from pydl.errors import ArgumentError, DTypeError
+from pydl.errors import ArgumentError, DTypeError, kind_of
 
 cdef enum:
     MAX_CONSTANTS = 256
@@ -89,8 +88,7 @@ cdef tuple promoted(str op, object first, object second, bint floating):
     else:
         other, dtype = None, dtype_of_number(second)
         if dtype is None:
-            kind = type(second).__name__
-            raise DTypeError(f"{op}: an operand must be a Tensor or a number, not {kind}.{CONVERSIONS.get(kind, '')}")
+            raise DTypeError(f"{op}: an operand must be a Tensor or a number, not {kind_of(second)}.")
         dtype = result_dtype(tensor, dtype, 0)
     if floating and dtype.kind != FLOATING:
         dtype = get_default_dtype()

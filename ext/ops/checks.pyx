@@ -9,15 +9,12 @@ from pydl._core.tensor cimport shape_of
 from operator import index
 
 from pydl._core.dtypes import int64
-from pydl.errors import ArgumentError, DeviceError, DTypeError, IndexRangeError, ShapeError
-
-CONVERSIONS = {"ndarray": " Convert it with pydl.from_numpy().", "SparseRows": " Convert it with .to_dense()."}
+from pydl.errors import ArgumentError, DeviceError, DTypeError, IndexRangeError, ShapeError, kind_of
 
 
 cdef Tensor require_tensor(str op, str name, object value):
     if not isinstance(value, Tensor):
-        kind = type(value).__name__
-        raise DTypeError(f"{op}: `{name}` must be a Tensor, not {kind}.{CONVERSIONS.get(kind, '')}")
+        raise DTypeError(f"{op}: `{name}` must be a Tensor, not {kind_of(value)}.")
     return value
 
 

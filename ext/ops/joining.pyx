@@ -12,12 +12,12 @@ from pydl._core.tensor cimport Tensor, shape_of
 
 from pydl._core.ops.spelling import also_spelled, numpy_spelling
 from pydl._core.tensor import attach, method
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 
 
 cdef tuple require_tensors(str op, tensors):
     if not isinstance(tensors, (list, tuple)):
-        raise DTypeError(f"{op}: `tensors` must be a list or tuple of Tensors, not {type(tensors).__name__}.")
+        raise DTypeError(f"{op}: `tensors` must be a list or tuple of Tensors, not {kind_of(tensors)}.")
     cdef tuple parts = tuple(<list>tensors) if type(tensors) is list else tuple(tensors)
     if not parts:
         raise ArgumentError(f"{op}: `tensors` is empty.")

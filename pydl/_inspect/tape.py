@@ -9,7 +9,7 @@ from pydl._core.ops.history import gradient_edge
 from pydl._core.sparse_rows import SparseRows
 from pydl._core.tensor import Tensor
 from pydl._inspect.report import Report
-from pydl.errors import AutogradError, DTypeError
+from pydl.errors import AutogradError, DTypeError, kind_of
 
 if TYPE_CHECKING:
     from pydl._core.graph import Edge
@@ -49,7 +49,7 @@ def tape(output: Tensor, model: Module | None = None) -> Tape:
     Give `model` to see its parameters by name.
     """
     if not isinstance(output, Tensor):
-        raise DTypeError(f"tape: `output` must be a Tensor, not {type(output).__name__}.")
+        raise DTypeError(f"tape: `output` must be a Tensor, not {kind_of(output)}.")
     last = gradient_edge(output)
     if last is None:
         raise AutogradError("tape: the tensor does not require grad, so nothing was recorded for it.")

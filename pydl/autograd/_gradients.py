@@ -7,7 +7,7 @@ from pydl._core.engine import run_backward, run_grad
 from pydl._core.ops.checks import checked_tensor
 from pydl._core.ops.creation import zeros_like
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, AutogradError, DTypeError
+from pydl.errors import ArgumentError, AutogradError, DTypeError, kind_of
 
 _Item = TypeVar("_Item")
 
@@ -16,7 +16,7 @@ def _as_tuple(op: str, name: str, tensors: Tensor | Iterable[_Item]) -> tuple[Te
     if isinstance(tensors, Tensor):
         return (tensors,)
     if not isinstance(tensors, Iterable):
-        raise DTypeError(f"{op}: `{name}` must be a Tensor or a sequence of them, not {type(tensors).__name__}.")
+        raise DTypeError(f"{op}: `{name}` must be a Tensor or a sequence of them, not {kind_of(tensors)}.")
     return tuple(tensors)
 
 

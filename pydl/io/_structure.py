@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError
+from pydl.errors import ArgumentError, DTypeError, kind_of
 
 MAX_DEPTH = 100
 MAX_DIMENSIONS = 32
@@ -70,8 +70,9 @@ class Encoder:
             pairs = [[_checked_key(key, path), self.encode(item, (*path, str(key)))] for key, item in value.items()]
             return {"ordered_dict" if isinstance(value, OrderedDict) else "dict": pairs}
         raise DTypeError(
-            f"save: `{'.'.join(path) or 'obj'}` is a {type(value).__name__}, and only tensors, arrays, numbers, "
-            "strings, None, and dicts, lists and tuples of them can be saved. For a model, save its state_dict()."
+            f"save: `{'.'.join(path) or 'obj'}` is a {kind_of(value).removeprefix('a ')}. Only tensors, arrays, "
+            "numbers, strings, None, and dicts, lists and tuples of them can be saved. "
+            "For a model, save its state_dict()."
         )
 
 

@@ -7,7 +7,7 @@ from pydl._core.ops.attention import attend
 from pydl._core.ops.creation import empty
 from pydl._core.ops.joining import cat
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 from pydl.nn import functional as F
 from pydl.nn import init
 from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_probability, checked_size
@@ -19,7 +19,7 @@ from pydl.nn.parameter import Parameter
 def _additive(name: str, mask: Tensor, shapes: list[tuple[int, ...]], like: Tensor) -> Tensor:
     """What a mask adds to the scores. A bool one is True where attention is forbidden."""
     if not isinstance(mask, Tensor) or not (mask.is_floating_point() or mask.dtype is bool_):
-        kind = mask.dtype if isinstance(mask, Tensor) else type(mask).__name__
+        kind = mask.dtype if isinstance(mask, Tensor) else kind_of(mask)
         raise DTypeError(f"MultiheadAttention: `{name}` must be a bool or floating Tensor, not {kind}.")
     if tuple(mask.shape) not in shapes:
         needed = " or ".join(map(str, shapes))
@@ -89,7 +89,7 @@ class MultiheadAttention(Module):
 
     def _check(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         if not all(isinstance(each, Tensor) for each in (query, key, value)):
-            kinds = ", ".join(type(each).__name__ for each in (query, key, value))
+            kinds = ", ".join(kind_of(each) for each in (query, key, value))
             raise DTypeError(f"MultiheadAttention: `query`, `key` and `value` must be Tensors, not {kinds}.")
         q, k, v = (tuple(each.shape) for each in (query, key, value))
         batch_axis = 0 if self.batch_first else 1

@@ -6,7 +6,7 @@ from pydl._core.ops.bags import embedding_bag
 from pydl._core.ops.creation import empty
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_integer
-from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError, kind_of
 from pydl.nn import functional as F
 from pydl.nn import init
 from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_size
@@ -19,7 +19,7 @@ _ABag = TypeVar("_ABag", bound="EmbeddingBag")
 
 def _table_shape(layer: type, name: str, table: Tensor) -> tuple[int, int]:
     if not isinstance(table, Tensor) or not table.is_floating_point():
-        kind = table.dtype if isinstance(table, Tensor) else type(table).__name__
+        kind = table.dtype if isinstance(table, Tensor) else kind_of(table)
         raise DTypeError(f"{layer.__name__}: `{name}` must be a float32 or float64 Tensor, not {kind}.")
     if table.ndim != 2:
         raise ShapeError(f"{layer.__name__}: `{name}` must be a matrix, but it has shape {tuple(table.shape)}.")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError
+from pydl.errors import ArgumentError, DTypeError, kind_of
 from pydl.nn.parameter import Parameter
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def plan_own_load(
     given = {name: state[prefix + name] for name in own if prefix + name in state}
     for name, value in given.items():
         if not isinstance(value, Tensor):
-            raise DTypeError(f"load_state_dict: `{prefix}{name}` must be a Tensor, not {type(value).__name__}.")
+            raise DTypeError(f"load_state_dict: `{prefix}{name}` must be a Tensor, not {kind_of(value)}.")
     copy_in = module._plan_load(prefix[:-1], given)
     adopted = {name: _as_member(own[name], value) for name, value in given.items()} if assign else {}
     derives_state = overrides(module, "_plan_load")  # From its buffers, which it therefore takes in itself.

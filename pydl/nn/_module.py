@@ -16,7 +16,7 @@ from pydl._core.sparse_rows import SparseRows
 from pydl._core.tensor import Tensor
 from pydl._handles import RemovableHandle, add_hook
 from pydl.autograd import no_grad
-from pydl.errors import ArgumentError, DTypeError, MissingMemberError, ShapeError, UnsupportedError
+from pydl.errors import ArgumentError, DTypeError, MissingMemberError, ShapeError, UnsupportedError, kind_of
 from pydl.nn._hooks import Hook, call_with_hooks
 from pydl.nn._loading import EXTRA_STATE, IncompatibleKeys, load_state, overrides, plan_own_load
 from pydl.nn._members import Members, join
@@ -123,7 +123,7 @@ class Module:
         if not isinstance(name, str) or not name or "." in name:
             raise ArgumentError(f"A member's name must be a non-empty string without dots, not {name!r}.")
         if value is not None and not isinstance(value, kind):
-            raise DTypeError(f"`{name}` must be a {kind.__name__} or None, not {type(value).__name__}.")
+            raise DTypeError(f"`{name}` must be a {kind.__name__} or None, not {kind_of(value)}.")
         if name in ("training", *_MEMBER_TABLES) or callable(getattr(type(self), name, None)):
             raise ArgumentError(f"`{name}` cannot name a member: {type(self).__name__} already uses it.")
         for other in _MEMBER_TABLES:

@@ -9,7 +9,7 @@ from pydl._core.ops.rnn import WEIGHT_NAMES, recurrent, weight_shapes
 from pydl._core.ops.sequences import Schedule, packed_schedule, padded_schedule
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_tensor
-from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, kind_of
 from pydl.nn import init
 from pydl.nn._arguments import (
     DeviceArgument,
@@ -33,7 +33,7 @@ def state_as_list(layer: Module, hx: Any, count: int) -> list[Tensor | None]:
     parts = list(hx) if count > 1 and isinstance(hx, (tuple, list)) else [hx]
     if len(parts) != count or not (isinstance(parts[0], Tensor) and isinstance(parts[-1], Tensor)):
         wanted = "a Tensor" if count == 1 else "a pair of Tensors (h_0, c_0)"
-        raise DTypeError(f"{type(layer).__name__}: `hx` must be {wanted}, not {type(hx).__name__}.")
+        raise DTypeError(f"{type(layer).__name__}: `hx` must be {wanted}, not {kind_of(hx)}.")
     return parts
 
 
@@ -143,7 +143,7 @@ class _Recurrent(Module):
             data, *final = self._run(rows, schedule, state)
             output = input._replace(data=data)
         elif not isinstance(input, Tensor):
-            raise DTypeError(f"{op}: `input` must be a Tensor or a PackedSequence, not {type(input).__name__}.")
+            raise DTypeError(f"{op}: `input` must be a Tensor or a PackedSequence, not {kind_of(input)}.")
         elif input.ndim == 3:
             first, second, _ = input.shape
             steps, batch = (second, first) if self.batch_first else (first, second)

@@ -8,7 +8,7 @@ from pydl._core.ops.optim import step
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_number
 from pydl.autograd import enable_grad
-from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, kind_of
 from pydl.optim.optimizer import Optimizer
 
 Group = dict[str, Any]
@@ -51,7 +51,7 @@ class FusedOptimizer(Optimizer):
             for name in filter(None, names):
                 buffer = state.get(name)
                 if buffer is not None and not isinstance(buffer, Tensor):
-                    raise DTypeError(f"{op}: the saved `{name}` must be a Tensor, not {type(buffer).__name__}.")
+                    raise DTypeError(f"{op}: the saved `{name}` must be a Tensor, not {kind_of(buffer)}.")
                 if buffer is not None and buffer.shape != parameter.shape:
                     raise ShapeError(
                         f"{op}: the saved `{name}` has shape {tuple(buffer.shape)}, "

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydl._core.ops.optim import clear_grads
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError, UnsupportedError
+from pydl.errors import ArgumentError, DTypeError, UnsupportedError, kind_of
 
 __all__ = ["Optimizer", "ParamsT", "required"]
 
@@ -57,7 +57,7 @@ class Optimizer:
         if isinstance(params, set):
             raise DTypeError(f"{op}: parameters must come in a fixed order, which a set does not have.")
         if isinstance(params, Tensor) or not isinstance(params, Iterable):
-            raise DTypeError(f"{op}: `params` must be an iterable of tensors, not {type(params).__name__}.")
+            raise DTypeError(f"{op}: `params` must be an iterable of tensors, not {kind_of(params)}.")
         return list(params)
 
     def _check_options(self, group: dict[str, Any]) -> None:
@@ -78,7 +78,7 @@ class Optimizer:
         seen = {id(parameter) for other in self.param_groups for parameter in other["params"]}
         for parameter in group["params"]:
             if not isinstance(parameter, Tensor):
-                raise DTypeError(f"{op}: only tensors can be optimized, not {type(parameter).__name__}.")
+                raise DTypeError(f"{op}: only tensors can be optimized, not {kind_of(parameter)}.")
             if not parameter.is_leaf:
                 raise ArgumentError(f"{op}: a tensor that was computed from others cannot be optimized.")
             if id(parameter) in seen:

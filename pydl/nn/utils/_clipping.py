@@ -11,7 +11,7 @@ from pydl._core.sparse_rows import SparseRows
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_number
 from pydl._ops.statistics import vector_norm
-from pydl.errors import ArgumentError, AutogradError, DTypeError
+from pydl.errors import ArgumentError, AutogradError, DTypeError, kind_of
 
 
 def gradient_values(parameters: Iterable[Tensor]) -> list[Tensor]:
@@ -40,7 +40,7 @@ def _listed(op: str, name: str, tensors: Any) -> list[Any]:
     listed = list(tensors) if isinstance(tensors, Iterable) and not isinstance(tensors, Tensor) else [tensors]
     for item in listed:
         if not isinstance(item, Tensor) and not (name == "tensors" and isinstance(item, SparseRows)):
-            raise DTypeError(f"{op}: `{name}` must be a tensor or an iterable of them, not of {type(item).__name__}.")
+            raise DTypeError(f"{op}: `{name}` must be a tensor or an iterable of them, not of {kind_of(item)}.")
     return listed
 
 

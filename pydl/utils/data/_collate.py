@@ -10,7 +10,7 @@ from pydl._core.dtypes import float64
 from pydl._core.ops.creation import as_tensor, from_numpy, tensor
 from pydl._core.ops.joining import stack
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 
 
 def _mapping_like(model: Mapping[Any, Any], items: dict[Any, Any]) -> Any:
@@ -76,7 +76,7 @@ def default_collate(batch: Sequence[Any]) -> Any:
         return _sequence_like(first, [default_collate(field) for field in zip(*batch, strict=True)])
     raise DTypeError(
         f"default_collate: a batch can hold tensors, arrays, numbers, strings, dicts, tuples and lists, not "
-        f"{type(first).__name__}. Convert it in the dataset, or give the DataLoader a `collate_fn`."
+        f"{kind_of(first)}. Change the dataset, or give the DataLoader a `collate_fn`."
     )
 
 

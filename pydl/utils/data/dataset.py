@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from pydl._core.ops.random import Generator, default_generator, randperm
 from pydl._core.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError, UnsupportedError
+from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError, UnsupportedError, kind_of
 
 __all__ = ["ChainDataset", "ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split"]
 
@@ -40,7 +40,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     def __init__(self, *tensors: Tensor) -> None:
         for tensor in tensors:
             if not isinstance(tensor, Tensor):
-                raise DTypeError(f"TensorDataset: needs tensors, not {type(tensor).__name__}. Use pydl.as_tensor().")
+                raise DTypeError(f"TensorDataset: needs tensors, as from pydl.as_tensor(), not {kind_of(tensor)}.")
         shapes = [tuple(tensor.shape) for tensor in tensors]
         if () in shapes or len({shape[0] for shape in shapes}) != 1:
             raise ShapeError(f"TensorDataset: needs tensors with the same first size, but the shapes are {shapes}.")
