@@ -17,11 +17,11 @@ def peak_mib() -> float:
 
 
 def write_copies(source: str, path: Path, copies: int, labelled: bool) -> None:
-    from pydl.io._text import read_lines
+    from pydl.io import TextLayout, read_examples
 
     with open(path, "w", encoding="utf-8") as file:
         for _ in range(copies):
-            for number, line in enumerate(read_lines(source)):
+            for number, (line, _, _) in enumerate(read_examples(source, TextLayout(format="lines"), known_labels=())):
                 file.write(f"__label__{number % 5} {line}\n" if labelled else f"{line}\n")
 
 

@@ -84,30 +84,104 @@ cdef inline int append(bytearray numbers, int32_t number) except -1:
     return 0
 
 
+# What a character is. One of the first three is its role in a word, and any of the others may be set beside it.
 cdef enum:
-    UNSEEN, SPACE, LETTER, ALONE
+    SPACE = 1
+    LETTER = 2
+    ALONE = 3
+    ROLE = 3
+    COMBINING = 4
+    INVISIBLE = 8
+    APOSTROPHE = 16
+    SYMBOL = 32  # Which NFKC would spell in letters or digits, as it does a trade mark sign and a superscript.
 
-cdef uint8_t[0x110000] ROLES
+cdef uint8_t[0x110000] TRAITS
 # Scripts that are written without spaces: Thai and Lao, Myanmar, Khmer, kana, and the Chinese characters.
 UNSPACED = ((0xE00, 0xEFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0x20000, 0x3FFFF))
+# Unicode's Default_Ignorable_Code_Point, which `unicodedata` lacks, less the zero-width space, which parts words.
+IGNORABLE = (
+    (0xAD, 0xAD), (0x34F, 0x34F), (0x61C, 0x61C), (0x115F, 0x1160), (0x17B4, 0x17B5), (0x180B, 0x180F),
+    (0x200C, 0x200F), (0x202A, 0x202E), (0x2060, 0x206F), (0x3164, 0x3164), (0xFE00, 0xFE0F), (0xFEFF, 0xFEFF),
+    (0xFFA0, 0xFFA0), (0xFFF0, 0xFFF8), (0x1BCA0, 0x1BCA3), (0x1D173, 0x1D17A), (0xE0000, 0xE0FFF),
+)
+APOSTROPHES = "`\xb4\u02b9\u02bb\u02bc\u02bd\u055a\u05f3\u1fbd\u1fbf\u2018\u2019\u201b\u2032\ua78c\uff07\uff40"
 
 
-cdef int learn_role(Py_UCS4 character) except -1:
+cdef bint is_among(long code, tuple ranges) except -1:
+    return any([low <= code <= high for low, high in ranges])
+
+
+cdef int learn_traits(Py_UCS4 character) except -1:
     cdef str text = character
+    cdef int traits = LETTER
     code, category = ord(text), unicodedata.category(text)
     if text.isspace() or category == "Cc" or text in "\u200b\u200e\u200f\ufeff":
-        ROLES[character] = SPACE
-    elif (category[0] in "PS" and text != "_") or any([low <= code <= high for low, high in UNSPACED]):
-        ROLES[character] = ALONE
-    else:
-        ROLES[character] = LETTER
-    return ROLES[character]
+        traits = SPACE
+    elif (category[0] in "PS" and text != "_") or is_among(code, UNSPACED):
+        traits = ALONE
+    if is_among(code, IGNORABLE):
+        traits |= INVISIBLE
+    elif text in APOSTROPHES:
+        traits |= APOSTROPHE
+    elif category[0] == "M":
+        traits |= COMBINING
+    elif (category[0] == "S" or category == "No") and not unicodedata.is_normalized("NFKC", text):
+        traits |= SYMBOL
+    TRAITS[character] = traits
+    return traits
+
+
+cdef inline int traits_of(Py_UCS4 character) except -1:
+    return TRAITS[character] or learn_traits(character)
 
 
 cdef inline int role_of(Py_UCS4 character, bint splits_marks) except -1:
     if not splits_marks:
         return SPACE if character.isspace() else LETTER
-    return ROLES[character] or learn_role(character)
+    return traits_of(character) & ROLE
+
+
+def respelled(str text not None, *, bint for_folding):
+    """`text` without invisible characters, and with a straight apostrophe for any look-alike between letters.
+
+    Text that is to be written out again keeps the joiners U+200C and U+200D, which Persian, Indic scripts and emoji
+    spell with. Text `for_folding` loses them, has every look-alike straightened, and gets spaces around each symbol
+    that NFKC would turn into part of the word beside it.
+    """
+    cdef int kind = PyUnicode_KIND(text), traits
+    cdef const void* data = PyUnicode_DATA(text)
+    cdef Py_ssize_t i, start = 0, size = len(text)
+    cdef Py_UCS4 character
+    cdef list pieces = []
+    for i in range(size):
+        character = PyUnicode_READ(kind, data, i)
+        traits = traits_of(character)
+        if traits < INVISIBLE:
+            continue
+        if traits & INVISIBLE and (for_folding or character not in "\u200c\u200d"):
+            spelling = ""
+        elif traits & APOSTROPHE and (for_folding or (0 < i < size - 1 and (text[i - 1] + text[i + 1]).isalpha())):
+            spelling = "'"
+        elif traits & SYMBOL and for_folding:
+            spelling = f" {character} "
+        else:
+            continue
+        pieces.append(text[start:i])
+        pieces.append(spelling)
+        start = i + 1
+    pieces.append(text[start:])
+    return "".join(pieces)
+
+
+def count_unspaced(words):
+    """How many letters of a script without spaces each word has."""
+    cdef int64_t[::1] counts = np.zeros(len(words), np.int64)
+    cdef Py_ssize_t i
+    cdef Py_UCS4 character
+    for i in range(counts.shape[0]):
+        for character in <str?>words[i]:
+            counts[i] += traits_of(character) & ROLE == ALONE and character.isalpha()
+    return np.asarray(counts)
 
 
 @cython.final
@@ -115,16 +189,18 @@ cdef class Tokenizer:
     """Turns texts into one stream of word numbers, given in order of first appearance, after those in `words`.
 
     Words are split on white space. With `splits_marks`, each punctuation mark, symbol and character of a script
-    without spaces is also a word, except an apostrophe between letters.
+    without spaces is also a word, except an apostrophe between letters. With `clusters`, such a word takes in the
+    combining marks that follow it, as a Thai consonant does its vowel and tone.
     """
 
     cdef readonly list words
     cdef _Table table
     cdef bytearray stream
-    cdef bint splits_marks
+    cdef bint splits_marks, clusters
 
-    def __cinit__(self, words=(), *, bint splits_marks=False):
+    def __cinit__(self, words=(), *, bint splits_marks=False, bint clusters=False):
         self.words, self.table, self.stream, self.splits_marks = [], _Table(), bytearray(), splits_marks
+        self.clusters = clusters
         self.table.reserve(1)
         for word in words:
             self.number_of(<str?>word, 0, len(word))
@@ -171,11 +247,21 @@ cdef class Tokenizer:
                 if role_of(character, self.splits_marks) != LETTER:
                     break
                 i += 1
+            while role == ALONE and self.clusters and i < size and traits_of(PyUnicode_READ(kind, data, i)) & COMBINING:
+                i += 1
             if role != SPACE:
                 append(self.stream, self.number_of(text, start, i))
         if end != -1:
             append(self.stream, end)
         return len(self.stream) // 4
+
+    def add_lines(self, str text not None, int32_t end):
+        """Append the words of `text`, and the number `end` for each line feed."""
+        cdef list lines = text.split("\n")
+        rest = lines.pop()
+        for line in lines:
+            self.add(line, end)
+        self.add(rest)
 
     def take(self):
         """The stream as int32, without a copy. A new one begins."""

@@ -79,6 +79,44 @@ def test_text_classifier_version_1(name, chance):
     assert model.predict(["Very, DON\u2019T the CAFE\u0301 unheard"]) == [[("food", pytest.approx(chance, rel=1e-4))]]
 
 
+def test_text_classifier_version_2(tmp_path):
+    (tmp_path / "new").write_text("Nr;Body\n1;KIRIK wonder\ufe0f tm ข้าว\n", encoding="utf-8")
+    model = pydl.tasks.load(STORED / "text-2-bag.safetensors")
+    assert model.predict(tmp_path / "new") == [[("food", pytest.approx(0.916343, rel=1e-4))]]
+
+
+def test_language_model_version_2():
+    model = pydl.tasks.load(STORED / "lm-2-prose.safetensors")
+    results = model.evaluate(["It\u2019s wonder\u2060ful, ข้าว है।"])
+    assert (results["loss"], results["tokens"], results["unknown"]) == (pytest.approx(0.0176412, rel=1e-3), 9, 0)
+    assert model.generate("It's", words=8, temperature=0) == "It's wonderful, ข้าว है।\n"
+
+
+def test_models_of_version_1_keep_their_own_words():
+    classifier, writer = (pydl.tasks.load(STORED / f"{name}.safetensors") for name in ("text-1-bag", "lm-1-prose"))
+    assert classifier.predict(["ca\xadfé"]) == classifier.predict(["unheard"]) != classifier.predict(["café"])
+    assert [writer.evaluate([word])["unknown"] for word in ("Anne", "An\xadne")] == [0, 1]
+
+
+def test_a_run_that_makes_a_classifier_of_version_1_goes_on(tmp_path):
+    shutil.copy(STORED / "checkpoint-1-text.safetensors", tmp_path / "checkpoint.safetensors")
+    (tmp_path / "data").write_text(
+        "text,label\n" + 'KIRIK won\xadder,a\nk\u0131r\u0131k ข้าว,"a,b"\n' * 10, encoding="utf-8"
+    )
+    for _ in range(2):  # The second time, from a checkpoint of today.
+        pydl.tasks.train_text(tmp_path / "data", tmp_path, epochs=2, progress=False)
+        assert pydl.tasks.load(tmp_path).predict(["k\u0131r\u0131k"]) == [[("a,b", pytest.approx(0.598906, rel=1e-4))]]
+        assert pydl.load(tmp_path / "model.safetensors")["version"] == 1
+
+
+def test_a_run_that_makes_a_language_model_of_version_1_goes_on(tmp_path):
+    shutil.copy(STORED / "checkpoint-1-lm.safetensors", tmp_path / "checkpoint.safetensors")
+    options = {"hidden": 4, "layers": 1, "batch_size": 2, "lr": 1, "dropout": 0, "epochs": 2, "progress": False}
+    model = pydl.tasks.train_lm(lines := ["मैं खाना है। won\xadder"] * 60, tmp_path, **options)
+    assert model.evaluate(lines)["loss"] == pytest.approx(1.612260, rel=1e-4)
+    assert "है।" in model.vocabulary
+
+
 @pytest.mark.parametrize("name", ["lm-1", "text-1-bag", "image-1"])
 @pytest.mark.parametrize(
     ("change", "message"),

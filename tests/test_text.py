@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words
+from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
 from pydl.errors import ArgumentError
 
 
@@ -17,7 +17,7 @@ def words_of(text, **options):
     return [tokenizer.words[token] for token in tokenizer.take()]
 
 
-@settings(deadline=None)
+@settings(deadline=None, derandomize=True)
 @given(st.text(st.one_of(st.characters(), st.sampled_from("ab \t\x1c\x85\xa0\u2029"))))
 def test_white_space_splits_as_in_python(text):
     assert words_of(text) == text.split()
@@ -34,6 +34,19 @@ def test_white_space_splits_as_in_python(text):
 )
 def test_marks_are_words(text, words):
     assert words_of(text, splits_marks=True) == words.split()
+
+
+def test_a_cluster_keeps_its_combining_marks():
+    assert words_of("ข้าว", splits_marks=True) == ["ข", "้", "า", "ว"]
+    assert words_of("ข้าว \u0301a", splits_marks=True, clusters=True) == ["ข้", "า", "ว", "\u0301a"]
+
+
+def test_invisible_characters_are_unicodes_default_ignorables():
+    regex = pytest.importorskip("regex")
+    every = "".join(map(chr, [*range(0x1E000), *range(0xDFFF0, 0xE1010)]))
+    dropped = set(every) - set(respelled(every, for_folding=True))
+    apostrophes = {character for character in dropped if respelled(character, for_folding=True) == "'"}
+    assert dropped - apostrophes == set(regex.findall(r"\p{Default_Ignorable_Code_Point}", every)) - {"\u200b"}
 
 
 def test_words_are_numbered_as_they_appear():

@@ -9,6 +9,8 @@ from typing import Any
 from pydl.io import TextLayout
 from pydl.io._layout import FORMATS
 
+ENCODING_HELP = "such as utf-8 or cp1251 (default: told from the content)"
+
 
 def options_of(function: Callable[..., Any], parser: ArgumentParser) -> Callable[..., None]:
     """A way to add flags for `function`'s parameters, with its defaults shown in their help."""
@@ -28,11 +30,15 @@ def add_layout_flags(parser: ArgumentParser) -> None:
     add.add_argument("--text-column", metavar="COLUMN", help="its name, or its position from 1")
     add.add_argument("--label-column", metavar="COLUMN", help="its name, or its position from 1")
     add.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row holds names")
-    add.add_argument("--label-separator", metavar="S", help="splits one cell into several labels")
+    add.add_argument("--label-separator", metavar="S", help="splits one cell into several labels; none never splits")
+    add.add_argument("--encoding", metavar="NAME", help=ENCODING_HELP)
+    add.add_argument("--quote", metavar="CHAR", help="what encloses a cell of CSV or TSV, or none")
+    add.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
-def with_layout(options: dict[str, Any]) -> dict[str, Any]:
-    """`options`, with any of those flags gathered under "layout"."""
-    layout = {field.name: options[field.name] for field in fields(TextLayout) if field.name in options}
+def with_layout(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """`options`, with any of those flags gathered under "layout" if `function` takes one."""
+    names = [field.name for field in fields(TextLayout)] * ("layout" in inspect.signature(function).parameters)
+    layout = {name: value for name, value in options.items() if name in names}
     others = {name: value for name, value in options.items() if name not in layout}
     return others | {"layout": TextLayout(**layout)} if layout else others

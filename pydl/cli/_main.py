@@ -18,9 +18,10 @@ import pydl
 from pydl._core.cpu import runtime
 from pydl._core.device import available_devices
 from pydl.cli._flags import with_layout
+from pydl.cli._output import inert, print_predictions
 from pydl.cli._parser import build_parser
-from pydl.cli._predictions import print_predictions
 from pydl.errors import ArgumentError
+from pydl.io._streams import is_pipe
 from pydl.tasks._runs import MODEL_FILE
 
 KINDS = {
@@ -40,23 +41,25 @@ def _demo(arguments: Namespace) -> None:
 
 def _train(arguments: Namespace) -> None:
     options = {name: value for name, value in vars(arguments).items() if name not in ("command", "task")}
-    getattr(pydl.tasks, f"train_{arguments.task}")(**with_layout(options))
+    recipe = getattr(pydl.tasks, f"train_{arguments.task}")
+    recipe(**with_layout(recipe, options))
     print(Path(arguments.out, MODEL_FILE))
 
 
 def _shard(arguments: Namespace) -> None:
     options = {name: value for name, value in vars(arguments).items() if name != "command"}
-    print(*pydl.tasks.shard(**with_layout(options)), sep="\n")
+    print(*pydl.tasks.shard(**with_layout(pydl.tasks.shard, options)), sep="\n")
 
 
 def _call(model: Any, method: str, arguments: Namespace, *values: Any, **more: Any) -> Any:
     """Call a method with the flags that were given, any of which may be for another kind of model."""
     own, kind = ("command", "folder", "file", "json", "style"), KINDS[type(model).__name__]
-    options = with_layout({name: value for name, value in vars(arguments).items() if name not in own})
+    options = {name: value for name, value in vars(arguments).items() if name not in own}
     if not hasattr(model, method):
         raise ArgumentError(f"{arguments.folder}: it holds {kind}, which cannot {arguments.command}.")
+    options = with_layout(getattr(model, method), options)
     for name in sorted(options.keys() - inspect.signature(getattr(model, method)).parameters.keys()):
-        flag = {"k": "-k", "layout": "a format or columns"}.get(name, f"--{name}")
+        flag = "-k" if name == "k" else f"--{name.replace('_', '-')}"
         raise ArgumentError(f"{arguments.folder}: it holds {kind}, which does not take {flag}.")
     return getattr(model, method)(*values, **options, **more)
 
@@ -66,8 +69,8 @@ def _predict(arguments: Namespace) -> None:
     if hasattr(model, "predictions"):
         rows = _call(model, "predictions", arguments, arguments.file)
     else:
-        rows = ((None, pairs) for pairs in _call(model, "predict", arguments, arguments.file))
-    print_predictions(rows, arguments.style)
+        rows = ((None, pairs) for pairs in _call(model, "_predictions", arguments, arguments.file))
+    print_predictions(rows, arguments.style, flushes=is_pipe(arguments.file))
 
 
 def _eval(arguments: Namespace) -> None:
@@ -79,7 +82,7 @@ def _eval(arguments: Namespace) -> None:
 
 
 def _generate(arguments: Namespace) -> None:
-    print(_call(pydl.tasks.load(arguments.folder), "generate", arguments))
+    print(inert(str(_call(pydl.tasks.load(arguments.folder), "generate", arguments)), keep="\n"))
 
 
 def _export(arguments: Namespace) -> None:
@@ -110,44 +113,39 @@ COMMANDS = {
 }
 
 
-class _WarnOnce(logging.Filter):
-    """The start of a file may be read several times, to find its columns."""
+class _Inert(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return inert(super().format(record))
 
-    def __init__(self) -> None:
-        self._given: set[str] = set()
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        is_new = record.getMessage() not in self._given
-        if record.levelno >= logging.WARNING:
-            self._given.add(record.getMessage())
-        return is_new
+def _fail(message: str, status: int) -> int:
+    if sys.stderr is not None:  # Or `print` would take standard output.
+        print(f"pydl: {inert(message)}", file=sys.stderr)
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status: 0, 2 for a user's mistake, or 130 after Ctrl-C."""
     arguments = build_parser().parse_args(argv)
+    if sys.stdout is None:
+        return _fail("cannot write the output: standard output is closed.", 2)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A model's words need not fit the locale.
     logger, handler = logging.getLogger("pydl"), logging.StreamHandler()
     level = logger.level
-    handler.addFilter(_WarnOnce())
+    handler.setFormatter(_Inert())
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
         COMMANDS[arguments.command](arguments)
         print(end="", flush=True)
     except (pydl.PydlError, MemoryError) as error:
-        print(f"pydl: {' '.join(str(error).splitlines()) or 'out of memory.'}", file=sys.stderr)
-        return 2
+        return _fail(" ".join(str(error).splitlines()) or "out of memory.", 2)
     except KeyboardInterrupt:
-        print("pydl: interrupted.", file=sys.stderr)
-        return 130
+        return _fail("interrupted.", 130)
     except OSError as error:  # Files give pydl's own errors, so this is standard output.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
-        if isinstance(error, BrokenPipeError):
-            return 141
-        print(f"pydl: cannot write the output: {error.strerror}.", file=sys.stderr)
-        return 2
+        return 141 if isinstance(error, BrokenPipeError) else _fail(f"cannot write the output: {error.strerror}.", 2)
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

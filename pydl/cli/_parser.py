@@ -44,7 +44,7 @@ def build_parser() -> ArgumentParser:
         command.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
     evaluate.add_argument("file", metavar="FILE", help="the text or the images to measure")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
-    predict.add_argument("file", metavar="FILE", help="the examples, with labels or without")
+    predict.add_argument("file", metavar="FILE", help="the examples, with labels or without; - is standard input")
     styles = predict.add_mutually_exclusive_group()
     for style, help in {"json": "print JSON Lines", "csv": "print CSV that is safe to open in a spreadsheet"}.items():
         styles.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=help)

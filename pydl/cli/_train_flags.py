@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from typing import Any
 
-from pydl.cli._flags import add_layout_flags, options_of
+from pydl.cli._flags import ENCODING_HELP, add_layout_flags, options_of
 from pydl.tasks import _image_models, _text_classifier, train_image, train_lm, train_text
 from pydl.tasks._corpus import TOKENIZERS
 from pydl.tasks._runs import SOFTMAXES
@@ -16,6 +16,7 @@ def _add_lm(parser: ArgumentParser) -> None:
     )
     option = options_of(train_lm, parser)
     option("--valid", "the validation text (default: 5%% of TRAIN, held out)", metavar="FILE")
+    option("--encoding", ENCODING_HELP, metavar="NAME")
     option("--tokenizer", "prose cuts punctuation off words and joins wrapped lines", choices=("auto", *TOKENIZERS))
     option("--softmax", "the output layer; auto takes a tree above 2,000 words", choices=SOFTMAXES)
     option("--cell", "the recurrent cell", choices=("lstm", "gru"))
@@ -28,7 +29,11 @@ def _add_lm(parser: ArgumentParser) -> None:
 
 
 def _add_text(parser: ArgumentParser) -> None:
-    parser.add_argument("train", metavar="TRAIN", help="fastText lines, CSV, TSV, JSON Lines, or a folder per class")
+    parser.add_argument(
+        "train",
+        metavar="TRAIN",
+        help="CSV, TSV, JSON Lines, fastText lines, a workbook, Parquet, shards, or a folder per class",
+    )
     option = options_of(train_text, parser)
     option("--valid", "the validation examples (default: 5 to 10%% of TRAIN, held out)", metavar="FILE")
     option("--model", "a bag of n-grams, a convolution net or a stacked LSTM", choices=_text_classifier.NETWORKS)
@@ -44,7 +49,9 @@ def _add_text(parser: ArgumentParser) -> None:
 
 
 def _add_image(parser: ArgumentParser) -> None:
-    parser.add_argument("train", metavar="TRAIN", help="a folder of IDX files, an IDX file of images, or an .npz file")
+    parser.add_argument(
+        "train", metavar="TRAIN", help="a folder of IDX files, an IDX file of images, an .npz file, or shards"
+    )
     option = options_of(train_image, parser)
     option("--valid", "the validation images (default: 5%% of TRAIN, held out)", metavar="FILE")
     option("--model", "a classifier, or DRAW to generate images", choices=_image_models.NETWORKS)

@@ -1,7 +1,7 @@
 """Files. Nothing is ever pickled or unpickled."""
 
 from pydl.io._arrays import read_idx
-from pydl.io._examples import read_examples
+from pydl.io._examples.reader import read_examples
 from pydl.io._images import Images, read_images
 from pydl.io._layout import Example, TextLayout
 from pydl.io._serialization import load, save

@@ -2,14 +2,13 @@
 
 import io
 import math
-import os
 import struct
 import sys
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from types import SimpleNamespace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 
 from pydl.errors import FileFormatError
 from pydl.io._files import PathArgument
-from pydl.io._streams import Expansion, open_bytes, refuse_other_kinds
+from pydl.io._streams import chunks_of, expanded, name_of, open_bytes, refuse_other_kinds
 
 MAX_DIMENSIONS = 8
 MAX_ARRAY_BYTES = 16 << 30
@@ -63,7 +62,7 @@ def idx_from(stream: io.BufferedReader, name: str) -> NDArray[Any]:
 def read_idx(path: PathArgument) -> NDArray[Any]:
     """The array in an IDX file, plain or compressed, in native byte order."""
     with open_bytes(path) as stream:
-        return idx_from(stream, os.fspath(path))
+        return idx_from(stream, name_of(path))
 
 
 def _are_characters(codes: NDArray[np.uint32]) -> bool:
@@ -97,8 +96,8 @@ def npz_from(file: Any, name: str, choose: Callable[[list[str]], Sequence[str]])
                 if members[key].compress_type not in ZIP_METHODS:
                     raise FileFormatError(f"{name}: it is compressed in a way that NumPy never uses. Save it again.")
                 with archive.open(members[key]) as member:
-                    stream = Expansion(member, SimpleNamespace(count=members[key].compress_size), name)
-                    arrays.append(_npy_from(io.BufferedReader(stream), f"{name}: array {key!r}"))
+                    stream = expanded(chunks_of(member), partial(int, members[key].compress_size), name)
+                    arrays.append(_npy_from(stream, f"{name}: array {key!r}"))
             return arrays
     except FileFormatError:
         raise

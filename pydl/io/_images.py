@@ -1,25 +1,29 @@
-"""Images and their labels, from IDX files or an .npz file."""
+"""Images and their labels, from IDX files, an .npz file, record shards or arrays."""
 
 import io
 import math
 import os
 import re
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io._arrays import idx_from, npz_from, read_idx
+from pydl.io._examples.records import records_of
 from pydl.io._files import PathArgument, naming
 from pydl.io._layout import shown
-from pydl.io._streams import open_bytes
+from pydl.io._streams import PATH, name_of, open_bytes
 
 SPLITS = {"train": ("train", "training"), "test": ("t10k", "test", "testing")}
 IMAGE_KEYS = ("images", "image", "x", "data", "pixels", "arr_0")
 LABEL_KEYS = ("labels", "label", "y", "targets", "target", "arr_1")
 CHANNELS = (1, 3, 4)
 COMPRESSED_SUFFIX = re.compile(r"\.(gz|bz2|xz)$")
+
+ImageSource: TypeAlias = PathArgument | NDArray[Any] | tuple[Any, Any]
 
 
 class Images(NamedTuple):
@@ -99,14 +103,30 @@ def _checked_labels(labels: NDArray[Any], count: int, name: str) -> NDArray[Any]
     return whole
 
 
-def read_images(path: PathArgument, split: str = "train", *, needs_labels: bool = True) -> Images:
-    """Read a folder of IDX files, an IDX file of images (its labels lie beside it), or an .npz file.
+def _in_memory(data: Any, name: str, needs_labels: bool) -> Images:
+    """From an array of pixels, a pair (pixels, labels), or an iterator of records (pixels, label) or (pixels,)."""
+    try:
+        parts = zip(*data, strict=True) if isinstance(data, Iterator) else data if isinstance(data, tuple) else [data]
+        pixels, *labels = (np.asarray(part) for part in parts if part is not None)
+    except (TypeError, ValueError):
+        raise FileFormatError(f"{name}: it does not hold images of one shape, each with one label or none.") from None
+    pixels = _checked_pixels(pixels, name)
+    if needs_labels and not labels:
+        raise FileFormatError(f"{name}: the labels are missing.")
+    labels = [each.astype(str) if each.dtype == object else each for each in labels]  # As pandas holds strings.
+    return Images(pixels, _checked_labels(labels[0], len(pixels), name) if labels else None)
+
+
+def read_images(path: ImageSource, split: str = "train", *, needs_labels: bool = True) -> Images:
+    """Read a folder of IDX files, an IDX file of images (its labels lie beside it), an .npz file, shards or arrays.
 
     Where there are both, `split` takes the "train" or the "test" part. Labels are None if absent and not needed.
     """
     if split not in SPLITS:
         raise ArgumentError(f"read_images: `split` must be 'train' or 'test', not {split!r}.")
-    name = os.fspath(path)
+    name, source = name_of(path), records_of(path)
+    if not isinstance(source, PATH):
+        return _in_memory(source, name, needs_labels)
     if os.path.isdir(name):
         found = _one_file(name, rf"(.*-)?({'|'.join(SPLITS[split])})-images(-.*)?(?<!-md5)(?<!-sha256)")
         if found is None:
@@ -114,9 +134,9 @@ def read_images(path: PathArgument, split: str = "train", *, needs_labels: bool 
                 f"{name}: it has no IDX file named like {SPLITS[split][0]}-images-idx3-ubyte. "
                 "For a folder of pictures, save their pixels and labels with numpy.savez."
             )
-        name = found
+        name = source = found
     labels_name: str | None = name
-    with open_bytes(name) as stream:
+    with open_bytes(source) as stream:
         if stream.peek(2).startswith(b"PK"):
             with open(name, "rb") if os.path.isfile(name) else io.BytesIO() as file:
                 source = file if file.read(2) == b"PK" else io.BytesIO(stream.read())  # A zip file is read by seeking.

@@ -1,6 +1,7 @@
 """What a reader of examples is told, and what it gives."""
 
-import unicodedata
+import io
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from pydl.errors import ArgumentError
 
 FORMATS = ("auto", "fasttext", "csv", "tsv", "jsonl", "label-text", "lines")
-LABEL_PREFIX = "__label__"
+FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff1d\uff0b\uff0d\uff20]")  # How a cell starts that a spreadsheet would run.
 
 
 class Example(NamedTuple):
@@ -23,8 +24,8 @@ class Example(NamedTuple):
 class TextLayout:
     """How a file of examples is laid out, for when its content does not tell.
 
-    A column is a name, or a position from 1. `header` says whether a table's first row holds names.
-    `label_separator` splits a cell or a word into several labels.
+    A column is a name, or a position from 1. `header` says whether a table's first row holds names. `label_separator`
+    splits a cell into several labels, and `quote` is the character that encloses a cell; either may be "none".
     """
 
     format: str = "auto"
@@ -32,12 +33,21 @@ class TextLayout:
     label_column: str | int | None = None
     header: bool | None = None
     label_separator: str | None = None
+    encoding: str | None = None
+    quote: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
+        try:
+            io.TextIOWrapper(io.BytesIO(), "utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise ArgumentError(f"`encoding` must be a name such as utf-8 or cp1251, not {self.encoding!r}.") from None
         if self.format not in FORMATS:
             raise ArgumentError(f"`format` must be one of {', '.join(FORMATS)}, not {self.format!r}.")
         if self.label_separator == "":
             raise ArgumentError("`label_separator` must not be empty.")
+        if self.quote not in (None, "none") and (len(str(self.quote)) != 1 or str(self.quote) in ",;|\t\n\r "):
+            raise ArgumentError(f"`quote` must be 'none', or one character that parts no cells, not {self.quote!r}.")
         for column in (self.text_column, self.label_column):
             if column is not None and (str(column).strip() in ("", "0") or (isinstance(column, int) and column < 1)):
                 raise ArgumentError(f"A column is a name or a position from 1, not {column!r}.")
@@ -50,29 +60,8 @@ class TextLayout:
     def _has_columns(self) -> bool:
         return (self.text_column, self.label_column, self.header) != (None, None, None)
 
-    @property
-    def _text_names(self) -> tuple[str, ...]:
-        return ("text",) if self.text_column is None else (column_key(str(self.text_column)),)
-
-    @property
-    def _label_names(self) -> tuple[str, ...]:
-        return ("label", "labels") if self.label_column is None else (column_key(str(self.label_column)),)
-
-    def _labels_in(self, cells: Iterable[str]) -> tuple[str, ...]:
-        """The distinct labels in `cells`, in order, with their accents and spaces spelled one way."""
-        labels = []
-        for cell in cells:
-            for part in cell.split(LABEL_PREFIX) if cell.startswith(LABEL_PREFIX) else (cell,):
-                labels += part.split(self.label_separator) if self.label_separator else [part]
-        cleaned = (" ".join(unicodedata.normalize("NFC", label).split()) for label in labels)
-        return tuple(dict.fromkeys(filter(None, cleaned)))
-
-
-def column_key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
 
 def shown(values: Iterable[str]) -> str:
     """A few values, cut short, for a message."""
-    quoted = [repr(value if len(value) <= 30 else value[:27] + "...") for value in values]
+    quoted = [repr(value if len(value) <= 30 else value[:27] + "...") for value in map(str, values)]
     return ", ".join(quoted[:8] + ["..."] * (len(quoted) > 8))

@@ -3,11 +3,13 @@
 A batch has no padding: `tokens` holds its texts end to end, and `lengths` says how long each is. A text may be empty.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pydl import nn
 from pydl._core.dtypes import float32
-from pydl._core.ops.creation import empty, from_numpy
+from pydl._core.ops.creation import empty, from_numpy, tensor
 from pydl._core.ops.joining import cat
 from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError
@@ -58,6 +60,11 @@ class TextClassifier(nn.Module):
             return self.output.topk(features, k)
         log_probs, labels = self.log_prob(features).topk(min(k, self.output.out_features), 1)
         return log_probs, labels
+
+    def _in_parts(self, tokens: Tensor, size: int) -> Tensor:
+        """The features of one long text in evaluation, with activations for no more than `size` tokens at a time."""
+        features: Tensor = self(tokens, tensor([len(tokens)], device=tokens.device))  # A bag keeps none.
+        return features
 
 
 class BagOfNgrams(TextClassifier):
@@ -111,6 +118,17 @@ class TextCNN(TextClassifier):
         features: Tensor = self.dropout(cat(maxima, 1))
         return features
 
+    def _in_parts(self, tokens: Tensor, size: int) -> Tensor:
+        maxima = []
+        for start in range(0, len(tokens), size):
+            stop = min(start + size, len(tokens))
+            vectors = self.embedding(tokens[max(start - 2, 0) : stop + 1])
+            vectors = F.pad(vectors, (0, 0, max(2 - start, 0), int(stop == len(tokens))))
+            windows = cat([vectors[offset : offset + stop - start] for offset in range(4)], 1)
+            sums = [layer(windows[:, -layer.in_features :]) for layer in self.convolutions]
+            maxima.append(cat(sums, 1).amax(0, keepdim=True))
+        return cat(maxima).amax(0, keepdim=True).tanh()
+
 
 class StackedLSTM(TextClassifier):
     """Embedding, then peephole LSTMs that read forwards and backwards in turn, and a maximum over time.
@@ -150,3 +168,23 @@ class StackedLSTM(TextClassifier):
             states = F.embedding(mirror, states) if number % 2 else states
         features: Tensor = self.dropout(_max_over_time(states, from_numpy(rows).to(tokens.device), lengths))
         return features
+
+    def _in_parts(self, tokens: Tensor, size: int) -> Tensor:
+        # A pass for each layer, in its direction. It keeps only the layer's state on entering each part, from which
+        # the passes of the layers above compute its outputs again.
+        parts, maxima = tokens.split(size), []
+        entering: list[dict[int, Any]] = [{} for _ in self.layers]
+        for top in range(len(self.layers)):
+            state = None
+            for part in range(len(parts))[:: -1 if top % 2 else 1]:
+                entering[top][part] = state
+                words = states = self.embedding(parts[part]).unsqueeze(1)
+                for number in range(top + 1):
+                    inputs = cat([words, states], 2) if number else words
+                    states, state = self.layers[number](
+                        inputs.flip(0) if number % 2 else inputs, entering[number][part]
+                    )
+                    states = states.flip(0) if number % 2 else states
+                state = tuple(each.clone() for each in state or ())  # A view could keep the whole part alive.
+                maxima.append(states.amax(0))
+        return cat(maxima[-len(parts) :]).amax(0, keepdim=True)

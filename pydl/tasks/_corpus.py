@@ -1,20 +1,20 @@
 """Text as token ids: words split on white space with `<eos>` after every line, or those cut further as prose."""
 
-import os
 import unicodedata
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.text import Tokenizer
-from pydl.errors import FileFormatError
+from pydl.errors import DTypeError, FileFormatError
 from pydl.io._files import PathArgument
-from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_spans
-from pydl.tasks._prose import JOINER, cut_words, in_paragraphs, is_raw, without_joiners
+from pydl.io._layout import TextLayout
+from pydl.io._streams import PATH, name_of, open_bytes
+from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_blocks
+from pydl.tasks._prose import JOINER, VERSION, cut_words, in_paragraphs, is_raw, without_joiners
 from pydl.tasks._texts import Ragged
 
 TOKENIZERS = ("whitespace", "prose")
@@ -24,11 +24,12 @@ SPECIAL_WORDS = (END_OF_LINE, UNKNOWN)
 TOKENS_AT_ONCE = 1 << 18
 
 Tokens = NDArray[np.int32]
+Text: TypeAlias = PathArgument | Iterable[str]  # A file, or its lines.
 
 
-def _normalised(line: str) -> str:
+def _normalised(text: str) -> str:
     """An accent may be saved as one character or as two."""
-    return unicodedata.normalize("NFC", line.removeprefix(BYTE_ORDER_MARK))
+    return unicodedata.normalize("NFC", text.removeprefix(BYTE_ORDER_MARK).replace(f"\n{BYTE_ORDER_MARK}", "\n"))
 
 
 class Vocabulary:
@@ -45,11 +46,11 @@ class Vocabulary:
     def encode(self, words: Iterable[str]) -> Tokens:
         return np.array([self.ids.get(word, self.unknown) for word in words], np.int32)
 
-    def words_in(self, prompt: str, tokenizer: str) -> list[str]:
+    def words_in(self, prompt: str, tokenizer: str, version: int = VERSION) -> list[str]:
         """The tokens of a text that is to be continued. Every line break ends a line or a paragraph."""
         words = _normalised(prompt).replace("\n", f" {END_OF_LINE} ").split()
         if tokenizer == "prose":
-            words = list(chain.from_iterable(cut_words(words, SPECIAL_WORDS)))
+            words = list(chain.from_iterable(cut_words(words, SPECIAL_WORDS, version)))
             # What follows the last mark is yet to come. Lower ids are commoner, so an opening quote gets its joiner.
             if words and not prompt[-1].isspace():
                 words[-1] = min(words[-1], words[-1] + JOINER, key=lambda word: self.ids.get(word, len(self)))
@@ -105,35 +106,47 @@ def tokenizer_for(corpus: Corpus) -> str:
     )
 
 
-def retokenised(corpus: Corpus, tokenizer: str) -> Corpus:
+def retokenised(corpus: Corpus, tokenizer: str, version: int = VERSION) -> Corpus:
     """Of a text that is split on white space."""
     if tokenizer == "whitespace":
         return corpus
     words = corpus.vocabulary.words
-    tokens, cut = in_paragraphs(words, corpus.tokens, corpus.vocabulary.end_of_line), cut_words(words, SPECIAL_WORDS)
+    tokens = in_paragraphs(words, corpus.tokens, corpus.vocabulary.end_of_line, version)
+    cut = cut_words(words, SPECIAL_WORDS, version)
     pieces = Vocabulary(list(dict.fromkeys(chain.from_iterable(cut))))
     rows = Ragged.between(pieces.encode(chain.from_iterable(cut)), [0, *accumulate(map(len, cut))])
     parts = np.array_split(tokens, 1 + len(tokens) // TOKENS_AT_ONCE)
     return corpus_of(pieces.words, np.concatenate([rows.only(part.astype(np.int64)).joined() for part in parts]))
 
 
-def read_corpus(path: PathArgument, tokenizer: str = "whitespace") -> Corpus:
-    name, stream, end_of_line = os.fspath(path), Tokenizer(SPECIAL_WORDS), 0
-    rest: str | None = None  # Of a line that has not ended: its last word, which may go on in the next span.
-    with closing(read_spans(path)) as spans:
-        for span in spans:
-            text = rest + span if rest else span
-            if span[-1] == "\n":
-                stream.add(_normalised(text), end_of_line)
-                rest = None
-                continue
-            rest = "" if span[-1].isspace() else text.rsplit(maxsplit=1)[-1]
-            if len(rest) > MAX_LINE_LENGTH:
-                raise FileFormatError(f"{name}: a word is longer than {MAX_LINE_LENGTH:,} characters.")
-            stream.add(_normalised(text.removesuffix(rest)))
-    if rest is not None:
+def _blocks(text: Text, encoding: str | None) -> Iterator[str]:
+    TextLayout(encoding=encoding)  # Which checks it.
+    if isinstance(text, PATH):
+        with open_bytes(text) as stream:
+            yield from filter(None, read_blocks(stream, name_of(text), encoding))
+        return
+    for line in text if isinstance(text, Iterable) and not hasattr(text, "columns") else [text]:
+        if not isinstance(line, str):
+            raise DTypeError(f"A text is a path or a list of strings, but this has a {type(line).__name__}.")
+        yield line.encode(errors="replace").decode().removesuffix("\n") + "\n"  # Half a surrogate pair cannot be saved.
+
+
+def read_corpus(
+    text: Text, tokenizer: str = "whitespace", encoding: str | None = None, version: int = VERSION
+) -> Corpus:
+    name, stream, end_of_line = name_of(text), Tokenizer(SPECIAL_WORDS), 0
+    rest, block = "", "\n"  # The last word of a block may go on in the next.
+    for block in _blocks(text, encoding):
+        tail = "" if block[-1].isspace() else block.rsplit(maxsplit=1)[-1]
+        if len(tail) < len(block):
+            stream.add_lines(_normalised(rest + block.removesuffix(tail)), end_of_line)
+            rest = ""
+        rest += tail
+        if len(rest) > MAX_LINE_LENGTH:
+            raise FileFormatError(f"{name}: a word is longer than {MAX_LINE_LENGTH:,} characters.")
+    if block[-1] != "\n":
         stream.add(_normalised(rest), end_of_line)
     tokens = stream.take()
     if tokens.max(initial=end_of_line) == end_of_line:
         raise FileFormatError(f"{name}: the file is empty{', but for line ends' if len(tokens) else ''}.")
-    return retokenised(corpus_of(stream.words, tokens), tokenizer)
+    return retokenised(corpus_of(stream.words, tokens), tokenizer, version)

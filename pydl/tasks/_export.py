@@ -18,7 +18,7 @@ from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._text_classifier import TrainedTextClassifier
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # A model of text has its own instead, which says how its words are cut.
 
 
 class _Plan(NamedTuple):
@@ -46,7 +46,8 @@ def _language_model(trained: TrainedLanguageModel) -> _Plan:
     parts = ["h", "c"] if settings.cell == "lstm" else ["h"]
     inputs = {"tokens": (zeros(1, 1, dtype=int64), {0: "steps", 1: "batch"})}
     inputs |= {part: (zeros(settings.layers, 1, settings.hidden), {1: "batch"}) for part in parts}
-    metadata = {"task": "lm", "vocabulary": trained.vocabulary, "tokenizer": settings.tokenizer}
+    metadata = {"task": "lm", "version": trained._version}
+    metadata |= {"vocabulary": trained.vocabulary, "tokenizer": settings.tokenizer}
     return _Plan(run, inputs, ["log_probs", *(f"next_{part}" for part in parts)], metadata)
 
 
@@ -54,6 +55,7 @@ def _text_classifier(trained: TrainedTextClassifier) -> _Plan:
     inputs = {"tokens": (zeros(1, dtype=int64), {0: "tokens"}), "lengths": (ones(1, dtype=int64), {0: "batch"})}
     hashes = b64encode(trained._features.hashes.astype("<u8").tobytes()).decode()
     metadata = {"task": "text", "labels": trained.labels, "ngrams": trained._settings.ngrams, "hashes": hashes}
+    metadata |= {"version": trained._version}
     return _Plan(lambda model, *batch: model.log_prob(model(*batch)), inputs, ["log_probs"], metadata)
 
 

@@ -1,6 +1,5 @@
 """Trained image models: their file, and what can be done with them."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -17,7 +16,9 @@ from pydl._core.tensor import Tensor
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io._files import PathArgument
+from pydl.io._images import ImageSource
 from pydl.io._png import write_png
+from pydl.io._streams import name_of
 from pydl.models import DRAW, ImageCNN, ImageMLP, SoftmaxRegression
 from pydl.nn import Module
 from pydl.nn import functional as F
@@ -30,7 +31,9 @@ NETWORKS = ("softmax", "mlp", "cnn", "draw")
 MODEL_VERSION = 1
 EVALUATION_BATCH = 250
 CNN_DROPOUT, CNN_SHIFT = 0.1, 1
-LARGEST_SCALE_RATIO = 16  # Between a file's range of pixels and the training set's. Bytes against fractions is 255.
+USUAL_SCALES = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 255))
+SCALE_MARGIN = 0.25  # As a share of the training set's range of pixels: how far beyond it a later one may lie.
+NARROWEST_RANGE = 1 / 16  # Likewise. Fractions against bytes is 1 / 255.
 SHOWN_STEPS = 16
 LONGEST_DRAWN_SIDE = 1 << 16  # DRAW's weights do not grow with its images, so nothing else bounds a stored size.
 
@@ -55,17 +58,29 @@ class ImageSettings:
     def scaled(self, pixels: Tensor) -> Tensor:
         return (pixels.float() - self.darkest) / (self.brightest - self.darkest)
 
-    def items(self, images: io.Images, name: PathArgument, seed: int = 0) -> tuple[Tensor, ...]:
+    def _is_on_scale(self, low: float, high: float) -> bool:
+        """Pixels from `low` to `high` must lie about where training's did, and not fill another of the usual scales."""
+        darkest, brightest = self.darkest, self.brightest
+        if 0 < high - low < NARROWEST_RANGE * (brightest - darkest):
+            return False
+        if darkest >= 0 and (0.25 < brightest <= 1 or 64 < brightest <= 255):  # Dim images do not fill their scale.
+            darkest, brightest = 0, 1 if brightest <= 1 else 255
+        margin = SCALE_MARGIN * (brightest - darkest)
+        filled = (ends for ends in USUAL_SCALES if np.allclose((low, high), ends, 0, 0.02 * (ends[1] - ends[0])))
+        is_own_scale = all(np.allclose((darkest, brightest), ends, 0, 0.8 * margin) for ends in filled)
+        return is_own_scale and darkest - margin <= low and high <= brightest + margin
+
+    def items(self, images: io.Images, name: str, seed: int = 0) -> tuple[Tensor, ...]:
         """The tensors that `loss` takes, for a whole set. A label that the model does not know is an error."""
-        pixels, span = images.pixels, self.brightest - self.darkest
+        pixels = images.pixels
         if pixels.shape[1:] != tuple(self.shape):
             raise FileFormatError(
-                f"{os.fspath(name)}: its images have the shape {pixels.shape[1:]}, but the model's have {self.shape}."
+                f"{name}: its images have the shape {pixels.shape[1:]}, but the model's have {self.shape}."
             )
         low, high = float(pixels.min()), float(pixels.max())
-        if high > low and not 1 / LARGEST_SCALE_RATIO <= (high - low) / span <= LARGEST_SCALE_RATIO:
+        if not self._is_on_scale(low, high):
             raise FileFormatError(
-                f"{os.fspath(name)}: its pixels run from {low:g} to {high:g}, but the model was trained on "
+                f"{name}: its pixels run from {low:g} to {high:g}, but the model was trained on "
                 f"{self.darkest:g} to {self.brightest:g}. Save them on the same scale."
             )
         values = from_numpy(np.ascontiguousarray(pixels, np.uint8 if pixels.dtype == np.uint8 else np.float32))
@@ -75,11 +90,11 @@ class ImageSettings:
             return (from_numpy(np.concatenate([part.numpy()[:, 0] for part in parts])),)
         return (values,) if images.labels is None else (values, from_numpy(self._ids(images.labels, name)))
 
-    def _ids(self, labels: NDArray[Any], name: PathArgument) -> NDArray[np.int64]:
+    def _ids(self, labels: NDArray[Any], name: str) -> NDArray[np.int64]:
         found, slots = np.unique(labels, return_inverse=True)
         ids = {label: number for number, label in enumerate(self.labels)}
         if unknown := [str(label) for label in found if str(label) not in ids]:
-            raise FileFormatError(f"{os.fspath(name)}: the label {unknown[0]!r} is not one of the training set's.")
+            raise FileFormatError(f"{name}: the label {unknown[0]!r} is not one of the training set's.")
         return np.array([ids[str(label)] for label in found], np.int64)[slots]
 
     def loss(
@@ -127,10 +142,10 @@ class TrainedImageClassifier(_TrainedImageModel):
         check_counts(k=k)
         return min(k, len(self.labels))
 
-    def evaluate(self, path: PathArgument, *, k: int = 1, progress: bool = False) -> dict[str, float]:
+    def evaluate(self, path: ImageSource, *, k: int = 1, progress: bool = False) -> dict[str, float]:
         """The `accuracy`, the `loss`, and precision and recall at `k`. It reads a folder's test part."""
         k = self._checked_k(k)
-        pixels, targets = self._settings.items(io.read_images(path, "test"), path)
+        pixels, targets = self._settings.items(io.read_images(path, "test"), name_of(path))
         totals, parts = np.zeros(3), counted_aloud(targets.split(EVALUATION_BATCH), progress)
         for log_probs, wanted in zip(self._log_probs(pixels), parts, strict=True):
             hits = log_probs.topk(k).indices == wanted[:, None]
@@ -143,29 +158,30 @@ class TrainedImageClassifier(_TrainedImageModel):
         ranked = {f"precision_at_{k}": recall / k, f"recall_at_{k}": recall}
         return {"accuracy": accuracy, **ranked, "loss": loss, "examples": len(pixels)}
 
-    def predict(self, images: PathArgument | NDArray[Any], k: int = 1) -> list[list[tuple[str, float]]]:
-        """The `k` likeliest (label, probability) pairs for each image of a file, or of an array of training's shape."""
+    def _predictions(self, images: ImageSource, k: int = 1) -> Iterator[list[tuple[str, float]]]:
         k = self._checked_k(k)
         if isinstance(images, np.ndarray):
             pixels, name = images[:, None] if images.ndim == 3 else images, "the array"
             if not (pixels.dtype.kind in "biuf" and pixels.size and np.isfinite(pixels).all()):
                 raise ArgumentError("predict: the array must hold images of finite numbers.")
         else:
-            pixels, name = io.read_images(images, "test", needs_labels=False).pixels, os.fspath(images)
-        rows = []
+            pixels, name = io.read_images(images, "test", needs_labels=False).pixels, name_of(images)
         for log_probs in self._log_probs(*self._settings.items(io.Images(pixels, None), name)):
             best = log_probs.topk(k)
             for ids, chances in zip(best.indices.tolist(), best.values.exp().tolist(), strict=True):
-                rows.append([(self._settings.labels[id_], chance) for id_, chance in zip(ids, chances, strict=True)])
-        return rows
+                yield [(self._settings.labels[id_], chance) for id_, chance in zip(ids, chances, strict=True)]
+
+    def predict(self, images: ImageSource, k: int = 1) -> list[list[tuple[str, float]]]:
+        """The `k` likeliest (label, probability) pairs for each image of a file, or of an array of training's shape."""
+        return list(self._predictions(images, k))
 
 
 class TrainedImageGenerator(_TrainedImageModel):
     """What `train_image` and `load` return for DRAW. Only they make one. `model` is the network."""
 
-    def evaluate(self, path: PathArgument, *, progress: bool = False) -> dict[str, float]:
+    def evaluate(self, path: ImageSource, *, progress: bool = False) -> dict[str, float]:
         """`nats`: the mean bound on -log p(image), for pixels that are made black or white by seeded draws."""
-        items = self._settings.items(io.read_images(path, "test", needs_labels=False), path)
+        items = self._settings.items(io.read_images(path, "test", needs_labels=False), name_of(path))
         loss = partial(self._settings.loss, generator=Generator().manual_seed(0))
         means = Trainer(self.model, loss, progress=progress).evaluate(in_batches(items))
         return {"nats": means["loss"], "examples": len(items[0])}

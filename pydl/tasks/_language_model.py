@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-import os
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -18,20 +17,21 @@ from pydl._core.ops.random import Generator
 from pydl._core.ops.tree import sample_columns
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, DTypeError
-from pydl.io._files import PathArgument
 from pydl.io._layout import shown
+from pydl.io._streams import name_of
 from pydl.models import LanguageModel
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
-from pydl.tasks._corpus import END_OF_LINE, TOKENIZERS, Vocabulary, read_corpus
+from pydl.tasks._corpus import END_OF_LINE, TOKENIZERS, Text, Vocabulary, read_corpus
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
+from pydl.tasks._prose import VERSION
 from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._token_batches import TokenBatches, next_word_loss
 from pydl.train import Trainer
 
 logger = logging.getLogger("pydl")
 
-MODEL_VERSION = 1
+MODEL_VERSION = VERSION
 MOST_UNKNOWN = 0.1  # As a share of the tokens. Above it, the perplexity says more about <unk> than about the text.
 
 
@@ -63,25 +63,25 @@ def perplexity(loss: float) -> float:
 class TrainedLanguageModel:
     """What `train_lm` and `load` return. Only they make one. `model` is the network, a `LanguageModel`."""
 
-    def __init__(self, model: LanguageModel, vocabulary: Vocabulary, settings: Settings) -> None:
+    def __init__(self, model: LanguageModel, vocabulary: Vocabulary, settings: Settings, version: int) -> None:
         self.model = model.eval()
         self._vocabulary = vocabulary
-        self._settings = settings
+        self._settings, self._version = settings, version
 
     @property
     def vocabulary(self) -> list[str]:
         """The words, by id."""
         return list(self._vocabulary.words)
 
-    def evaluate(self, path: PathArgument, *, progress: bool = False) -> dict[str, float]:
-        """The `perplexity` and `loss` of a text file, its number of `tokens`, and how many are `unknown` words."""
-        corpus = read_corpus(path, self._settings.tokenizer)
+    def evaluate(self, path: Text, *, progress: bool = False, encoding: str | None = None) -> dict[str, float]:
+        """The `perplexity` and `loss` of a file or of lines, the number of `tokens`, and how many are `unknown`."""
+        corpus = read_corpus(path, self._settings.tokenizer, encoding, self._version)
         batches = TokenBatches.for_evaluation(corpus.in_terms_of(self._vocabulary), self._vocabulary)
         loss = Trainer(self.model, next_word_loss, progress=progress, batch_dim=1).evaluate(batches)["loss"]
         unknown = corpus.count_missing_from(self._vocabulary)
         if (share := unknown / len(corpus.tokens)) > MOST_UNKNOWN:
             notice = "%s: %.0f%% of its tokens are unknown and were scored as <unk>, which flatters the perplexity."
-            logger.warning(notice, os.fspath(path), 100 * share)
+            logger.warning(notice, name_of(path), 100 * share)
         return {"perplexity": perplexity(loss), "loss": loss, "tokens": len(corpus.tokens), "unknown": unknown}
 
     @no_grad()
@@ -94,7 +94,7 @@ class TrainedLanguageModel:
         if not (isinstance(temperature, Real) and 0 <= float(temperature) < math.inf):
             raise ArgumentError(f"`temperature` must be finite and not negative, but it is {temperature!r}.")
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
-        given = [END_OF_LINE, *vocabulary.words_in(prompt, self._settings.tokenizer)]
+        given = [END_OF_LINE, *vocabulary.words_in(prompt, self._settings.tokenizer, self._version)]
         if unknown := [word for word in given if word not in vocabulary.ids]:
             logger.info("The model does not know %s.", shown(dict.fromkeys(unknown)))
         context = vocabulary.encode(given)
@@ -112,7 +112,7 @@ class TrainedLanguageModel:
     def _save(self, folder: Path) -> None:
         contents = {
             "task": "lm",
-            "version": MODEL_VERSION,
+            "version": self._version,
             "settings": asdict(self._settings),
             "vocabulary": np.frombuffer("\n".join(self._vocabulary.words).encode(), np.uint8),
             "weights": self.model.state_dict(),
@@ -129,4 +129,5 @@ def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
     if settings.layers > len(weights):
         raise ValueError("its settings do not match its weights")
     tree = stored_tree(settings.softmax, weights, len(words))
-    return TrainedLanguageModel(built_around(weights, lambda: settings.build(len(words), tree)), vocabulary, settings)
+    model = built_around(weights, lambda: settings.build(len(words), tree))
+    return TrainedLanguageModel(model, vocabulary, settings, contents["version"])

@@ -4,34 +4,56 @@ They work on a text that is already split on white space, so a file is read once
 """
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.text import Tokenizer
+from pydl._core.text import Tokenizer, count_unspaced, respelled
 
+VERSION = 2  # Of a language model. The version says how its prose is cut.
 JOINER = "\uffed"  # On the side of a token that touches its neighbour.
 # A joiner shows which way a quote faces, so its shape need not. The tokenizer takes "_" for a letter.
 RESPELLINGS = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "_": " _ ", JOINER: None})
-ATTACHED_MARK = re.compile(r"[^\W\d]([,;!?]\W*$|[\u3001\u3002\uff0c])")
 ATTACHED_STOP = re.compile(r"([^\W\d]{2,})\.\W*$")
-LOOSE_MARKS = frozenset(",;!?.\u3001\u3002\uff0c")
 FEWEST_ATTACHED = 0.01  # As a share of the words. In English prose it is above 0.1.
+LONGEST_SEGMENTED = 6  # The mean letters of a word of Thai or Chinese. With more, spaces part phrases and not words.
 SENTENCE_END = re.compile(r"[.!?\u3002]\W*$")
 WRAPPED_WIDTHS = range(30, 200)
 
 
+def _is_pause(character: str) -> bool:
+    """A comma, a danda or the like. ASCII's other marks are common inside tokens: C#, @-@, 's."""
+    return character in ",;!?" if character.isascii() else unicodedata.category(character) == "Po"
+
+
+def _ends_with_pause(word: str) -> bool:
+    """Among the marks that follow its last letter."""
+    has_pause = False
+    for character in reversed(word):
+        if (kind := unicodedata.category(character)[0]) in "LMN":
+            return has_pause and kind != "N"
+        has_pause = has_pause or _is_pause(character)
+    return False
+
+
 def is_raw(words: Sequence[str], counts: NDArray[np.int64]) -> bool:
-    """Whether punctuation mostly clings to words. A full stop counts if its word also occurs bare, unlike "Mr."."""
-    known, attached, loose = set(words), 0, 0
+    """Whether punctuation mostly clings to words, or a script without spaces has not been cut into words.
+
+    A full stop counts if its word also occurs bare, unlike "Mr.".
+    """
+    known, attached, loose, total = set(words), 0, 0, int(counts.sum())
     for word, count in zip(words, counts.tolist(), strict=True):
-        if word in LOOSE_MARKS:
+        if word == "." or (len(word) == 1 and _is_pause(word)):
             loose += count
-        elif ATTACHED_MARK.search(word) or ((stop := ATTACHED_STOP.match(word)) and stop[1] in known):
+        elif _ends_with_pause(word) or ((stop := ATTACHED_STOP.match(word)) and stop[1] in known):
             attached += count
-    return attached > max(loose, FEWEST_ATTACHED * int(counts.sum()))
+    letters = count_unspaced(words)
+    unspaced = int(counts[letters > 0].sum())
+    is_unsegmented = 10 * unspaced > total and letters @ counts > LONGEST_SEGMENTED * unspaced
+    return bool(is_unsegmented) or attached > max(loose, FEWEST_ATTACHED * total)
 
 
 def _is_mark(piece: str) -> bool:
@@ -50,10 +72,12 @@ def _with_joiners(pieces: list[str]) -> list[str]:
     return joined
 
 
-def cut_words(words: Sequence[str], kept_whole: Collection[str]) -> list[list[str]]:
+def cut_words(words: Sequence[str], kept_whole: Collection[str], version: int = VERSION) -> list[list[str]]:
     """The tokens of each word. One that is only invisible characters has none."""
-    tokenizer = Tokenizer(splits_marks=True)
-    bounds = [0, *(tokenizer.add(word.translate(RESPELLINGS)) for word in words)]
+    tokenizer, spellings = Tokenizer(splits_marks=True, clusters=version > 1), iter(words)
+    if version > 1:
+        spellings = (unicodedata.normalize("NFC", respelled(word, for_folding=False)) for word in words)
+    bounds = [0, *(tokenizer.add(word.translate(RESPELLINGS)) for word in spellings)]
     pieces = list(map(tokenizer.words.__getitem__, tokenizer.take().tolist()))
     return [
         [word] if word in kept_whole else _with_joiners(pieces[start:stop])
@@ -66,7 +90,7 @@ def without_joiners(text: str) -> str:
     return re.sub(f" ?{JOINER} ?", "", text)
 
 
-def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int) -> NDArray[np.int32]:
+def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int, version: int) -> NDArray[np.int32]:
     """`tokens`, which end with an end of line, less those of blank lines and those that only wrap a paragraph."""
     ends = np.flatnonzero(tokens == end_of_line)
     sizes = np.array([len(word) + 1 for word in words], np.int32)
@@ -78,6 +102,8 @@ def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: 
         width = int(np.percentile(lengths[filled], 90))
         is_full = (3 * lengths >= 2 * width) & np.append(lengths[1:] > 0, False)
         ends_sentence = np.array([SENTENCE_END.search(word[-8:]) is not None for word in words])
+        if version > 1:
+            ends_sentence |= [not word[-1].isascii() and _ends_with_pause(word) for word in words]
         breaks_sentence = (5 * lengths >= 4 * width) & is_full & ~ends_sentence[tokens[ends - 1]]
         followed = np.count_nonzero((lengths[:-1] > 0) & (lengths[1:] > 0))
         if width in WRAPPED_WIDTHS and 2 * np.count_nonzero(breaks_sentence) > followed:

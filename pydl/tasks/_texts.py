@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words
+from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
 from pydl.io._layout import Example, shown
 
 logger = logging.getLogger("pydl")
@@ -72,17 +72,28 @@ class Texts(NamedTuple):
         return self.labels._replace(values=renumbered[self.labels.values])
 
 
-def normalised(text: str) -> str:
-    """Stored models depend on this. Editors curl apostrophes, and may save an accent or a ligature in several ways."""
+def _folded_1(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
 
 
-def tokenised(examples: Iterable[Example]) -> Texts:
-    tokenizer, word_bounds = Tokenizer(splits_marks=True), array("q", [0])
+def _folded_2(text: str) -> str:
+    """Turkish pairs I with a dotless i, and i with a dotted I. The language is not known, so all four become i."""
+    if (text := respelled(text, for_folding=True)).isascii():
+        return text.lower()
+    folded = unicodedata.normalize("NFKC", text).casefold().replace("\u0131", "i").replace("i\u0307", "i")
+    return unicodedata.normalize("NFC", folded)  # Case folding takes some accents off their letters.
+
+
+FOLDINGS = {1: _folded_1, 2: _folded_2}  # By the version of the model. Stored models depend on them.
+
+
+def tokenised(examples: Iterable[Example], version: int = max(FOLDINGS)) -> Texts:
+    tokenizer, word_bounds = Tokenizer(splits_marks=True, clusters=version > 1), array("q", [0])
+    folded = FOLDINGS[version]
     label_ids: defaultdict[str, int] = defaultdict(itertools.count().__next__)
     labels, label_bounds = array("i"), array("q", [0])
     for example in examples:
-        word_bounds.append(tokenizer.add(normalised(example.text)))
+        word_bounds.append(tokenizer.add(folded(example.text)))
         labels.extend(map(label_ids.__getitem__, example.labels))
         label_bounds.append(len(labels))
     words = Ragged.between(tokenizer.take(), word_bounds)
@@ -107,6 +118,9 @@ class Features:
     def __init__(self, hashes: NDArray[np.uint64], longest: int) -> None:
         self.hashes, self.longest = hashes, longest
         self._index = NgramIndex(hashes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Features, (self.hashes, self.longest)
 
     @classmethod
     def found_in(cls, texts: Texts, longest: int, min_count: int, limit: int) -> "Features":

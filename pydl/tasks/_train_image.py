@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,8 @@ from pydl._core.ops.random import Generator, randperm
 from pydl.errors import FileFormatError
 from pydl.io import Images, read_images
 from pydl.io._files import PathArgument
+from pydl.io._images import ImageSource
+from pydl.io._streams import name_of
 from pydl.optim.lr_scheduler import ExponentialLR
 from pydl.tasks._image_models import (
     NETWORKS,
@@ -57,10 +58,10 @@ def _settings_for(network: str, images: Images, name: str) -> ImageSettings:
 
 
 def train_image(
-    train: PathArgument,
+    train: ImageSource,
     out: PathArgument,
     *,
-    valid: PathArgument | None = None,
+    valid: ImageSource | None = None,
     model: str = "cnn",
     epochs: int = 10,
     batch_size: int | None = None,
@@ -72,7 +73,7 @@ def train_image(
     address: str | None = None,
     progress: bool = True,
 ) -> TrainedImageClassifier | TrainedImageGenerator:
-    """Train on a folder of IDX files or an .npz file, and return the model from the best epoch.
+    """Train on IDX files, an .npz file, shards or (pixels, labels), and return the model from the best epoch.
 
     `model` is "softmax", "mlp" or "cnn" for a classifier, or "draw" for a generator, which needs no labels. `lr` is
     Adam's first rate. `out`, `valid` and resuming work as for `train_lm`.
@@ -83,13 +84,14 @@ def train_image(
     check_numbers(lr=lr, seed=seed, checkpoint_every=checkpoint_every)
     check_run(folder := Path(out), device, workers, address)
     images = read_images(train, needs_labels=model != "draw")
-    settings = _settings_for(model, images, os.fspath(train))
-    items, generator = settings.items(images, train, seed), Generator().manual_seed(seed)
+    settings = _settings_for(model, images, name_of(train))
+    items, generator = settings.items(images, name_of(train), seed), Generator().manual_seed(seed)
     if valid is None:
         order, held = randperm(len(items[0]), generator=generator), math.ceil(len(items[0]) * HELD_OUT_SHARE)
         items, valid_items = (tuple(item[rows] for item in items) for rows in (order[held:], order[:held]))
     else:
-        valid_items = settings.items(read_images(valid, "test", needs_labels=model != "draw"), valid, seed + 1)
+        valid_images = read_images(valid, "test", needs_labels=model != "draw")
+        valid_items = settings.items(valid_images, name_of(valid), seed + 1)
     rate = DEFAULT_RATES[model] if lr is None else float(lr)
     config = run_config(
         folder,
@@ -103,8 +105,8 @@ def train_image(
         address=address,
     )
     batches = DataLoader(TensorDataset(*items), batch_size, shuffle=True, generator=generator)
-    facts = {"seed": seed, "images": digest(items), "model": model, "batch size": batch_size, "lr": rate}
-    batches.fingerprint = facts
+    facts = {"data": digest(list(images)), "seed": seed, "model": model, "has own validation set": valid is not None}
+    batches.fingerprint = facts | {"images": digest(items), "batch size": batch_size, "lr": rate}
     with own_random_numbers(seed):
         result = trained(settings.build().to(device), settings)
         prepare_folder(folder)

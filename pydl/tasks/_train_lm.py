@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,13 +10,15 @@ import numpy as np
 from pydl._core.ops.creation import tensor
 from pydl.errors import FileFormatError, TrainingError
 from pydl.io._files import PathArgument
+from pydl.io._streams import name_of
 from pydl.models import LanguageModel
 from pydl.nn import Linear
 from pydl.nn._tree import Tree
 from pydl.tasks._context_vectors import context_vectors
-from pydl.tasks._corpus import TOKENIZERS, Corpus, Tokens, corpus_of, read_corpus, retokenised, tokenizer_for
-from pydl.tasks._language_model import Settings, TrainedLanguageModel, perplexity
+from pydl.tasks._corpus import TOKENIZERS, Corpus, Text, Tokens, corpus_of, read_corpus, retokenised, tokenizer_for
+from pydl.tasks._language_model import MODEL_VERSION, Settings, TrainedLanguageModel, perplexity
 from pydl.tasks._loading import load
+from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
@@ -82,10 +83,11 @@ def _anneal(trainer: Trainer, vocabulary_size: int) -> None:
 
 
 def train_lm(
-    train: PathArgument,
+    train: Text,
     out: PathArgument,
     *,
-    valid: PathArgument | None = None,
+    valid: Text | None = None,
+    encoding: str | None = None,
     tokenizer: str = "auto",
     softmax: str = "auto",
     cell: str = "lstm",
@@ -102,7 +104,7 @@ def train_lm(
     address: str | None = None,
     progress: bool = True,
 ) -> TrainedLanguageModel:
-    """Train a word-level language model on the text file `train`, and return the one from the best epoch.
+    """Train a word-level language model on a text file or a list of lines, and return the one from the best epoch.
 
     `out` gets model.safetensors after every best epoch, and metrics.jsonl with a row for each. Without `valid`,
     a seeded 5% of `train` is held out. `lr` is for SGD; it defaults to 20 for an LSTM and 10 for a GRU.
@@ -117,14 +119,19 @@ def train_lm(
     check_counts(hidden=hidden, layers=layers, epochs=epochs, batch_size=batch_size)
     check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every)
     check_run(folder := Path(out), device, workers, address)
-    text = read_corpus(train)
-    tokenizer = tokenizer_for(text) if tokenizer == "auto" else tokenizer
-    text = retokenised(text, tokenizer)
-    (vocabulary, tokens), valid_text = _hold_out(text, seed) if valid is None else (text, read_corpus(valid, tokenizer))
+    text, saved = read_corpus(train, encoding=encoding), saved_facts(folder)
+    data, version = digest(["\n".join(text.vocabulary.words), text.tokens]), model_version(saved, MODEL_VERSION)
+    if tokenizer == "auto":
+        tokenizer = saved["tokenizer"] if version == 1 and saved.get("tokenizer") in TOKENIZERS else tokenizer_for(text)
+    text = retokenised(text, tokenizer, version)
+    if valid is None:
+        (vocabulary, tokens), valid_text = _hold_out(text, seed)
+    else:
+        (vocabulary, tokens), valid_text = text, read_corpus(valid, tokenizer, encoding, version)
     valid_tokens = valid_text.in_terms_of(vocabulary)
     del text, valid_text
     if len(tokens) < 2:
-        raise FileFormatError(f"{os.fspath(train)}: the text is too short to train on.")
+        raise FileFormatError(f"{name_of(train)}: the text is too short to train on.")
     prepare_folder(folder)
 
     softmax = softmax_for(softmax, len(vocabulary))
@@ -134,7 +141,8 @@ def train_lm(
     sets = TrainingBatches(tokens, vocabulary, batch_size, seed), TokenBatches.for_evaluation(valid_tokens, vocabulary)
     rate = DEFAULT_RATES[cell] if lr is None else lr
     texts = {"text": digest([vocabulary.words, tokens]), "validation text": digest(valid_tokens)}
-    sets[0].fingerprint = {"seed": seed, "tokenizer": tokenizer, **texts, **asdict(settings)}
+    sets[0].fingerprint = {"data": data, "model version": version, "seed": seed, "tokenizer": tokenizer}
+    sets[0].fingerprint |= {"has own validation set": valid is not None, **texts, **asdict(settings)}
     sets[0].fingerprint |= {"batch size": batch_size, "lr": float(rate)}
     config = run_config(
         folder,
@@ -151,7 +159,10 @@ def train_lm(
     )
     with own_random_numbers(seed):
         model = _new_model(settings, tokens, sets[0], seed).to(device)
-        trainer, result = Trainer(model, next_word_loss, config), TrainedLanguageModel(model, vocabulary, settings)
+        trainer, result = (
+            Trainer(model, next_word_loss, config),
+            TrainedLanguageModel(model, vocabulary, settings, version),
+        )
         trainer.add_epoch_callback(lambda trainer: _anneal(trainer, len(vocabulary)))
         train_into(folder, trainer, sets, lambda: result._save(folder))
     best: TrainedLanguageModel = load(folder)

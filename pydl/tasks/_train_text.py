@@ -2,8 +2,7 @@
 
 import logging
 import math
-import os
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +11,15 @@ from numpy.typing import NDArray
 
 from pydl._core.ops.creation import tensor
 from pydl.errors import ArgumentError, FileFormatError
-from pydl.io import TextLayout, read_examples
-from pydl.io._examples import with_column_names
+from pydl.io import TextLayout
+from pydl.io._examples.reader import Examples, Source
 from pydl.io._files import PathArgument
 from pydl.io._layout import shown
+from pydl.io._streams import name_of
 from pydl.models import BagOfNgrams, TextClassifier
 from pydl.nn._tree import Tree
 from pydl.optim import Adam
+from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
@@ -31,7 +32,14 @@ from pydl.tasks._runs import (
     train_into,
 )
 from pydl.tasks._text_batches import TextBatches, label_loss, split_texts
-from pydl.tasks._text_classifier import MAX_NGRAMS, NETWORKS, Settings, TrainedTextClassifier, check_labels_known
+from pydl.tasks._text_classifier import (
+    MAX_NGRAMS,
+    MODEL_VERSION,
+    NETWORKS,
+    Settings,
+    TrainedTextClassifier,
+    check_labels_known,
+)
 from pydl.tasks._texts import Features, Ragged, Texts, tokenised, warn_of_respellings
 from pydl.train import Controller, Trainer
 from pydl.train._identity import digest
@@ -132,11 +140,9 @@ def _warn_of_singles(counts: dict[str, int], name: str) -> None:
         logger.warning("%s: these labels come only once, and may be stray cells: %s.", name, shown(singles))
 
 
-def _read_sets(
-    train: PathArgument, valid: PathArgument | None, layout: TextLayout, seed: int
-) -> tuple[Texts, Texts, list[str]]:
+def _read_sets(train: Examples, valid: Source | None, seed: int, version: int) -> tuple[Texts, Texts, list[str]]:
     """The training texts, the validation texts, and the labels from the commonest down."""
-    texts, name = tokenised(read_examples(train, layout)), os.fspath(train)
+    texts, name = tokenised(train, version), train.name
     if not len(texts.words.values):
         raise FileFormatError(f"{name}: it has labels ({shown(texts.label_names)}) but no words.")
     counts = np.bincount(texts.labels.values).tolist()
@@ -148,17 +154,17 @@ def _read_sets(
         _warn_of_singles(dict(zip(texts.label_names, counts, strict=True)), name)
     if valid is None:
         return *_hold_out(texts, seed, name), labels
-    valid_texts = tokenised(read_examples(valid, layout))
+    valid_texts = tokenised(Examples(valid, train.layout, True, set(labels), train.found), version)
     unknown = sorted(set(valid_texts.label_names) - set(labels))
-    check_labels_known(unknown, len(unknown) < len(valid_texts.label_names), labels, os.fspath(valid))
+    check_labels_known(unknown, len(unknown) < len(valid_texts.label_names), labels, name_of(valid))
     return texts, valid_texts, labels
 
 
 def train_text(
-    train: PathArgument,
+    train: Source,
     out: PathArgument,
     *,
-    valid: PathArgument | None = None,
+    valid: Source | None = None,
     layout: TextLayout | None = None,
     model: str = "bag",
     softmax: str = "auto",
@@ -178,6 +184,7 @@ def train_text(
 ) -> TrainedTextClassifier:
     """Train a classifier on the labelled texts in `train`, and return the one from the best epoch.
 
+    `train` and `valid` are paths, or the data: a DataFrame, (texts, labels), or a list of (text, label).
     Options left as None are chosen from the model and the data; docs/text-classification.md says how. `out` gets
     model.safetensors, metrics.jsonl and checkpoints, from which the same call goes on.
     """
@@ -188,8 +195,10 @@ def train_text(
     if ngrams is not None and (model != "bag" or ngrams > MAX_NGRAMS):
         raise ArgumentError(f"`ngrams` is for the model 'bag' only, and at most {MAX_NGRAMS}.")
     check_run(folder := Path(out), device, workers, address)
-    layout = layout or TextLayout()
-    texts, valid_texts, labels = _read_sets(train, valid, layout, seed)
+    version = model_version(saved_facts(folder), MODEL_VERSION)
+    # A run of version 1 took "a,b" for one label, and goes on so.
+    examples = Examples(train, layout, True, (), TextLayout(label_separator="none" if version == 1 else None))
+    texts, valid_texts, labels = _read_sets(examples, valid, seed, version)
     prepare_folder(folder)
 
     recipe = _recipe(model, len(labels))
@@ -199,7 +208,7 @@ def train_text(
     min_count = min_count or min(recipe.min_count, 1 + texts.size // FEWEST_TO_PRUNE)
     features = Features.found_in(texts, longest, min_count, max(MAX_EMBEDDING_SIZE // settings.hidden, 1))
     if not len(features.hashes):
-        raise FileFormatError(f"{os.fspath(train)}: no word is in {min_count} texts or more. Lower --min-count.")
+        raise FileFormatError(f"{examples.name}: no word is in {min_count} texts or more. Lower --min-count.")
     (tokens, targets), held_out = ((features.encode(each), each.labels_as(labels)) for each in (texts, valid_texts))
     batch_size = batch_size or min(recipe.batch_size, max(texts.size // 32, 4))
     batches, valid_batches = TextBatches(tokens, targets, batch_size, seed), TextBatches(*held_out, recipe.batch_size)
@@ -210,8 +219,12 @@ def train_text(
         f"{texts.size:,} texts, {len(labels):,} labels ({shown(labels)}), {len(features.hashes):,} "
         f"{'n-grams' if longest else 'words'}; {model}, {softmax} softmax"
     )
-    batches.fingerprint = {**asdict(settings), "batch size": batch_size, "lr": float(lr), "seed": seed}
+    # Each fact stands after those that it is derived from, as the first that differs is reported.
+    data = digest([texts.word_hashes, texts.words.values, texts.labels.values, texts.label_names])
+    batches.fingerprint = {"data": data, "model version": version, "has own validation set": valid is not None}
+    batches.fingerprint |= {"seed": seed, "model": model, "ngrams": longest, "min count": min_count}
     batches.fingerprint |= {"texts": digest([labels, *tokens, *targets]), "validation": digest([*map(list, held_out)])}
+    batches.fingerprint |= {**asdict(settings), "batch size": batch_size, "lr": float(lr)}
     del texts, valid_texts
 
     config = run_config(
@@ -228,9 +241,7 @@ def train_text(
     with own_random_numbers(seed):
         network = _new_model(settings, len(features), tokens, targets, len(labels)).to(device)
         trainer = Trainer(network, label_loss, config, optimizer=_optimizer(network, lr, recipe.upper_rate))
-        # A format is one file's own, while columns and separators carry over to the files that come with it.
-        kept = replace(with_column_names(train, layout), format="auto")
-        result = TrainedTextClassifier(network, features, labels, settings, kept)
+        result = TrainedTextClassifier(network, features, labels, settings, examples.found, version)
         sets = batches, valid_batches, None, [_LinearDecay(epochs * len(batches))]
         train_into(folder, trainer, sets, lambda: result._save(folder))
     network.zero_grad()

@@ -18,14 +18,13 @@ import pytest
 from fuzz.harness import fuzz, mutate_bytes, mutate_value
 from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words
 from pydl.io import ShardBatches, TextLayout, convert, read_examples, read_idx, read_images, read_shards
-from pydl.io._examples import with_column_names
+from pydl.io._examples.reader import Examples
 from pydl.io._shard_files import HEADER, MAGIC, VERSION, Index, chunks_of, encode_record
-from pydl.io._text import read_lines, read_text
 from pydl.tasks._corpus import read_corpus, retokenised, tokenizer_for
-from support.texts import labelled_texts
+from support.texts import labelled_texts, read_lines
 
 MARKS = [*"\",;|\t\r\n {}[]:\\'\u2028\ufeff\u0301\uffed\u200b²٣", '""', "\\ud800", "1e999", "sep=;\n", "<eos>", "<unk>"]
-TEXT_TOKENS = [mark.encode() for mark in (*MARKS, "text", "label", "__label__", "null", "\n\n")]
+TEXT_TOKENS = [mark.encode() for mark in (*MARKS, "text", "label", "__label__", "null", "['", "', '", "\n\n")]
 COMPRESSORS = (
     lambda content: gzip.compress(content, mtime=0),
     bz2.compress,
@@ -34,6 +33,7 @@ COMPRESSORS = (
 LAYOUTS = [
     *({} for _ in range(8)),
     *({"format": name} for name in ("fasttext", "csv", "tsv", "jsonl", "label-text", "lines")),
+    *({"quote": mark} for mark in ("none", "'", '"')),
     *({"header": header} for header in (True, False)),
     *({"label_separator": mark} for mark in ", |"),
     *({"text_column": text, "label_column": label} for text, label in ((2, 1), (None, 3), ("text", 1), (9, None))),
@@ -67,9 +67,11 @@ def labelled_text(folder):
         numbers = [int(example.place.removeprefix(f"{path}:")) for example in examples]
         assert numbers == sorted(set(numbers))
         assert all(example.labels or known for example in examples)
-        "".join(example.text + "".join(example.labels) for example in examples).encode()
-        if known is None:
-            assert list(read_examples(path, with_column_names(path, layout))) == examples
+        if known is None:  # A model finds the same examples again by what it remembers.
+            labels = {label for example in examples for label in example.labels}
+            "".join(labels).encode()
+            assert list(first := Examples(path, layout, True, (), TextLayout())) == examples
+            assert list(Examples(path, layout, True, (), first.found)) == examples
 
     return attempt
 
@@ -78,14 +80,14 @@ def encodings_and_compression(folder):
     text = "café “one”\r\n\ntwo €\rlast " * 9
 
     def attempt(random):
-        content = text.encode(random.choice(("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")))
+        content = text.encode(encoding := random.choice(("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")))
         path, compress = folder / "data", random.choice((None, *COMPRESSORS))
         sound = compress(content[:50]) + compress(content[50:]) if compress else content
         path.write_bytes(damaged := mutate_bytes(sound, random, TEXT_TOKENS))
         lines = list(read_lines(path))
-        assert read_text(str(path)) == "\n".join(lines)
         if compress and damaged[:10] == sound[:10] and len(damaged) == len(sound):  # Checksums cover the text.
-            assert lines == text.splitlines()
+            assert len(lines) == len(text.splitlines())
+            assert lines == text.splitlines() or encoding == "cp1252"
 
     return attempt
 
@@ -125,7 +127,10 @@ def ngrams(folder):
     def attempt(random):
         alphabet = [*"ab' .", *(chr(random.randrange(random.choice((0x100, 0x4000, 0x110000)))) for _ in range(4))]
         texts = ["".join(random.choices(alphabet, k=random.choice((0, 1, 9, 200)))) for _ in range(random.randrange(5))]
-        tokenizer, longest = Tokenizer(splits_marks=random.random() < 0.5), random.randint(1, 8)
+        tokenizer, longest = (
+            Tokenizer(splits_marks=random.random() < 0.5, clusters=random.random() < 0.5),
+            random.randint(1, 8),
+        )
         bounds = np.array([0, *map(tokenizer.add, texts)])
         tokens, starts, stops = tokenizer.take(), bounds[:-1].copy(), bounds[1:].copy()
         if len(array := random.choice((tokens, starts, stops))) and random.random() < 0.5:

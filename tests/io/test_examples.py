@@ -3,14 +3,16 @@ import gzip
 import io
 import json
 import lzma
+import re
+from itertools import chain
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pydl._core.delimited import read_rows
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io import TextLayout, read_examples
-from pydl.io._csv import read_rows, write_csv
 
 ROWS = [
     ("pos", 'a "fine" café, really'),
@@ -37,7 +39,6 @@ FORMS = {
     "fasttext": lines("__label__{} {}"),
     "fasttext, label last": lines("{1}\t__label__{0}"),
     "label text": lines("{} {}"),
-    "label text with a header": "Label Text\n" + lines("{} {}"),
     "fasttext through a spreadsheet": table([f"__label__{label} {text}"] for label, text in ROWS),
     "label text through a spreadsheet": table([f"{label} {text}"] for label, text in ROWS),
     "unquoted tsv": lines("{}\t{}"),
@@ -84,6 +85,12 @@ def read(tmp_path):
 def test_every_format_saved_in_every_way(read, form):
     for save in SAVINGS:
         assert read(save(FORMS[form])) == ROWS
+
+
+@pytest.mark.parametrize(
+    "form", [name for name in FORMS if re.search("fasttext|jsonl|, header|pandas|all quoted", name)]
+)
+def test_labels_that_a_file_marks_are_no_part_of_a_text_to_predict(read, form):
     assert read(FORMS[form], known={"pos", "neg"}) == ROWS
 
 
@@ -96,7 +103,27 @@ def test_a_mark_an_empty_line_and_a_paragraph_separator(read):
 @pytest.mark.parametrize("header", [[], [("label", "text")]])
 def test_quoted_line_breaks_and_long_cells(read, mark, header):
     rows = [("pos", 'one\n\n"two"\nthree'), *ROWS, ("neg", "long\n" * 40_000 + "end"), *ROWS]
-    assert read(table(header + rows, mark).replace("\n", "\r\n")) == rows
+    content = table(header + rows, mark).replace("\n", "\r\n")
+    if mark == "\t":
+        with pytest.raises(FileFormatError, match="--quote"):
+            read(content)
+    assert read(content, quote='"' if mark == "\t" else None) == rows
+
+
+@settings(deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.text('ab" '), min_size=2, max_size=3), max_size=5))
+def test_a_quote_in_tsv_never_joins_cells_or_rows(rows):
+    found = [cells for _, cells in read_rows(enumerate(map("\t".join, rows)), "\t", None, "", 99)]
+    assert list(map(len, found)) == list(map(len, rows))
+    for cell, written in zip(chain(*found), chain(*rows), strict=True):
+        assert cell == written.strip() or [cell] == [each.strip() for each in next(csv.reader([written.strip()]))]
+
+
+def test_another_quote_or_none(read):
+    assert read("label,text\na,'it''s, \"so\"'\n", quote="'") == [("a", 'it\'s, "so"')]
+    assert read('label,text\na,"Fine" film\nb,"\n', quote="none") == [("a", '"Fine" film'), ("b", '"')]
+    assert read('label\ttext\na\t"Fine"\n', quote="none") == [("a", '"Fine"')]
+    assert read('label\ttext\na\t"x\ty"\n', quote='"') == [("a", "x\ty")]
 
 
 def test_an_unclosed_quote_in_tsv_is_a_character(read):
@@ -128,6 +155,67 @@ def test_several_labels(read):
     assert read("a,b one\n1 two\n", label_separator=",") == expected
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "['a', 'b']",
+        '["a","b"]',
+        "['a' 'b']",
+        "('a', 'b')",
+        "{'a', 'b'}",
+        "[a, b]",
+        '["\\u0061", "b",]',
+        "__label__a, __label__b",
+        "__label__a;__label__b",
+    ],
+)
+def test_a_list_in_a_cell_is_split(read, cell):
+    assert read(table([("text", "label"), ("one", cell), ("two", "a")])) == [("a", "b", "one"), ("a", "two")]
+
+
+def test_what_a_list_holds(read):
+    cells = {"[4, 27]": ("4", "27"), "[ 4 27]": ("4", "27"), "[4]": ("4",), "[Bug]": ("[Bug]",)}
+    cells |= {str(["x,y", "it's"]): ("x,y", "it's"), json.dumps(["😀é"]): ("😀é",), "[2 m, 3 m]": ("2 m", "3 m")}
+    assert read(table([("text", "label"), *(("x", cell) for cell in cells)])) == [
+        (*each, "x") for each in cells.values()
+    ]
+    assert read('text,label\nx,"[0, 9]"\n', label_separator="none") == [("[0, 9]", "x")]
+
+
+@pytest.mark.parametrize("line", ["__label__a, __label__b x", "__label__a,__label__b x", "x __LABEL__a; __Label__b"])
+def test_marks_between_fasttext_labels(read, line):
+    assert read(f"{line}\n" * 3 + "__label__a y\n") == [("a", "b", "x")] * 3 + [("a", "y")]
+
+
+@pytest.mark.parametrize("mark", [",", ", ", ";", " | ", "|", " ", "/", "+", "\u3001"])
+@pytest.mark.parametrize("as_json", [False, True])
+def test_joined_labels_never_become_a_class(read, mark, as_json):
+    rows = [("one", "a"), ("two", f"a{mark}b"), ("three", "b")]
+    content = table([("text", "label"), *rows], "\t")
+    if as_json:
+        content = "\n" + "".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in rows)
+    advice = f"Say --label-separator {mark.strip() or ' '!r} to split it"
+    with pytest.raises(FileFormatError, match=f"data:3: .* may be one label or several. {re.escape(advice)}"):
+        read(content)
+    assert read(content, label_separator=mark)[1] == ("a", "b", "two")
+    assert read(content, label_separator="none")[1] == (f"a{mark}b", "two")
+
+
+def test_names_with_commas_and_spaces_are_labels(read):
+    labels = ["Food, drink", "science", "fiction", "science fiction", "R&B", "N/A", "very good", "good"]
+    assert read(table([("label", "text"), *((label, "x") for label in labels)])) == [(label, "x") for label in labels]
+
+
+def test_cells_under_no_name_are_left_out_only_when_asked(read, caplog):
+    content = "v1,v2,,,\n" + "ham,see you,,,\nspam,win now,,,\n" * 12
+    assert read(content) == [("ham", "see you"), ("spam", "win now")] * 12
+    content += 'ham,he said, so long,"bye",\n'
+    with pytest.raises(FileFormatError, match=r"data:26: no column's name is above 'so long', 'bye'.*--text-column"):
+        read(content)
+    assert read(content, text_column="v2", label_column="v1")[-1] == ("ham", "he said")
+    assert "Such cells are left out" in caplog.text
+
+
 def test_chosen_columns(read):
     content = table([("id", "Review", "Stars"), *((n, *row) for n, row in enumerate(FLIPPED))])
     assert read(content, text_column="review", label_column="STARS") == ROWS
@@ -155,7 +243,55 @@ def test_texts_to_predict(read):
     assert read("\ngood, very\n\nbad, very\n", known) == [("",), ("good, very",), ("",), ("bad, very",)]
     assert read('Text\n"good, very"\nbad, so\n', known) == [("good, very",), ("bad, so",)]
     assert read("id;text\n1;good\n", known) == read('{"text": "good"}', known) == [("good",)]
-    assert read("pos good\n", known, format="lines") == [("pos good",)]
+    assert read("", known) == read("id,text\n", known) == []
+
+
+PLAIN = [
+    "pos good",
+    "pos, good",
+    "neg\tbad",
+    " spaced  ",
+    '"quoted"',
+    '"half',
+    "'=1",
+    "text",
+    "Text, call",
+    "what is __label__x",
+    "{not json}",
+    "<html> is a tag",
+    "[1] says so",
+    "sep=;",
+]
+
+
+@pytest.mark.parametrize("line", PLAIN)
+def test_a_plain_line_is_never_altered(read, line):
+    known = {"pos", "neg"}
+    assert read(f"{line}\n", known) == [(line,)]
+    assert read(f"first one\n{line}\n", known) == [("first one",), (line,)]
+    assert read(f"first one\n{line}\n" * 30, known) == [("first one",), (line,)] * 30
+
+
+def test_plain_lines_that_all_start_with_a_label(read):
+    assert read("pos good, very\n" * 30, {"pos", "neg"}) == [("pos good, very",)] * 30
+    assert read("pos good, very\n", {"pos", "neg"}, format="label-text") == [("pos", "good, very")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text\na\n""\nb\n',
+        "text\na\n\nb\n",
+        "id,text\n1,a\n,\n3,b\n",
+        "id,text\n1,a\n2\n3,b\n",
+        "id\ttext\n1\ta\n\n\t\n3\tb\n\n",
+        '{"text": "a"}\n{"text": null}\n{"text": "b"}\n',
+        '{"text": "a"}\n\n{"text": ""}\n{"text": "b"}\n\n',
+        "__label__pos a\n\n__label__pos b\n",
+    ],
+)
+def test_an_empty_row_is_a_text_to_predict(read, content):
+    assert [example[-1] for example in read(content, {"pos"})] == ["a", "", "b"]
 
 
 def test_a_table_to_predict_is_not_read_as_plain_lines(read):
@@ -169,23 +305,23 @@ def test_a_table_to_predict_is_not_read_as_plain_lines(read):
 def test_a_title_is_not_taken_for_the_header(read):
     rows = [(n, *row) for n, row in enumerate(ROWS * 4)]
     content = table([("Export", "", ""), ("", "", ""), ("No.", "Mood", "Said"), *rows])
-    with pytest.raises(FileFormatError, match=r"data:3: .*'Mood', 'Said'.* --text-column 3 --label-column 2"):
+    with pytest.raises(FileFormatError, match=r"data:3: .*'Mood', 'Said'.* --text-column and --label-column"):
         read(content)
     for header in (None, True):
         assert read(content, text_column=3, label_column=2, header=header) == ROWS * 4
     assert read(table([("Export", ""), ("Mood", "Said"), *ROWS]), header=True) == ROWS
-    assert read(table([("Mood", ""), *ROWS]), header=True) == ROWS
+    assert read(table([("Report", ""), ("Mood", "Said"), *ROWS * 4])) == ROWS * 4
 
 
 def test_a_text_column_that_is_only_the_one_left_gets_a_notice(read, caplog):
     assert read("id,label,date\n1,a,today\n") == [("a", "today")]
-    assert "data:1: taken for the text: 'date'" in caplog.text
+    assert "data: taken for the text and its label: 'date', 'label'" in caplog.text
 
 
 def test_skipped_rows_are_reported(read, caplog):
     read("My title\nlabel,text\na,b\nlabel,text\n")
-    assert "data:1: skipped, as it is above the header" in caplog.text
-    assert "data:4: skipped, as it is the header again" in caplog.text
+    assert "data:1: skipped, as it is a title" in caplog.text
+    assert "data:4: skipped" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -197,38 +333,45 @@ def test_skipped_rows_are_reported(read, caplog):
         ("__label__ a x\n", ":1: __label__ has no name"),
         ('label,text\na,"x\ny"\n,z\n', ":4: the example has no label"),
         ("label,text\na,x\nb,y, z\n", ":3: the table has 2 columns, but this row has 3. Put"),
-        ("label,text,\na,x,\nb,y, z\n", ":3: the table has 2 columns, but this row has 3"),
+        ("label,text,\na,x,\nb,y, z\n", ":3: no column's name is above 'z'"),
         ("label,text\na,x\nb\n", ":3: the table has 2 columns, but this row has 1"),
         ("a,x x\nb,y y\na,x, x\n", ":3: the table has 2 columns"),
         ("a,x, y, z\nb,y\na,x, y\n", ":1: this looks like a table"),
         ('label,text\na,"x\nb,y\n', ":2: a quote is not closed"),
         ('label,text\na,"x" y\n', ":2: text follows a closing quote"),
-        ('label\ttext\na\t"x\nb\ty"\n', ":2: a quote opens here and closes on line 3"),
-        ("text,label,Text\na,b,c\n", ":1: several columns are named 'text', 'Text'"),
-        ("text,id,class\na,b,c\n", ":1: no column is named 'label' among 'text', 'id', 'class'"),
+        ('label\ttext\na\t"x\ny"\n', ":3: the table has 2 columns, but this row has 1. If quotes .* --quote"),
+        ('label\ttext\tid\na\t"x\ny"\t1\n', ":2: the table has 3 columns, but this row has 2. If quotes"),
+        ("very good, a b\nvery bad, c d\nso so, e\n" * 9, ":1: this may be a table or not. Say --format"),
+        ('// exported\n{"text": "a, b", "label": 1}\n', ":1: each line must be one whole JSON object"),
+        ("the cat sat\na dog ran\nit rained\nwe left\n", ":1: no labels are found"),
+        ("text,label,Text\na,b,c\n", ":1: several are named 'text', 'Text'"),
+        ("text,id,class\na,b,c\n", ":1: the columns cannot be told among 'text', 'id', 'class'"),
         (table([("sentiment", "review"), *ROWS]), ":1: 'sentiment', 'review' may be a title, a header or an example"),
         (
             table((n, *row) for n, row in enumerate(ROWS)),
-            ":1: no columns are named .* --text-column 3 --label-column 2",
+            ":1: the columns cannot be told .* --text-column",
         ),
-        ("id,label\n1,a\n", ":1: no column is named 'text'"),
+        ("id,label\n1,a\n", ":1: the columns cannot be told"),
+        ("Label Text\n" + lines("{} {}"), ":1: 'Label' is not like the other lines' labels"),
         ("```\na x\n```\n", ":1: this is a Markdown fence"),
         ("# Exported today\n# by me\na\tx\nb\ty\n", ":1: .*may be a title"),
-        (table([("Report", ""), ("Mood", "Said"), *ROWS * 4]), ":1: .* may be a title, a header"),
+        (table([("Report", ""), ("Mood", "Said"), *ROWS]), ":1: .* may be a title, a header"),
         (table([("odd", "long " * 20), *ROWS * 4]), ":1: .* may be a title, a header"),
-        ("label\npos\nneg\npos\n", ": it has labels, such as 'pos', but no words"),
+        ("pos\nneg\npos\n", ": it has labels, such as 'pos', but no words"),
         ("label,text\npos,\n", ": it has labels, such as 'pos', but no words"),
-        ("a,x\nb,y\n", ":1: either column could be the label"),
+        ("a,x\nb,y\n", ":1: the columns cannot be told"),
         ("".join(f"w{n} is a word\n" for n in range(30)), ":1: no labels are found"),
         ("My reviews\n" + lines("{} {}") * 5, ":1: 'My' is not like the other lines' labels"),
         ('{"text": "a", "label": "b"}\n{"text": "a",\n', ":2: each line must be one whole JSON object"),
-        ('{"text": "a", "label": "b"}\n[1]\n', ":2: each line must be one JSON object"),
+        ('{"text": "a", "label": "b"}\n[1]\n', ":2: each line must be one whole JSON object"),
         ('{"text": ' + "[" * 100_000, ":1: each line must be one whole JSON object"),
         ('{"text": "a", "label": null}', ":1: the example has no label"),
-        ('{"text": "a", "label": NaN}', ":1: the label must be a string"),
-        ('{"text": "a", "label": 1, "label": 2}', ":1: several keys are named 'label'"),
+        ('{"text": "a", "label": NaN}', ":1: the example has no label"),
+        ('{"text": "a", "label": {"b": 1}}', ":1: the text must be a string or a number, and so must the label"),
+        ('{"text": ["a"], "label": 1}', ":1: the text must be a string"),
+        ('{"text": "a", "label": 1, "label": 2}', ":1: several are named 'label'"),
         ('{"body": "a", "label": 1}', ":1: no key is named 'text' among 'body', 'label'"),
-        ('{"text": "\\ud83d", "label": 1}', ":1: the text holds half"),
+        ('{"label": "\\ud83d", "text": 1}', ":1: the label .* is not valid Unicode"),
         ('[{"text": "a", "label": 1}]', ":1: this is a JSON array"),
         ("\n<!DOCTYPE html>\n<p>Not found", ":2: this is a web page"),
     ],
@@ -241,7 +384,9 @@ def test_what_is_wrong_or_ambiguous_names_the_file_and_line(read, content, messa
 
 @pytest.mark.parametrize(
     "layout",
-    [{"format": "xml"}, {"text_column": 0}, {"text_column": 1, "label_column": 1}, {"format": "lines", "header": True}],
+    [{"format": "xml"}, {"text_column": 0}, {"text_column": 1, "label_column": 1}, {"format": "lines", "header": True}]
+    + [{"encoding": name} for name in ("utf-9", "zlib", "", 8)]
+    + [{"quote": mark} for mark in ("", ",", "<<")],
 )
 def test_layouts_that_make_no_sense(layout):
     with pytest.raises(ArgumentError):
@@ -253,13 +398,22 @@ def test_a_layout_must_be_a_text_layout(tmp_path):
         next(read_examples(tmp_path, {"format": "csv"}))
 
 
+def test_each_file_of_a_class_has_its_own_encoding(tmp_path):
+    (tmp_path / "a").mkdir()
+    text = "очень хороший товар,\n плохое качество"
+    savings = [text.encode(), text.replace("\n", "\r\n").encode("utf-8-sig"), gzip.compress(text.encode())]
+    for number, content in enumerate([*savings, text.encode("cp1251")]):
+        (tmp_path / "a" / str(number)).write_bytes(content)
+        assert [example.text for example in read_examples(tmp_path)] == [text] * (number + 1)
+
+
 def test_a_folder_for_each_class(tmp_path, caplog):
     files = {"b/1.txt": "one\r\ntwo\r\n".encode("utf-16"), "é/2": b"three", "b/.DS_Store": b"\0", "README": b"about"}
     for path, content in files.items():
         (tmp_path / path).parent.mkdir(exist_ok=True)
         (tmp_path / path).write_bytes(content)
     assert [example[:2] for example in read_examples(tmp_path)] == [("one\ntwo", ("b",)), ("three", ("é",))]
-    assert "in no class's folder: 'README'" in caplog.text
+    assert "in no class: 'README'" in caplog.text
     assert [example[:2] for example in read_examples(tmp_path / "é", known_labels=())] == [("three", ())]
     with pytest.raises(FileFormatError, match="a folder for each class"):
         next(read_examples(tmp_path / "b"))
@@ -268,15 +422,15 @@ def test_a_folder_for_each_class(tmp_path, caplog):
         list(read_examples(tmp_path))
 
 
-@settings(deadline=None)
+@settings(deadline=None, derandomize=True)
 @given(st.lists(st.lists(st.text('ab",; \n'), min_size=1, max_size=3), max_size=4), st.sampled_from(",;"))
 def test_rows_are_read_as_the_csv_module_wrote_them(rows, mark):
     expected = [[cell.strip() for cell in row] for row in rows]
-    found = read_rows(enumerate(table(rows, mark).split("\n")), mark, "")
-    assert [cells for _, cells in found] == list(filter(any, expected))
+    found = read_rows(enumerate(table(rows, mark).split("\n")), mark, None, "", 999)
+    assert [cells for _, cells in found] == [*expected, [""]]
 
 
-@settings(deadline=None)
+@settings(deadline=None, derandomize=True)
 @given(
     st.lists(st.sampled_from([*'ab1",;\t \n\n{', "text", "label", "__label__"])).map("".join),
     st.sampled_from([None, {"a"}]),
@@ -289,14 +443,9 @@ def test_any_text_gives_examples_or_a_message(tmp_path_factory, content, known, 
         places = [example.place for example in read_examples(path, TextLayout(**layout), known_labels=known)]
     except FileFormatError as error:
         places = [str(error)]
-    assert places[0].startswith(f"{path}:")
+    assert all(place.startswith(f"{path}:") for place in places)
+    assert places or known
 
 
-def test_no_cell_of_the_output_is_a_formula(read):
-    cells = ["=1+1", "+1", "-A1", "@SUM(A1)", " =1", "\t1", "a;=1", "-1", "'tis"]
-    out = io.StringIO()
-    write_csv(out, [("label", "text", "p"), *((cell, cell, -0.5) for cell in cells)])
-    written = [row[0] for row in csv.reader(io.StringIO(out.getvalue()))][1:]
-    assert written == ["'=1+1", "'+1", "'-A1", "'@SUM(A1)", "' =1", "'\t1", "a;=1", "-1", "'tis"]
-    assert '"a;=1","a;=1",-0.5' in out.getvalue()
-    assert [label for label, _ in read(out.getvalue())] == [cell.strip() for cell in cells]
+def test_a_label_that_was_kept_from_being_a_formula_is_read_back(read):
+    assert read("label,text\n'=a,'=1\n'tis,x\n") == [("=a", "'=1"), ("'tis", "x")]

@@ -8,7 +8,8 @@ import pytest
 
 from pydl.errors import FileFormatError
 from pydl.io import _streams
-from pydl.io._text import MAX_LINE_LENGTH, read_lines, read_text
+from pydl.io._text import BLOCK_BYTES, MAX_LINE_LENGTH
+from support.texts import read_lines
 
 LINES = ["café one", "", "two\u2029three\x0bfour", "last"]
 COMPRESSORS = [bytes, gzip.compress, bz2.compress, lzma.compress]
@@ -16,11 +17,9 @@ COMPRESSORS = [bytes, gzip.compress, bz2.compress, lzma.compress]
 
 @pytest.fixture
 def read(tmp_path):
-    def lines_of(content):
+    def lines_of(content, encoding=None):
         (tmp_path / "text.txt").write_bytes(content)
-        lines = list(read_lines(tmp_path / "text.txt"))
-        assert read_text(str(tmp_path / "text.txt")) == "\n".join(lines)
-        return lines
+        return list(read_lines(tmp_path / "text.txt", encoding))
 
     return lines_of
 
@@ -28,7 +27,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("compress", COMPRESSORS)
 @pytest.mark.parametrize(
     ("mark", "encoding"),
-    [("", "utf-8"), *(("\ufeff", name) for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le"))],
+    [("", "utf-8"), *(("\ufeff", name) for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"))],
 )
 def test_every_way_of_saving_gives_the_same_lines(read, compress, mark, encoding):
     for ending in ("\n", "\r\n", "\r"):
@@ -36,9 +35,43 @@ def test_every_way_of_saving_gives_the_same_lines(read, compress, mark, encoding
             assert read(compress((mark + ending.join(LINES) + last).encode(encoding))) == LINES
 
 
-def test_cp1252_is_read_with_a_notice(read, caplog):
-    assert read("plain\n“café”\n".encode("cp1252")) == ["plain", "“café”"]
-    assert "text.txt:2: not UTF-8, so the file was read as cp1252" in caplog.text
+SAYINGS = {
+    "cp1252": "„Viel Spaß“, sagte er, und die Tür fiel schön leise zu.",
+    "cp1251": "очень хороший товар, но плохое качество упаковки",
+    "koi8-r": "очень хороший товар, но плохое качество упаковки",
+    "cp1250": "Ten produkt był naprawdę świetny, ale przesyłka przyszła później, niż się spodziewałem.",
+    "cp1254": "Ürün çok güzel, ama kargo k\u0131r\u0131k geldi ve hiç beğenmedim.",
+    "cp932": "とても良い商品でしたが、配送が少し遅かったです。",
+    "gbk": "这个产品非常好、但是包装的质量很差。",
+    "mac-roman": "Le café était très bon, mais nous avons été déçus par la qualité et la présentation des desserts.",
+}
+
+
+@pytest.mark.parametrize("encoding", SAYINGS)
+@pytest.mark.parametrize("before", [0, 8 * BLOCK_BYTES - 5])
+def test_an_old_encoding_is_told_however_late_it_shows(read, caplog, encoding, before):
+    lines = ["a" * before, *[SAYINGS[encoding]] * 3]
+    assert read("\n".join(lines).encode(encoding)) == lines
+    assert "text.txt: not UTF-8, so it is read as" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-16-le", "cp037", "UTF8"])
+def test_a_named_encoding_is_not_questioned(read, caplog, encoding):
+    assert read("a\r\nü".encode(encoding), encoding) == ["a", "ü"]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    "line", ["OTTO é", "GIF89a é", "+/v8 a", "\x1b[31mré\x1b[0m", "\x01\x02", '<meta charset="koi8-r">é']
+)
+def test_utf_8_that_resembles_something_else(read, line):
+    assert read(line.encode()) == [line]
+
+
+def test_a_character_and_a_line_end_across_blocks(read):
+    for size in range(5 * BLOCK_BYTES - 3, 5 * BLOCK_BYTES + 1):
+        lines = ["é", "a" * (size - 3) + "€", "b"]
+        assert read("\r\n".join(lines).encode()) == lines
 
 
 def test_a_mark_split_between_compressed_members(read):
@@ -61,11 +94,13 @@ def test_text_that_only_starts_like_an_archive(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("é\nb\n".encode() + b"\xe9\n", ":3: a byte that is not valid"),
-        (b"a\n\xe9\n" + "é\n".encode(), ":2: a byte that is not valid"),
-        (b"a\n\x81\n", ":2: the text is neither"),
+        ("a café, très bon\n".encode() * 50 + b"\xe9 x\n", ": it may be .*, or damaged UTF-8"),
+        (b"a\n\xe9\n" + "é\n".encode(), ": it may be .*, or damaged UTF-8"),
+        pytest.param("é\n".encode() * (1 << 20) + b"\xe9\n", ":1048577: this is not utf-8", id="late"),
+        (bytes(range(1, 256)) * 9, ": it may be no text"),
+        ("très bien".encode("cp1252"), ": it may be .*, or cp1252. Say which with --encoding"),
         ("text".encode("utf-16-le"), ":1: a NUL byte"),
-        ("text".encode("utf-16")[:-1], ": invalid text"),
+        ("text".encode("utf-16")[:-1], ":1: this is not utf-16"),
         *((compress(b"words\n" * 99)[:-9], ": the compressed data is damaged") for compress in COMPRESSORS[1:]),
         (bz2.compress(b"words\n")[:12] + bytes(40), ": the compressed data is damaged"),
     ],

@@ -7,11 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import settings as searching
+from hypothesis import strategies as st
 
 import pydl
 from pydl.cli import main
 from pydl.tasks._corpus import Vocabulary
 from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
+from pydl.tasks._texts import tokenised
 from support.graphs import results_of, session_for
 from support.texts import write_text
 
@@ -48,6 +52,7 @@ def test_text_classifier(name, tmp_path):
         from_the_manual("token_ids", "known_hashes"),
     )
     (session, metadata), trained = exported(path, tmp_path), pydl.tasks.load(path)
+    assert metadata["pydl.version"] == 1  # TEXTS are cut alike in both versions.
     labels, known = metadata["pydl.labels"], known_hashes(metadata["pydl.hashes"])
     for texts in (TEXTS, [""]):
         ids = [token_ids(text, known, metadata["pydl.ngrams"]) for text in texts]
@@ -70,6 +75,15 @@ def test_a_text_classifier_with_a_tree(tmp_path):
     np.testing.assert_allclose(np.exp(log_probs[0]), [wanted[label] for label in metadata["pydl.labels"]], atol=1e-5)
 
 
+@searching(deadline=None, derandomize=True)
+@given(st.text("aI \u0130\u0131'`\u02bc\u2019\xad\u200b\u200c\u200f\ufe0f\u0301\u2122\xb2_,中ข\u0e49\u0e33"))
+def test_the_manual_cuts_words_of_any_script_as_pydl_does(text):
+    word_hashes, prose_words = from_the_manual("word_hashes", "prose_words")
+    texts = tokenised([pydl.io.Example(text, (), "")])
+    assert list(word_hashes(text)) == texts.word_hashes[texts.words.values].tolist()
+    assert prose_words(text) == Vocabulary(["<eos>", "<unk>"]).words_in(f"{text} ", "prose")
+
+
 def test_the_manual_cuts_prose_as_pydl_does():
     (prose_words,) = from_the_manual("prose_words")
     for text in (
@@ -85,7 +99,7 @@ def test_language_model(cell, softmax, tmp_path, rng):
     trained = pydl.tasks.train_lm(write_text(tmp_path / "text", 60), tmp_path / "run", **options)
     session, metadata = exported(tmp_path / "run", tmp_path)
     assert metadata["pydl.vocabulary"] == trained.vocabulary
-    assert (metadata["pydl.task"], metadata["pydl.tokenizer"], metadata["pydl.version"]) == ("lm", "whitespace", 1)
+    assert (metadata["pydl.task"], metadata["pydl.tokenizer"], metadata["pydl.version"]) == ("lm", "whitespace", 2)
     tokens = rng.integers(len(trained.vocabulary), size=(7, 3))
     state = [np.zeros((each.shape[0], 3, each.shape[2]), np.float32) for each in session.get_inputs()[1:]]
     first, *state = results_of(session, tokens[:5], *state)

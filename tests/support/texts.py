@@ -1,6 +1,10 @@
 """A small language whose perplexity is known."""
 
 import random
+from itertools import chain
+
+from pydl.io._streams import open_bytes
+from pydl.io._text import lines_in, read_blocks
 
 # Each line is one of four sentences, told apart by its first word, and has five tokens with its end.
 SENTENCES = ["cats chase small mice", "dogs chase big cats", "café is very hot", "rain is very cold"]
@@ -26,3 +30,8 @@ def labelled_texts(count=120, seed=0):
 def write_labelled(path, rows):
     path.write_text("".join(f"__label__{label} {text}\n" for label, text in rows), encoding="utf-8")
     return path
+
+
+def read_lines(path, encoding=None):
+    with open_bytes(path) as stream:
+        yield from chain.from_iterable(lines_in(read_blocks(stream, str(path), encoding), str(path)))

@@ -142,3 +142,30 @@ def test_settings_that_would_allocate_without_bound_are_refused(folder):
     pydl.save(contents, folder / "run/model.safetensors")
     with pytest.raises(pydl.errors.FileFormatError, match="do not match"):
         load(folder / "run")
+
+
+SCALES = {"bytes": (0, 255), "fractions": (0, 1), "signed": (-1, 1), "centred": (-0.5, 0.5), "standard": (-0.42, 2.82)}
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_only_the_scale_of_training_is_taken(tmp_path, scale):
+    images, labels = bars(40, 0, side=4)
+    sets = {name: low + images / 255 * (high - low) for name, (low, high) in SCALES.items()}
+    model = train_image((sets[scale], labels), tmp_path, model="softmax", epochs=1, progress=False)
+    own = sets.pop(scale)
+    dull = own.mean() + 0.7 * (own - own.mean())
+    assert [len(model.predict(each)) for each in (own, own[:1], dull, 1.05 * own)] == [40, 1, 40, 40]
+    for other in sets.values():
+        with pytest.raises(pydl.errors.FileFormatError, match="same scale"):
+            model.predict(other)
+
+
+def test_shards_and_arrays_give_the_model_that_the_files_do(folder):
+    pydl.tasks.shard(folder, folder / "shards", records_per_shard=70)
+    models = []
+    for name, data in {"a": folder, "b": folder / "shards", "c": bars(200, 0)}.items():
+        assert train_image(data, folder / name, model="softmax", epochs=1, progress=False).evaluate(bars(9, 1))
+        models.append((folder / name / "model.safetensors").read_bytes())
+    assert models[0] == models[1] == models[2]
+    with pytest.raises(pydl.errors.FileFormatError, match="the text must be a string"):
+        pydl.tasks.train_text(folder / "shards", folder / "text")

@@ -68,6 +68,20 @@ def test_a_word_is_the_same_however_its_accents_and_file_were_saved(trained, tmp
     assert model.generate("cafe\u0301", words=3, temperature=0).endswith(" is very hot")
 
 
+def test_lines_from_python_and_a_named_encoding_give_the_same_model(trained, tmp_path):
+    text, options = (trained / "train.txt").read_text(encoding="utf-8"), SMALL | {"softmax": "tree"}
+    (tmp_path / "text").write_bytes(text.encode("utf-16-be"))
+    tasks.train_lm(tmp_path / "text", tmp_path / "file", encoding="utf-16-be", **options)
+    model = tasks.train_lm(text.splitlines(), tmp_path / "list", **options)
+    assert (
+        len({(each / "model.safetensors").read_bytes() for each in (trained, tmp_path / "file", tmp_path / "list")})
+        == 1
+    )
+    assert model.evaluate(text.splitlines(True)) == model.evaluate(tmp_path / "text", encoding="utf-16-be")
+    with pytest.raises(pydl.errors.DTypeError, match="this has a NoneType"):
+        model.evaluate(["a", None])
+
+
 def test_a_seed_decides_the_model_file(trained, tmp_path):
     for seed in (0, 1):
         tasks.train_lm(trained / "train.txt", tmp_path / str(seed), softmax="tree", seed=seed, **SMALL)

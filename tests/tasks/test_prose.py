@@ -2,7 +2,7 @@ import random
 import textwrap
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pydl
@@ -43,9 +43,21 @@ def test_the_tokens_of_prose(read):
     )
 
 
-@given(st.lists(st.text("aé1'\",._-中", min_size=1)))
+@settings(deadline=None, derandomize=True)
+@given(st.lists(st.text("aé1'\",._-中น้", min_size=1)))
 def test_tokens_join_into_the_text_that_they_came_from(words):
     assert without_joiners(" ".join(token for cut in cut_words(words, ()) for token in cut)) == " ".join(words)
+
+
+def test_a_word_of_prose_is_the_same_whatever_is_hidden_in_it(read):
+    spellings = ["won\xadder", "\u202awonder\u202c", "wonder\ufe0f", "won\u2060der", "\u061cwonder"]
+    assert read(" ".join(spellings)) == "wonder " * 5 + "<eos>"
+    assert read("it\u02bcs it\xb4s it`s `it` wonder\u2122") == "it's it's it's `~ it ~` wonder ~\u2122 <eos>"
+    assert read("می\u200cرود ข้าว") == "می\u200cرود ข้ ~า ~ว <eos>"
+
+
+def test_wrapped_lines_of_hindi_that_end_sentences_are_paragraphs(read):
+    assert read("मैं खाना खाता हूँ और बिल्ली पानी पीती है।\n" * 30).count("<eos>") == 30
 
 
 def test_wrapping_and_curled_quotes_do_not_change_the_tokens(read):
@@ -68,6 +80,14 @@ def test_lines_that_are_not_wrapped_keep_their_ends(read):
         ("Well , said Mr. Smith , it is 3,000 @-@ odd , e.g., late .", "whitespace"),
         ("mr. smith is n't chairman of elsevier n.v. or acme corp.", "whitespace"),
         ("Well, said <unk> , it is late, too, and dark.", "whitespace"),
+        ("ฉันกินข้าวที่ตลาด แมวชอบกินปลาทู\nวันนี้อากาศดีมาก", "prose"),
+        ("床前明月光疑是地上霜\n举头望明月低头思故乡", "prose"),
+        ("मैं खाना खाता हूँ। बिल्ली पानी पीती है।", "prose"),
+        ("ذهبت إلى السوق، ثم عدت إلى البيت؟", "prose"),
+        ("ሰላም ነው። እንዴት ነህ።", "prose"),
+        ("ฉัน กิน ข้าว ที่ ตลาด\nแมว ชอบ กิน ปลา", "whitespace"),
+        ("我 喜欢 这个 产品 \uff0c 质量 很 好 。", "whitespace"),
+        ("मैं खाना खाता हूँ । बिल्ली पानी पीती है ।", "whitespace"),
         ("w1 w_2 C#4 a,b 1, 2,", "whitespace"),
     ],
 )
@@ -103,8 +123,8 @@ def test_a_model_of_a_book_writes_prose(tmp_path, caplog):
 
 @pytest.mark.parametrize("ending", ["", " ", "\n"])
 def test_a_line_may_be_of_any_length(read, monkeypatch, ending):
-    for module in (_text, _corpus):
-        monkeypatch.setattr(module, "MAX_LINE_LENGTH", 6)
+    monkeypatch.setattr(_corpus, "MAX_LINE_LENGTH", 6)
+    monkeypatch.setattr(_text, "BLOCK_BYTES", 1)
     for indent in range(8):
         text = " " * indent + "one cafe\u0301 thrice\nfour five six" + ending
         assert read(text, "whitespace") == "one café thrice <eos> four five six <eos>"

@@ -1,8 +1,10 @@
 """One model answers several threads at once, and lets go of the GIL while it computes."""
 
+import copy
+import multiprocessing
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -120,3 +122,19 @@ def test_the_gil_is_released_during_inference():
     calls["generate"] = partial(pydl.tasks.load(STORED / "lm-1.safetensors").generate, "dogs " * 999, words=1, seed=0)
     with pydl.no_grad():
         assert [name for name, call in calls.items() if not lets_others_run(call, tries=5000)] == []
+
+
+def answer_of(model):
+    if hasattr(model, "vocabulary"):
+        return model.generate("dogs", words=5, seed=0)
+    return model.predict(["the café"] if hasattr(model, "predictions") else np.uint8([[[200, 200], [0, 0]]]), k=2)
+
+
+def test_a_loaded_model_can_be_copied_and_sent_to_another_process():
+    models = [
+        pydl.tasks.load(path) for kind in ("lm", "text", "image") for path in STORED.glob(f"{kind}-*.safetensors")
+    ]
+    wanted = list(map(answer_of, models))
+    assert list(map(answer_of, copy.deepcopy(models))) == list(map(answer_of, map(copy.copy, models))) == wanted
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert list(map(answer_of, pool.map(copy.copy, models))) == wanted

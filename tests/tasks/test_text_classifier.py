@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import pydl
 from pydl.cli import main
 from pydl.errors import ArgumentError, DTypeError, FileFormatError
 from pydl.io import Example, TextLayout
-from pydl.tasks import _runs, _train_text, load, train_text
+from pydl.tasks import _runs, _text_classifier, _train_text, load, train_text
 from pydl.tasks._text_batches import TextBatches
 from pydl.tasks._texts import tokenised
 from support.processes import output_of
@@ -66,10 +67,97 @@ def test_each_model_learns_and_is_stored(file, tmp_path, model, softmax):
     ],
     ids=["excel", "line breaks", "word processor", "jsonl", "label text"],
 )
-def test_any_way_of_saving_gives_the_same_model_file(tmp_path, trained, content):
+def test_any_way_of_saving_gives_the_same_model(tmp_path, trained, content):
     (tmp_path / "data").write_bytes(content)
     train_text(tmp_path / "data", tmp_path, **QUICK)
-    assert (tmp_path / "model.safetensors").read_bytes() == (trained / "model.safetensors").read_bytes()
+    assert_same_but_for_the_layout(tmp_path, trained)
+    texts = [example.text for example, _ in load(tmp_path).predictions(tmp_path / "data") if example.text]
+    assert texts == [example.text for example in pydl.io.read_examples(tmp_path / "data")]
+
+
+def assert_same_but_for_the_layout(*folders):
+    copies = [io.BytesIO(), io.BytesIO()]
+    for folder, copy in zip(folders, copies, strict=True):
+        pydl.save(pydl.load(folder / "model.safetensors") | {"layout": None}, copy)
+    assert copies[0].getvalue() == copies[1].getvalue()
+
+
+def test_data_from_python_and_from_shards_give_the_same_model(file, tmp_path, trained):
+    labels, texts = map(list, zip(*ROWS, strict=True))
+    pydl.tasks.shard(file, tmp_path / "shards", records_per_shard=50)
+    for number, data in enumerate([(texts, labels), list(zip(texts, labels, strict=True)), tmp_path / "shards"]):
+        model = train_text(data, tmp_path / str(number), **QUICK)
+        assert_same_but_for_the_layout(tmp_path / str(number), trained)
+        assert model.evaluate(data) == model.evaluate(file)
+    train_text((texts, labels), tmp_path / "valid", valid=(texts[:3], labels[:3]), **QUICK)
+
+
+@pytest.mark.parametrize("header", [[], [("Topic", "Body")]])
+def test_plain_lines_stay_whole_whatever_training_read(tmp_path, header):
+    for name, content in {"csv": as_csv(header + ROWS), "words": "\n".join(map(" ".join, ROWS))}.items():
+        (tmp_path / "data").write_text(content, encoding="utf-8")
+        model = train_text(tmp_path / "data", tmp_path / name, **QUICK)
+        for line in ("pets purr", "pets, mostly", "food"):
+            (tmp_path / "new").write_text(f"{line}\n" * 3)
+            assert [example[:2] for example, _ in model.predictions(tmp_path / "new")] == [(line, ())] * 3
+
+
+def test_a_separator_and_a_quote_are_remembered(tmp_path):
+    (tmp_path / "data").write_text('"red\none"\t1,2\tid\n"green"\t2\tid\n' * 9)
+    layout = TextLayout(text_column=1, label_column=2, label_separator=",", quote='"')
+    train_text(tmp_path / "data", tmp_path, layout=layout, **QUICK)
+    assert load(tmp_path).labels == ["2", "1"]
+    assert load(tmp_path).evaluate(tmp_path / "data", k=2, layout=TextLayout(encoding="ascii"))["recall_at_2"] == 1
+    assert len(load(tmp_path).predict(tmp_path / "data")) == 18
+
+
+@pytest.mark.parametrize(
+    ("word", "spellings"),
+    [
+        ("iyi k\u0131r\u0131k", ["İyi KIRIK", "İYİ K\u0131r\u0131k", "I\u0307yi k\u0131r\u0131k"]),
+        ("straße ΐ οδός", ["STRASSE Ϊ́ ΟΔΌΣ"]),
+        ("wonderful", ["won\xadderful", "won\u200dderful", "\u202awonderful\u202c", "\ufeffwon\U000e0100derful"]),
+        ("❤ 葛", ["❤\ufe0f葛\U000e0100"]),
+        ("brand tm x 2 c", ["Brand\u2122 x\xb2\u24b8"]),
+        ("don't", [f"don{mark}t" for mark in "\u2019\u2018\u02bc\xb4`\u2032\uff07"]),
+    ],
+)
+def test_spellings_of_the_same_words(word, spellings):
+    for spelling in spellings:
+        found, wanted = (tokenised([Example(text, (), "")]) for text in (spelling, word))
+        assert found.word_hashes[found.words.values].tolist() == wanted.word_hashes[wanted.words.values].tolist()
+
+
+@pytest.mark.parametrize("name", ["bag", "cnn", "lstm"])
+@pytest.mark.parametrize("size", [1, 7, 8, 50])
+def test_texts_go_through_the_network_a_few_words_at_a_time(monkeypatch, name, size):
+    model = load(Path(__file__).parents[1] / f"stored/text-1-{name}.safetensors")
+    texts = [" ".join(text for _, text in ROWS[:count]) for count in (0, 1, 2, 9, 1, 30)]
+    wanted, sizes = model.predict(texts, 3), []
+    monkeypatch.setattr(_text_classifier, "BATCH_TOKENS", size)
+    model.model.embedding.register_forward_pre_hook(lambda layer, inputs: sizes.append(len(inputs[0])))
+    assert list(map(dict, model.predict(texts, 3))) == [pytest.approx(dict(each), abs=1e-5) for each in wanted]
+    assert name == "bag" or max(sizes) <= size + 3
+
+
+def test_a_large_k_makes_smaller_batches(monkeypatch, trained):
+    model, sizes = load(trained), []
+    monkeypatch.setattr(_text_classifier, "BATCH_RESULTS", 6)
+    model.model.register_forward_hook(lambda network, inputs, features: sizes.append(len(features)))
+    assert len(next(stream := model.predictions(["cat"] * 5, k=3))[1]) == 3
+    assert sizes == [2]
+    assert (len(list(stream)), sizes) == (4, [2, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"rows": ROWS[:-9]}, "data"), ({"seed": 1}, "seed"), ({"ngrams": 1}, "ngrams"), ({"min_count": 9}, "min count")],
+)
+def test_a_run_that_differs_is_refused_for_the_true_cause(file, tmp_path, change, cause):
+    train_text(file, tmp_path, epochs=1, progress=False)
+    options = dict(change)
+    with pytest.raises(pydl.PydlError, match=f"training set's {cause}: "):
+        train_text(write_labelled(file, options.pop("rows", ROWS)), tmp_path, progress=False, **options)
 
 
 def test_another_process_and_locale_give_the_same_model_file(file, tmp_path, trained):
@@ -246,15 +334,15 @@ def test_columns_are_found_again_by_their_names(tmp_path, layout):
 def test_the_command_gives_a_notice_once(tmp_path, capsys):
     (tmp_path / "train").write_text("Text;Thema\n" + "es bellt;Hund\nes ist müde;Katze\n" * 30, encoding="cp1252")
     assert main(["train", "text", str(tmp_path / "train"), "--out", str(tmp_path), "--label-column", "Thema"]) == 0
-    assert capsys.readouterr().err.count("read as cp1252") == 1
+    assert capsys.readouterr().err.count("not UTF-8") == 1
 
 
 def test_swapped_columns_and_stray_labels_get_a_notice(tmp_path, caplog, file):
-    _train_text._read_sets(file, None, TextLayout(), 0)
+    train_text(file, tmp_path / "0", **QUICK)
     assert not caplog.text
     (tmp_path / "swapped").write_text(as_csv([("text", "label"), *((n % 2, f"review {n}") for n in range(60))]))
-    _train_text._read_sets(tmp_path / "swapped", None, TextLayout(), 0)
+    train_text(tmp_path / "swapped", tmp_path / "1", **QUICK)
     assert "most texts have a label of their own ('review 0'" in caplog.text
     (tmp_path / "stray").write_text(as_csv([("text", "label"), *(("fine", n % 2) for n in range(60)), ("Total", 30)]))
-    _train_text._read_sets(tmp_path / "stray", None, TextLayout(), 0)
+    train_text(tmp_path / "stray", tmp_path / "2", **QUICK)
     assert "may be stray cells: '30'." in caplog.text

@@ -1,0 +1,6 @@
+from collections.abc import Iterable, Iterator
+
+def unquoted(cell: str) -> str: ...
+def read_rows(
+    numbered_lines: Iterable[tuple[int, str]], delimiter: str, quote: str | None, name: str, longest: int
+) -> Iterator[tuple[int, list[str]]]: ...

@@ -1,0 +1,47 @@
+"""Printing users' text so that it stays text, and a classifier's predictions."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Iterable
+
+from pydl.io import Example
+from pydl.io._layout import FORMULA
+
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def inert(text: str, keep: str = "") -> str:
+    """`text`, with each control character but those to `keep` spelled as in a Python string."""
+    if text.isprintable():
+        return text
+    return CONTROL.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def _csv_cell(text: str) -> str:
+    """After an apostrophe if a spreadsheet would take it for a formula. Its quotes keep tabs and line feeds inert."""
+    return "'" * bool(FORMULA.match(text) and not NEGATIVE_NUMBER.fullmatch(text)) + inert(text, keep="\t\n")
+
+
+def print_predictions(
+    rows: Iterable[tuple[Example | None, list[tuple[str, float]]]], style: str, flushes: bool
+) -> None:
+    """A line for each example. Only a text has an Example."""
+    # Every string is quoted, since a spreadsheet that splits on semicolons would otherwise find cells inside it.
+    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    for number, (example, pairs) in enumerate(rows):
+        if style == "json":
+            print(json.dumps({"labels": [pair[0] for pair in pairs], "probabilities": [pair[1] for pair in pairs]}))
+        elif style == "csv":
+            if not number:
+                ranks = [f"_{rank + 1}" if rank else "" for rank in range(len(pairs))]
+                names = [name + rank for rank in ranks for name in ("label", "probability")]
+                writer.writerow(names + ["text", "source"] * (example is not None))
+            cells = [cell for label, chance in pairs for cell in (_csv_cell(label), round(chance, 6))]
+            writer.writerow(cells + ([] if example is None else [_csv_cell(example.text), _csv_cell(example.place)]))
+        else:
+            print("\t".join(f"{inert(label)}\t{chance:.4f}" for label, chance in pairs))
+        if flushes:
+            sys.stdout.flush()

@@ -1,0 +1,87 @@
+"""What every format's reader works with."""
+
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date, time
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pydl._core.delimited import read_rows
+from pydl.errors import FileFormatError
+from pydl.io._examples.labels import Labels
+from pydl.io._layout import Example, TextLayout, shown
+from pydl.io._text import MAX_LINE_LENGTH
+
+Known: TypeAlias = Collection[str]
+CHOOSE = "Choose with --text-column and --label-column"
+USUAL_NAMES = (("text",), ("label", "labels"))  # By role: 0 is the text, and 1 the label.
+
+
+def column_key(name: object) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(name)[:200]).casefold().split())
+
+
+def position(column: str | int | None) -> int | None:
+    return int(str(column)) - 1 if str(column).isdecimal() else None
+
+
+def as_cell(value: Any) -> Any:
+    """A string, or for a list a tuple of cells. Anything else becomes a tuple in a tuple, which is refused if used."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple | set) or (isinstance(value, np.ndarray) and value.ndim):
+        return tuple(map(as_cell, sorted(value, key=str) if isinstance(value, set) else value))
+    if value is None or type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, Real) and value != value):
+        return ""
+    return str(value).lower().removesuffix(".0") if isinstance(value, Real | np.bool_ | date | time) else ((),)
+
+
+class Reading:
+    """One pass over a source. A model gives its `known` labels, and the layout that it was `trained` on.
+
+    Without `needs_labels`, every row or line is an example. `found` is the layout for a model to remember.
+    """
+
+    def __init__(self, name: str, layout: TextLayout, needs_labels: bool, known: Known, trained: TextLayout) -> None:
+        self.name, self.layout, self.needs_labels, self.trained = name, layout, needs_labels, trained
+        separator = layout.label_separator or trained.label_separator
+        self.labels = Labels(separator, known)
+        self.found = replace(layout, label_separator=separator, encoding=None, sheet=None)
+        self.chosen, self.remembered = ((each.text_column, each.label_column) for each in (layout, trained))
+        self._roles: dict[tuple[Any, ...], tuple[int | None, int | None]] = {}
+
+    def names(self, role: int) -> list[tuple[str, ...]]:
+        """What the column of `role` may be called, in order of preference."""
+        chosen, kept = (position(each[role]) is None and each[role] for each in (self.chosen, self.remembered))
+        return [(column_key(name),) for name in [chosen or kept] if name] + [USUAL_NAMES[role]] * (not chosen)
+
+    def error(self, number: int, message: str) -> FileFormatError:
+        return FileFormatError(f"{self.name}:{number}: {message}." if number >= 0 else f"{self.name}: {message}.")
+
+    def find(self, role: int, names: Sequence[Any], number: int) -> int | None:
+        for wanted in self.names(role):
+            if found := [at for at, name in enumerate(names) if column_key(name) in wanted]:
+                if len(found) > 1 and position(self.chosen[role]) is None:
+                    raise self.error(number, f"several are named {shown(names[at] for at in found)}. {CHOOSE}")
+                return found[0]
+        return None
+
+    def rows(self, lines: Iterable[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+        quote = self.trained.quote if (delimiter == "\t") == (self.trained.format == "tsv") else None
+        return read_rows(lines, delimiter, self.layout.quote or quote, self.name, MAX_LINE_LENGTH)
+
+    def example(self, number: int, text: Any, label: Any) -> Example:
+        if not isinstance(text, str) or not (isinstance(label, str) or all(isinstance(each, str) for each in label)):
+            raise self.error(number, "the text must be a string or a number, and so must the label or each in its list")
+        return Example(text, self.labels.split(label), f"{self.name}:{number}")
+
+    def keyed_example(self, number: int, keys: tuple[Any, ...] = (), values: tuple[Any, ...] = ()) -> Example:
+        text, label = self._roles.get(keys) or (self.find(role, keys, number) for role in range(2))
+        self._roles = {keys: (text, label)}  # The next object most likely has the same keys.
+        if text is None or (label is None and self.needs_labels):
+            missing, found = self.names(text is not None)[0][0], shown(keys) or "none"
+            raise self.error(number, f"no key is named {missing!r} among {found}. {CHOOSE}, or say --format")
+        return self.example(number, as_cell(values[text]), "" if label is None else as_cell(values[label]))
