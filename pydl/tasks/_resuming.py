@@ -11,7 +11,7 @@ def saved_facts(folder: Path) -> dict[str, str]:
     """The fingerprint of the training set of the run in `folder`, or nothing if there is no run that can go on."""
     for name in ("checkpoint.safetensors", "checkpoint.previous.safetensors"):
         with suppress(PydlError, LookupError, TypeError, AttributeError):  # The trainer says what is wrong with it.
-            identity = io.load(folder / name)["identity"]
+            identity = io.load(folder / name, mmap=True)["identity"]
             return {key.removeprefix("training set's "): fact for key, fact in identity.items()}
     return {}
 
