@@ -1,5 +1,6 @@
 """Imports point one way: in Python and in Cython, at the top of a file, in a function, or for type checkers alone."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -114,3 +115,14 @@ def test_the_c_code_includes_nothing_above_it():
 )
 def test_a_wrong_import_is_noticed(module, source, expected):
     assert wrong_imports(module, source) == [expected]
+
+
+def test_the_trainer_has_no_import_circle():
+    modules = {module: path for module, path in sources() if module.startswith("train.")}
+    graph = {
+        module: {name.rpartition(".")[0] for name in imports_in(path.read_text(encoding="utf-8"))} & modules.keys()
+        for module, path in modules.items()
+    }
+    order = list(graphlib.TopologicalSorter(graph).static_order())
+    assert order.index("train._state") < order.index("train._loop") < order.index("train._trainer")
+    assert {module for module in graph if "train._trainer" in graph[module]} == {"train.__init__", "train._scipy"}

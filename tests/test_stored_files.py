@@ -64,8 +64,9 @@ def offset_run(folder):
     return trainer, (*sets, None, [ExponentialLR(trainer.optimizer, 0.5), LearningRateAnnealer()])
 
 
-def test_checkpoint_version_1(tmp_path):
-    shutil.copy(STORED / "checkpoint-1.safetensors", tmp_path / "checkpoint.safetensors")
+@pytest.mark.parametrize("version", [1, 2])
+def test_checkpoints(tmp_path, version):
+    shutil.copy(STORED / f"checkpoint-{version}.safetensors", tmp_path / "checkpoint.safetensors")
     (trainer, arguments), steps = offset_run(tmp_path), []
     trainer.add_iter_callback(lambda trainer: steps.append(trainer.step))
     unbroken, unbroken_arguments = offset_run(None)

@@ -15,13 +15,17 @@ from pydl._core.tensor import Tensor
 
 CODE = f"code under Python {sys.version_info.major}.{sys.version_info.minor}"  # Each compiles a source in its own way.
 OPERATORS = ("BINARY", "UNARY", "INPLACE", "COMPARE")
+TIME_STAMPS = 1.6e9, 4e9  # In seconds.
 
 Settings = Iterator[tuple[str, str]]
 
 
 def _is_setting(value: Any) -> bool:
-    """A number or a word. A path or a time stamp may differ from run to run."""
-    return isinstance(value, int | float | np.number) or (isinstance(value, str) and value.replace("_", "").isalpha())
+    """A number or a word. A path, a device or a time stamp may differ from run to run."""
+    if isinstance(value, str):
+        return value.replace("_", "").isalpha() and value not in ("cpu", "cuda")
+    is_number = isinstance(value, int | float | np.integer | np.floating)
+    return is_number and not TIME_STAMPS[0] < value < TIME_STAMPS[1]
 
 
 def _is_installed(function: FunctionType) -> bool:

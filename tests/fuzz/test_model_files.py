@@ -182,7 +182,7 @@ def checkpoint(folder):
     def attempt(random):
         kind = random.randrange(3)
         contents = originals[kind]
-        key = random.choice([*contents, "optimizer", "guard", *contents["run"]])
+        key = random.choice([*contents, "optimizer", "guard", "data", "data", *contents["run"]])
         part = contents[key] if key in contents else contents["run"][key]
         change = {key: mutate_value(part, random)}
         with open(folder / "checkpoint.safetensors", "wb") as file:

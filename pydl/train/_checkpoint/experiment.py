@@ -89,11 +89,10 @@ class Experiment:
         """The first difference is the one reported, and a set's fingerprint may name the setting behind the others."""
         self._identity = describe_sets(feeds) | self._describe_model()
         if difference := first_difference(saved, self.state_dict()["identity"]):
+            what = "loss" if difference.startswith("the loss") else "model or data"
             advice = ", or if the change is harmless, give the loss or the model an attribute `fingerprint`"
-            raise TrainingError(
-                f"{folder}: it holds a run with a different model, loss or data ({difference}). "
-                f"Choose another folder{'' if first_difference(saved, self._identity) else advice}."
-            )
+            advice = "Choose another folder" + ("" if first_difference(saved, self._identity) else advice)
+            raise TrainingError(f"{folder}: it holds a run with a different {what} ({difference}). {advice}.")
 
     def apply_changes(self, given: dict[str, Any]) -> str | None:
         """Give the optimizer, which has just been loaded, what differs from then. Returns the first difference."""
