@@ -4,6 +4,7 @@ import glob
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -41,10 +42,16 @@ def require_writable(path: PathArgument) -> None:
             raise FileAccessError(f"{os.fspath(path)}: cannot write it: it is a folder, or in a read-only one.")
 
 
+def _temporary_stem(target: Path) -> str:
+    """Short enough for any file system, yet not that of another file whose name starts in the same way."""
+    name = target.name
+    return f".{name}" if len(name) <= 50 else f".{name[:50]}{zlib.crc32(os.fsencode(name)):08x}"
+
+
 def remove_leftovers(path: PathArgument) -> None:
     """Delete the temporary files of writes to `path` that were killed. No other may be under way."""
     target = Path(os.path.realpath(path))
-    for leftover in target.parent.glob(f".{glob.escape(target.name[:50])}.{'[0-9a-f]' * 8}.tmp"):
+    for leftover in target.parent.glob(f"{glob.escape(_temporary_stem(target))}.{'[0-9a-f]' * 8}.tmp"):
         leftover.unlink(missing_ok=True)
 
 
@@ -56,7 +63,7 @@ def write_atomically(
     With `keep_old_as`, the old file moves there once the new one is on the disk, so a crash may leave only that.
     """
     target = Path(os.path.realpath(path))
-    temporary = target.parent / f".{target.name[:50]}.{secrets.token_hex(4)}.tmp"
+    temporary = target.parent / f"{_temporary_stem(target)}.{secrets.token_hex(4)}.tmp"
     with naming(path, "write"):
         if os.fspath(path).endswith("/") or (target.exists() and not target.is_file()):
             raise FileAccessError(f"{os.fspath(path)}: cannot write it: it is not a regular file.")

@@ -15,6 +15,7 @@ import numpy as np
 from pydl.errors import ArgumentError, DTypeError, FileAccessError, FileFormatError, MissingFileError
 from pydl.io._files import PathArgument, naming, remove_leftovers, write_atomically
 from pydl.io._layout import shown
+from pydl.io._locks import locked
 from pydl.io._shard_files import (
     HEADER,
     MAGIC,
@@ -71,12 +72,26 @@ class _Writer:
         yield index.encoded()
 
 
+def _remove_unfinished(folder: PathArgument, prefix: str) -> None:
+    """Delete what a killed writer left. The caller holds the set's lock, so no writer is alive."""
+    with naming(folder, "write"):
+        old = _sets_in(folder).get(prefix, [])
+        if any(read_index(path).is_last for path in reversed(old)):
+            raise FileAccessError(
+                f"{os.fspath(folder)}: it already has shards named {prefix!r}. Delete them, or choose another name."
+            )
+        for path in old:
+            os.unlink(path)
+        remove_leftovers(_shard_path(folder, prefix, len(old)))
+
+
 def convert(
     output_dir: PathArgument, samples: Iterable[Any], records_per_shard: int = RECORDS_PER_SHARD, prefix: str = "data"
 ) -> list[Path]:
     """Write `samples` to `prefix-00000.shard` and so on, and return the paths. Only the last shard may be short.
 
     A sample is anything that `save` takes. A finished set is never overwritten; an unfinished one is never read.
+    While one call writes a set, another for the same folder and prefix is refused.
     """
     if not isinstance(records_per_shard, Integral) or not 1 <= records_per_shard < 1 << 62:
         raise ArgumentError(f"convert: `records_per_shard` must be a whole number from 1, not {records_per_shard!r}.")
@@ -87,26 +102,19 @@ def convert(
     writer = _Writer(_records(samples))
     if not writer.ahead:
         raise ArgumentError("convert: `samples` is empty.")
-    with naming(output_dir, "write"):
-        os.makedirs(output_dir, exist_ok=True)
-        old = _sets_in(output_dir).get(prefix, [])
-        if old and read_index(old[-1]).is_last:
-            raise FileAccessError(
-                f"{os.fspath(output_dir)}: it already has shards named {prefix!r}. Delete them, or choose another name."
-            )
-        for path in old:
-            os.unlink(path)
-        remove_leftovers(_shard_path(output_dir, prefix, len(old)))
-    paths: list[Path] = []
-    try:
-        while writer.ahead:
-            paths.append(Path(_shard_path(output_dir, prefix, len(paths))))
-            write_atomically(paths[-1], writer.next_shard(int(records_per_shard)))
-    except BaseException:
-        for written in paths:
-            with suppress(OSError):
-                written.unlink()
-        raise
+    busy = f"{os.fspath(output_dir)}: another run is writing shards named {prefix!r}. Wait, or choose another name."
+    with locked(Path(output_dir), busy, name=f".{prefix}.lock"):
+        _remove_unfinished(output_dir, prefix)
+        paths: list[Path] = []
+        try:
+            while writer.ahead:
+                paths.append(Path(_shard_path(output_dir, prefix, len(paths))))
+                write_atomically(paths[-1], writer.next_shard(int(records_per_shard)))
+        except BaseException:
+            for written in paths:
+                with suppress(OSError):
+                    written.unlink()
+            raise
     return paths
 
 

@@ -1,6 +1,9 @@
 import os
 import pickle
+import subprocess
+import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +110,45 @@ def test_only_an_unfinished_set_is_replaced(tmp_path):
     paths[-1].unlink()
     convert(tmp_path, [7])
     assert (list(read_shards(tmp_path)), os.listdir(tmp_path)) == ([7], [paths[0].name])
+
+
+def convert_in_a_thread(folder):
+    with ThreadPoolExecutor(1) as pool:
+        return str(pool.submit(convert, folder, range(100, 145), 10).exception())
+
+
+def convert_in_a_process(folder):
+    code = "import sys, pydl; pydl.io.convert(sys.argv[1], range(100, 145), 10)"
+    return subprocess.run([sys.executable, "-c", code, folder], capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("convert_elsewhere", [convert_in_a_thread, convert_in_a_process])
+def test_a_second_writer_of_a_set_is_refused(tmp_path, convert_elsewhere):
+    def samples():
+        yield from range(25)
+        assert "another run is writing shards named 'data'" in convert_elsewhere(tmp_path)
+        yield from range(25, 45)
+
+    convert(tmp_path, samples(), 10)
+    assert list(read_shards(tmp_path)) == list(range(45))
+
+
+@pytest.mark.parametrize("stem", ["", "long" * 20])
+def test_two_sets_are_written_to_one_folder_at_once(tmp_path, stem):
+    def samples():
+        yield from range(5)
+        convert(tmp_path, [7], prefix=f"{stem}b")
+        yield 5
+
+    convert(tmp_path, samples(), prefix=f"{stem}a")
+    assert [list(read_shards(tmp_path, stem + end)) for end in "ab"] == [list(range(6)), [7]]
+
+
+def test_a_stray_shard_does_not_make_a_finished_set_look_unfinished(tmp_path):
+    convert(tmp_path / "a", [1])
+    convert(tmp_path / "b", range(3), 1)[1].rename(tmp_path / "a" / "data-00001.shard")
+    with pytest.raises(FileAccessError, match="already has shards"):
+        convert(tmp_path / "a", [2])
 
 
 def test_prefixes(tmp_path):
