@@ -1,13 +1,12 @@
 """Opening a trained model of any task."""
 
-import errno
 import os
 from pathlib import Path
 from typing import Any
 
 from pydl import io
 from pydl._core.tensor import Tensor
-from pydl.errors import FileAccessError, FileFormatError, MissingFileError
+from pydl.errors import FileFormatError, MissingFileError
 from pydl.io._files import PathArgument
 from pydl.io._schema import require_type
 from pydl.io._serialization import NewerFormatError, require_known_version
@@ -18,25 +17,16 @@ from pydl.train._checkpoints import NEWEST
 TASKS = {"lm": _language_model, "text": _text_classifier, "image": _image_models}
 
 
-def _contents(path: Path, mmap: bool) -> Any:
-    try:
-        return io.load(path, mmap=mmap and path.is_file())
-    except FileAccessError as error:
-        if error.errno != errno.ENODEV:  # The file system cannot map files.
-            raise
-    return io.load(path)
-
-
-def load(folder: PathArgument, *, mmap: bool = True) -> Any:
+def load(folder: PathArgument, *, mmap: bool = False) -> Any:
     """Open the model that `pydl train` left in `folder`. The model file's own path works too.
 
     The result is what that task's `train_*` function returned: it has `evaluate`, and `predict` or `generate`.
-    Several threads may use it at once. Its weights are mapped from the file, which may then be replaced or deleted, but
-    not overwritten in place. With `mmap=False` they are copied.
+    Several threads may use it at once. With `mmap` its weights are mapped from the file, not copied, so that
+    processes share them. The file may then be replaced or deleted, but not overwritten in place.
     """
     path = Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
     try:
-        contents = _contents(path, mmap)
+        contents = io.load(path, mmap=mmap)
     except MissingFileError:
         if os.path.exists(Path(folder, NEWEST)):
             raise MissingFileError(

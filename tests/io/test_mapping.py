@@ -1,8 +1,6 @@
 """Loading a file by mapping it."""
 
-import errno
 import io
-import mmap
 import os
 import shutil
 import sys
@@ -93,9 +91,9 @@ def test_a_mapped_file_is_checked(path):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_trained_model_is_mapped_and_draws_no_weights_of_its_own(path, name):
     shutil.copy(STORED / name, path)
-    copied, random_state = pydl.tasks.load(path, mmap=False), pydl.get_rng_state()
+    copied, random_state = pydl.tasks.load(path), pydl.get_rng_state()
     assert mappings_of(path) == []
-    model = pydl.tasks.load(path).model
+    model = pydl.tasks.load(path, mmap=True).model
     assert_mapped_and_clean(model, path)
     assert pydl.get_rng_state().equal(random_state)
     assert all(
@@ -109,14 +107,15 @@ def test_loading_allocates_no_second_copy(path):
     contents["weights"] = pydl.models.ImageMLP((1, 50, 50), len(contents["settings"]["labels"])).state_dict()
     pydl.save(contents, path)
     before = memory.allocated_bytes()
-    pydl.tasks.load(path)
+    pydl.tasks.load(path, mmap=True)
     assert memory.allocated_bytes() - before < path.stat().st_size / 1000
     assert pydl.empty(2, 2).is_contiguous()
 
 
-def test_a_model_is_read_where_it_cannot_be_mapped(monkeypatch):
-    def refuse(*args, **kwargs):
-        raise OSError(errno.ENODEV, "No such device")
-
-    monkeypatch.setattr(mmap, "mmap", refuse)
-    assert pydl.tasks.load(STORED / "lm-1.safetensors").generate("dogs", words=1, temperature=0) == "dogs chase"
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_survives_being_overwritten_in_place(path, name):
+    shutil.copyfile(STORED / name, path)
+    weights = pydl.tasks.load(path).model.state_dict()
+    with path.open("r+b") as file:  # As `cp` does, but without the truncation that would end a failing run.
+        file.write(bytes(path.stat().st_size))
+    assert all(weights[key].equal(each) for key, each in pydl.load(STORED / name)["weights"].items())
