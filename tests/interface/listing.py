@@ -1,6 +1,6 @@
 """The public interface as text: a line for each name, member and flag, the same on every Python.
 
-`python tests/interface/listing.py` rewrites released.txt from the pydl that is installed.
+`python tests/interface/listing.py` rewrites released.txt with what the manual shows of the pydl that is installed.
 """
 
 import argparse
@@ -18,6 +18,8 @@ from pydl.cli import main
 from pydl.cli._parser import build_parser
 
 RELEASED = Path(__file__).with_name("released.txt")
+CHECKOUT = Path(__file__).parents[2]
+FOR_DEVELOPERS = {"architecture.md", "contributing.md"}
 # Public, but no name leads to them: they are the types of results.
 RESULTS = {
     "the result of pydl.summary": ("pydl._inspect.summary", "Summary"),
@@ -29,6 +31,10 @@ RESULTS = {
     "the result of pydl.topk": ("pydl._ops.ordering", "Picked"),
     "the result of pydl.utils.data.get_worker_info": ("pydl.utils.data._worker_info", "WorkerInfo"),
 }
+# The manual uses their members without naming the class.
+UNNAMED = {"pydl.Tensor", "pydl.nn.Module", "pydl.optim.Optimizer"}
+UNNAMED |= {"pydl.TrainerConfig", "pydl.optim.lr_scheduler.LRScheduler"}
+UNNAMED |= {f"pydl.tasks.{name}" for name in pydl.tasks.__all__ if name.startswith("Trained")}
 # Special methods count only if they are a way to use the object. Each Python adds others of its own.
 PUBLIC_MEMBER = re.compile(
     r"[^_].*|__([ir]?(add|sub|mul|matmul|truediv|floordiv|mod|pow|and|or|xor|lshift|rshift)|neg|pos|abs|invert|[lg][te]"
@@ -173,6 +179,40 @@ def interface(is_short=False):
     return lines
 
 
+def manual():
+    """Its passages: the pages, except that the reference, which names everything, is cut into sections."""
+    for page in [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]:
+        text = page.read_text(encoding="utf-8")
+        if page.name == "api.md":
+            yield from text.split("\n## ")
+        elif page.name not in FOR_DEVELOPERS:
+            yield text
+
+
+def _words_in_code(passage):
+    return set(re.findall(r"-*\w[\w-]*", " ".join(re.findall(r"```.*?```|`[^`]*`", passage, re.DOTALL))))
+
+
+def shown(lines, passages):
+    """The `lines` whose last name is in the code of a passage. A member needs a passage that names its class too."""
+    passages = [_words_in_code(passage) for passage in passages]
+    modules = {module.__name__ for module in public_modules()}
+
+    def is_shown(path):
+        if path.startswith("$"):
+            return any(path.split()[-1] in words for words in passages)
+        if " is a " in path:
+            return is_shown(path.partition(" is a ")[0])
+        owner, _, name = path.rpartition(".") if not path.endswith(">") else (path, "", "")
+        if not name or name.startswith("__"):  # A result or an operator is used without being named.
+            return not name or is_shown(owner)
+        if not owner or owner in modules or owner in UNNAMED or owner.startswith("<"):
+            return any(name in words or name.removesuffix("_") in words for words in passages)
+        return any({owner.rpartition(".")[2], name} <= words for words in passages)
+
+    return {path: text for path, text in lines.items() if is_shown(path)}
+
+
 def _parameters(signature):
     """Those that can be given by position, all by name, and which of *args and **kwargs there are."""
     found = ast.parse(f"def f{signature}: pass").body[0].args
@@ -215,5 +255,5 @@ def broken(released, present):
 if __name__ == "__main__":
     for message in broken(RELEASED.read_text(encoding="utf-8"), interface()):
         print(f"No longer as released: {message}")
-    lines = (f"{path}\t{text}".rstrip() for path, text in sorted(interface(is_short=True).items()))
+    lines = (f"{path}\t{text}".rstrip() for path, text in sorted(shown(interface(is_short=True), manual()).items()))
     RELEASED.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,15 +1,15 @@
-"""A program written for a release runs on every later one: what released.txt lists may grow, but not shrink."""
+"""A program that follows the released manual keeps working, unless CHANGELOG.md upgrades it."""
 
 import pytest
 
 import pydl
-from interface.listing import RELEASED, broken, interface, still_serves
+from interface.listing import RELEASED, broken, interface, shown, still_serves
 
 LISTED = RELEASED.read_text(encoding="utf-8")
 
 
 def test_all_that_was_released_is_still_there():
-    assert len(LISTED.splitlines()) > 2000
+    assert len(LISTED.splitlines()) > 1000
     assert broken(LISTED, interface()) == []
 
 
@@ -24,6 +24,16 @@ def test_a_lost_name_method_or_option_is_noticed(monkeypatch):
         "pydl.TrainerConfig.patience: it was `= 6`, and is `= 7`",
         "pydl.special.cbrt: it is gone",
     }
+
+
+def test_only_what_the_manual_shows_is_promised():
+    passages = [
+        "`pydl.cat` and `Tree.huffman(counts)`, but not stack or --json",
+        "```sh\npydl eval -k 1\n```\n`balanced`",
+    ]
+    promised = {"pydl.cat", "pydl.Tree", "pydl.Tree.huffman", "$ pydl eval", "$ pydl eval -k"}
+    others = {"pydl.stack", "pydl.Tree.balanced", "pydl.Size.__add__", "$ pydl eval --json"}
+    assert shown(dict.fromkeys(promised | others), passages).keys() == promised
 
 
 @pytest.mark.parametrize(
