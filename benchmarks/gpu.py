@@ -1,14 +1,16 @@
 """Time pydl against PyTorch on a GPU. Each step ends by reading its loss, so the times include the kernels.
 
-The exit status is 1 if pydl's losses are wrong in any workload.
+A workload that fails does not stop the others. The exit status is 1 if any did, or if pydl's losses are wrong in any.
 """
 
 import argparse
 import sys
+import traceback
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from isolation import import_library, in_fresh_process, median_milliseconds
 from steps import compare_steps
 from workloads import WORKLOADS, Losses
 
@@ -39,17 +41,41 @@ def on_gpu(name: str, library: Any) -> Losses:
         yield loss
 
 
+def profile_of(name: str) -> str:
+    """A profile waits for the device around every op, so a plain step's time stands beside it."""
+    pydl = import_library("pydl")
+    steps = on_gpu(name, pydl)
+    next(steps)  # The first step compiles the kernels.
+    milliseconds = median_milliseconds(steps.__next__, 1)
+    with pydl.profile() as profile:
+        next(steps)
+    return f"{name}: {milliseconds:.2f} ms a step, unprofiled\n{profile}\n"
+
+
+def is_sound(name: str, arguments: argparse.Namespace) -> bool:
+    try:
+        if not arguments.profile:
+            return compare_steps([name], arguments.rounds, {name: partial(on_gpu, name)})[0].is_right
+        print(in_fresh_process(profile_of, name))
+    except Exception:
+        print(f"{name} failed:\n{traceback.format_exc()}")
+        return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(WORKLOADS)} (default: all)")
     parser.add_argument("--rounds", type=int, default=3, help="how often the two libraries take turns")
+    parser.add_argument("--profile", action="store_true", help="instead, show where one step of pydl's spends its time")
     arguments = parser.parse_args()
     if not set(arguments.parts) <= set(WORKLOADS):
         parser.error(f"choose parts from {', '.join(WORKLOADS)}")
     sys.stdout.reconfigure(line_buffering=True)
-    print(f"The goals are {GOALS}.")
-    workloads = {name: partial(on_gpu, name) for name in arguments.parts or WORKLOADS}
-    return 0 if all(row.is_right for row in compare_steps(list(workloads), arguments.rounds, workloads)) else 1
+    if not arguments.profile:
+        print(f"The goals are {GOALS}.")
+    failed = [name for name in arguments.parts or WORKLOADS if not is_sound(name, arguments)]
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":
