@@ -2,15 +2,20 @@
 
 query (..., L, E), key (..., S, E) and value (..., S, V) have the same leading dimensions, and are not empty.
 `bias` broadcasts to (..., L, S). The dropout mask depends on `seed` and on a weight's position alone.
+
+A hidden key has a weight of 0, but in a product 0 times an infinity or a NaN is NaN. So a pass whose result is not
+finite is run again, with products that leave out the terms of weight 0.
 """
 cimport numpy as cnp
+from libc.math cimport isfinite
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
 from pydl._core.cpu.blocks cimport fetch_to_read
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, shape_of, stride, zeros
-from pydl._core.cpu.native cimport Kernels, Product, Task
+from pydl._core.cpu.native cimport Kernels, Product, Task, read_real, write_real
+from pydl._core.cpu.pointwise cimport sum_over
 from pydl._core.cpu.products cimport multiply_here
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
 from pydl._core.cpu.stacks cimport Stack, row_at, stack_of
@@ -53,12 +58,12 @@ cdef struct Job:
     Stack query_grad, key_grad, value_grad, bias_grad
     double scale, dropout
     uint64_t seed
-    bint is_causal, is_packed
+    bint is_causal, is_packed, skips_zeros
     ptrdiff_t block_rows, score_stride
     # When heads are too few to go round, each one's blocks are dealt into parts. A unit is one part of one head.
     ptrdiff_t parts, units, tasks
     char* memory
-    ptrdiff_t memory_stride, score_bytes, packed_key_bytes
+    ptrdiff_t memory_stride, score_bytes, packed_key_bytes, finite_bytes
     double cost
 
 
@@ -68,6 +73,7 @@ cdef struct Workspace:
     char* grads
     char* packed_keys
     char* packed_values
+    char* finite
     void* scratch
 
 
@@ -119,28 +125,51 @@ cdef void compare(
         multiply_here(job.kernels, &p, scratch)
 
 
+cdef void multiply_weights(const Job* job, const Workspace* space, Product p) noexcept nogil:
+    """With `skips_zeros`, the finite elements of b are multiplied as ever, so that they round as ever."""
+    cdef const Kernels* kernels = job.kernels
+    if not job.skips_zeros:
+        multiply_here(kernels, &p, space.scratch)
+        return
+    cdef ptrdiff_t i, j, term, at
+    cdef Product finite = p
+    finite.b, finite.b_row, finite.b_column = space.finite, p.n, 1
+    for term in range(p.k):
+        for j in range(p.n):
+            value = read_real(kernels, p.b, term * p.b_row + j * p.b_column)
+            write_real(kernels, finite.b, term * p.n + j, value if isfinite(value) else 0)
+    multiply_here(kernels, &finite, space.scratch)
+    for term in range(p.k):
+        for j in range(p.n):
+            value = read_real(kernels, p.b, term * p.b_row + j * p.b_column)
+            for i in range(0 if isfinite(value) else p.m):
+                weight, at = read_real(kernels, p.a, i * p.a_row + term * p.a_column), i * p.c_row + j
+                if weight != 0:
+                    write_real(kernels, p.c, at, read_real(kernels, p.c, at) + weight * value)
+
+
 cdef void blend(
     const Job* job, const ScoreBlock* block, char* factors, const Stack* source, const Stack* target, ptrdiff_t head,
-    ptrdiff_t first, void* scratch,
+    ptrdiff_t first, const Workspace* space,
 ) noexcept nogil:
     """The block's rows of target = factors @ source."""
     cdef Product p = product(
         Matrix(factors, block.stride, 1), rows_of(source, head, 0), rows_of(target, head, first),
         block.rows, source.columns, block.columns,
     )
-    multiply_here(job.kernels, &p, scratch)
+    multiply_weights(job, space, p)
 
 
 cdef void spread(
     const Job* job, const ScoreBlock* block, char* factors, Matrix rows, const Stack* target, ptrdiff_t unit,
-    void* scratch,
+    const Workspace* space,
 ) noexcept nogil:
     """target += factors.T @ rows."""
     cdef Product p = product(
         Matrix(factors, 1, block.stride), rows, rows_of(target, unit, 0), block.columns, target.columns, block.rows
     )
     p.accumulate = True
-    multiply_here(job.kernels, &p, scratch)
+    multiply_weights(job, space, p)
 
 
 cdef ScoreBlock weigh(const Job* job, const Workspace* space, ptrdiff_t head, ptrdiff_t first) noexcept nogil:
@@ -169,7 +198,8 @@ cdef void drop(const Job* job, const ScoreBlock* block, char* values, ptrdiff_t 
 cdef Workspace workspace_of(const Job* job, ptrdiff_t task, void* scratch) noexcept nogil:
     cdef char* weights = job.memory + task * job.memory_stride
     cdef char* grads = weights + job.score_bytes + job.packed_key_bytes
-    return Workspace(weights, grads, weights + job.score_bytes, grads + job.score_bytes, scratch)
+    cdef char* finite = weights + job.memory_stride - job.finite_bytes
+    return Workspace(weights, grads, weights + job.score_bytes, grads + job.score_bytes, finite, scratch)
 
 
 cdef void forward_task(void* shared, ptrdiff_t task, void* scratch) noexcept nogil:
@@ -186,7 +216,7 @@ cdef void forward_task(void* shared, ptrdiff_t task, void* scratch) noexcept nog
         while first < job.query.rows:
             block = weigh(job, &space, head, first)
             drop(job, &block, space.weights, head, first)
-            blend(job, &block, space.weights, &job.value, &job.out, head, first, scratch)
+            blend(job, &block, space.weights, &job.value, &job.out, head, first, &space)
             if job.weights.start != NULL:
                 for row in range(block.rows):
                     weights = space.weights + row * block.stride * itemsize
@@ -225,9 +255,9 @@ cdef void backward_task(void* shared, ptrdiff_t task, void* scratch) noexcept no
             drop(job, &block, space.grads, head, first)
             job.softmax.unweigh(&block, space.grads, space.weights, row_at(&job.bias_grad, head, first), job.key.rows)
             drop(job, &block, space.weights, head, first)
-            blend(job, &block, space.grads, &job.key, &job.query_grad, head, first, scratch)
-            spread(job, &block, space.grads, rows_of(&job.query, head, first), &job.key_grad, unit, scratch)
-            spread(job, &block, space.weights, out_grads, &job.value_grad, unit, scratch)
+            blend(job, &block, space.grads, &job.key, &job.query_grad, head, first, &space)
+            spread(job, &block, space.grads, rows_of(&job.query, head, first), &job.key_grad, unit, &space)
+            spread(job, &block, space.weights, out_grads, &job.value_grad, unit, &space)
             first += job.parts * job.block_rows
 
 
@@ -253,7 +283,7 @@ cdef Job plan(
     return job
 
 
-cdef int run(Task task, Job* job, bint is_backward) except -1:
+cdef int run_once(Task task, Job* job, bint is_backward) except -1:
     cdef ptrdiff_t itemsize = job.kernels.itemsize, panel = max(job.kernels.tile_columns, <ptrdiff_t>KEY_UNIT)
     cdef ptrdiff_t packed_row_bytes = ceil_divide(job.key.rows, panel) * panel * itemsize if job.is_packed else 0
     job.score_bytes = job.block_rows * job.score_stride * itemsize
@@ -261,9 +291,24 @@ cdef int run(Task task, Job* job, bint is_backward) except -1:
     job.memory_stride = job.score_bytes + job.packed_key_bytes
     if is_backward:
         job.memory_stride += job.score_bytes + packed_row_bytes * job.value.columns
+    if job.skips_zeros:
+        elements = max(job.key.rows, job.block_rows) * max(job.key.columns, job.value.columns)
+        job.finite_bytes = ceil_divide(elements, KEY_UNIT) * KEY_UNIT * itemsize
+        job.memory_stride += job.finite_bytes
     memory = empty((job.tasks, job.memory_stride), numpy.dtype(numpy.uint8))
     job.memory = data(memory)
     return run_tasks(task, job, job.tasks, job.cost)
+
+
+cdef int run(Task task, Job* job, bint is_backward, tuple results) except -1:
+    run_once(task, job, is_backward)
+    if not (job.is_causal or job.bias.start != NULL):
+        return 0
+    for result in results:
+        if not isfinite(sum_over(result.ravel("K"), 1)):
+            job.skips_zeros = True
+            return run_once(task, job, is_backward)
+    return 0
 
 
 cdef ndarray broadcast_bias(ndarray bias, tuple shape):
@@ -296,7 +341,7 @@ def forward(
     if with_weights:
         weights = zeros(weights_shape, query.dtype) if is_causal else empty(weights_shape, query.dtype)
     job.out, job.weights = stack_of(out), stack_of(weights)
-    run(forward_task, &job, False)
+    run(forward_task, &job, False, (out,))
     return out, weights
 
 
@@ -319,7 +364,7 @@ def backward(
     cdef ndarray bias_grad = zeros(weights_shape, query.dtype) if for_bias else None
     job.out, job.weights, job.bias_grad = stack_of(out_grad), stack_of(weights_grad), stack_of(bias_grad)
     job.query_grad, job.key_grad, job.value_grad = stack_of(query_grad), stack_of(key_grad), stack_of(value_grad)
-    run(backward_task, &job, True)
+    run(backward_task, &job, True, (query_grad, key_grad, value_grad))
     if job.parts == 1:
         return query_grad, key_grad, value_grad, bias_grad
     with numpy.errstate(all="ignore"):

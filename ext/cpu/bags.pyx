@@ -39,6 +39,9 @@ cdef extern from "rows.h" nogil:
 
 cdef enum:
     MAX_DIGIT_BITS = 11
+    LONGEST_BAG = 1024  # The error of a running sum grows with its length, so a longer bag is summed in pieces.
+
+cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
 
 
 cdef struct Job:
@@ -72,8 +75,27 @@ def owners(ndarray bounds not None, ndarray positions not None):
     return numpy.repeat(numpy.arange(len(bounds) - 1, dtype="int64"), numpy.diff(bounds))[positions]
 
 
+cdef bint has_long_bag(ndarray bounds) noexcept:
+    cdef const int64_t* starts = indices(bounds)
+    cdef ptrdiff_t bag
+    for bag in range(length(bounds, 0) - 1):
+        if starts[bag + 1] - starts[bag] > LONGEST_BAG:
+            return True
+    return False
+
+
+cdef ndarray sums_of_pieces(ndarray table, ndarray ids, ndarray bounds, ndarray weights):
+    counts = -(-numpy.diff(bounds) // <int>LONGEST_BAG)
+    firsts = numpy.concatenate([[0], counts.cumsum()])  # Each bag's first piece.
+    pieces = numpy.arange(firsts[-1])
+    starts = numpy.repeat(bounds[:-1] - firsts[:-1] * <int>LONGEST_BAG, counts) + pieces * <int>LONGEST_BAG
+    return sums(sums(table, ids, numpy.append(starts, bounds[-1]), weights), pieces, firsts, None)
+
+
 def sums(ndarray table not None, ndarray ids not None, ndarray bounds not None, ndarray weights):
     """Each bag's sum, of its rows times their `weights` unless that is None."""
+    if has_long_bag(bounds):
+        return sums_of_pieces(table, ids, bounds, weights)
     rows = empty((length(bounds, 0) - 1, length(table, 1)), table.dtype)
     weights = None if weights is None else contiguous(weights)
     run(rows_kernels(kernels_for(table)).sums, table, ids, bounds, rows, weights, None)
@@ -152,7 +174,8 @@ def maxima_backward(ndarray ids not None, ndarray winners not None, ndarray grad
     grad = contiguous(grad)
     cdef const Kernels* kernels = kernels_for(grad)
     cdef ptrdiff_t bag, column, at, width = length(grad, 1)
-    cdef ndarray rows = zeros((len(distinct), width), grad.dtype)
+    cdef ndarray rows = zeros((len(distinct), width), DOUBLE if has_long_bag(bounds) else grad.dtype)
+    cdef const Kernels* of_rows = kernels_for(rows)
     cdef const int64_t* winner = indices(winners)
     cdef const int64_t* slot = indices(slots)
     cdef char* totals = data(rows)
@@ -162,5 +185,6 @@ def maxima_backward(ndarray ids not None, ndarray winners not None, ndarray grad
             if winner[bag * width + column] >= 0:
                 at = slot[winner[bag * width + column]] * width + column
                 share = read_real(kernels, grads, bag * width + column)
-                write_real(kernels, totals, at, read_real(kernels, totals, at) + share)
-    return distinct, rows
+                write_real(of_rows, totals, at, read_real(of_rows, totals, at) + share)
+    with numpy.errstate(over="ignore"):
+        return distinct, rows.astype(grad.dtype, copy=False)

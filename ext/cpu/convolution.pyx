@@ -5,19 +5,15 @@
 cimport numpy as cnp
 from numpy cimport ndarray
 
-from pydl._core.cpu.convolution_plan cimport FEATURES, IMAGE, WEIGHTS, Convolution, Plan, convolution_kernels
+from pydl._core.cpu.convolution_plan cimport Convolution, Plan, convolution_kernels
 from pydl._core.cpu.copying cimport copy_into
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of, zeros
 from pydl._core.cpu.mixing cimport LONG_PLANE, mix_each_example, tried_mixing
 from pydl._core.cpu.runtime cimport kernels_for, run_spans
 
-import os
-
 from pydl._core.cpu import gemm
 
 cnp.import_array()
-
-WINOGRAD = os.environ.get("PYDL_WINOGRAD") != "0"
 
 cdef enum:
     MAX_FOLDED_INPUTS = 4
@@ -46,8 +42,6 @@ def features(ndarray image not None, ndarray weights not None, ndarray bias, tup
     cdef Plan plan = Plan(image, weights, result, bias, geometry)
     if plan.is_narrow():
         plan.narrow_windows(False)
-    elif WINOGRAD and plan.tried_winograd(FEATURES):
-        pass
     elif plan.has_few_windows():
         by_position = gemm.matmul(plan.windows(), weights.reshape(len(weights), -1).T, bias)
         copy_into(result, by_position.reshape(len(image), *size, -1).transpose(0, 3, 1, 2))
@@ -91,7 +85,7 @@ def image(ndarray features not None, ndarray weights not None, ndarray bias, tup
         image_by_folding(result, contiguous(weights), contiguous(features), bias, geometry)
     elif plan.is_narrow() or 4 * plan.c.run * plan.c.inputs <= min(plan.lanes, plan.c.batch * plan.c.groups):
         plan.narrow_image()
-    elif not (WINOGRAD and plan.tried_winograd(IMAGE)):
+    else:
         plan.wide_image()
     return result
 
@@ -107,8 +101,6 @@ def weights(ndarray image not None, ndarray features not None, tuple size, tuple
     cdef Plan plan = Plan(image, result, features, None, geometry)
     if plan.is_narrow():
         plan.narrow_windows(True)
-    elif WINOGRAD and plan.tried_winograd(WEIGHTS):
-        pass
     elif plan.c.groups == 1 and 2 * plan.positions <= plan.c.outputs:  # The windows are far smaller than the result.
         by_output = contiguous(features.transpose(1, 0, 2, 3)).reshape(len(result), -1)
         return gemm.matmul(by_output, plan.windows()).reshape(shape)

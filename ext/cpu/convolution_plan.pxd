@@ -10,7 +10,6 @@ from pydl._core.cpu.runtime cimport SpanTask
 
 cdef extern from "convolution.h" nogil:
     enum: SPARE_ROWS
-    enum: MOST_TILES
 
     ctypedef struct Axis:
         ptrdiff_t size, outputs, taps, stride, dilation, before, padded
@@ -25,7 +24,7 @@ cdef extern from "convolution.h" nogil:
         char* packed
         ptrdiff_t* offsets
         ptrdiff_t block, blocks, span, band, bands, examples, chunks, segments, run
-        bint is_staged, is_flipped, has_non_finite
+        bint is_staged
 
     ctypedef struct Padding:
         Axis y, x
@@ -37,19 +36,12 @@ cdef extern from "convolution.h" nogil:
         ptrdiff_t lanes, panel_columns, panel_depth
         SpanTask pad, channel_sums, unfold, fold
         Task pack_for_features, wide_features, pack_for_image, wide_image, wide_weights, sum_wide_weights
-        Task pack_winograd, winograd_features, winograd_weights
         Task narrow_features, narrow_image, narrow_weights
         void (*pack_narrow)(const Convolution*) noexcept nogil
         void (*sum_narrow_weights)(const Convolution*) noexcept nogil
 
     const ConvolutionKernels* convolution_kernels(const Kernels* shared)
     ptrdiff_t stage_size(const Convolution*)
-    ptrdiff_t point_count(const Convolution*)
-    ptrdiff_t tile_count(const Convolution*)
-
-
-cdef enum Result:
-    FEATURES, IMAGE, WEIGHTS
 
 
 @cython.final
@@ -74,11 +66,6 @@ cdef class Plan:
     cdef ptrdiff_t prepare_image(self, ptrdiff_t positions, bint across_planes) except -1
     cdef int wide_features(self) except -1
     cdef int wide_weights(self) except -1
-    cdef int sum_wide_weights(self) except -1
-    cdef bint tried_winograd(self, Result result) except -1
-    cdef bint suits_winograd(self) noexcept
-    cdef int winograd_features(self) except -1
-    cdef int winograd_weights(self) except -1
     cdef int wide_image(self) except -1
     cdef ptrdiff_t cut_bands(self, ptrdiff_t height, ptrdiff_t row_vectors, ptrdiff_t overlap) noexcept
     cdef ptrdiff_t narrow_size(self) noexcept

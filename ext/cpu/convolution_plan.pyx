@@ -7,7 +7,7 @@ from numpy cimport ndarray
 from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, new_indices
 from pydl._core.cpu.native cimport Task
-from pydl._core.cpu.runtime cimport ceil_divide, even_part, kernels_for, run_spans, threads_for
+from pydl._core.cpu.runtime cimport ceil_divide, even_part, kernels_for, run_spans
 from pydl._core.cpu.workspace cimport run_with_workspace, tasks_for
 
 from math import gcd
@@ -29,14 +29,6 @@ cdef enum:
     LARGE_IMAGE_BYTES = 1 << 20
     SHORT_PLANE_BYTES = 256  # Shorter ones cost too much to copy again for each block of outputs.
     LANES_BYTES = 24 * 1024  # A narrow task's image stays in the first.
-    # Winograd's weights are up to four times the size. If one task reads each, or two would read them from beyond the
-    # caches, they are made a band of inputs at a time and never stored.
-    HUGE_WEIGHTS_BYTES = 16 << 20
-    UNPACKED_BAND = 32
-
-
-cdef inline void flip(Axis* axis) noexcept:
-    axis.size, axis.outputs, axis.before = axis.outputs, axis.size, axis.taps - 1 - axis.before
 
 
 cdef inline ptrdiff_t reach(Axis axis, ptrdiff_t outputs) noexcept:
@@ -201,88 +193,9 @@ cdef class Plan:
         c.packed = self.allocate(blocks * c.chunks * (c.depth + 1) * c.block)
         elements, table_rows = 4 * self.lanes * depth + stage_size(c), depth + 2 * c.band * taps
         self.run(self.kernels.wide_weights, blocks * c.chunks * c.bands, self.cost, elements, table_rows)
-        return self.sum_wide_weights()
-
-    cdef int sum_wide_weights(self) except -1:
-        cdef Convolution* c = &self.c
         c.band = even_part(c.depth, 128, 8)
         c.bands = ceil_divide(c.depth, c.band)
-        cdef ptrdiff_t blocks = c.groups * c.blocks
         return self.run(self.kernels.sum_wide_weights, blocks * c.bands, blocks * c.chunks * c.depth * c.block, 0, 0)
-
-    cdef bint tried_winograd(self, Result result) except -1:
-        """Compute `result` by Winograd's method if that is faster. False if the plain one has to do it after all.
-
-        The method would spread an infinity or a NaN over its whole tile, so such a result does not count.
-        """
-        cdef Convolution* c = &self.c
-        cdef Convolution plain = self.c
-        if result == IMAGE:  # The same as a convolution of the features, by the flipped weights.
-            c.image, c.features, c.inputs, c.outputs = c.features, c.image, c.outputs, c.inputs
-            c.depth, c.is_flipped = c.inputs * c.y.taps * c.x.taps, True
-            flip(&c.y)
-            flip(&c.x)
-        if c.x.size == c.x.outputs == c.x.taps == 1:  # One column lies in memory as one row does.
-            c.y, c.x = c.x, c.y
-        cdef bint is_done = self.suits_winograd()
-        if is_done:
-            if result == WEIGHTS:
-                self.winograd_weights()
-            else:
-                self.winograd_features()
-            is_done = not c.has_non_finite
-        self.c = plain
-        return is_done
-
-    cdef bint suits_winograd(self) noexcept:
-        cdef Convolution* c = &self.c
-        if c.y.stride * c.y.dilation != 1 or c.x.stride * c.x.dilation != 1 or min(c.inputs, c.outputs) < 16:
-            return False
-        if not 3 <= c.x.taps <= 5 or c.y.taps == 2 or c.y.taps > 5:
-            return False
-        # In products for each pair of channels. Transforming a value costs about 12, and a weight about 16.
-        cdef double cost = point_count(c) * (tile_count(c) * (1 + 12.0 / c.inputs + 12.0 / c.outputs) + 16)
-        return cost < 0.9 * self.positions * c.y.taps * c.x.taps
-
-    cdef int winograd_features(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t tiles = tile_count(c), points = point_count(c), threads = threads_for(self.cost)
-        cdef bint are_weights_huge = points * c.inputs * c.outputs * self.itemsize > HUGE_WEIGHTS_BYTES
-        cdef bint is_packed = tiles > MOST_TILES * (1 + are_weights_huge)
-        cdef bint is_light = points * c.inputs * self.itemsize < 4096
-        c.span = even_part(tiles, MOST_TILES if is_light or not is_packed else MOST_TILES // 2, 12)
-        c.chunks = ceil_divide(tiles, c.span)
-        # Each further block of outputs transforms the image again.
-        cdef ptrdiff_t parts = 1 if c.groups * c.chunks >= 4 * threads - 3 else threads
-        cdef ptrdiff_t most = ceil_divide(c.outputs, parts) + self.kernels.panel_columns - 1
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, most)
-        cdef ptrdiff_t size = blocks * c.block * points * (c.inputs + 1)
-        vectors = points * (ceil_divide(c.inputs, self.lanes) * c.span + 2 + (c.span + 1) * 4)
-        if is_packed:
-            c.packed, c.band = self.allocate(size), even_part(c.inputs, c.inputs * blocks // self.tasks + 8, 8)
-            c.bands = ceil_divide(c.inputs, c.band)
-            self.run(self.kernels.pack_winograd, blocks * c.bands, size, 0, 0)
-        else:
-            c.packed, c.band = NULL, even_part(c.inputs, UNPACKED_BAND, 8)
-            vectors += points * (c.band + 1) * 4
-        return self.run(self.kernels.winograd_features, blocks * c.chunks, self.cost, vectors * self.lanes, c.inputs)
-
-    cdef int winograd_weights(self) except -1:
-        cdef Convolution* c = &self.c
-        cdef ptrdiff_t tiles = tile_count(c), points = point_count(c), most = 64 if c.y.taps > 1 else 256
-        cdef ptrdiff_t blocks = self.cut_channels(c.outputs, 128)
-        c.band = even_part(c.inputs, most, self.lanes)
-        c.bands = ceil_divide(c.inputs, c.band)
-        # Each chunk ends by transforming its sums, so there are no more than it takes to share the work.
-        cdef ptrdiff_t threads = threads_for(self.cost), pairs = blocks * c.bands
-        cdef ptrdiff_t rounds = max(1, min(tiles * pairs // (4 * MOST_TILES * threads), self.tasks // threads))
-        c.span = even_part(tiles, min(ceil_divide(tiles, ceil_divide(threads * rounds, pairs)), 1024 * MOST_TILES), 1)
-        c.chunks = ceil_divide(tiles, c.span)
-        c.packed = self.allocate(blocks * c.chunks * (c.depth + 1) * c.block)
-        vectors = c.band // self.lanes * MOST_TILES + 2 + (MOST_TILES + 1) * 4
-        elements = points * (vectors * self.lanes + (c.band + 1) * c.block)
-        self.run(self.kernels.winograd_weights, pairs * c.chunks, self.cost, elements, 2 * c.band)
-        return self.sum_wide_weights()
 
     cdef int wide_image(self) except -1:
         cdef Convolution* c = &self.c

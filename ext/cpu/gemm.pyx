@@ -11,9 +11,6 @@ import numpy
 
 cnp.import_array()
 
-cdef enum:
-    MAX_SUMMED_ROWS = 8192
-
 
 cdef class Products:
     """An owned C array of Product."""
@@ -145,9 +142,6 @@ def two_matmuls(ndarray a not None, ndarray b not None, ndarray c not None, ndar
 
 cpdef ndarray column_sums(ndarray matrix):
     matrix = contiguous(matrix)
-    if length(matrix, 0) > MAX_SUMMED_ROWS:  # By halves, so that the error does not grow with the number of rows.
-        middle = length(matrix, 0) // 2
-        return column_sums(numpy.stack([column_sums(matrix[:middle]), column_sums(matrix[middle:])]))
     cdef const Kernels* kernels = kernels_for(matrix)
     cdef ndarray sums = new_vector(length(matrix, 1), matrix.descr)
     cdef Product product = column_sums_of(kernels, data(matrix), length(matrix, 0), length(matrix, 1), data(sums))

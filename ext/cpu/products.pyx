@@ -3,12 +3,13 @@
 Operands may have any strides, so a transpose is never copied first.
 """
 cimport numpy as cnp
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from pydl._core.cpu.blocks cimport (
     BLOCK_ROWS, INTERLEAVED_UNIT, LINE_BYTES, BlockKernels, Lookahead, block_kernels, lookahead_of,
 )
 from pydl._core.cpu.memory cimport data, length, stride
+from pydl._core.cpu.native cimport read_real, write_real
 from pydl._core.cpu.runtime cimport ceil_divide, even_block
 
 cnp.import_array()
@@ -29,6 +30,13 @@ cdef enum:
     TRANSPOSE_COST = 6  # Of one element, in multiply-adds.
     DIRECT_B_BYTES = 24 << 10  # An unpacked b this small stays in L1 whatever its layout.
     DIRECT_DEPTH_BLOCK = 16  # Rows of a large unpacked b read side by side: what the prefetcher can follow.
+    # The longest sums that the kernels are given. Those for thin products add fewer terms at a time to their totals.
+    THIN_RUN = 4096
+    WIDE_RUN = 256 * DEPTH_BLOCK
+    # Longer ones make this much of the result at a time. With so few rows, packing leaves its totals room in scratch.
+    RUN_ROWS = MANY_ROWS // 2
+    RUN_ELEMENTS = RUN_ROWS * 256
+    RUN_OFFSET = 2 * B_BLOCK_BYTES
 
 cdef float FLOAT_ONE = 1
 cdef double DOUBLE_ONE = 1
@@ -246,6 +254,39 @@ cdef inline bint is_quicker_unpacked(const Kernels* kernels, const Product* p) n
     return size <= B_BLOCK_BYTES and p.m <= FEW_ROWS and p.b_row * kernels.itemsize % PAGE_BYTES != 0
 
 
+cdef inline ptrdiff_t longest_run(const Kernels* kernels, const Product* p) noexcept nogil:
+    return <ptrdiff_t>THIN_RUN if min(p.m, p.n) <= kernels.tile_rows else <ptrdiff_t>WIDE_RUN
+
+
+cdef void add_up_runs(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    cdef ptrdiff_t level, row, column, i, depth = even_block(p.k, longest_run(kernels, p), DEPTH_BLOCK)
+    cdef double* totals = <double*>(<char*>scratch + <ptrdiff_t>RUN_OFFSET)
+    cdef Product run
+    memset(totals, 0, p.m * p.n * sizeof(double))
+    for level in range(ceil_divide(p.k, depth)):
+        run = layer_of(p, kernels.itemsize, level * depth, depth)
+        run.c, run.c_row, run.bias, run.accumulate = <char*>(totals + p.m * p.n), p.n, NULL, False
+        multiply_here(kernels, &run, scratch)
+        for i in range(p.m * p.n):
+            totals[i] += read_real(kernels, run.c, i)
+    for row in range(p.m):
+        for column in range(p.n):
+            i = row * p.c_row + column
+            start = read_real(kernels, p.c, i) if p.accumulate else read_real(kernels, p.bias, column) if p.bias else 0
+            write_real(kernels, p.c, i, start + totals[row * p.n + column])
+
+
+cdef void multiply_in_runs(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    """Runs of terms are added in double precision, so the error does not grow with k."""
+    cdef ptrdiff_t i, j, rows = even_block(p.m, RUN_ROWS, kernels.tile_rows)
+    cdef ptrdiff_t columns = RUN_ELEMENTS // rows // kernels.tile_columns * kernels.tile_columns
+    cdef Product block
+    for i in range(ceil_divide(p.m, rows)):
+        for j in range(ceil_divide(p.n, columns)):
+            block = block_of(p, kernels.itemsize, i * rows, rows, j * columns, columns)
+            add_up_runs(kernels, &block, scratch)
+
+
 cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     cdef Product transposed
     if p.m == 0 or p.n == 0:
@@ -255,6 +296,8 @@ cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch)
     elif p.n == 1 < p.m and p.c_row == 1 and p.bias == NULL:  # Matrix times vector, as vector times matrix.
         transposed = transpose_of(p)
         multiply_here(kernels, &transposed, scratch)
+    elif p.k > longest_run(kernels, p):
+        multiply_in_runs(kernels, p, scratch)
     elif min(p.m, p.n) <= MAX_DOT_ROWS and p.k >= MIN_DOT_DEPTH and p.a_column == 1 and p.b_row == 1:
         kernels.dot_rows(p)
     elif p.b_column == 1 and p.m <= kernels.tile_rows and p.k * p.n * kernels.itemsize > DIRECT_B_BYTES:

@@ -1,12 +1,13 @@
-"""Sums and extremes over axes, and running sums along one."""
+"""Sums, means and extremes over axes, and running sums along one."""
 cimport numpy as cnp
+from libc.math cimport INFINITY, isfinite
 from numpy cimport ndarray
 
 from pydl._core.cpu.along cimport Span, map_along, reduce_along, span_of, suits_columns
 from pydl._core.cpu.columns cimport ColumnKernels, column_kernels
 from pydl._core.cpu.memory cimport contiguous, copy, data, empty
-from pydl._core.cpu.native cimport Kernels, write_real
-from pydl._core.cpu.pointwise cimport sum_over
+from pydl._core.cpu.native cimport Kernels, read_real, write_real
+from pydl._core.cpu.pointwise cimport binary, sum_over, unary
 from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.shapes cimport shared_shape, with_shape
 
@@ -26,7 +27,8 @@ cdef enum:
     SHORT_FOR_POSITIONS = 64
     SHORT_FOR_RUNNING_SUMS = 4096
 
-cdef cnp.dtype INDEX = numpy.dtype("int64")
+cdef cnp.dtype INDEX = numpy.dtype("int64"), DOUBLE = numpy.dtype("float64")
+cdef double TINY_SQUARES = 2.0 ** -80  # A smaller sum may have lost squares too small for float32.
 
 
 cdef struct Rows:
@@ -44,6 +46,20 @@ cdef void sum_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) no
         write_real(rows.kernels, rows.results, row, rows.kernels.sum(rows.width, rows.values + row * row_bytes))
 
 
+cdef void sum_squares_of_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Rows* rows = <Rows*>job
+    cdef ptrdiff_t row, i
+    cdef double total
+    for row in range(start, stop):
+        values = rows.values + row * rows.width * rows.kernels.itemsize
+        total = rows.kernels.sum_squares(rows.width, values)
+        if not TINY_SQUARES < total < INFINITY:
+            total = 0
+            for i in range(rows.width):
+                total += read_real(rows.kernels, values, i) * read_real(rows.kernels, values, i)
+        (<double*>rows.results)[row] = total
+
+
 cdef void find_row_extremes(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef const Rows* rows = <Rows*>job
     cdef ptrdiff_t row, itemsize = rows.kernels.itemsize
@@ -53,8 +69,8 @@ cdef void find_row_extremes(void* job, ptrdiff_t start, ptrdiff_t stop, void* sc
         )
 
 
-cdef ndarray reduce_last_axes(SpanTask task, ndarray x, tuple shape, bint wants_minima=False):
-    cdef ndarray results = empty(shape, x.descr)
+cdef ndarray reduce_last_axes(SpanTask task, ndarray x, tuple shape, cnp.dtype dtype, bint wants_minima=False):
+    cdef ndarray results = empty(shape, dtype)
     cdef ptrdiff_t count = cnp.PyArray_SIZE(results)
     cdef Rows rows = Rows(kernels_for(x), data(x), data(results), cnp.PyArray_SIZE(x) // max(count, 1), wants_minima)
     run_spans(task, &rows, count, count * (rows.width / 4.0 + 10))
@@ -82,7 +98,7 @@ cdef ndarray sum_run_by_run(ndarray x, tuple axes):
     elif span.inner == 1 and span.outer == 1:
         sums = with_shape(sum_over(x, 1), shape)
     elif span.inner == 1:
-        sums = reduce_last_axes(sum_rows, x, shape)
+        sums = reduce_last_axes(sum_rows, x, shape, x.descr)
     else:
         sums = empty(shape, x.descr)
         reduce_along(column_kernels(kernels_for(x)).sums, span, sums, None, x, 0.3)
@@ -107,6 +123,28 @@ def sum(ndarray x not None, tuple axes):
         return numpy.asarray(numpy.add.reduce(x, axes, accumulator, keepdims=True), x.dtype, "C")
 
 
+def means(ndarray x not None, tuple axes, ndarray count not None):
+    """`sum` over `count`, a 0-d array of x's dtype. Sums that overflow float32 are taken again in float64."""
+    cdef ndarray sums = contiguous(sum(x, axes))
+    if x.itemsize == 8 or isfinite(kernels_for(sums).sum(cnp.PyArray_SIZE(sums), data(sums))):
+        return binary("divide", sums, count)
+    with numpy.errstate(all="ignore"):
+        return binary("divide", sum(x.astype(DOUBLE), axes), count.astype(DOUBLE)).astype(x.descr)
+
+
+def sums_of_squares(ndarray x not None, tuple axes):
+    """As `sum`, of the squares. The result is float64, which no square of a float32 overflows or underflows."""
+    cdef Py_ssize_t first = x.ndim - len(axes)
+    if axes and axes[0] == first:
+        shape = kept_shape(shared_shape(x), first, x.ndim - 1)
+        return reduce_last_axes(sum_squares_of_rows, contiguous(x), shape, DOUBLE)
+    with numpy.errstate(all="ignore"):
+        sums = sum(unary("square", x), axes).astype(DOUBLE)
+        if x.itemsize == 8 or ((TINY_SQUARES < sums) & (sums < INFINITY)).all():
+            return sums
+        return sum(unary("square", x.astype(DOUBLE)), axes)
+
+
 cdef tuple extremes_and_positions(str name, ndarray x, Py_ssize_t first, Py_ssize_t last, ptrdiff_t longest_row):
     """Over the axes from `first` to `last`. None if NumPy should do it."""
     cdef Span span = span_of(x, first, last)
@@ -129,7 +167,7 @@ def extremes(str name, ndarray x not None, tuple axes):
         span = span_of(x, axes[0], axes[-1])
         if span.inner == 1 and span.outer > 1:
             shape = kept_shape(shared_shape(x), axes[0], axes[-1])
-            return reduce_last_axes(find_row_extremes, x, shape, name == "min")
+            return reduce_last_axes(find_row_extremes, x, shape, x.descr, name == "min")
     return numpy.asarray(getattr(x, name)(axes, keepdims=True))
 
 

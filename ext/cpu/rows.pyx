@@ -1,7 +1,6 @@
 """Reading and updating chosen rows of a matrix. `ids` are contiguous int64 that have been checked against it."""
 cimport numpy as cnp
-from libc.math cimport sqrt
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
@@ -12,7 +11,7 @@ from pydl._core.cpu.runtime cimport kernels_for, run_spans, run_tasks, threads_f
 
 import numpy
 
-from pydl._core.cpu import bags
+from pydl._core.cpu import bags, reductions
 
 cnp.import_array()
 
@@ -22,6 +21,7 @@ cdef enum:
     FETCHED_BYTES = 1024  # The processor's own prefetcher finds the rest of a longer row.
     LISTED_ROWS = 4096
     BINS = 1024
+    MOST_REPEATS = 2048  # Additions to one element, each of which rounds. More are summed first.
 
 
 cdef struct Transfer:
@@ -102,10 +102,38 @@ cdef void share_table(const Transfer* t, ptrdiff_t height, ptrdiff_t owners) noe
         t.bounds[owner] = bins << shift
 
 
+cdef bint may_repeat_often(ndarray ids) except -1:
+    """True if an id occurs more than MOST_REPEATS times, and seldom otherwise. They are counted by their hashes."""
+    cdef ptrdiff_t i, count = length(ids, 0)
+    if count <= MOST_REPEATS:
+        return False
+    cdef int bits = (<object>(16 * count // MOST_REPEATS)).bit_length() + 4
+    cdef ndarray table = numpy.zeros(1LL << bits, "int64")
+    cdef int64_t* counts = indices(table)
+    cdef const int64_t* keys = indices(ids)
+    cdef uint64_t slot
+    for i in range(count):
+        slot = <uint64_t>keys[i] * 0x9E3779B97F4A7C15ULL >> (64 - bits)
+        counts[slot] += 1
+        if counts[slot] > MOST_REPEATS:
+            return True
+    return False
+
+
+def add_at(ndarray vector not None, ndarray ids not None, ndarray values not None):
+    """vector[ids] += values, in any dtype, with repeated ids adding up."""
+    if cnp.PyArray_ISFLOAT(vector) and may_repeat_often(ids):
+        ids, values = coalesce(ids, values.reshape(-1, 1))
+    with numpy.errstate(all="ignore"):
+        numpy.add.at(vector, ids, values.reshape(-1))
+
+
 def scatter_add(ndarray table not None, ndarray ids not None, ndarray rows not None):
     """table[ids] += rows, with repeated ids adding up. `table` is contiguous."""
     if cnp.PyArray_SIZE(rows) == 0:
         return
+    if may_repeat_often(ids):
+        ids, rows = coalesce(ids, rows)
     rows = with_contiguous_rows(rows)
     cdef Transfer transfer = transfer_of(table, ids, rows)
     cdef ptrdiff_t owners = threads_for(cost_of(&transfer))
@@ -146,12 +174,13 @@ def limit_norms(ndarray table not None, ndarray ids not None, double max_norm):
     cdef ndarray rows = gather(table, ids)
     cdef const Kernels* kernels = kernels_for(rows)
     cdef ptrdiff_t i, column, width = length(rows, 1)
+    cdef ndarray norms = numpy.sqrt(reductions.sums_of_squares(rows, (1,)))
     cdef double norm
     cdef char* row
     cdef bint has_changed = False
     for i in range(length(rows, 0)):
         row = data(rows) + i * width * kernels.itemsize
-        norm = sqrt(kernels.sum_squares(width, row))
+        norm = (<double*>data(norms))[i]
         if norm > max_norm * (1 + 1e-6):  # A row that was scaled earlier is at the limit only up to rounding.
             has_changed = True
             for column in range(width):

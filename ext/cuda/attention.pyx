@@ -2,7 +2,7 @@
 import cupy
 
 from pydl._core.cuda import pointwise
-from pydl._core.cuda.launcher import load, per_row
+from pydl._core.cuda.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import empty
 from pydl._core.cuda.stacks import matmul
 
@@ -26,9 +26,17 @@ cdef object dropped(weights, dropout, seed):
     return pointwise.dropout(weights, dropout, seed) if dropout else weights
 
 
+cdef object blended(weights, values, bint is_masked):
+    """weights @ values, in which what a mask hides adds nothing even if it is not finite."""
+    out = matmul(weights, values)
+    if is_masked:
+        KERNELS.skip_zeros(per_element(out.size), out.size, *weights.shape[-2:], out.shape[-1], out, weights, values)
+    return out
+
+
 def forward(query, key, value, bias, scale, is_causal, dropout, seed, with_weights):
     weights = dropped(weights_of(query, key, bias, scale, is_causal), dropout, seed)
-    return matmul(weights, value), weights if with_weights else None
+    return blended(weights, value, is_causal or bias is not None), weights if with_weights else None
 
 
 def backward(query, key, value, bias, scale, is_causal, dropout, seed, out_grad, weights_grad, for_bias):
@@ -37,5 +45,6 @@ def backward(query, key, value, bias, scale, is_causal, dropout, seed, out_grad,
         pointwise.update("add", grads, weights_grad)
     grads, bias_grad = dropped(grads, dropout, seed), empty(weights.shape, weights.dtype) if for_bias else None
     KERNELS.unweigh(*grid_of(weights), grads, weights, bias_grad, float(scale))
-    value_grad = matmul(dropped(weights, dropout, seed).swapaxes(-1, -2), out_grad)
-    return matmul(grads, key), matmul(grads.swapaxes(-1, -2), query), value_grad, bias_grad
+    is_masked = is_causal or bias is not None
+    value_grad = blended(dropped(weights, dropout, seed).swapaxes(-1, -2), out_grad, is_masked)
+    return blended(grads, key, is_masked), blended(grads.swapaxes(-1, -2), query, is_masked), value_grad, bias_grad

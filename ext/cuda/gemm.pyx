@@ -1,4 +1,5 @@
 """Matrix products, by cuBLAS."""
+from pydl._core.cuda import reductions
 from pydl._core.cuda.driver import INSTALL
 from pydl._core.cuda.memory import copy, empty
 from pydl.errors import DeviceError, UnsupportedError
@@ -40,4 +41,4 @@ def two_matmuls(a, b, c, d):
 
 
 def column_sums(matrix):
-    return matrix.sum(0)
+    return reductions.sum(matrix, (0,))[0]

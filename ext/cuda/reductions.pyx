@@ -1,11 +1,28 @@
-"""Sums and extremes over axes, and running sums along one."""
+"""Sums, means and extremes over axes, and running sums along one."""
+from math import prod
+
 import cupy
 
 from pydl._core.cuda.memory import contiguous, copy
 
+MOST_SINGLE_TERMS = 4096  # A thread of CuPy's may add many in turn, so longer sums are taken in float64.
+
 
 def sum(x, tuple axes):
-    return contiguous(x.sum(axes, x.dtype, keepdims=True)) if axes else copy(x)
+    if not axes:
+        return copy(x)
+    is_long = x.dtype.kind == "f" and prod([x.shape[axis] for axis in axes]) > MOST_SINGLE_TERMS
+    return contiguous(x.sum(axes, "float64" if is_long else x.dtype, keepdims=True).astype(x.dtype, copy=False))
+
+
+def means(x, tuple axes, count):
+    return contiguous((x.sum(axes, "float64", keepdims=True) / count).astype(x.dtype, copy=False)) if axes else copy(x)
+
+
+def sums_of_squares(x, tuple axes):
+    squares = x.astype("float64")
+    squares *= squares
+    return sum(squares, axes)
 
 
 def extremes(str name, x, tuple axes):

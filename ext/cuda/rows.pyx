@@ -18,6 +18,10 @@ def gather(table, ids):
     return rows
 
 
+def add_at(vector, ids, values):
+    cupy.add.at(vector, ids, values)
+
+
 def scatter_add(table, ids, rows):
     KERNELS.scatter_add(per_element(rows.size), table, ids, rows)
 

@@ -28,22 +28,9 @@ typedef struct {
     ptrdiff_t block, blocks, span, band, bands, examples, chunks;
     ptrdiff_t segments, run; /* For the image pass: a window is `segments` contiguous runs of up to `run` taps. */
     int is_staged;           /* Then `image` is not padded, and `pitch` is that of a task's own copy. */
-
-    /* For Winograd's method. Flipped weights are (groups * inputs, outputs, ...), with their taps reversed. */
-    int is_flipped, has_non_finite;
 } Convolution;
 
 static inline ptrdiff_t stage_size(const Convolution *c) { return c->is_staged ? c->band * c->pitch : 0; }
-
-/* Winograd's method has POINTS points along x, and along y unless the kernel is one row. */
-#define POINTS 6
-#define MOST_TILES 48
-
-static inline ptrdiff_t tile_length(Axis axis) { return axis.taps == 1 ? 1 : POINTS + 1 - axis.taps; }
-static inline ptrdiff_t point_count(const Convolution *c) { return c->y.taps == 1 ? POINTS : POINTS * POINTS; }
-static inline ptrdiff_t tile_count(const Convolution *c) {
-    return c->batch * ((c->y.outputs - 1) / tile_length(c->y) + 1) * ((c->x.outputs - 1) / tile_length(c->x) + 1);
-}
 
 /* Copy `source` (planes, y.size, x.size) into zeros (planes, y.padded, x.padded), with planes `pitch` apart. */
 typedef struct {
@@ -63,7 +50,6 @@ typedef struct {
     void (*unfold)(void *convolution, ptrdiff_t first_position, ptrdiff_t stop, void *unused);
     void (*fold)(void *convolution, ptrdiff_t first_plane, ptrdiff_t stop, void *unused);
     Task pack_for_features, wide_features, pack_for_image, wide_image, wide_weights, sum_wide_weights;
-    Task pack_winograd, winograd_features, winograd_weights;
     Task narrow_features, narrow_image, narrow_weights;
     void (*pack_narrow)(const Convolution *);
     void (*sum_narrow_weights)(const Convolution *);

@@ -3,8 +3,6 @@ from pydl._core.autograd cimport Deferred, needs_grad, record
 from pydl._core.ops.checks cimport normalise_dim, private_ids, require_like, require_same_device, require_tensor
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 
-import numpy
-
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import method
 from pydl.errors import IndexRangeError, ShapeError
@@ -46,15 +44,15 @@ def gather(input, dim, index):
     """For dim=1: result[i, j, k] = input[i, index[i, j, k], k]."""
     cdef Tensor x = require_tensor("gather", "input", input)
     ids, shape, axis = checked_index("gather", x, dim, index)
-    positions, xp = x.backend.picking.flat_positions(ids, shape, axis), x.backend.xp
+    positions, backend = x.backend.picking.flat_positions(ids, shape, axis), x.backend
     if x.array.flags.c_contiguous:
-        result = x.backend.picking.take(x.array, positions)
+        result = backend.picking.take(x.array, positions)
     else:  # It may be an expanded one, far too large to copy.
         covered = x.array[tuple([slice(None if at == axis else size) for at, size in enumerate(ids.shape)])]
-        result = x.backend.memory.contiguous(xp.take_along_axis(covered, ids, axis))
+        result = backend.memory.contiguous(backend.xp.take_along_axis(covered, ids, axis))
 
     def backward(grad):
-        return (Deferred(lambda total: xp.add.at(total.reshape(-1), positions, grad.reshape(-1))),)
+        return (Deferred(lambda total: backend.rows.add_at(total.reshape(-1), positions, grad.reshape(-1))),)
 
     return record("gather", (x,), result.reshape(shape_of(index)), backward)
 
@@ -72,11 +70,10 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
     result = copy(x.array)
     if accumulate and result.itemsize < 4 and not x.backend.is_host:  # A GPU has no atomic addition of these.
         totals = result.astype("int64")
-        x.backend.xp.add.at(totals.reshape(-1), places, source.array.astype("int64"))
+        x.backend.rows.add_at(totals.reshape(-1), places, source.array.astype("int64"))
         result[...] = totals
     elif accumulate:
-        with numpy.errstate(all="ignore"):
-            x.backend.xp.add.at(result.reshape(-1), places, source.array)
+        x.backend.rows.add_at(result.reshape(-1), x.backend.memory.contiguous(places), source.array)
     else:
         result.reshape(-1)[places] = source.array
 

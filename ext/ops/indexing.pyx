@@ -141,6 +141,9 @@ cdef int add_at(backend, total, tuple inner, grad) except -1:
         if axis > 0:
             rows = (backend.xp.arange(0, count, size)[:, None] + rows).reshape(-1)
         backend.rows.scatter_add(total.reshape(count, -1), rows, backend.memory.reshape(grad, (len(rows), -1)))
+    elif grad.size > total.size and total.flags.c_contiguous:  # Positions repeat, perhaps very often.
+        positions = backend.memory.contiguous(backend.xp.arange(total.size).reshape(total.shape)[inner])
+        backend.rows.add_at(total.reshape(-1), positions.reshape(-1), grad.reshape(-1))
     else:
         with numpy.errstate(all="ignore"):
             backend.xp.add.at(total, inner, grad)

@@ -60,11 +60,33 @@ def mean(input, dim=None, keepdim=False, *, dtype=None):
     cdef Backend backend = x.backend
     cdef tuple axes = reduced_axes("mean", x, dim), shape = shape_of(x)
     count = constant_for(x, float(math.prod([shape[axis] for axis in axes]))).array
-    means = backend.binary("divide", backend.reductions.sum(x.array, axes), count)
+    means = backend.reductions.means(x.array, axes, count)
     return reduced(
         "mean", x, means, axes, keepdim,
         lambda grad: backend.memory.broadcast(backend.binary("divide", grad, count), shape),
     )
+
+
+def squares_over(str op, Tensor x not None, tuple axes, bint keepdim, double divisor, bint is_root):
+    """sum(x^2) / divisor over `axes`, or its square root. A float32 result is right wherever it is in range itself.
+
+    A root of 0 is at its minimum, where 0 is a fitting slope.
+    """
+    values, xp, kernels = x.array, x.backend.xp, x.backend.pointwise
+    with numpy.errstate(all="ignore"):
+        quotients = x.backend.reductions.sums_of_squares(values, axes) / divisor
+        result = xp.asarray((xp.sqrt(quotients) if is_root else quotients).astype(values.dtype))
+    factor = constant_for(x, (1 if is_root else 2) / divisor if divisor else math.inf).array
+
+    def spread(grad):
+        shares = kernels.binary("multiply", grad, factor)
+        if not is_root:
+            return kernels.binary("multiply", values, shares)
+        directions = kernels.binary("divide", values, xp.where(result == 0, values.dtype.type(1), result))
+        kernels.update("multiply", directions, shares)
+        return directions
+
+    return reduced(op, x, result, axes, keepdim, spread, True)
 
 
 cdef object products_of_the_others(xp, values, tuple axes):

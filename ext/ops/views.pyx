@@ -132,11 +132,11 @@ def expand_as(Tensor self not None, other):
 
 cdef Tensor strided(str op, Tensor x, make_view):
     """The view make_view(array), which may show an element several times."""
-    xp = x.backend.xp
+    backend = x.backend
 
     def add_to(total, grad):
-        positions = make_view(xp.arange(total.size).reshape(total.shape))
-        xp.add.at(total.reshape(-1), positions.reshape(-1), grad.reshape(-1))
+        positions = backend.memory.contiguous(make_view(backend.xp.arange(total.size).reshape(total.shape)))
+        backend.rows.add_at(total.reshape(-1), positions.reshape(-1), grad.reshape(-1))
 
     return record_view(op, x, make_view(x.array), lambda grad: (Deferred(lambda total: add_to(total, grad)),))
 

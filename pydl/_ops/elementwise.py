@@ -125,7 +125,7 @@ maximum: Binary = method(binary("maximum", _if_ahead, _if_behind, keeps_integers
 minimum: Binary = method(binary("minimum", _if_behind, _if_ahead, keeps_integers=True))
 hypot: Binary = method(binary("hypot", lambda a, y: a / y, lambda b, y: b / y))
 atan2: Binary = method(binary("atan2", lambda a, b: _turn(b, a), lambda a, b: -_turn(a, b), "arctan2"))
-logaddexp: Binary = method(binary("logaddexp", lambda a, b: sigmoid(a - b), lambda a, b: sigmoid(b - a)))
+logaddexp: Binary = method(binary("logaddexp", lambda a, b: _share(a, b), lambda a, b: _share(b, a)))
 fmod: Binary = method(binary("fmod", _identity, lambda a, b: -trunc(a / b), keeps_integers=True, divides=True))
 remainder: Binary = method(binary("remainder", _identity, lambda a, b: -(a // b), keeps_integers=True, divides=True))
 floor_divide: Binary = method(binary("floor_divide", _flat, _flat, keeps_integers=True, divides=True))
@@ -141,6 +141,11 @@ attach_operator("floordiv", floor_divide)
 def _turn(along: Tensor, across: Tensor) -> Tensor:
     radius = hypot(along, across)
     return where(radius == 0, 0, along / radius / radius)
+
+
+def _share(a: Tensor, b: Tensor) -> Tensor:
+    """exp(a) / (exp(a) + exp(b)). Equal infinities share evenly."""
+    return sigmoid(where(a == b, 0, a - b))
 
 
 @method

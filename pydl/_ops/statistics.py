@@ -4,20 +4,17 @@ import math
 
 from pydl._core.dtypes import dtype as DType
 from pydl._core.ops.comparison import where
-from pydl._core.ops.pointwise import unary
-from pydl._core.ops.reductions import reduced_axes
+from pydl._core.ops.reductions import reduced_axes, squares_over
 from pydl._core.ops.spelling import numpy_spelling
 from pydl._core.tensor import Tensor, method
 from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor
 from pydl.errors import ArgumentError, UnsupportedError
 
-# A spread or norm of 0 is at its minimum, where 0 is a fitting slope and the square root's own would give NaN.
-_root = unary("sqrt", lambda g, y: where(y == 0, 0, g / (y + y)))
-
 
 def _moments(
     op: str, input: Tensor, dim: Dims | None, unbiased: bool | None, keepdim: bool, correction: float | None
 ) -> tuple[Tensor, Tensor]:
+    """The variance, or for the ops named after it the standard deviation, and the mean."""
     if isinstance(dim, bool):  # As in var(x, False).
         dim, unbiased = None, dim
     if unbiased is not None and correction is not None:
@@ -28,7 +25,10 @@ def _moments(
     axes = reduced_axes(op, checked_floating(op, "input", input), dim)
     mean = input.mean(axes, True)
     freedom = max(math.prod(input.shape[axis] for axis in axes) - correction, 0)
-    return (input - mean).square().sum(axes, keepdim) / freedom, mean if keepdim else mean.squeeze(axes)
+    rough = input - mean.detach()
+    deviations = rough - rough.mean(axes, True)  # What rounding the mean lost matters when it far exceeds the spread.
+    spread = squares_over(op, deviations, axes, keepdim, freedom, op.startswith("std"))
+    return spread, mean if keepdim else mean.squeeze(axes)
 
 
 @numpy_spelling
@@ -52,8 +52,7 @@ def std_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    variance, mean = _moments("std_mean", input, dim, unbiased, keepdim, correction)
-    return _root(variance), mean
+    return _moments("std_mean", input, dim, unbiased, keepdim, correction)
 
 
 @method
@@ -81,7 +80,7 @@ def std(
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`."""
-    return _root(_moments("std", input, dim, unbiased, keepdim, correction)[0])
+    return _moments("std", input, dim, unbiased, keepdim, correction)[0]
 
 
 @method
@@ -95,6 +94,10 @@ def _power_off_zero(base: Tensor, exponent: float) -> Tensor:
     return where(is_zero, 0 if exponent > 0 else math.inf, where(is_zero, 1, base) ** exponent)
 
 
+def _has_elements(x: Tensor) -> bool:
+    return x.numel() > 0
+
+
 @numpy_spelling
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
@@ -103,14 +106,19 @@ def vector_norm(
     x = checked_floating("vector_norm", "x", x if dtype is None else checked_tensor("vector_norm", "x", x).to(dtype))
     ord, axes = checked_number("vector_norm", "ord", ord), reduced_axes("vector_norm", x, dim)
     if ord == 2:
-        return _root(x.square().sum(axes, keepdim))
+        return squares_over("vector_norm", x, axes, keepdim, 1, True)
     if ord == 0:
         return x.sign().abs().sum(axes, keepdim)
     if ord == 1:
         return x.abs().sum(axes, keepdim)
     if math.isinf(ord):
         return x.abs().amax(axes, keepdim) if ord > 0 else x.abs().amin(axes, keepdim)
-    return _power_off_zero(_power_off_zero(x.abs(), ord).sum(axes, keepdim), 1 / ord)
+    # In units of the element with the largest power, no power overflows.
+    limit = math.copysign(math.inf, ord)
+    unit = vector_norm(x.detach(), limit, axes, True) if _has_elements(x) else x.new_ones(())
+    unit = where((unit > 0) & unit.isfinite(), unit, 1)
+    norms = _power_off_zero(_power_off_zero(x.abs() / unit, ord).sum(axes, True), 1 / ord) * unit
+    return norms if keepdim else norms.squeeze(axes)
 
 
 @method

@@ -61,21 +61,30 @@ class AdditiveAttention(Module):
         batch, keys = key.shape[:2]
         is_single = checked_floating(_OP, "query", query).ndim <= 2
         _require_shape("query", query, batch, *(() if is_single else ("queries",)), self.query_size)
-        value = key if value is None else value
-        _require_shape("value", value, batch, keys, "features")
-        projected_key = self.key_proj(key) if projected_key is None else projected_key
-        _require_shape("projected_key", projected_key, batch, keys, self.hidden_size)
+        _require_shape("value", key if value is None else value, batch, keys, "features")
+        if projected_key is not None:
+            _require_shape("projected_key", projected_key, batch, keys, self.hidden_size)
+        if key_padding_mask is not None:
+            _require_shape("key_padding_mask", key_padding_mask, batch, keys)
+            if key_padding_mask.dtype != bool_:
+                raise DTypeError(f"{_OP}: `key_padding_mask` must be bool, not {key_padding_mask.dtype}.")
 
+        def unpadded(x: Tensor) -> Tensor:
+            """Padding may hold infinities or NaNs, which a weight of 0 would not cancel."""
+            return x if key_padding_mask is None else x.masked_fill(key_padding_mask.unsqueeze(2), 0)
+
+        values = unpadded(key if value is None else value)
+        if projected_key is None:
+            projected_key = self.key_proj(values if value is None else unpadded(key))
+        else:
+            projected_key = unpadded(projected_key)
         projected_query = self.query_proj(query.unsqueeze(1) if is_single else query)
         scores = self.score_proj((projected_query.unsqueeze(2) + projected_key.unsqueeze(1)).tanh()).squeeze(3)
         if key_padding_mask is None:
             weights = scores.softmax(2)
         else:
-            _require_shape("key_padding_mask", key_padding_mask, batch, keys)
-            if key_padding_mask.dtype != bool_:
-                raise DTypeError(f"{_OP}: `key_padding_mask` must be bool, not {key_padding_mask.dtype}.")
             ignored = key_padding_mask.unsqueeze(1)
             has_none = ignored.all(2, keepdim=True)
             weights = scores.masked_fill(ignored & ~has_none, -math.inf).softmax(2).masked_fill(has_none, 0)
-        output = weights @ value
+        output = weights @ values
         return (output.squeeze(1), weights.squeeze(1)) if is_single else (output, weights)

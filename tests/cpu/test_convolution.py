@@ -5,6 +5,7 @@ import pydl
 from pydl.nn import functional as F
 from reference import images as twin
 from support.checks import assert_close, assert_matches_twin
+from support.extremes import assert_windows_are_sealed
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 
@@ -37,12 +38,9 @@ CASES = {
     "one channel out": (2, 1, 6, 1, (45, 40), (3, 2), 1, (1, 0), 1),
     "one column": (18, 1, 1, 11, (300, 1), (5, 1), (2, 1), (2, 0), (3, 1)),
     "rows that outgrow the scratch": (1, 2, 1, 1, (2, 23_000), (2, 3), 1, 1, 1),
-    "winograd 3x3": (3, 2, 17, 27, (13, 70), (3, 3), 1, (1, 3), 1),
-    "winograd 5x4": (9, 1, 70, 140, (9, 8), (5, 4), 1, (0, 1), 1),
-    "winograd 4x5": (9, 1, 24, 33, (11, 12), (4, 5), 1, (5, 0), 1),
-    "winograd 1x3": (2, 1, 48, 40, (5, 31), (1, 3), 1, 1, 1),
-    "winograd down one column": (3, 1, 260, 50, (77, 1), (5, 1), 1, (2, 0), 1),
-    "winograd with few tiles": (3, 2, 75, 83, (8, 12), (3, 3), 1, 1, 1),
+    "wide groups": (3, 2, 17, 27, (13, 70), (3, 3), 1, (1, 3), 1),
+    "a large kernel on many channels": (9, 1, 70, 140, (9, 8), (5, 4), 1, (0, 1), 1),
+    "many channels down one column": (3, 1, 260, 50, (77, 1), (5, 1), 1, (2, 0), 1),
     "no examples": (0, 1, 2, 9, (3, 3), (2, 2), 1, 0, 1),
     "no channels in": (2, 1, 0, 3, (3, 3), (2, 2), 1, 0, 1),
 }
@@ -61,7 +59,7 @@ def test_convolution(rng, case):
 
 @pytest.mark.parametrize(
     "case",
-    ["stride beyond the kernel", "narrow groups", "several blocks of channels", "winograd 3x3"]
+    ["stride beyond the kernel", "narrow groups", "several blocks of channels", "wide groups"]
     + [case for case in CASES if case.startswith(("pointwise", "folded"))],
 )
 def test_transposed_convolution(rng, case):
@@ -75,23 +73,12 @@ def test_transposed_convolution(rng, case):
     )
 
 
-def test_huge_weights_on_a_few_dozen_tiles(rng):
-    x, w = rng.standard_normal((7, 350, 12, 12), np.float32), rng.standard_normal((340, 350, 3, 3), np.float32)
-    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (2, 3))
-    expected = np.tensordot(windows, w, ((1, 4, 5), (1, 2, 3))).transpose(0, 3, 1, 2)
-    assert_close(F.conv2d(pydl.from_numpy(x), pydl.from_numpy(w)), expected)
-
-
 def test_a_transposed_convolution_of_more_examples_than_are_folded_at_once(rng):
     x, w = rng.standard_normal((5, 8, 16_000), np.float32), rng.standard_normal((8, 1, 30), np.float32)
     expected = [[sum(map(np.convolve, example.astype(float), w[:, 0]))] for example in x]
     assert_close(F.conv_transpose1d(pydl.from_numpy(x), pydl.from_numpy(w)), np.array(expected))
 
 
-@pytest.mark.parametrize(("groups", "channels"), [(1, 11), (3, 1), (1, 32)])
-def test_a_nan_reaches_only_its_own_windows(rng, groups, channels):
-    x, w = rng.standard_normal((3, groups * channels, 12, 12)), rng.standard_normal((groups * channels, channels, 3, 3))
-    x[1, 0, 3, 3] = np.nan
-    tensors = pydl.from_numpy(x).float(), pydl.from_numpy(w).float()
-    assert_close(F.conv2d(*tensors, groups=groups), twin.conv(x, w, groups=groups))
-    assert_close(F.conv_transpose2d(*tensors, groups=groups), twin.conv_transpose(x, w, groups=groups))
+@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("no ")])
+def test_nothing_outside_a_window_reaches_its_output(rng, case):
+    assert_windows_are_sealed(rng, "cpu", *CASES[case])

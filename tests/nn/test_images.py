@@ -84,8 +84,7 @@ def test_the_first_layer_computes_no_gradient_for_its_input(monkeypatch):
     assert_close(layer.weight.grad, np.full(W.shape, 18))
 
 
-def test_without_winograd_whole_numbers_are_exact(rng, monkeypatch):
-    monkeypatch.setattr(kernels, "WINOGRAD", False)
+def test_whole_numbers_are_exact(rng):
     x, w = (rng.integers(-9, 9, shape).astype("f4") for shape in [(4, 32, 14, 14), (32, 32, 3, 3)])
     np.testing.assert_array_equal(F.conv2d(pydl.from_numpy(x), pydl.from_numpy(w)).numpy(), twin.conv(x, w))
 

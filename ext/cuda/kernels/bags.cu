@@ -14,7 +14,7 @@ __global__ void sums(View<T> rows, View<const T> table, View<const Index> ids, V
                      View<const T> weights) {
     FOR_EACH(i, rows.size[0] * rows.size[1]) {
         const Index bag = i / rows.size[1], column = i % rows.size[1];
-        T total = 0;
+        double total = 0;
         for (Index at = bounds(bag); at < bounds(bag + 1); at++)
             total += table(ids(at), column) * (weights ? weights(at) : 1);
         rows(bag, column) = total;

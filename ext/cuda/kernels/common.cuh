@@ -123,11 +123,12 @@ struct Normaliser {
 // Of logit(0), ..., logit(count - 1). A NaN does not affect the peak, but makes the sum NaN.
 template <typename T, typename Logits>
 __device__ Normaliser<T> block_normaliser(Index count, Logits logit) {
-    T peak = -infinity<T>(), total = 0;
+    T peak = -infinity<T>();
+    double total = 0;
     FOR_IN_BLOCK(i, count) peak = at_least(peak, logit(i));
     peak = block_reduce(peak, [](T a, T b) { return at_least(a, b); });
     FOR_IN_BLOCK(i, count) total += exp(logit(i) - peak);
-    return {peak, log(block_sum(total))};
+    return {peak, T(log(block_sum(total)))};
 }
 
 // The same hash as native/simd/dropout.h, so one seed gives one mask on every device.

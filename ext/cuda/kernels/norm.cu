@@ -31,10 +31,10 @@ __global__ void forward(Index sets, Ints shape, bool is_centred, T* out, const T
             variance = block_sum(variance) / set.size();
             if (threadIdx.x == 0) moments(number, 0) = mean, moments(number, 1) = variance;
         }
-        const T scale = 1 / sqrt(variance + epsilon);
+        const double scale = 1 / sqrt(variance + epsilon);
         FOR_IN_BLOCK(i, set.size()) {
             const Index at = set.offset(i), channel = set.channel(i);
-            out[at] = T(x[at] - mean) * scale * (weight ? weight(channel) : 1) + (bias ? bias(channel) : 0);
+            out[at] = T((x[at] - mean) * scale) * (weight ? weight(channel) : 1) + (bias ? bias(channel) : 0);
         }
     }
 }
@@ -46,12 +46,12 @@ __global__ void backward(Index sets, Ints shape, bool is_centred, T* x_grad, T* 
     FOR_EACH_ROW(number, sets) {
         const Set set = {number, sets, shape};
         const double mean = moments(number, 0);
-        const T scale = 1 / sqrt(moments(number, 1) + epsilon);
+        const double scale = 1 / sqrt(moments(number, 1) + epsilon);
         double sum = 0, moment = 0;
         FOR_IN_BLOCK(i, set.size()) {
             const Index at = set.offset(i);
             const T factor = weight ? weight(set.channel(i)) : 1;
-            products[at] = grad[at] * (T(x[at] - mean) * scale);
+            products[at] = grad[at] * T((x[at] - mean) * scale);
             sum += grad[at] * factor, moment += products[at] * factor;
         }
         if (!x_grad) continue;
@@ -59,7 +59,7 @@ __global__ void backward(Index sets, Ints shape, bool is_centred, T* x_grad, T* 
         FOR_IN_BLOCK(i, set.size()) {
             const Index at = set.offset(i);
             const T direct = grad[at] * (weight ? weight(set.channel(i)) : 1);
-            x_grad[at] = (is_constant ? direct : direct - shift - T(x[at] - mean) * scale * slope) * scale;
+            x_grad[at] = (is_constant ? direct : direct - shift - T((x[at] - mean) * scale) * slope) * scale;
         }
     }
 }

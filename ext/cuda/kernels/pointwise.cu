@@ -30,6 +30,10 @@ __device__ T if_between(T x, Bound low, Bound high, T y) { return x <= low || x 
 template <typename T>
 __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
 
+// A weight of 0 cancels an infinity, though not a NaN.
+template <typename T>
+__device__ T weighted(T x, T weight) { return weight == 0 && fabs(x) == infinity<T>() ? 0 : x * weight; }
+
 // A function of one array is handed that array twice. A `_grad` multiplies the gradient `y` by the slope at `x`.
 #define EACH_MAP(DO) \
     DO(add, x + y) \
@@ -85,13 +89,14 @@ __device__ T floored(T logarithm) { return at_least(logarithm, T(-100)); }
     DO(gelu_tanh_grad, y * gelu_tanh_slope(x)) \
     DO(silu, x * sigmoid(x)) \
     DO(silu_grad, y * gated_slope(x, sigmoid(x), T(1))) \
+    DO(weighted, weighted(x, y)) \
     DO(squared_error, (x - y) * (x - y)) \
     DO(squared_error_slope, 2 * (x - y)) \
     DO(huber, fabs(x) < y ? T(0.5) * x * x : y * (fabs(x) - T(0.5) * y)) \
     DO(huber_slope, at_most(at_least(x, -y), y)) \
     DO(binary_cross_entropy, (y - 1) * floored(log1p(-x)) - y * floored(log(x))) \
     DO(binary_cross_entropy_slope, (x - y) / at_least(x * (1 - x), T(1e-12f))) \
-    DO(logistic_loss, x * (x > 0 ? 1 - y : -y) + log1p(exp(-fabs(x)))) \
+    DO(logistic_loss, weighted(x, x > 0 ? 1 - y : -y) + log1p(exp(-fabs(x)))) \
     DO(logistic_loss_slope, sigmoid(x) - y)
 
 #include "apply.cuh"

@@ -6,7 +6,7 @@ __global__ void resample(Index count, View<T> out, View<const T> planes, const I
                          const double* y_weights, const Index* x_starts, const Index* xs, const double* x_weights) {
     FOR_EACH(i, count) {
         const Ints at = out.template position<4>(i);
-        T total = 0;
+        double total = 0;
         for (Index j = y_starts[at[2]]; j < y_starts[at[2] + 1]; j++)
             for (Index k = x_starts[at[3]]; k < x_starts[at[3] + 1]; k++)
                 total += planes(at[0], at[1], ys[j], xs[k]) * T(y_weights[j]) * T(x_weights[k]);

@@ -11,11 +11,11 @@ enum { H_MASKED, H_BEFORE, MEMORY, C_AFTER, SQUASHED, NORMAL_C };
 // The whole block: normal = (x - mean) * scale. Returns the scale. `normal` may be `x`.
 template <typename T>
 __device__ T normalise(Index size, const T* x, T* normal) {
-    T sum = 0, squares = 0;
+    double sum = 0, squares = 0;
     FOR_IN_BLOCK(i, size) sum += x[i];
-    const T mean = block_sum(sum) / size;
+    const double mean = block_sum(sum) / size;
     FOR_IN_BLOCK(i, size) squares += (x[i] - mean) * (x[i] - mean);
-    const T scale = 1 / sqrt(block_sum(squares) / size + T(1e-5));
+    const double scale = 1 / sqrt(block_sum(squares) / size + 1e-5);
     FOR_IN_BLOCK(i, size) normal[i] = (x[i] - mean) * scale;
     __syncthreads();
     return scale;

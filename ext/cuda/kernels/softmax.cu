@@ -18,12 +18,12 @@ template <typename T>
 __global__ void softmax_backward(View<T> out, View<const T> result, View<const T> grad, bool is_log) {
     FOR_EACH_ROW(row, out.size[0] * out.size[2]) {
         const Index outer = row / out.size[2], inner = row % out.size[2];
-        T total = 0;
-        FOR_IN_BLOCK(i, out.size[1]) total += grad(outer, i, inner) * (is_log ? 1 : result(outer, i, inner));
-        total = block_sum(total);
+        double sum = 0;
+        FOR_IN_BLOCK(i, out.size[1]) sum += grad(outer, i, inner) * (is_log ? 1 : result(outer, i, inner));
+        const T total = block_sum(sum);
         FOR_IN_BLOCK(i, out.size[1]) {
             const T y = result(outer, i, inner), g = grad(outer, i, inner);
-            out(outer, i, inner) = is_log ? g - exp(y) * total : y * (g - total);
+            out(outer, i, inner) = is_log ? g - (total == 0 ? 0 : exp(y) * total) : y * (g - total);
         }
     }
 }

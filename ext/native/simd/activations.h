@@ -91,6 +91,11 @@ INLINE mask is_extreme(vec x, vec extreme) {
     return (mask)((x != x) | (bits == theirs) | ((mask)absolute((vec)(bits | theirs)) == 0));
 }
 
+/* x * weight, where a weight of 0 cancels an infinity, though not a NaN. */
+INLINE vec weighted(vec x, vec weight) {
+    return WHERE(is_zero(weight) & (mask)(absolute(x) == INFINITY), splat(0), x * weight);
+}
+
 /* As in PyTorch, each logarithm is at least -100, and the slope's divisor at least 1e-12. */
 INLINE vec floored(vec logarithm) { return at_least(logarithm, splat(-100)); }
 INLINE vec binary_cross_entropy(vec p, vec y) { return (y - 1) * floored(log1p_vec(-p)) - y * floored(log_vec(p)); }
@@ -98,7 +103,7 @@ INLINE vec binary_cross_entropy_slope(vec p, vec y) { return (p - y) / at_least(
 
 /* Selecting, not adding max(x, 0), keeps the tiny loss of a confident and right answer. */
 INLINE vec logistic_loss(vec x, vec y) {
-    return x * WHERE(x > 0, 1 - y, -y) + log1p_vec(exp_bounded(-absolute(x)));
+    return weighted(x, WHERE(x > 0, 1 - y, -y)) + log1p_vec(exp_bounded(-absolute(x)));
 }
 
 INLINE vec huber(vec error, vec limit) {

@@ -1,9 +1,15 @@
 /* Masked softmax over a block of scores, and its gradient. Each pass covers a few rows before the next begins, so that
-   the reductions of short rows overlap. */
+   the reductions of short rows overlap.
+
+   A hidden key has a weight of exactly 0. Its score or its gradient may be anything, so those are replaced, not
+   multiplied. */
 #include "../attention.h"
 #include "functions.h"
 
 #define TOGETHER 4
+#define RUN (128 * LANES) /* Longer sums go on in double precision. */
+
+INLINE vec times_weight(vec x, vec weight) { return WHERE(weight == 0, splat(0), x * weight); }
 
 INLINE ptrdiff_t keys_seen(const ScoreBlock *block, ptrdiff_t row) {
     return smaller(block->visible + row, block->columns);
@@ -32,7 +38,10 @@ INLINE real prepare(real *scores, const real *bias, ptrdiff_t seen, real scale) 
     vec peaks = splat(-INFINITY);
     FOR_VECTORS(seen, {
         vec x = load(scores + i, LANES) * scale;
-        if (bias) x += load(bias + i, n);
+        if (bias) {
+            const vec added = load(bias + i, n);
+            x = WHERE(added == -INFINITY, added, x + added);
+        }
         if (n < LANES) x = choose(first_lanes(n), x, splat(-INFINITY));
         store(scores + i, x, LANES);
         peaks = at_least(peaks, x);
@@ -51,19 +60,22 @@ static void weigh(const ScoreBlock *block, void *scores, const void *bias, ptrdi
         }
         for (ptrdiff_t row = 0; row < count; row++) {
             real *x = rows + row * stride;
-            vec sums = {0};
-            for (ptrdiff_t i = 0, seen = keys_seen(block, top + row); i < seen; i += LANES) {
-                vec weight = exp_bounded(load(x + i, LANES) - peaks[row]);
-                store(x + i, weight, LANES);
-                sums += weight;
+            double total = 0; /* NaN if any score is. */
+            for (ptrdiff_t start = 0, seen = keys_seen(block, top + row); start < seen; start += RUN) {
+                vec sums = {0};
+                for (ptrdiff_t i = start, end = smaller(start + RUN, seen); i < end; i += LANES) {
+                    vec weight = exp_bounded(load(x + i, LANES) - peaks[row]);
+                    store(x + i, weight, LANES);
+                    sums += weight;
+                }
+                total += sum_lanes(sums);
             }
-            const real total = sum_lanes(sums); /* NaN if any score was. */
-            factors[row] = total == 0 ? 0 : 1 / total;
+            factors[row] = total == 0 ? 0 : 1 / (real)total;
         }
         for (ptrdiff_t row = 0; row < count; row++) {
             real *x = rows + row * stride;
             for (ptrdiff_t i = 0, seen = keys_seen(block, top + row), end = block->columns; i < end; i += LANES)
-                store(x + i, i < seen ? load(x + i, LANES) * factors[row] : splat(0), LANES);
+                store(x + i, i < seen ? times_weight(splat(factors[row]), load(x + i, LANES)) : splat(0), LANES);
         }
     }
 }
@@ -77,15 +89,20 @@ static void unweigh(const ScoreBlock *block, void *grads, const void *weights, v
         real means[TOGETHER];
         for (ptrdiff_t row = top; row < end; row++) {
             const real *g = (const real *)grads + row * stride, *w = (const real *)weights + row * stride;
-            vec sums = {0};
-            FOR_VECTORS(keys_seen(block, row), { sums += load(g + i, n) * load(w + i, n); });
-            means[row - top] = sum_lanes(sums);
+            double total = 0;
+            for (ptrdiff_t start = 0, seen = keys_seen(block, row); start < seen; start += RUN) {
+                vec sums = {0};
+                FOR_VECTORS(smaller(RUN, seen - start),
+                            { sums += times_weight(load(g + start + i, n), load(w + start + i, n)); });
+                total += sum_lanes(sums);
+            }
+            means[row - top] = (real)total;
         }
         for (ptrdiff_t row = top; row < end; row++) {
             real *g = (real *)grads + row * stride;
             const real *w = (const real *)weights + row * stride;
             FOR_VECTORS(columns, {
-                vec change = (load(g + i, LANES) - means[row - top]) * load(w + i, LANES);
+                vec change = times_weight(load(g + i, LANES) - means[row - top], load(w + i, LANES));
                 if (bias_grads) store((real *)bias_grads + row * bias_stride + i, change, n);
                 store(g + i, change * scale, LANES);
             });

@@ -2,9 +2,9 @@
 #ifndef PYDL_CELL_NORM_H
 #define PYDL_CELL_NORM_H
 
-#include "vector.h"
+#include "moments.h"
 
-#define CELL_NORM_EPSILON ((real)1e-5)
+#define CELL_NORM_EPSILON 1e-5
 
 /* As FOR_VECTORS, with `half` alternating between 0 and 1, so that a sum can run as two independent ones. */
 #define FOR_PAIRS(size, ...)                                                \
@@ -26,21 +26,13 @@
    `normal` may be `x`, and `out` may be `offset`. */
 static real normalise_row(ptrdiff_t size, const real *x, real *normal, const real *gain, const real *offset,
                           real *out) {
-    vec sums[2] = {{0}}, squares[2] = {{0}};
-    FOR_PAIRS(size, { sums[half] += load(x + i, n); });
-    const real mean = sum_lanes(sums[0] + sums[1]) / size;
-    FOR_PAIRS(size, {
-        vec deviation = load(x + i, n) - mean;
-        if (n < LANES) deviation = choose(first_lanes(n), deviation, splat(0));
-        squares[half] += deviation * deviation;
-    });
-    const real scale = 1 / LIBM(sqrt)(sum_lanes(squares[0] + squares[1]) / size + CELL_NORM_EPSILON);
+    const Standardiser by = standardiser(moments_of(x, 1, size, 0, 1, CELL_NORM_EPSILON), CELL_NORM_EPSILON);
     FOR_VECTORS(size, {
-        vec value = (load(x + i, n) - mean) * scale;
+        vec value = standardised(load(x + i, n), by);
         store(normal + i, value, n);
         store(out + i, value * load(gain + i, n) + load(offset + i, n), n);
     });
-    return scale;
+    return by.slope;
 }
 
 /* From `grad`, that of normalise_row's `out`: add to `gain_grad`, and replace `normal` by the gradient of x. */

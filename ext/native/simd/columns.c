@@ -122,7 +122,7 @@ static void log_softmax_grad(const Columns *columns) {
     const Columns c = *columns;
     vec totals[VECTORS];
     SUM_COLUMNS(c, totals, const vec term = GRAD);
-    FOR_ROWS(c, 0, c.height, { PUT(GRAD - exp_bounded(X) * totals[j]); });
+    FOR_ROWS(c, 0, c.height, { PUT(GRAD - WHERE(totals[j] == 0, splat(0), exp_bounded(X) * totals[j])); });
 }
 
 const ColumnKernels THIS_VARIANT(column) = {

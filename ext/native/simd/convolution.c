@@ -1,7 +1,6 @@
 /* The table of convolution kernels, and the two that all kinds share. */
 #include "convolution_narrow.h"
 #include "convolution_wide.h"
-#include "convolution_winograd.h"
 
 static void pad(void *job, ptrdiff_t first, ptrdiff_t stop, void *unused) {
     const Padding *p = job;
@@ -83,9 +82,6 @@ const ConvolutionKernels THIS_VARIANT(convolution) = {
     .wide_image = wide_image,
     .wide_weights = wide_weights,
     .sum_wide_weights = sum_wide_weights,
-    .pack_winograd = pack_winograd,
-    .winograd_features = winograd_features,
-    .winograd_weights = winograd_weights,
     .narrow_features = narrow_features,
     .narrow_image = narrow_image,
     .narrow_weights = narrow_weights,

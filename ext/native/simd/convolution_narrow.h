@@ -8,6 +8,7 @@
 #include "convolution_tiles.h"
 
 #define NARROW_ROWS 9
+#define NARROW_RUN 1024 /* Terms of one running sum, whose error grows with their number. */
 
 typedef struct {
     ptrdiff_t first, count, top, rows;
@@ -69,16 +70,20 @@ static void multiply_lanes(vec *sums, ptrdiff_t rows, const vec *a, const ptrdif
                            ptrdiff_t depth, const real *b, ptrdiff_t b_step, vec start) {
     for (ptrdiff_t top = 0; top < rows; top += NARROW_ROWS) {
         const vec *from[NARROW_ROWS];
-        vec tile[NARROW_ROWS];
         UNROLLED for (int i = 0; i < NARROW_ROWS; i++) {
-            from[i] = a + a_rows[top + i], tile[i] = start;
+            from[i] = a + a_rows[top + i];
             CONCEAL(from[i]);
         }
-        for (ptrdiff_t k = 0; k < depth; k++) {
-            const vec factor = load(b + k * b_step, LANES);
-            UNROLLED for (int i = 0; i < NARROW_ROWS; i++) tile[i] += from[i][a_steps[k]] * factor;
+        for (ptrdiff_t first = 0; first < depth; first += NARROW_RUN) {
+            vec tile[NARROW_ROWS];
+            UNROLLED for (int i = 0; i < NARROW_ROWS; i++) tile[i] = first ? splat(0) : start;
+            for (ptrdiff_t k = first, stop = smaller(first + NARROW_RUN, depth); k < stop; k++) {
+                const vec factor = load(b + k * b_step, LANES);
+                UNROLLED for (int i = 0; i < NARROW_ROWS; i++) tile[i] += from[i][a_steps[k]] * factor;
+            }
+            if (first) UNROLLED for (int i = 0; i < NARROW_ROWS; i++) tile[i] += sums[top + i];
+            UNROLLED for (int i = 0; i < NARROW_ROWS; i++) sums[top + i] = tile[i];
         }
-        UNROLLED for (int i = 0; i < NARROW_ROWS; i++) sums[top + i] = tile[i];
     }
 }
 

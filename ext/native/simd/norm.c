@@ -1,75 +1,9 @@
 /* Normalisation. With z = (x - mean) * scale and h = grad * weight, the gradient of x is
-   scale * (h - mean(h) - z * mean(h * z)).
+   scale * (h - mean(h) - z * mean(h * z)). */
+#include "moments.h"
 
-   Moments take two passes. The second sums deviations from the first's rough mean, and their squares, so a mean far
-   larger than the spread costs no precision. Sums move to a double every few vectors.
-
-   The mean of an eighth of the values is within three standard deviations of the true one, which is near enough. */
-#include "../norm.h"
-#include "vector.h"
-
-#define RUN (64 * LANES)
-#define SAMPLED(runs) (((runs) + 7) / 8)
 #define ROW_RUN 64
 #define COLUMN_VECTORS (NORM_MAX_COLUMNS / LANES)
-
-/* The mean in two parts, so that subtracting it is exact. */
-typedef struct {
-    real high, low, scale;
-} Standardiser;
-
-INLINE Standardiser standardiser(Moments moments, double epsilon) {
-    const real high = (real)moments.mean;
-    return (Standardiser){high, (real)(moments.mean - high), 1 / LIBM(sqrt)((real)(moments.variance + epsilon))};
-}
-
-INLINE vec standardised(vec x, Standardiser by) { return ((x - by.high) - by.low) * by.scale; }
-
-INLINE vec only(vec x, int n) { return n == LANES ? x : choose(first_lanes(n), x, splat(0)); }
-
-INLINE Moments moments_from(real rough_mean, double deviations, double squares, double share) {
-    const double shift = deviations * share, variance = squares * share - shift * shift;
-    return (Moments){rough_mean + shift, variance < 0 ? 0 : variance};
-}
-
-/* The body runs for each vector at `at`, and adds to the vectors `first` and `second`, which end up in the totals. */
-#define SUM_PAIR(size, first_total, second_total, ...)          \
-    for (ptrdiff_t start = 0; start < (size); start += RUN) {   \
-        vec first = {0}, second = {0};                          \
-        FOR_VECTORS(smaller(RUN, (size) - start), {             \
-            const ptrdiff_t at = start + i;                     \
-            __VA_ARGS__                                         \
-        });                                                     \
-        first_total += sum_lanes(first);                        \
-        second_total += sum_lanes(second);                      \
-    }
-
-INLINE double total_of(const real *x, ptrdiff_t size) {
-    double total = 0;
-    for (ptrdiff_t start = 0; start < size; start += RUN) {
-        const ptrdiff_t end = smaller(start + RUN, size);
-        vec even = {0}, odd = {0};
-        ptrdiff_t at = start;
-        for (; at + 2 * LANES <= end; at += 2 * LANES) even += load(x + at, LANES), odd += load(x + at + LANES, LANES);
-        FOR_VECTORS(end - at, { even += load(x + at + i, n); });
-        total += sum_lanes(even + odd);
-    }
-    return total;
-}
-
-INLINE Moments moments_of(const real *x, ptrdiff_t count, ptrdiff_t size, ptrdiff_t stride, int is_centred) {
-    const double share = 1 / ((double)count * size);
-    double total = 0, deviations = 0, squares = 0;
-    for (ptrdiff_t run = 0; is_centred && run < SAMPLED(count); run++) total += total_of(x + run * stride, size);
-    const real rough_mean = (real)(count == 1 ? total * share : total / ((double)SAMPLED(count) * size));
-    for (ptrdiff_t run = 0; run < count; run++, x += stride)
-        SUM_PAIR(size, deviations, squares, {
-            vec deviation = only(load(x + at, n) - rough_mean, n);
-            first += deviation;
-            second += deviation * deviation;
-        })
-    return moments_from(rough_mean, is_centred ? deviations : 0, squares, share);
-}
 
 /* Rows go a few at a time, so that one's chain of sums and square root overlaps the next one's. */
 INLINE ptrdiff_t rows_together(ptrdiff_t size) { return size <= 1024 ? 4 : 1; }
@@ -80,7 +14,8 @@ static void rows_forward(const NormBlock *block) {
     for (ptrdiff_t top = 0; top < block->count; top += together) {
         const ptrdiff_t end = smaller(top + together, block->count);
         for (ptrdiff_t row = top; row < end; row++)
-            block->moments[row] = moments_of((const real *)block->x + row * stride, 1, size, 0, block->is_centred);
+            block->moments[row] =
+                moments_of((const real *)block->x + row * stride, 1, size, 0, block->is_centred, block->epsilon);
         for (ptrdiff_t row = top; row < end; row++) {
             const Standardiser by = standardiser(block->moments[row], block->epsilon);
             const real *x = (const real *)block->x + row * stride;
@@ -126,7 +61,7 @@ static void rows_backward(const NormBlock *block) {
                 vec g = load(grad + at, n), z = standardised(load(x + at, n), by[row]);
                 sums += g;
                 dots += g * z;
-                if (out) store(out + at, (g * w - offsets[row] - z * slopes[row]) * by[row].scale, n);
+                if (out) store(out + at, (g * w - offsets[row] - z * slopes[row]) * by[row].slope, n);
             }
             add_lanes(block->bias_grad + i, sums, n);
             add_lanes(block->weight_grad + i, dots, n);
@@ -138,7 +73,7 @@ static void planes_forward(const NormBlock *block) {
     const ptrdiff_t size = block->size, stride = block->stride;
     const real *x = (const real *)block->x, *weights = (const real *)block->weight, *biases = (const real *)block->bias;
     real *out = (real *)block->out;
-    if (!block->has_constant_moments) *block->moments = moments_of(x, block->count, size, stride, 1);
+    if (!block->has_constant_moments) *block->moments = moments_of(x, block->count, size, stride, 1, block->epsilon);
     const Standardiser by = standardiser(*block->moments, block->epsilon);
     for (ptrdiff_t plane = 0; plane < block->count; plane++, x += stride, out += stride) {
         const real weight = weights[plane * block->weight_step], bias = biases ? biases[plane * block->weight_step] : 0;
@@ -174,7 +109,7 @@ static void planes_backward(const NormBlock *block) {
         const real weight = weights[plane * step];
         FOR_VECTORS(size, {
             vec h = load(grad + i, n) * weight;
-            store(out + i, (is_constant ? h : h - offset - standardised(load(x + i, n), by) * slope) * by.scale, n);
+            store(out + i, (is_constant ? h : h - offset - standardised(load(x + i, n), by) * slope) * by.slope, n);
         });
     }
 }
@@ -203,18 +138,18 @@ INLINE void fetch_below(const real *at, ptrdiff_t stride) { __builtin_prefetch(a
     }
 
 typedef struct {
-    real high[NORM_MAX_COLUMNS], low[NORM_MAX_COLUMNS], scale[NORM_MAX_COLUMNS];
+    real shrink[NORM_MAX_COLUMNS], high[NORM_MAX_COLUMNS], low[NORM_MAX_COLUMNS], scale[NORM_MAX_COLUMNS];
 } Standardisers;
 
 static void column_standardisers(Standardisers *by, const NormBlock *block) {
     for (ptrdiff_t j = 0; j < block->size; j++) {
         const Standardiser own = standardiser(block->moments[j], block->epsilon);
-        by->high[j] = own.high, by->low[j] = own.low, by->scale[j] = own.scale;
+        by->shrink[j] = own.shrink, by->high[j] = own.high, by->low[j] = own.low, by->scale[j] = own.scale;
     }
 }
 
 INLINE vec standardised_columns(vec x, const Standardisers *by, ptrdiff_t i, int n) {
-    return ((x - load(by->high + i, n)) - load(by->low + i, n)) * load(by->scale + i, n);
+    return ((x * load(by->shrink + i, n) - load(by->high + i, n)) - load(by->low + i, n)) * load(by->scale + i, n);
 }
 
 static void column_moments(const NormBlock *block) {
@@ -232,8 +167,11 @@ static void column_moments(const NormBlock *block) {
         first += deviation;
         second += deviation * deviation;
     })
-    for (ptrdiff_t j = 0; j < block->size; j++)
+    for (ptrdiff_t j = 0; j < block->size; j++) {
         block->moments[j] = moments_from(rough_means[j], sums[j], squares[j], share);
+        if (needs_doubles(block->moments[j], block->epsilon))
+            block->moments[j] = moments_in_doubles(x + j, block->count, 1, block->stride, 1);
+    }
 }
 
 static void columns_forward(const NormBlock *block) {
@@ -268,7 +206,8 @@ static void columns_backward(const NormBlock *block) {
     const double share = 1.0 / block->count;
     for (ptrdiff_t j = 0; j < size; j++) {
         block->bias_grad[j] += sums[j], block->weight_grad[j] += dots[j];
-        offsets[j] = (real)(sums[j] * share), slopes[j] = (real)(dots[j] * share), factors[j] = weight[j] * by.scale[j];
+        offsets[j] = (real)(sums[j] * share), slopes[j] = (real)(dots[j] * share);
+        factors[j] = weight[j] * (by.scale[j] * by.shrink[j]);
     }
     const int is_constant = block->has_constant_moments;
     for (ptrdiff_t row = 0; out && row < block->count; row++, x += stride, grad += stride, out += stride)

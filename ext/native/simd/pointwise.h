@@ -59,6 +59,7 @@
     MAP(gelu_tanh_grad, y * gelu_tanh_slope(x))                                   \
     MAP(silu, x * sigmoid_vec(x))                                                 \
     MAP(silu_grad, y * silu_slope(x))                                             \
+    MAP(weighted, weighted(x, y))                                                 \
     MAP(squared_error, (x - y) * (x - y))                                         \
     MAP(squared_error_slope, 2 * (x - y))                                         \
     MAP(huber, huber(x, y))                                                       \

@@ -75,11 +75,21 @@ static void scatter(void *job, ptrdiff_t first, ptrdiff_t stop, void *unused) {
     }
 }
 
-INLINE vec weighted_sum(const Taps *taps, ptrdiff_t output, const vec *input) {
+#define LONGEST_RUN 512 /* A longer window goes by halves, so that the error does not grow with its length. */
+
+static vec weighted_halves(const Taps *taps, ptrdiff_t first, ptrdiff_t stop, const vec *input, ptrdiff_t step);
+
+/* Of the taps [first, stop), along an axis whose elements are `step` apart. */
+INLINE vec weighted_sum(const Taps *taps, ptrdiff_t first, ptrdiff_t stop, const vec *input, ptrdiff_t step) {
+    if (stop - first > LONGEST_RUN) return weighted_halves(taps, first, stop, input, step);
     vec sum = splat(0);
-    for (ptrdiff_t k = taps->starts[output]; k < taps->starts[output + 1]; k++)
-        sum += input[taps->sources[k]] * (real)taps->weights[k];
+    for (ptrdiff_t k = first; k < stop; k++) sum += input[taps->sources[k] * step] * (real)taps->weights[k];
     return sum;
+}
+
+static vec weighted_halves(const Taps *taps, ptrdiff_t first, ptrdiff_t stop, const vec *input, ptrdiff_t step) {
+    const ptrdiff_t middle = (first + stop) / 2;
+    return weighted_sum(taps, first, middle, input, step) + weighted_sum(taps, middle, stop, input, step);
 }
 
 /* Blend the rows into one line, then the columns of that line. */
@@ -90,15 +100,18 @@ static void resample(void *job, ptrdiff_t index, void *workspace) {
     const vec *input = band.input - band.low * x.size;
     vec *output = band.output, *line = output + band.size;
     for (ptrdiff_t row = band.top; row < band.bottom; row++) {
-        if (x.size == 1) line[0] = weighted_sum(&y, row, input);
+        const ptrdiff_t first = y.starts[row], stop = y.starts[row + 1];
+        if (x.size == 1 || stop - first > LONGEST_RUN)
+            for (ptrdiff_t i = 0; i < x.size; i++) line[i] = weighted_sum(&p->y, first, stop, input + i, x.size);
         else {
             memset(line, 0, x.size * sizeof(vec));
-            for (ptrdiff_t k = y.starts[row]; k < y.starts[row + 1]; k++) {
+            for (ptrdiff_t k = first; k < stop; k++) {
                 const vec *from = input + y.sources[k] * x.size, weight = splat((real)y.weights[k]);
                 for (ptrdiff_t i = 0; i < x.size; i++) line[i] += from[i] * weight;
             }
         }
-        for (ptrdiff_t column = 0; column < x.outputs; column++) *output++ = weighted_sum(&x, column, line);
+        for (ptrdiff_t column = 0; column < x.outputs; column++)
+            *output++ = weighted_sum(&p->x, x.starts[column], x.starts[column + 1], line, 1);
     }
     store_band(p, &band, p->output, band.output);
 }

@@ -22,7 +22,8 @@ static void of_softmax(ptrdiff_t size, void *out, const void *result, const void
 
 static void of_log_softmax(ptrdiff_t size, void *out, const void *result, const void *grad) {
     const real *log_p = result, *g = grad, total = total_of(size, g, NULL);
-    FOR_VECTORS(size, { store((real *)out + i, load(g + i, n) - exp_bounded(load(log_p + i, n)) * total, n); });
+    if (total == 0) memmove(out, g, size * sizeof(real)); /* An unused row may be wholly masked, and so NaN. */
+    else FOR_VECTORS(size, { store((real *)out + i, load(g + i, n) - exp_bounded(load(log_p + i, n)) * total, n); });
 }
 
 const SoftmaxGradKernels THIS_VARIANT(softmax_grad) = {of_softmax, of_log_softmax};

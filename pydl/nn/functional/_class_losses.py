@@ -5,7 +5,7 @@ from pydl._core.ops.softmax import log_softmax, reduced_losses, target_losses
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
-from pydl.nn.functional._reduction import chosen_reduction
+from pydl.nn.functional._reduction import chosen_reduction, weighted
 
 
 def _class_axis(input: Tensor) -> int:
@@ -21,7 +21,7 @@ def _checked_weight(op: str, weight: Tensor, input: Tensor) -> Tensor:
 
 def _summed_over_classes(op: str, terms: Tensor, weight: Tensor | None) -> Tensor:
     if weight is not None:
-        terms = terms * _checked_weight(op, weight, terms).reshape(-1, *[1] * (terms.ndim - 2))
+        terms = weighted(terms, _checked_weight(op, weight, terms).reshape(-1, *[1] * (terms.ndim - 2)))
     return terms.sum(_class_axis(terms))
 
 
@@ -34,7 +34,7 @@ def _weighted_losses(
         return losses, count
     is_ignored = target == ignore_index
     scales = where(is_ignored, 0, _checked_weight(op, weight, input).take(where(is_ignored, 0, target.long())))
-    return losses * scales, scales.sum()
+    return weighted(losses, scales), scales.sum()
 
 
 def nll_loss(
@@ -78,7 +78,7 @@ def cross_entropy(
         shares = (
             target * (1 - label_smoothing) + label_smoothing / max(input.size(axis), 1) if label_smoothing else target
         )
-        losses = -_summed_over_classes(op, log_softmax(input, axis) * shares, weight)
+        losses = -_summed_over_classes(op, weighted(log_softmax(input, axis), shares), weight)
         return reduced_losses(op, losses, reduction, losses.numel())
     if not label_smoothing:
         losses, total = _weighted_losses(op, input, target, weight, ignore_index, True)
@@ -87,5 +87,5 @@ def cross_entropy(
     log_probs = log_softmax(input, axis)
     losses, total = _weighted_losses(op, log_probs, target, weight, ignore_index, False)
     spread = where(target == ignore_index, 0, _summed_over_classes(op, log_probs, weight))
-    smoothed = losses * (1 - label_smoothing) - spread * (label_smoothing / max(input.size(axis), 1))
+    smoothed = weighted(losses, 1 - label_smoothing) - spread * (label_smoothing / max(input.size(axis), 1))
     return reduced_losses(op, smoothed, reduction, total)

@@ -1,7 +1,9 @@
 """Losses with a term for each element of `input`."""
 
+import math
 import warnings
 
+from pydl._core.ops.comparison import where
 from pydl._core.ops.pointwise import binary
 from pydl._core.ops.softmax import reduced_losses
 from pydl._core.tensor import Tensor
@@ -9,7 +11,7 @@ from pydl._ops.arguments import checked_floating, checked_number, checked_tensor
 from pydl._ops.combining import xlogy
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._activations import logsigmoid
-from pydl.nn.functional._reduction import chosen_reduction, reduced
+from pydl.nn.functional._reduction import chosen_reduction, reduced, weighted
 
 _squared_error = binary("mse_loss", "squared_error_slope", lambda a, b: 2 * (b - a), "squared_error")
 _huber = binary("huber_loss", "huber_slope", None, "huber")
@@ -26,7 +28,9 @@ def _check_pair(op: str, input: Tensor, target: Tensor, may_broadcast: bool) -> 
 
 
 def _scaled(op: str, name: str, terms: Tensor, weight: Tensor | None) -> Tensor:
-    return terms if weight is None else terms * checked_tensor(op, name, weight).to(terms.dtype).expand(terms.shape)
+    if weight is None:
+        return terms
+    return weighted(terms, checked_tensor(op, name, weight).to(terms.dtype).expand(terms.shape))
 
 
 def _weighted_mean(op: str, terms: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
@@ -123,7 +127,8 @@ def binary_cross_entropy_with_logits(
     if pos_weight is None:
         terms = _logistic_loss(input, target)
     else:
-        terms = (target - 1) * logsigmoid(-input) - _scaled(op, "pos_weight", target * logsigmoid(input), pos_weight)
+        positive = _scaled(op, "pos_weight", weighted(logsigmoid(input), target), pos_weight)
+        terms = weighted(logsigmoid(-input), target - 1) - positive
     return reduced(op, _scaled(op, "weight", terms, weight), size_average, reduce, reduction)
 
 
@@ -138,7 +143,10 @@ def kl_div(
     """target * (log(target) - input), for log-probabilities `input`. "batchmean" divides the sum by len(input)."""
     checked_floating("kl_div", "input", input)
     checked_floating("kl_div", "target", target)
-    terms = target.exp() * (target - input) if log_target else xlogy(target, target) - target * input
+    if log_target:
+        terms = weighted(target - where((input == -math.inf) & (target == -math.inf), 0, input), target.exp())
+    else:
+        terms = xlogy(target, target) - weighted(input, target)
     if chosen_reduction(size_average, reduce, reduction) == "batchmean":
         return reduced_losses("kl_div", terms, "mean", len(input) if input.ndim else 1)
     return reduced("kl_div", terms, size_average, reduce, reduction)

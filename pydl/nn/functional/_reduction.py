@@ -1,7 +1,12 @@
-"""How the losses reduce their terms."""
+"""How the losses weigh and reduce their terms."""
 
+from pydl._core.ops.comparison import where
+from pydl._core.ops.pointwise import binary
 from pydl._core.ops.softmax import reduced_losses
 from pydl._core.tensor import Tensor
+
+# terms * weights, where a weight of 0 cancels an infinite term, as that of a masked logit is. A NaN stays.
+weighted = binary("weighted", lambda g, b: g * b, lambda g, a, b: where((b == 0) & a.isinf(), 0, weighted(a, g)))
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

@@ -7,6 +7,7 @@ from pydl._ops.shapes import broadcast_tensors
 from pydl._ops.statistics import vector_norm
 from pydl.errors import ShapeError
 from pydl.nn.functional._activations import normalize
+from pydl.nn.functional._padding import pad
 from pydl.nn.functional._reduction import reduced
 
 
@@ -17,10 +18,16 @@ def _require_one_ndim(op: str, **tensors: Tensor) -> None:
         raise ShapeError(f"{op}: the inputs must have equally many dimensions, but their shapes are {shapes}.")
 
 
+def _cosine(first: Tensor, second: Tensor, dim: int) -> Tensor:
+    """Of unit vectors. What rounding adds beyond 1 is taken off as a constant, so that the gradient stays."""
+    cosine = (first * second).sum(dim)
+    return cosine - (cosine - cosine.clamp(-1, 1)).detach()
+
+
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """x1 . x2 / (max(|x1|, eps) * max(|x2|, eps)) along `dim`."""
     first, second = (normalize(each, 2, dim, eps) for each in broadcast_tensors(x1, x2))
-    return (first * second).sum(dim)
+    return _cosine(first, second, dim)
 
 
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
@@ -56,7 +63,9 @@ def cosine_embedding_loss(
     op = "cosine_embedding_loss"
     ndim = checked_ndim(op, "target", target, 0, 1).ndim + 1
     first, second = checked_ndim(op, "input1", input1, ndim), checked_ndim(op, "input2", input2, ndim)
-    cosine = (first * second).sum(-1) / ((first.square().sum(-1) + 1e-12) * (second.square().sum(-1) + 1e-12)).sqrt()
+    # One more element adds PyTorch's 1e-12 to each squared length.
+    first, second = (normalize(pad(each, (0, 1), value=1e-6), 2, -1, 0)[..., :-1] for each in (first, second))
+    cosine = _cosine(first, second, -1)
     terms = where(target == 1, 1 - cosine, where(target == -1, (cosine - margin).clamp(min=0), 0))
     return reduced(op, terms, size_average, reduce, reduction)
 

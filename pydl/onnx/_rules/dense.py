@@ -76,6 +76,13 @@ def _refuse_dropout(arguments: dict[str, Any]) -> None:
         refuse("attention has `dropout` in training mode, and a graph cannot repeat its draws.")
 
 
+def _masked_blend(weights: Value, values: Value) -> Value:
+    """weights @ values. A value that is not finite makes NaN of the queries that see it, and leaves the others be."""
+    is_finite = emit("Abs", values) < math.inf
+    faults = reduce("Sum", cast(~is_finite, values.dtype), [-1], True)
+    return choose(emit("MatMul", weights, faults) > 0, math.nan, emit("MatMul", weights, choose(is_finite, values, 0)))
+
+
 @rule("attend", prepare=_refuse_dropout)
 def _attend(out: Any, q: Value, k: Value, v: Value, mask: Value | None, dropout_p: float, *settings: Any) -> Any:
     is_causal, scale, with_weights = settings
@@ -83,13 +90,17 @@ def _attend(out: Any, q: Value, k: Value, v: Value, mask: Value | None, dropout_
     scores = emit("MatMul", q, transpose(k, [*range(k.ndim - 2), k.ndim - 1, k.ndim - 2]))
     scores = scores * cast(width**-0.5 if scale is None else scale, q.dtype)
     if mask is not None:
-        scores = choose(mask, scores, -math.inf) if mask.dtype == BOOL else scores + cast(mask, q.dtype)
+        if mask.dtype == BOOL:
+            scores = choose(mask, scores, -math.inf)
+        else:
+            scores = choose(mask.equals(-math.inf), -math.inf, scores + cast(mask, q.dtype))
     if is_causal:
         scores = choose(count_to(keys) > unsqueeze(count_to(rows), 1), -math.inf, scores)
     weights = emit("Softmax", scores, axis=-1)
     if mask is not None:  # A query that sees no key gives zeros.
         weights = choose(reduce("Max", scores, [-1], True).equals(-math.inf), 0, weights)
-    result = shaped(emit("MatMul", weights, v), (*batch, rows, v.shape[-1]))
+    blend = emit("MatMul", weights, v) if mask is None and not is_causal else _masked_blend(weights, v)
+    result = shaped(blend, (*batch, rows, v.shape[-1]))
     return [result, expanded(weights, (*batch, rows, keys))] if with_weights else [result]
 
 

@@ -56,6 +56,19 @@ def _expm1(x: Value) -> Value:
     return choose(emit("Abs", x) < 0.5, half * 2 / (1 - half), emit("Exp", x) - 1)
 
 
+def _sigmoid(x: Value) -> Value:
+    """Runtimes fit the Sigmoid node to an absolute error, which leaves no digit of a small result."""
+    return 1 / (emit("Exp", -x) + 1)
+
+
+def _weighted(x: Value, weight: Value) -> Value:
+    return choose(weight.equals(0) & emit("Abs", x).equals(math.inf), 0, x * weight)
+
+
+def _logistic_loss(x: Value, target: Value) -> Value:
+    return _weighted(x, choose(x > 0, 1 - target, -target)) + emit("Softplus", -emit("Abs", x))
+
+
 def _clamped(x: Value, low: float, high: float) -> Value:
     raised = x if low == -math.inf else emit("Max", x, low)
     return raised if high == math.inf else emit("Min", raised, high)
@@ -97,9 +110,10 @@ def _with_constant(op: str, otherwise: Formula) -> Formula:
 _UNARY: dict[Any, Formula] = {
     **{op.lower(): _node(op) for op in (
         "Neg", "Abs", "Reciprocal", "Sqrt", "Sign", "Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh",
-        "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Sigmoid", "Erf",
+        "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Erf",
     )},
     **{op.lower(): _if_float(_node(op)) for op in ("Ceil", "Floor", "Round")},
+    "sigmoid": _sigmoid,
     "relu": lambda x: emit("Relu", x) if _is_float(x) else emit("Max", x, 0),
     "trunc": _if_float(_truncated),
     "frac": lambda x: x - _truncated(x),
@@ -113,10 +127,9 @@ _UNARY: dict[Any, Formula] = {
     "logit": lambda x: emit("Log", x / (1 - x)),
     "hardsigmoid": lambda x: _clamped(x + 3, 0, 6) / 6,
     "hardswish": lambda x: x * (_clamped(x + 3, 0, 6) / 6),
-    "silu": lambda x: x * emit("Sigmoid", x),
+    "silu": lambda x: x * _sigmoid(x),
     _activations._GELUS["none"]: lambda x: x * (emit("Erf", x / math.sqrt(2)) + 1) * 0.5,
-    _activations._GELUS["tanh"]:
-        lambda x: x * (emit("Tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1) * 0.5,
+    _activations._GELUS["tanh"]: lambda x: x * _sigmoid((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
 }
 # fmt: on
 _BINARY: dict[Any, Formula] = {
@@ -134,7 +147,8 @@ _BINARY: dict[Any, Formula] = {
     "elu": _with_constant("Elu", _expm1),
     "mse_loss": lambda a, b: (a - b) * (a - b),
     "huber_loss": lambda x, delta: choose(emit("Abs", x) < delta, x * x * 0.5, (emit("Abs", x) - delta * 0.5) * delta),
-    "binary_cross_entropy_with_logits": lambda x, target: emit("Softplus", x) - x * target,
+    "binary_cross_entropy_with_logits": _logistic_loss,
+    "weighted": _weighted,
     "softplus": lambda x, threshold: choose(x > threshold, x, emit("Softplus", x)),
 }
 _WITH_NUMBERS: dict[Any, Formula] = {

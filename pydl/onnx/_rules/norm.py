@@ -13,12 +13,23 @@ from pydl.onnx._sizes import shaped
 from pydl.onnx._trace import current, refuse
 
 
+def _in_range(x: Value, axes: Any) -> Value:
+    """Sets of huge values, halved until their squares fit float32. Beside those, `eps` is still nothing."""
+    if x.dtype != FLOAT32:
+        return x
+    peak = reduce("Max", emit("Abs", x), axes, True)
+    halvings = emit("Ceil", emit("Log", emit("Max", peak * 2.0**-48, 1)) / math.log(2))
+    return x * emit("Pow", 0.5, halvings)
+
+
 def _scaled(x: Value, axes: Any, eps: float) -> Value:
     return x / emit("Sqrt", reduce("Mean", x * x, axes, True) + eps)
 
 
 def _standardised(x: Value, axes: Any, eps: float) -> Value:
-    return _scaled(x - reduce("Mean", x, axes, True), axes, eps)
+    x = _in_range(x, axes)
+    rough = x - reduce("Mean", x, axes, True)
+    return _scaled(rough - reduce("Mean", rough, axes, True), axes, eps)
 
 
 def _affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
@@ -38,13 +49,15 @@ def _layer_norm(
     if current().opset < 17 or input.dtype != FLOAT32:
         return shaped(_affine(_standardised(input, axes, eps), weight, bias), input.shape)
     vectors = [weight or filled(input.shape[axes[0] :], 1, FLOAT32), *([] if bias is None else [bias])]
-    return shaped(emit("LayerNormalization", input, *vectors, axis=axes[0], epsilon=float(eps)), input.shape)
+    result = emit("LayerNormalization", _in_range(input, axes), *vectors, axis=axes[0], epsilon=float(eps))
+    return shaped(result, input.shape)
 
 
 @rule("rms_norm")
 def _rms_norm(out: Tensor, input: Value, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Value:
     eps = float(np.finfo(input.dtype).eps) if eps is None else eps
-    return shaped(_affine(_scaled(input, range(-len(leaves(normalized_shape)), 0), eps), weight, None), input.shape)
+    axes = range(-len(leaves(normalized_shape)), 0)
+    return shaped(_affine(_scaled(_in_range(input, axes), axes, eps), weight, None), input.shape)
 
 
 @rule("group_norm")

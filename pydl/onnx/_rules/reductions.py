@@ -6,7 +6,7 @@ from typing import Any
 
 from pydl._core.tensor import Tensor
 from pydl.onnx._dispatch import dtype_of, rule
-from pydl.onnx._graph import BOOL, INT64, Value, cast, emit, emit_several, reduce, reshape, roomy
+from pydl.onnx._graph import BOOL, INT64, Value, cast, choose, emit, emit_several, reduce, reshape, roomy
 from pydl.onnx._rules.shapes import axis_of, given_sizes, replaced
 from pydl.onnx._sizes import as_size, lowest, shaped
 from pydl.onnx._trace import refuse
@@ -35,6 +35,16 @@ def _reduction(kind: str, out: Any, input: Value, dim: Any = None, keepdim: bool
 
 for _name, _kind in _KINDS.items():
     rule(_name)(partial(_reduction, _kind))
+
+
+@rule("squares_over")
+def _squares_over(out: Tensor, op: str, x: Value, axes: Any, keepdim: bool, divisor: Any, is_root: bool) -> Value:
+    """In units of the largest element, where no square overflows."""
+    peak = reduce("Max", emit("Abs", x), axes, True)
+    unit = choose((peak > 0) & (peak < math.inf), peak, 1)
+    total = reduce("Sum", (x / unit) * (x / unit), axes, True) / divisor
+    shape = _reduced_shape(x, list(axes), keepdim)
+    return shaped(reshape(emit("Sqrt", total) * unit if is_root else total * unit * unit, shape), shape)
 
 
 def _truth(kind: str, out: Any, input: Value, dim: Any = None, keepdim: bool = False) -> Value:

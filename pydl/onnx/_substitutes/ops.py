@@ -11,7 +11,7 @@ from pydl._core.ops.gathering import checked_vector
 from pydl._core.ops.reductions import reduced_axes
 from pydl._core.ops.softmax import reduced_losses, target_losses
 from pydl._core.tensor import Size, Tensor
-from pydl._ops import shapes
+from pydl._ops import shapes, statistics
 from pydl.errors import ArgumentError
 from pydl.nn import _attention, _transformer
 from pydl.nn.functional import _element_losses
@@ -52,6 +52,12 @@ def _broadcast_shapes(*given: Any) -> Size:
 def _broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     shape = _broadcast_shapes(*[each.shape for each in tensors])
     return tuple(each.expand(shape) for each in tensors)
+
+
+@substitute(statistics._has_elements)
+def _has_elements(x: Tensor) -> bool:
+    """A graph can take the extreme of no elements, so only the example matters."""
+    return bool(run(Tensor.numel, x))
 
 
 @substitute("record_function")
