@@ -23,7 +23,7 @@ cdef extern from "convolution.h" nogil:
         char* bias
         char* packed
         ptrdiff_t* offsets
-        ptrdiff_t block, blocks, span, band, bands, examples, chunks, segments, run
+        ptrdiff_t block, blocks, span, band, bands, examples, chunks, segments, run, listed
         bint is_staged
 
     ctypedef struct Padding:
@@ -66,6 +66,7 @@ cdef class Plan:
     cdef ptrdiff_t prepare_image(self, ptrdiff_t positions, bint across_planes) except -1
     cdef int wide_features(self) except -1
     cdef int wide_weights(self) except -1
+    cdef bint suits_listing(self) noexcept
     cdef int wide_image(self) except -1
     cdef ptrdiff_t cut_bands(self, ptrdiff_t height, ptrdiff_t row_vectors, ptrdiff_t overlap) noexcept
     cdef ptrdiff_t narrow_size(self) noexcept

@@ -2,11 +2,12 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport isfinite
 from numpy cimport ndarray
 
 from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, new_indices
-from pydl._core.cpu.native cimport Task
+from pydl._core.cpu.native cimport Task, read_real
 from pydl._core.cpu.runtime cimport ceil_divide, even_part, kernels_for, run_spans
 from pydl._core.cpu.workspace cimport run_with_workspace, tasks_for
 
@@ -29,6 +30,8 @@ cdef enum:
     LARGE_IMAGE_BYTES = 1 << 20
     SHORT_PLANE_BYTES = 256  # Shorter ones cost too much to copy again for each block of outputs.
     LANES_BYTES = 24 * 1024  # A narrow task's image stays in the first.
+    MOST_LISTED_OUTPUTS = 128  # The tiles take so many in one sum, as a list does.
+    SAMPLES = 256
 
 
 cdef inline ptrdiff_t reach(Axis axis, ptrdiff_t outputs) noexcept:
@@ -197,6 +200,21 @@ cdef class Plan:
         c.bands = ceil_divide(c.depth, c.band)
         return self.run(self.kernels.sum_wide_weights, blocks * c.bands, blocks * c.chunks * c.depth * c.block, 0, 0)
 
+    cdef bint suits_listing(self) noexcept:
+        """Whether the features are mostly zeros, to judge by a sample, and the image pass may leave those out."""
+        cdef Convolution* c = &self.c
+        cdef ptrdiff_t i, zeros = 0, size = self.positions * c.groups * c.outputs
+        # Listing a feature must cost little beside its products, and few rows may be listed by two bands.
+        if c.run * c.block < 4 * self.lanes or c.y.taps * c.x.taps * c.block < 12 * self.lanes:
+            return False
+        if c.outputs > MOST_LISTED_OUTPUTS or (c.bands > 1 and c.band < reach(c.y, 1)):
+            return False
+        kernels = kernels_for(self.arrays[0])
+        for i in range(SAMPLES):
+            zeros += read_real(kernels, c.features, i * 2654435761LL % size) == 0
+        # Zero times an infinite weight is NaN.
+        return 10 * zeros >= 7 * SAMPLES and isfinite(kernels.sum(c.groups * c.outputs * c.depth, c.weights))
+
     cdef int wide_image(self) except -1:
         cdef Convolution* c = &self.c
         cdef ptrdiff_t parts = ceil_divide(self.tasks, c.groups * ceil_divide(self.positions, SPAN))
@@ -210,13 +228,16 @@ cdef class Plan:
         c.bands, c.chunks = ceil_divide(c.y.size, c.band), ceil_divide(c.batch, c.examples)
         cdef ptrdiff_t taps = c.y.taps * c.x.taps, columns = ceil_divide(c.run * c.block, self.lanes) * self.lanes
         c.segments = taps // c.run
+        if self.suits_listing():
+            c.listed = c.examples * min((c.band + reach(c.y, 1)) // c.y.stride + 1, c.y.outputs) * c.x.outputs
         c.features = self.padded(c.features, c.outputs, plain_axis(c.y.outputs), plain_axis(c.x.outputs), True)
         cdef ptrdiff_t size = blocks * c.segments * columns * c.outputs
         c.packed = self.allocate(size)
         self.run(self.kernels.pack_for_image, blocks, 2 * size, taps * c.block + self.lanes, 0)
         rows = c.examples * c.band
         sums = <double>rows * c.x.padded * c.block + columns + 2 * self.lanes
-        return self.run(self.kernels.wide_image, blocks * c.chunks * c.bands, self.cost, sums, 2 * rows * c.x.outputs)
+        elements, table_rows = sums + 2.0 * c.listed * c.outputs, 2 * rows * c.x.outputs + c.listed + 1
+        return self.run(self.kernels.wide_image, blocks * c.chunks * c.bands, self.cost, elements, table_rows)
 
     cdef ptrdiff_t cut_bands(self, ptrdiff_t height, ptrdiff_t row_vectors, ptrdiff_t overlap) noexcept:
         """Set the narrow kernels' bands, tall beside the `overlap` rows that two of them read. Returns the tasks."""

@@ -28,6 +28,7 @@ typedef struct {
     ptrdiff_t block, blocks, span, band, bands, examples, chunks;
     ptrdiff_t segments, run; /* For the image pass: a window is `segments` contiguous runs of up to `run` taps. */
     int is_staged;           /* Then `image` is not padded, and `pitch` is that of a task's own copy. */
+    ptrdiff_t listed;        /* Unless 0, the image pass lists the non-zero features of up to so many positions. */
 } Convolution;
 
 static inline ptrdiff_t stage_size(const Convolution *c) { return c->is_staged ? c->band * c->pitch : 0; }

@@ -5,7 +5,7 @@ import pydl
 from pydl.nn import functional as F
 from reference import images as twin
 from support.checks import assert_close, assert_matches_twin
-from support.extremes import assert_windows_are_sealed
+from support.extremes import assert_windows_are_sealed, with_gradients
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 
@@ -82,3 +82,25 @@ def test_a_transposed_convolution_of_more_examples_than_are_folded_at_once(rng):
 @pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("no ")])
 def test_nothing_outside_a_window_reaches_its_output(rng, case):
     assert_windows_are_sealed(rng, "cpu", *CASES[case])
+
+
+@pytest.mark.parametrize("dtype", [pydl.float32, pydl.float64], ids=str)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("no ")])
+def test_skipping_the_zeros_of_a_gradient_changes_no_bit(rng, case, dtype):
+    _, groups, inputs, outputs, size, kernel, *geometry = CASES[case]
+    x, w = np.zeros((5, groups * inputs, *size)), rng.standard_normal((groups * outputs, inputs, *kernel))
+
+    def convolve(x, w):
+        return F.conv2d(x, w, None, *geometry, groups)
+
+    dense = rng.standard_normal(convolve(pydl.tensor(x), pydl.tensor(w)).shape)
+    sparse = dense * (rng.random(dense.shape) < 0.15)
+    dense[0] = sparse[0]
+    found = [with_gradients(convolve, (x, w), "cpu", dtype, seed)[1] for seed in (sparse, dense, dense - sparse)]
+    np.testing.assert_array_equal(found[0][0], found[1][0])
+    assert_close(found[0] + found[2], found[1])
+
+
+def test_a_nan_among_the_weights_shows_through_zeros():
+    weight = pydl.ones(20, 32, 3, 3).index_fill(1, pydl.tensor([7]), pydl.nan)
+    assert F.conv_transpose2d(pydl.zeros(2, 20, 5, 5), weight)[:, 7].isnan().all()

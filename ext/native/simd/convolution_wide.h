@@ -2,6 +2,7 @@
 #ifndef PYDL_CONVOLUTION_WIDE_H
 #define PYDL_CONVOLUTION_WIDE_H
 
+#include "convolution_sparse.h"
 #include "convolution_stage.h"
 #include "convolution_tiles.h"
 
@@ -162,9 +163,13 @@ static void pack_for_image(void *job, ptrdiff_t index, void *workspace) {
         turn(by_tap, in.count, weights + output * c->depth, taps, in.count, taps);
         for (ptrdiff_t segment = 0; segment < c->segments; segment++) {
             real *packed = segment_weights(c, index, segment);
-            FOR_PANELS(columns) for (ptrdiff_t j = 0; j < width; j += LANES)
+            const ptrdiff_t whole = rounded_up(columns, LANES);
+            for (ptrdiff_t column = 0, width; column < columns; column += width) {
+                width = c->listed ? whole : panel_width(columns - column);
+                for (ptrdiff_t j = 0; j < width; j += LANES)
                     store(packed + column * c->outputs + output * width + j,
                           load(by_tap + segment * columns + column + j, LANES), LANES);
+            }
         }
     }
 }
@@ -187,8 +192,19 @@ static void wide_image(void *job, ptrdiff_t index, void *workspace) {
             memcpy(sums + at, (real *)c->bias + in.first, width * sizeof(real));
 
     const real *features = (real *)c->features + example * example_step + in.group * c->outputs * c->pitch;
-    /* A load stalls on a recent store that it partly overlaps, so with few channels tiles run down the columns. */
-    const int overlaps = x.stride * width < panel_width(columns) && x.stride * width % LANES != 0;
+    ptrdiff_t *ends = c_rows + examples * rows * x.outputs + SPARE_ROWS + 1, low = 0, high, unused;
+    Term *terms = (Term *)(ends + c->listed);
+    ptrdiff_t a_example = example_step;
+    if (c->listed) {
+        outputs_reaching(&y, y.taps - 1, top + y.before, top + y.before + rows, &low, &unused);
+        outputs_reaching(&y, 0, top + y.before, top + y.before + rows, &unused, &high);
+        ends[-1] = 0, a_example = larger(high - low, 0) * x.outputs;
+        for (ptrdiff_t e = 0; e < examples && low < high; e++)
+            list_terms(terms, ends + e * a_example, features + e * example_step + low * x.outputs, a_example,
+                       c->outputs, c->pitch);
+    }
+    /* A load stalls on a recent store that it partly overlaps, so then the positions run down the columns. */
+    const int overlaps = c->listed || (x.stride * width < panel_width(columns) && x.stride * width % LANES != 0);
     for (ptrdiff_t segment = 0; segment < c->segments; segment++) {
         const ptrdiff_t tap_y = segment * c->run / x.taps, left = segment * c->run % x.taps * x.dilation;
         ptrdiff_t first, stop, count = 0;
@@ -199,17 +215,19 @@ static void wide_image(void *job, ptrdiff_t index, void *workspace) {
             ptrdiff_t count, a_step, c_step;
         } down = {stop - first, x.outputs, y.stride * x.padded * width}, across = {x.outputs, 1, x.stride * width},
           outer = overlaps ? across : down, inner = overlaps ? down : across;
+        /* From the last position to the first, a pixel gets its taps in order, however the columns are cut. */
         for (ptrdiff_t e = 0; e < examples; e++)
-            for (ptrdiff_t i = 0; i < outer.count; i++)
-                for (ptrdiff_t j = 0; j < inner.count; j++, count++) {
-                    a_rows[count] = e * example_step + first * x.outputs + i * outer.a_step + j * inner.a_step;
+            for (ptrdiff_t i = outer.count - 1; i >= 0; i--)
+                for (ptrdiff_t j = inner.count - 1; j >= 0; j--, count++) {
+                    a_rows[count] = e * a_example + (first - low) * x.outputs + i * outer.a_step + j * inner.a_step;
                     c_rows[count] =
                         ((e * rows + target) * x.padded + left) * width + i * outer.c_step + j * inner.c_step;
                 }
         finish_tables(a_rows, c_rows, count, size);
         const Windows windows = {count, features, a_rows, c->offsets, sums, c_rows,
                                  segment == 0 && is_far(c, c->outputs)};
-        multiply_windows(&windows, c->outputs, segment_weights(c, block, segment), columns, NULL);
+        if (c->listed) multiply_terms(&windows, terms, ends, segment_weights(c, block, segment), columns);
+        else multiply_windows(&windows, c->outputs, segment_weights(c, block, segment), columns, NULL);
     }
     for (ptrdiff_t e = 0; e < examples; e++) {
         real *image = (real *)c->image + (((example + e) * c->groups * c->inputs + in.first) * y.size + top) * x.size;
