@@ -9,7 +9,7 @@ from pydl.nn import functional as F
 from support import extremes
 from support.checks import assert_close
 
-LONG_SUMS = extremes.long_sums(300_000) | extremes.repeated_ids(300_000)
+LONG_SUMS = extremes.long_sums(300_000) | extremes.long_sums_for_the_cpu(300_000)
 
 pytestmark = pytest.mark.usefixtures("isa")
 

@@ -91,10 +91,6 @@ def long_sums(n):
     """Functions with their inputs. Equal terms are the worst: they all round the same way."""
     ids = np.zeros(n, np.int64)
     return {
-        "dot": (pydl.dot, _sevens(n), _sevens(n)),
-        "a thin product": (pydl.matmul, _sevens(3, n), _sevens(n, 2)),
-        "a stack of products": (lambda a, b: a @ b.mT, _sevens(5, 2, n // 4), _sevens(5, 1, n // 4)),
-        "linear": (F.linear, _sevens(n, 3), _sevens(2, 3), _sevens(2)),
         "column sums": (lambda x: x.sum(0), _sevens(n, 2)),
         "column means": (lambda x: x.mean(0), _sevens(n, 2)),
         "column norms": (lambda x: x.norm(dim=0), _sevens(n, 2)),
@@ -103,18 +99,22 @@ def long_sums(n):
         "a bag": (lambda w, i: F.embedding_bag(i[None], w), _sevens(2, 3), ids),
         "a long window": (lambda x: F.avg_pool1d(x, n // 2), _sevens(1, 1, n)),
         "a tall window": (lambda x: F.adaptive_avg_pool2d(x, 2), _sevens(1, 1, n // 2, 2)),
+    }
+
+
+def long_sums_for_the_cpu(n):
+    """A GPU leaves these to cuBLAS or to atomic additions."""
+    ids = np.zeros(n, np.int64)
+    return {
+        "dot": (pydl.dot, _sevens(n), _sevens(n)),
+        "a thin product": (pydl.matmul, _sevens(3, n), _sevens(n, 2)),
+        "a stack of products": (lambda a, b: a @ b.mT, _sevens(5, 2, n // 4), _sevens(5, 1, n // 4)),
+        "linear": (F.linear, _sevens(n, 3), _sevens(2, 3), _sevens(2)),
         "a convolution of one long row": (F.conv2d, _sevens(1, 1, 1, n), _sevens(1, 1, 1, 2)),
         "attention to many keys": (
             lambda k: F.scaled_dot_product_attention(k.new_ones(1, 1, 2), k, k),
             _alternating(n),
         ),
-    }
-
-
-def repeated_ids(n):
-    """Those that a GPU adds atomically, in float32."""
-    ids = np.zeros(n, np.int64)
-    return {
         "embedding": (lambda w, i: F.embedding(i, w), _sevens(2, 3), ids),
         "sparse embedding": (lambda w, i: F.embedding(i, w, sparse=True), _sevens(2, 3), ids),
         "maxima of bags": (lambda w, i: F.embedding_bag(i[:, None], w, mode="max"), _sevens(2, 3), ids),

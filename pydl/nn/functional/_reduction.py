@@ -4,9 +4,12 @@ from pydl._core.ops.comparison import where
 from pydl._core.ops.pointwise import binary
 from pydl._core.ops.softmax import reduced_losses
 from pydl._core.tensor import Tensor
+from pydl._ops.elementwise import Binary
 
 # terms * weights, where a weight of 0 cancels an infinite term, as that of a masked logit is. A NaN stays.
-weighted = binary("weighted", lambda g, b: g * b, lambda g, a, b: where((b == 0) & a.isinf(), 0, weighted(a, g)))
+weighted: Binary = binary(
+    "weighted", lambda g, b: g * b, lambda g, a, b: weighted(a, where((b == 0) & a.isinf(), 0, g))
+)
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
