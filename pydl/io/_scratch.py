@@ -1,6 +1,8 @@
 """Copies of large tensors that wait in a file, not in memory, and reading mapped ones without keeping their pages."""
 
+import errno
 import mmap
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,10 +13,22 @@ import numpy as np
 from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor import Tensor
 from pydl._nested import copied, tensors_in
+from pydl.errors import FileAccessError
 from pydl.io._files import PathArgument
+from pydl.io._serialization import load
 
 SMALLEST_SPILLED, MOST_KEPT_IN_MEMORY = 1 << 16, 8 << 20  # Bytes: of a tensor, and of all in one copy.
 SLICE = 8 << 20
+
+
+def load_mapped(path: PathArgument) -> Any:
+    """For a file that is only looked at or copied from. One that cannot be mapped is read whole."""
+    try:
+        return load(path, mmap=os.path.isfile(path))
+    except FileAccessError as error:
+        if error.errno != errno.ENODEV:
+            raise
+    return load(path)
 
 
 def evict(holder: Any) -> None:

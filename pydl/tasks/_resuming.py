@@ -3,15 +3,15 @@
 from contextlib import suppress
 from pathlib import Path
 
-from pydl import io
 from pydl.errors import PydlError
+from pydl.io._scratch import load_mapped
 
 
 def saved_facts(folder: Path) -> dict[str, str]:
     """The fingerprint of the training set of the run in `folder`, or nothing if there is no run that can go on."""
     for name in ("checkpoint.safetensors", "checkpoint.previous.safetensors"):
         with suppress(PydlError, LookupError, TypeError, AttributeError):  # The trainer says what is wrong with it.
-            identity = io.load(folder / name, mmap=True)["identity"]
+            identity = load_mapped(folder / name)["identity"]
             return {key.removeprefix("training set's "): fact for key, fact in identity.items()}
     return {}
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydl.errors import FileFormatError, MissingFileError
 from pydl.io._files import naming, remove_leftovers
-from pydl.io._serialization import NewerFormatError, load
+from pydl.io._scratch import load_mapped
+from pydl.io._serialization import NewerFormatError
 from pydl.train._checkpoint.fields import as_checkpoint
 
 logger = logging.getLogger("pydl")
@@ -20,7 +21,7 @@ def read_newest(folder: Path) -> tuple[dict[str, Any] | None, bool]:
     problems = []
     for path in (folder / NEWEST, folder / PREVIOUS):
         try:
-            contents = load(path, mmap=path.is_file())
+            contents = load_mapped(path)
         except MissingFileError:
             continue
         except NewerFormatError:

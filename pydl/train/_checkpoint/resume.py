@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from pydl._nested import copied, digest
 from pydl.errors import FileFormatError, TrainingError
 from pydl.io._files import PathArgument, write_atomically
-from pydl.io._scratch import spilled, streamed
-from pydl.io._serialization import Contents, load
+from pydl.io._scratch import load_mapped, spilled, streamed
+from pydl.io._serialization import Contents
 from pydl.train._checkpoint.experiment import Experiment, describe_sets, first_difference
 from pydl.train._checkpoint.fields import as_checkpoint
 from pydl.train._checkpoint.folder import read_newest, tidy
@@ -78,7 +78,7 @@ class Resumer:
         write_atomically(path, contents.pieces(streamed))
 
     def load_params(self, path: PathArgument, is_whole: bool, is_running: bool) -> None:
-        contents = load(path, mmap=os.path.isfile(path))
+        contents = load_mapped(path)
         if not isinstance(contents, Mapping):
             raise FileFormatError(f"{os.fspath(path)}: it holds neither weights nor a trainer's state.")
         saved = as_checkpoint(contents, path)

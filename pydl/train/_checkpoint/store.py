@@ -11,8 +11,7 @@ from typing import Any
 from pydl._nested import digest
 from pydl.errors import PydlError
 from pydl.io._background import Writer
-from pydl.io._scratch import evict_all
-from pydl.io._serialization import load
+from pydl.io._scratch import evict_all, load_mapped
 from pydl.train._checkpoint.experiment import Experiment
 from pydl.train._checkpoint.fields import CHECKPOINT_VERSION
 from pydl.train._checkpoint.folder import NEWEST, PREVIOUS
@@ -39,7 +38,7 @@ def best_in(saved: dict[str, Any], folder: Path) -> dict[str, Any]:
     if name == digest_of(saved["model"]):
         return best | {"weights": saved["model"]}
     with suppress(PydlError, LookupError, TypeError):
-        if name == digest_of(weights := load(file, mmap=True)["weights"]):
+        if name == digest_of(weights := load_mapped(file)["weights"]):
             return best | {"weights": weights}
     logger.warning("%s: it no longer has the best weights, so the last ones take their place.", file)
     cost = (saved["history"] or [{}])[-1].get(best["by"], best["cost"])
