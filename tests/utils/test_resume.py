@@ -122,3 +122,32 @@ def test_a_state_that_does_not_fit_is_refused():
         with pytest.raises(pydl.PydlError, match=message):
             other.load_state_dict(saved)
         assert next(iter(other))[0] == 0
+
+
+@pytest.mark.parametrize("library", ["pydl", "python", "numpy", "own python", "own numpy", "own generator"])
+def test_a_stream_gets_its_draws_again_whoever_else_draws_from_its_generator(library):
+    class Stream(data.IterableDataset):
+        def __init__(self):
+            own = {"own python": random.Random, "own numpy": np.random.RandomState}.get(library, np.random.default_rng)
+            self.generator = {"python": random, "numpy": np.random}.get(library) or own()
+
+        def draw(self):
+            return pydl.rand(()).item() if library == "pydl" else self.generator.random()
+
+        def __iter__(self):
+            return (self.draw() for _ in range(700))
+
+    def read(loader, batches):
+        return [(batch.tolist(), loader.dataset.draw()) for batch in batches]
+
+    loader, resumed = DataLoader(Stream(), 2), DataLoader(Stream(), 2)
+    batches = iter(loader)
+    read(loader, islice(batches, 300))
+    state, streams = loader.state_dict(), (pydl.default_generator.get_state(), random.getstate(), np.random.get_state())
+    expected = read(loader, batches)
+    pydl.default_generator.set_state(streams[0])
+    random.setstate(streams[1])
+    np.random.set_state(streams[2])
+    resumed.load_state_dict(through_a_file(state))
+    assert read(resumed, resumed) == expected
+    assert resumed._recording.is_exact

@@ -17,7 +17,11 @@ from pydl.errors import ArgumentError
 
 States = dict[str, Any]  # By a generator's name: an array of words, and then plain values.
 
-GLOBAL: dict[str, Any] = {"pydl": default_generator, "numpy": np.random, "python": random}
+GLOBAL: dict[str, Any] = {
+    "pydl": default_generator,
+    "numpy": vars(np.random.mtrand)["_rand"],
+    "python": vars(random)["_inst"],
+}
 KINDS = Generator | random.Random | np.random.Generator | np.random.RandomState
 NO_WORDS = np.zeros(0, np.uint32)
 TWISTER_WORDS, PHILOX_WORDS = 624, 4  # NumPy reads beyond them if it is given a larger position.
@@ -30,7 +34,13 @@ def has_state(thing: object) -> bool:
     return hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")
 
 
-def _state_of(generator: Any) -> list[Any]:
+def _can_be_saved(part: object) -> bool:
+    if isinstance(part, np.random.RandomState):
+        return isinstance(part._bit_generator, np.random.MT19937)
+    return isinstance(part, KINDS) and not isinstance(part, random.SystemRandom)
+
+
+def state_of(generator: Any) -> list[Any]:
     if isinstance(generator, Generator):
         return [generator.get_state().numpy(), generator.initial_seed()]
     if isinstance(generator, np.random.Generator):
@@ -102,12 +112,12 @@ class Generators:
     def refresh(self) -> None:
         """Look at the owner's attributes again."""
         parts = dict(parts_of(self._owner))
-        shared = {id(each) for each in (default_generator, vars(random)["_inst"], vars(np.random.mtrand)["_rand"])}
-        self._all = dict(GLOBAL)
+        shared = {*map(id, GLOBAL.values())}
+        self.by_name = {n: each for n, each in GLOBAL.items() if _can_be_saved(each)}
         for name, part in parts.items():
-            if isinstance(part, KINDS) and not isinstance(part, random.SystemRandom) and id(part) not in shared:
+            if _can_be_saved(part) and id(part) not in shared:
                 shared.add(id(part))
-                self._all[name] = part
+                self.by_name[name] = part
         self._counting = {
             name: part for name, part in parts.items() if hasattr(part, "__iter__") and not has_state(part)
         }
@@ -122,7 +132,7 @@ class Generators:
         }
 
     def states(self) -> States:
-        return {name: _state_of(generator) for name, generator in self._all.items()}
+        return {name: state_of(generator) for name, generator in self.by_name.items()}
 
     def counters(self) -> States:
         moved = {name: value for name, value in self._numbers().items() if self._given.get(name) != value}
@@ -131,13 +141,13 @@ class Generators:
     def own(self) -> States:
         """The owner's generators and counters."""
         self.refresh()
-        return {name: _state_of(each) for name, each in self._all.items() if name not in GLOBAL} | self.counters()
+        return {name: state_of(each) for name, each in self.by_name.items() if name not in GLOBAL} | self.counters()
 
     def set(self, states: States) -> None:
         """Those that `states` has, and that are still there."""
         try:
-            for name in states.keys() & self._all.keys():
-                _set_state(self._all[name], *states[name])
+            for name in states.keys() & self.by_name.keys():
+                _set_state(self.by_name[name], *states[name])
             for counter, value in (self._given | states[COUNTERS][1]).items() if COUNTERS in states else ():
                 path, _, name = counter.rpartition(".")
                 if path in self._counting and type(vars(self._counting[path]).get(name, 0)) is type(value) is int:
@@ -146,7 +156,7 @@ class Generators:
             raise ArgumentError(f"The saved state of a random generator is wrong: {error}.") from None
 
     def seed(self, seed: int) -> None:
-        for generator in self._all.values():
+        for generator in self.by_name.values():
             if isinstance(generator, np.random.Generator):
                 generator.bit_generator.state = type(generator.bit_generator)(seed).state
             else:

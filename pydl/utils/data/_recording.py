@@ -1,12 +1,50 @@
 """A pass that can be made again, although it draws from generators that others draw from between its items."""
 
+import _random
+import ctypes
+import random
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from pydl._journal import Journal, unpacked
 from pydl._nested import digest
 from pydl.errors import ArgumentError
-from pydl.utils.data._generators import Generators, States, changes
+from pydl.utils.data._generators import TWISTER_WORDS, Generators, state_of
+
+HEAD = object.__basicsize__
+PYTHON_BYTES = _random.Random.__basicsize__ - HEAD  # All of them are plain numbers.
+
+
+def _python_state(memory: bytes) -> Any:
+    twin = random.Random(0)
+    ctypes.memmove(id(twin) + HEAD, memory, PYTHON_BYTES)
+    return state_of(twin)
+
+
+def _numpy_state(memory: bytes) -> Any:
+    words = np.frombuffer(memory, np.uint32)
+    return [words[:-1], int(words[-1]), 0, 0.0]
+
+
+def _glance_at(generator: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+    """A function whose result changes with each draw, and one from that result to the generator's state.
+
+    Asking a Mersenne Twister for its state takes 10 to 40 us, far more than a small item, so its memory is read.
+    """
+    if isinstance(generator, random.Random):
+        return partial(ctypes.string_at, id(generator) + HEAD, PYTHON_BYTES), _python_state
+    if isinstance(generator, np.random.RandomState):
+        twister = generator._bit_generator  # Named by the function, which so keeps its memory alive.
+        return lambda: ctypes.string_at(twister.ctypes.state_address, 4 * (TWISTER_WORDS + 1)), _numpy_state
+
+    def glance() -> Any:
+        words, *rest = state_of(generator)
+        return words.tobytes(), *rest
+
+    return glance, lambda seen: [list(seen[0]), *seen[1:]]
 
 
 class Recording:
@@ -23,21 +61,27 @@ class Recording:
         except (LookupError, TypeError, ValueError) as error:
             raise ArgumentError(f"The saved draws of a pass are wrong: {error!r}.") from None
         self._generators, self._count, self._draws = generators, 0, Journal()
-        self._left: States = {}
         self.digests: list[str] = []
         generators.refresh()
+        self._held = dict(generators.by_name)  # Their memory is read, so they must stay alive.
+        self._glances, self._decoders = zip(*map(_glance_at, self._held.values()), strict=True)
+        self._left: list[Any] = [None] * len(self._held)
         self._items = self._watched(begin)
 
     def _watched(self, call: Callable[[], Any]) -> Any:
-        generators = self._generators
         if self._count in self._script:
-            generators.set(self._script[self._count])
-        before, noted = generators.states(), {} if self._count else generators.counters()
+            self._generators.set(self._script[self._count])
+        noted = {} if self._count else self._generators.counters()
+        before = [glance() for glance in self._glances]
         result = call()
-        drawn = changes(before, generators.states())
-        if noted := noted | changes(self._left, {name: before[name] for name in drawn}):
+        after = [glance() for glance in self._glances]
+        for number, name in enumerate(self._held) if after != before else ():
+            if after[number] != before[number]:
+                if before[number] != self._left[number]:
+                    noted[name] = self._decoders[number](before[number])
+                self._left[number] = after[number]
+        if noted:
             self._draws.extend([(self._count, noted)])
-        self._left |= drawn
         self._count += 1
         return result
 
