@@ -20,7 +20,8 @@ class _Kept:
     """A large buffer is copied again only if it may have changed, so a constant table costs nothing at each step."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self.tensor, self.copy, self.is_volatile = tensor, tensor.detach().clone(), tensor.numel() <= SMALL
+        self.tensor, self.copy = tensor, tensor.detach().clone()
+        self.is_volatile = tensor.numel() <= SMALL and not tensor.is_cuda
         self.mark = mark_of(tensor), data_view_count()
 
     def holds(self, tensor: Tensor | None) -> bool:
@@ -47,7 +48,8 @@ class Buffers:
             elif kept is None or not kept.holds(tensor):
                 self._kept[id(table), name] = _Kept(tensor)
             else:
-                if not self._steps & (self._steps - 1) and not kept.may_differ():  # Now and then, for NumPy's writes.
+                # Now and then, look for NumPy's writes.
+                if not (self._steps & (self._steps - 1) or tensor.is_cuda or kept.may_differ()):
                     kept.is_volatile = not tensor.equal(kept.copy)
                 if kept.may_differ():
                     kept.copy.copy_(tensor.detach())
