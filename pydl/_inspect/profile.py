@@ -20,7 +20,7 @@ PUBLIC_MODULES = ("pydl", "pydl.nn.functional", "pydl.special", "pydl.linalg")
 # Compiled, but either no op or too slight to time.
 UNTIMED_MODULES = (
     *(f"pydl._core.{name}" for name in ("tensor", "autograd", "dtypes")),
-    *(f"pydl._core.ops.{name}" for name in ("checks", "custom", "history", "spelling")),
+    *(f"pydl._core.ops.{name}" for name in ("checks", "custom", "empty_means", "history", "spelling")),
 )
 UNTIMED_FAMILIES = ("memory", "runtime", "driver", "faults", "launcher", "tree_layout")
 
