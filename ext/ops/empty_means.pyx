@@ -1,9 +1,12 @@
-"""A mean over nothing is NaN, as in PyTorch. While a trainer calls its loss it is 0, so that the other terms count."""
+"""A mean over nothing is NaN, as in PyTorch. While a trainer calls its loss it is -0.0, so that the other terms count.
+
+The sign outlasts `item` and scaling, and so tells a monitor that has no value from one that is 0.
+"""
 from threading import local
 
 
 class Listener(local):
-    means = None  # While a loss is being called: each mean's count and its result.
+    counts = None  # While a loss is being called: what each of its means has divided by.
 
 
 listener = Listener()
@@ -11,9 +14,8 @@ listener = Listener()
 
 def noted_mean(divide, total, count):
     """divide(total, count), where `count` is a number, or a tensor that nothing here waits for."""
-    means = listener.means
-    if means is None:
+    counts = listener.counts
+    if counts is None:
         return divide(total, count)
-    result = divide(total, count + (count == 0))
-    means.append((count, result))
-    return result
+    counts.append(count)
+    return divide(total, count + -1 * (count == 0))

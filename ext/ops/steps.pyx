@@ -1,7 +1,7 @@
 """The trainer's bookkeeping. A step's kernels push it out of the processor's caches, where Python is slowest."""
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, signbit
 
 from pydl._core.tensor cimport Tensor, shape_of
 
@@ -27,7 +27,14 @@ cdef class Outcome:
         self.names, self.scalars, self.state, self.counts, self.penalty = names, scalars, state, counts, 0.0
 
     def weight(self, numbers):
-        """Given the values of `scalars`. It is 0 if the loss is nothing but means over no targets."""
+        """Given the values of `scalars`. It is 0 if the loss is nothing but means over no targets.
+
+        A monitor that is such a mean loses its name.
+        """
+        cdef Py_ssize_t at
+        for at in range(1, len(self.names)):
+            if numbers[at + 1] == 0 and signbit(<double>numbers[at + 1]) and not all(self.counts):
+                self.names = (*self.names[:at], None, *self.names[at + 1:])
         if not 0 <= <double>numbers[0] < INFINITY:
             raise ArgumentError(f'Trainer: a batch\'s "weight" must be finite and not negative, not {numbers[0]}.')
         return 0 if numbers[1] == 0 and self.counts and not any(self.counts) else numbers[0]
@@ -42,13 +49,13 @@ def as_arguments(batch):
     return items
 
 
-def plain_outcome(items, returned, means):
+def plain_outcome(items, returned, counts):
     """If a bare loss was `returned` and the first of `items` is a tensor with a row for each example. Else None."""
     if type(returned) is not Tensor or shape_of(<Tensor>returned) or not items:
         return None
     first = items[0]
     cdef tuple shape = shape_of(<Tensor>first) if type(first) is Tensor else ()
-    return Outcome(LOSS_ONLY, [shape[0], returned], None, [count for count, _ in means]) if shape else None
+    return Outcome(LOSS_ONLY, [shape[0], returned], None, counts) if shape else None
 
 
 @cython.final
@@ -65,6 +72,8 @@ cdef class Means:
         cdef double weight = numbers[0]
         cdef Py_ssize_t position
         for position, name in enumerate(names, 1):
+            if name is None:
+                continue
             total = self.sums.get(name)
             if total is None:
                 total = self.sums[name] = [0.0, 0.0]

@@ -16,7 +16,7 @@ from pydl.nn import Module
 from pydl.train._step.methods import METHODS, RULE_OPTIONS
 
 ADDRESS = re.compile(r"auto|[^/\s]+:[0-9]{1,5}")
-SCORE = re.compile(r"(^|_)(acc|accuracy|auc|bleu|f1|ndcg|precision|recall|rouge)(_at_\d+|@\d+)?$", re.IGNORECASE)
+SCORE = re.compile(r"(?!.*(loss|err)).*(?<![a-z])(acc|accuracy|auc|bleu|f1|ndcg|precision|recall|rouge)(?![a-z])")
 
 # (what the value must be, the test of it), and the options that it applies to.
 RANGES: dict[tuple[str, Callable[[Any], bool]], str] = {
@@ -133,7 +133,7 @@ class TrainerConfig:
             given["fixed_parameters"] = (fixed,) if is_single else tuple(fixed)
         if given.get("method") is not None:
             given["method"] = str(given["method"]).lower()
-        given.setdefault("smaller_is_better", not SCORE.search(str(given.get("best_by"))))
+        given.setdefault("smaller_is_better", not SCORE.match(str(given.get("best_by")).lower()))
         for name, field in known.items():
             object.__setattr__(self, name, given.get(name, field.default))
         for (needed, is_valid), names in RANGES.items():

@@ -35,9 +35,9 @@ def evaluate(state: RunState, executor: Executor, batches: Batches, is_averaged:
     with (
         closing(Progress("evaluation", batches, state.config.progress)) as progress,
         state.learner.averaged(is_averaged),
-        feed.evaluated() if feed else nullcontext(),
+        feed.evaluated() if feed else nullcontext(batches) as one_pass,
     ):
-        means = executor.evaluate(batches, progress.advance)
+        means = executor.evaluate(one_pass, progress.advance)
     if not means.weight:
         raise no_examples("evaluation", batches)
     return means.values()
@@ -51,6 +51,8 @@ class Loop:
 
     def epochs(self) -> Iterator[Row]:
         state, feed = self.state, self.feed
+        if state.is_epoch_open:  # An exception in a callback has kept it from the controllers.
+            self._close_epoch(state.history[-1])
         while True:
             if reason := state.why_finished() or (time.monotonic() >= self._deadline and "max_seconds"):
                 state.stop(reason)
@@ -65,7 +67,10 @@ class Loop:
                 yield row
             finally:  # After the caller's turn, so that what it changes, such as the rate, is saved with the epoch.
                 feed.release()
+                self._judge(row)
                 self.store.save()
+            if "valid_loss" in row and not self.hooks.after_epoch and not self.config.best_by.startswith("test_"):
+                self.require_best_by()
 
     def train_epoch(self) -> bool:
         """False if it was stopped before the end."""
@@ -77,7 +82,8 @@ class Loop:
             state.return_to_epoch_start()
         while True:
             if not feed.done:
-                state.begin_epoch()
+                state.means, state.carried, guard.wants_anchor = Means(), None, True
+                state.note_schedule(state.step)
             if guard.wants_anchor and (config.avoid_nan or (config.checkpoint_dir and not feed.is_list)):
                 state.epoch_start = state.epoch_start or state.learner.snapshot()
             state.pipeline._refresh()
@@ -172,42 +178,42 @@ class Loop:
         return {f"{name}_{key}": value for key, value in values.items()}
 
     def _judge(self, row: Row) -> None:
-        """Keep the weights if they are the best so far, and report the row."""
-        state, config = self.state, self.config
-        if is_best := state.best.is_beaten_by(cost := float(row.get(config.best_by, nan)), config.min_improvement):
-            state.keep_best(cost)
-        if state.epoch % config.monitor_frequency == 0:
-            self.reporter.line(f"epoch {state.epoch}", row, "*" * is_best, self._speed)
+        """Whenever the row may have gained its figure."""
+        if self.state.best.is_beaten_by(cost := float(row.get(self.config.best_by, nan)), self.config.min_improvement):
+            self.state.keep_best(cost)
 
     def _end_epoch(self) -> Row:
-        state, config, epoch, hooks = self.state, self.config, self.state.epoch + 1, self.hooks
-        row, has_valid = {"epoch": float(epoch), **state.means.values()}, "valid" in state.feeds
-        if has_valid and (epoch % config.validation_frequency == 0 or epoch == config.max_epochs):
+        state, config, epoch = self.state, self.config, self.state.epoch + 1
+        row = {"epoch": float(epoch), **state.means.values()}
+        if "valid" in state.feeds and (epoch % config.validation_frequency == 0 or epoch == config.max_epochs):
             row |= self._measured("valid")
         if "test" in state.feeds and config.test_frequency and epoch % config.test_frequency == 0:
             row |= self._measured("test")
         state.epoch, state.means, state.carried, state.epoch_start = epoch, Means(), None, None
         state.history.append(row)
+        state.is_epoch_open = True
         self.feed.lend()
+        self._judge(row)
+        if epoch % config.monitor_frequency == 0:
+            self.reporter.line(f"epoch {epoch}", row, "*" * (state.best.epoch == epoch), self._speed)
         # A figure may come from a callback, which must then see the weights that would be kept.
-        if not (is_awaited := config.best_by not in (*row, "valid_loss")):
-            self._judge(row)
-        elif "valid_loss" in row and not hooks.after_epoch and not config.best_by.startswith("test_"):
-            self.require_best_by()
-        with state.learner.averaged(is_awaited):
-            for callback in hooks.after_epoch:
+        with state.learner.averaged(config.best_by not in (*row, "valid_loss")):
+            for callback in self.hooks.after_epoch:
                 self.store.writer.wait()  # It may copy the folder.
-                callback(hooks.argument)
-        if is_awaited:
-            self._judge(row)
+                callback(self.hooks.argument)
+        self._close_epoch(row)
+        return row
+
+    def _close_epoch(self, row: Row) -> None:
+        state, config, self.state.is_epoch_open = self.state, self.config, False
+        self._judge(row)
         for name, controller in state.controllers.given.items():
-            if controller.after_epoch(hooks.argument, row):
+            if controller.after_epoch(self.hooks.argument, row):
                 state.stopped_by.append(state.controllers.labels[name])
         self.reporter.record(state.history)
-        best = state.best.weights if state.best.epoch == epoch else None
-        if config.auto_save is not None and (best or not (has_valid or config.best_by != "valid_loss")):
+        best = state.best.weights if state.best.epoch == state.epoch else None
+        if config.auto_save is not None and (best or ("valid" not in state.feeds and config.best_by == "valid_loss")):
             self.store.writer.write(config.auto_save, self.store.params(best))
-        return row
 
     def require_best_by(self) -> None:
         by, history = self.config.best_by, self.state.history

@@ -20,6 +20,7 @@ from pydl.train._config import Options, TrainerConfig, as_config
 from pydl.train._loop import Loop
 from pydl.train._sets import no_examples
 from pydl.train._step.batches import LossFunction, Means
+from pydl.train._step.buffers import Buffers
 from pydl.train._step.methods import RULE_OPTIONS
 from pydl.train._trainer import Trainer
 from pydl.utils.data._generators import Generators
@@ -57,7 +58,7 @@ class ScipyTrainer(Trainer):
 class _ScipyLoop(Loop):
     def __init__(self, method: str, minimize: Any, *parts: Any) -> None:
         super().__init__(*parts)
-        self._method, self._minimize = method, minimize
+        self._method, self._minimize, self._buffers = method, minimize, Buffers(self.state.learner.model)
 
     def _set_weights(self, vector: Vector) -> None:
         ends = np.cumsum([each.numel() for each in self._free])
@@ -69,6 +70,7 @@ class _ScipyLoop(Loop):
         self._set_weights(vector)
         Generators().set(self._epoch_random)
         self.state.means, total, gradient, state = Means(), 0.0, np.zeros_like(vector), None
+        self._buffers.note()
         for batch in self._batches:
             outcome = self.executor.gradients([batch], state)
             numbers, _ = read_numbers([*outcome.scalars, outcome.penalty], ())
@@ -82,6 +84,7 @@ class _ScipyLoop(Loop):
         l1, l2 = self.config.weight_l1, self.config.weight_l2
         value = total / self.state.means.weight + l1 * np.abs(vector).sum() + l2 * (vector @ vector)
         if not (math.isfinite(value) and np.isfinite(gradient).all()):
+            self._buffers.undo()
             return math.inf, np.zeros_like(vector)  # A line search backs away from it.
         return value, gradient / self.state.means.weight + l1 * np.sign(vector) + 2 * l2 * vector
 

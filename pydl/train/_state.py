@@ -30,6 +30,7 @@ class RunState:
         self.means, self.carried = Means(), None  # Of the epoch under way.
         self.controllers = Controllers(pipeline.optimizer)
         self.others: dict[str, Any] = {}  # The callbacks, and the loss, that have a `state_dict`.
+        self.is_epoch_open = False  # Its row is in the history, and the controllers have yet to see it.
         self.stop_reason: str | None = None
         self.stopped_by: list[str] = []
         self.epoch_start: Any = None  # The learner's snapshot, until a sound step makes it the anchor.
@@ -78,10 +79,9 @@ class RunState:
         self.history = self.history if self.untested_history is None else self.untested_history
         self.last_weights = self.untested_history = self.epoch_start = None
 
-    def begin_epoch(self) -> None:
-        self.means, self.carried, self.guard.wants_anchor = Means(), None, True
+    def note_schedule(self, step: int) -> None:
         schedulers = self.controllers.state_dict(only_schedules=True)
-        self.guard.schedule = {"groups": self.learner.groups(), "schedulers": schedulers, "step": self.step}
+        self.guard.schedule = {"groups": self.learner.groups(), "schedulers": schedulers, "step": step}
 
     def return_to_epoch_start(self) -> None:
         """With the anchor's weights, which may be those of an earlier epoch."""
@@ -129,7 +129,7 @@ class RunState:
         self.learner.restore(snapshot, state["optimizer"].get("param_groups"))
         self.epoch, self.step, self.last_cost = state["epoch"], state["step"], state["last_cost"]
         self.history, self.untested_history = Rows.from_state_dict(state), None
-        self.loaded_run = state["run"]
+        self.loaded_run, self.is_epoch_open = state["run"], False
         self.best, self.guard, self.last_weights = Best(**state["best"]), Guard(**state["guard"]), state["last_weights"]
         if (self.best.by, self.best.smaller_is_better) != (self.config.best_by, self.config.smaller_is_better):
             self.forget_best()

@@ -222,8 +222,7 @@ class Trainer:
         state = self._state
         if state.best.weights is not None:
             state.learner.load_weights(state.best.weights)
-            state.last_weights = None
-            self._resumer.note_weights()
+            self._resumer.keep_weights()
         if state.best.moments is not None:
             state.learner.load_moments(state.best.moments)
 

@@ -122,6 +122,23 @@ class CountingSampler(Sampler):
         return iter(np.random.default_rng(self.epoch).permutation(EXAMPLES).tolist())
 
 
+class InPlaceSampler(Sampler):
+    def __init__(self, numbers):
+        self.numbers = numbers
+
+    def __iter__(self):
+        np.random.shuffle(self.numbers)
+        return map(int, self.numbers)
+
+
+def sampler_drawing_from(rng):
+    class Enclosed(Sampler):
+        def __iter__(self):
+            return iter(rng.permutation(EXAMPLES).tolist())
+
+    return Enclosed()
+
+
 class Drawing(Dataset):
     def __len__(self):
         return EXAMPLES
@@ -136,6 +153,15 @@ SETS = {
     "loader of a dataset that draws": lambda rng: DataLoader(Drawing(), BATCH, shuffle=True),
     "loader with a lazy sampler": lambda rng: DataLoader(range(EXAMPLES), BATCH, sampler=LazySampler()),
     "loader with a counting sampler": lambda rng: DataLoader(range(EXAMPLES), BATCH, sampler=CountingSampler()),
+    "loader that shuffles a list": lambda rng: DataLoader(
+        range(EXAMPLES), BATCH, sampler=InPlaceSampler(list(range(EXAMPLES)))
+    ),
+    "loader that shuffles an array": lambda rng: DataLoader(
+        range(EXAMPLES), BATCH, sampler=InPlaceSampler(np.arange(EXAMPLES))
+    ),
+    "loader with a generator outside it": lambda rng: DataLoader(
+        range(EXAMPLES), BATCH, sampler=sampler_drawing_from(rng)
+    ),
     "loader of a stream": lambda rng: DataLoader(Stream(by_pydl), BATCH),
     "loader of a stream with a generator": lambda rng: DataLoader(Stream(rng.integers), BATCH),
     "buffer by pydl": lambda rng: Buffer(by_pydl),

@@ -220,10 +220,10 @@ EMPTY_TERMS = {
 def test_a_batch_with_an_empty_term_is_used_and_a_real_nan_shows(name, accumulation, caplog):
     def loss(model, x):
         rare = EMPTY_TERMS[name](model.value.expand(1, 2))
-        return {"loss": mean_loss(model, x) + rare, "rare": rare}
+        return {"loss": mean_loss(model, x) + rare, "rare": rare, "percent": 100 * rare.item(), "zero": 0.0}
 
     trainer, data = new_trainer(loss, gradient_accumulation=accumulation), batches_of([5, 7])
-    plain = new_trainer(gradient_accumulation=accumulation)
+    plain = new_trainer(lambda model, x: {"loss": mean_loss(model, x), "zero": 0.0}, gradient_accumulation=accumulation)
     assert (trainer.run(data, data), caplog.text) == (plain.run(data, data), "")
     assert math.isnan(trainer.evaluate(batches_of([1, math.nan]))["loss"])
     new_trainer(loss).run(batches_of([math.nan, 1]))
@@ -273,3 +273,13 @@ def test_a_running_variance_that_overflows_is_a_bad_step_and_a_mask_is_not(caplo
     Trainer(model, lambda model, x: model(x).mean(), max_epochs=1, progress=False).run(batches)
     assert (model.running_var.item(), model.num_batches_tracked.item()) == (pytest.approx(1.1), 1)
     assert "`running_var`" in caplog.text
+
+
+def test_a_bad_step_leaves_no_trace_in_a_buffer_of_the_loss():
+    class Centred(nn.Module):
+        def forward(self, model, x):
+            return mean_loss(model, x + self.centre.add_(x.sum()))
+
+    (loss := Centred()).register_buffer("centre", pydl.zeros(()))
+    new_trainer(loss).run(batches_of([1, math.nan, 2]))
+    assert loss.centre.item() == 3

@@ -11,6 +11,7 @@ from pydl.errors import FileAccessError
 from pydl.tasks import train_lm
 from pydl.train import TrainingValidator
 from support.processes import run_python
+from support.sets import SETS
 from support.texts import write_text
 from support.training import batches_of, new_trainer, scripted
 
@@ -100,3 +101,21 @@ def test_a_recipes_best_weights_are_in_its_model_file_alone(tmp_path, caplog):
     assert train("run", 3) == train("unbroken", 3) != train("bereft", 3)
     assert caplog.text.count("no longer has the best weights") == 1
     assert train("run", 5) == train("longer", 5)
+
+
+def test_resuming_within_the_first_epoch_keeps_another_runs_metrics(tmp_path):
+    options = {"log_dir": tmp_path / "log", "checkpoint_dir": tmp_path / "run"}
+    first = new_trainer(**options)
+    first.add_iter_callback(lambda trainer: trainer.stop())
+    first.run(batches_of([1, 2]))
+    other = new_trainer(log_dir=tmp_path / "log").run(batches_of([7]))
+    new_trainer(**options).run(batches_of([1, 2]))
+    assert rows_in(tmp_path / "log/metrics.earlier.jsonl") == other
+
+
+def test_a_set_that_shuffles_adds_little_to_the_checkpoint_with_each_epoch(tmp_path):
+    sizes, batches = [], lambda: SETS["buffer by Python"](None)
+    for epochs in (30, 60):
+        new_trainer(lambda model, x: model.value, max_epochs=epochs, checkpoint_dir=tmp_path).run(batches())
+        sizes.append((tmp_path / "checkpoint.safetensors").stat().st_size)
+    assert sizes[1] - sizes[0] < 30 * 500

@@ -307,3 +307,46 @@ def test_sigterm_ends_the_process(ending, status, tmp_path):
     process = run_python("-c", code)
     assert (process.returncode, process.stdout) == (status, "")
     assert pydl.load(tmp_path / "checkpoint.safetensors")["epoch"] == 1
+
+
+@pytest.mark.parametrize(("name", "expected"), [("f1_macro", False), ("valid_top5_acc", False), ("acc_loss", True)])
+def test_a_score_is_known_by_its_name(name, expected):
+    assert pydl.TrainerConfig(best_by=name).smaller_is_better is expected
+
+
+def test_a_figure_from_the_callers_turn_is_judged():
+    trainer, sets = scripted([1, 2, 3], best_by="score")
+    for row in trainer.train(*sets):
+        row["score"] = abs(row["epoch"] - 2)
+    assert trainer.model.value.item() == -2
+
+
+def test_params_that_a_callback_saves_beside_the_average_are_the_live_ones(tmp_path):
+    trainer = new_trainer(best_by="f1", weight_averaging=1)
+    trainer.add_epoch_callback(lambda trainer: trainer.history[-1].update(f1=1) or trainer.save_params(tmp_path / "p"))
+    trainer.run(batches_of([0, 0]))
+    saved = pydl.load(tmp_path / "p")
+    assert (saved["model"]["value"].item(), saved["average"]["averages"][0].item()) == (-2, -1.5)
+
+
+def test_an_error_in_an_epoch_callback_does_not_cost_the_schedule_a_step():
+    trainer, data = new_trainer(max_epochs=3), batches_of([0])
+    trainer.add_epoch_callback(lambda trainer: 1 / (trainer.epoch - 2))
+    schedule = [lr_scheduler.ExponentialLR(trainer.optimizer, 0.5)]
+    with pytest.raises(ZeroDivisionError):
+        trainer.run(data, controllers=schedule)
+    trainer.run(data, controllers=schedule)
+    assert trainer.model.value.item() == -1.75
+
+
+def test_a_process_that_a_callback_forks_can_be_terminated():
+    code = """if True:
+        import multiprocessing, time, pydl
+        def fork(trainer):
+            child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(20,))
+            child.start(), time.sleep(0.3), child.terminate(), child.join()
+            print(child.exitcode)
+        trainer = pydl.Trainer(pydl.nn.Linear(1, 1), lambda m, x: m(x).mean(), max_epochs=1)
+        trainer.add_epoch_callback(fork)
+        trainer.run([pydl.ones(1, 1)])"""
+    assert run_python("-c", code).stdout == "-15\n"

@@ -75,7 +75,7 @@ def test_a_program_that_begins_from_loaded_weights_still_resumes(tmp_path):
     assert [program(10.0, 2), program(10.0, 2)] == [7, 6]
     with pytest.raises(TrainingError, match=r"has finished.*load_params"):
         program(20.0, 2)
-    assert program(20.0, 3) == 18
+    assert [program(20.0, 3), program(10.0, 3), program(20.0, 4)] == [18, 18, 16]
 
 
 @pytest.mark.parametrize("is_own_optimizer", [False, True])
@@ -90,6 +90,8 @@ def test_a_new_rate_applies_and_the_same_one_does_not(tmp_path, is_own_optimizer
     assert [rate_after(1, 8), rate_after(2, 8), rate_after(3, 100), rate_after(4, 100)] == [4, 2, 50, 25]
     with pytest.raises(TrainingError, match=r"has finished.*`lr`: 100.0 there, 3.0 here"):
         rate_after(4, 3)
+    rate_after(2, 8)  # The first stage of a program that is started again.
+    assert rate_after(5, 100) == 12.5
 
 
 def test_other_options_apply_too(tmp_path):
@@ -148,8 +150,8 @@ def closure(smoothing):
 
 
 def with_options(**options):
-    arguments = Namespace(**options)
-    return lambda model, x, y: F.cross_entropy(model(x), y) * arguments.scale
+    arguments = Namespace(**{"extra": {"kind": ""}} | options)
+    return lambda model, x, y: F.cross_entropy(model(x), y) * (arguments.scale or len(arguments.extra["kind"]))
 
 
 def with_criterion(criterion):
@@ -175,6 +177,9 @@ def run_experiment(folder, loss, dropout=0.5):
         (with_criterion(F.cross_entropy), with_criterion(F.nll_loss), "cross_entropy there, nll_loss here"),
         (with_criterion(nn.CrossEntropyLoss()), with_criterion(nn.NLLLoss()), "CrossEntropyLoss there, NLLLoss here"),
         (with_criterion(nn.NLLLoss()), with_criterion(nn.NLLLoss(reduction="sum")), "mean there, sum here"),
+        (with_options(scale=None), with_options(scale=0.5), "scale: None there, 0.5 here"),
+        (with_options(scale=1, extra={"kind": "l1"}), with_options(scale=1, extra={"kind": "l2"}), "l1 there, l2 here"),
+        (*(with_criterion(nn.NLLLoss(pydl.tensor([1.0, weight]))) for weight in (1, 2)), "weight's digest"),
         (lambda m, x, y: m(x).abs().mean(), lambda m, x, y: m(x).exp().mean(), "abs there, exp here"),
         (lambda m, x, y: m(x).mean() * 2, lambda m, x, y: m(x).mean() / 2, "loss's code"),
     ],
@@ -195,7 +200,7 @@ def test_another_dropout_is_refused(tmp_path):
 def test_what_does_not_change_the_experiment_is_accepted(tmp_path):
     history = run_experiment(tmp_path, with_options(scale=1, epochs=1))
     assert run_experiment(tmp_path, with_options(scale=1, epochs=2)) == history
-    for device, started in (("cpu", 1.8e9), ("cuda", 1.9e9)):
+    for device, started in (("cpu", 1800000000), ("cuda", 4321.123456789)):
         run_experiment(tmp_path / "moved", lambda m, x, y, device=device, started=started: m(x).mean())
     vouched_for = closure(0)
     vouched_for.fingerprint = "the same"
@@ -240,3 +245,121 @@ def test_without_a_folder_other_data_are_trained_on_or_refused():
     assert trainer.best_epoch == 2
     with pytest.raises(TrainingError, match=r"has finished.*training set's contents"):
         trainer.run(batches_of([3, 3]))
+
+
+@pytest.mark.parametrize("change", ["weights", "load", "rate"])
+def test_a_finished_trainer_refuses_a_change_and_keeps_its_folder(tmp_path, change):
+    trainer = new_trainer(checkpoint_dir=tmp_path / "run")
+    trainer.run(ZEROS)
+    pydl.save({"value": pydl.tensor(7.0)}, tmp_path / "weights")
+    {
+        "weights": trainer.model.value.data.zero_,
+        "load": lambda: trainer.load_params(tmp_path / "weights"),
+        "rate": lambda: trainer.scale_learning_rate(2),
+    }[change]()
+    with pytest.raises(TrainingError, match="has finished"):
+        trainer.run(ZEROS)
+    assert pydl.load(tmp_path / "run/checkpoint.safetensors")["model"]["value"].item() == -2
+
+
+def test_a_loaded_state_with_other_data_is_not_answered_with_its_history(tmp_path):
+    first, second, third = (new_trainer(learning_rate=0, max_epochs=epochs) for epochs in (1, 1, 2))
+    first.run(ZEROS), first.save_params(tmp_path / "params")
+    second.load_params(tmp_path / "params"), third.load_params(tmp_path / "params")
+    with pytest.raises(TrainingError, match=r"has finished.*contents"):
+        second.run(batches_of([1, 3]))
+    assert third.run(batches_of([1, 3]))[-1]["loss"] == 2
+
+
+def test_a_rollback_lowers_the_new_rate_and_not_the_old(tmp_path):
+    def loss(model, x):
+        return model.value * (np.nan if trainer.step == 1 else 1)
+
+    for rate in (1, 64):
+        trainer = new_trainer(loss, learning_rate=rate, max_skipped_steps=0, checkpoint_dir=tmp_path)
+        trainer.add_iter_callback(lambda trainer: trainer.step == 1 and trainer.stop())
+        trainer.run(ZEROS)
+    assert trainer.learning_rate == 32
+
+
+@pytest.mark.parametrize("is_same_trainer", [False, True])
+def test_skip_gets_past_a_batch_that_fails_and_is_not_applied_twice(tmp_path, is_same_trainer):
+    def make():
+        options = {"checkpoint_dir": tmp_path, "checkpoint_every": 1, "learning_rate": 0}
+        return stopping_every(2, new_trainer(lambda model, x: mean_loss(model, x) + 0 // int(x), **options))
+
+    trainer, batches = make(), batches_of([1, 0, 2, 6])
+    with pytest.raises(ZeroDivisionError):
+        trainer.run(batches)
+    for _ in range(2):
+        trainer = trainer if is_same_trainer else make()
+        if not is_same_trainer or trainer.step == 1:
+            trainer.skip(1)
+        trainer.run(batches)
+    assert trainer.history == [{"epoch": 1, "loss": 3}]
+
+
+def test_the_best_that_is_asked_for_after_an_error_is_trained(tmp_path):
+    trainer, sets = scripted([1, 2, 3], checkpoint_dir=tmp_path)
+    trainer.add_iter_callback(lambda trainer: 1 / (trainer.step - 3))
+    with pytest.raises(ZeroDivisionError):
+        trainer.run(*sets)
+    trainer.restore_best()
+    assert trainer.run(*sets)[-1]["valid_loss"] == 3
+    assert pydl.load(tmp_path / "checkpoint.safetensors")["model"]["value"].item() == -1
+
+
+def test_a_table_that_renormalises_itself_is_not_taken_for_the_callers_change():
+    model, ids = nn.Embedding.from_pretrained(pydl.ones(1, 1), freeze=False, max_norm=1), [pydl.tensor([0])]
+    trainer = Trainer(model, lambda model, ids: -model(ids).sum(), max_epochs=3, progress=False)
+    stopping_every(1, trainer).run(ids, ids)
+    trainer.model.weight.data.fill_(2), model(ids[0])
+    trainer.run(ids, ids)
+    assert trainer.best_epoch == 1
+
+
+class Options(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Keyed(Dataset):
+    def __init__(self):
+        self.options, self.examples = Options(scale=1), {"a": np.float32(1), "b": np.float32(3)}
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, key):
+        return self.examples[key]
+
+
+def test_unusual_objects_are_looked_at_safely(tmp_path):
+    def run(epochs, options):
+        trainer = new_trainer(lambda m, x: mean_loss(m, x) * options.scale, max_epochs=epochs, checkpoint_dir=tmp_path)
+        return trainer.run(DataLoader(Keyed(), sampler=["a", "b"]))
+
+    assert [len(run(epochs, Options(scale=1))) for epochs in (1, 2)] == [1, 2]
+    with pytest.raises(TrainingError, match="scale: 1 there, 2 here"):
+        run(3, Options(scale=2))
+
+
+class Replayed:
+    def __init__(self, value):
+        self.value = value
+
+    def __iter__(self):
+        return iter(batches_of([self.value]))
+
+
+@pytest.mark.parametrize(
+    ("sets", "message"),
+    [
+        ((DataLoader(np.ones(2), shuffle=True), Replayed(1)), "sampler: SequentialSampler there"),
+        ((DataLoader(np.ones(2), collate_fn=np.stack), Replayed(1)), "default_collate there, stack here"),
+        ((DataLoader(np.ones(2)), Replayed(2)), "different data"),
+    ],
+)
+def test_another_loader_or_validation_set_is_refused(tmp_path, sets, message):
+    new_trainer(checkpoint_dir=tmp_path).run(DataLoader(np.ones(2)), Replayed(1))
+    with pytest.raises(TrainingError, match=message):
+        new_trainer(checkpoint_dir=tmp_path).run(*sets)

@@ -2,6 +2,6 @@ from threading import local
 from typing import Any
 
 class Listener(local):
-    means: list[tuple[Any, Any]] | None
+    counts: list[Any] | None
 
 listener: Listener

@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import accumulate
 from typing import Annotated, Any, TypedDict
 
 from pydl._journal import Journal, Rows
@@ -59,7 +60,7 @@ class Checkpoint(TypedDict):
     checkpoint: int
     identity: dict[str, str]
     given: Given
-    origin: str | None
+    seen: list[str] | None
     model: dict[str, Any]
     optimizer: dict[Any, Any]
     average: Average
@@ -79,7 +80,7 @@ def _feed_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     feed = {"done": 0, "to_skip": 0, "has_skipped": False, "order": None, "set": None, "start": None} | old
     first: Any = {"digest": old["first"], "start": None, "random": {}} if old.get("first") else None
     start = feed["start"] if feed["set"] is not None else feed["order"]
-    passes = Journal(old.get("passes", ())).packed()
+    passes = Journal(accumulate(old.get("passes", ()), lambda a, b: b | {"random": a["random"] | b["random"]})).packed()
     return feed | {"kind": None, "start": start, "own": {}, "passes": passes, "recorded": None, "first": first}
 
 
@@ -95,7 +96,7 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
     groups = [{names[name]: value for name, value in old["options"].items() if name in names}]
     return {name: value for name, value in old.items() if name != "options"} | {
         "given": {"groups": groups * len(old["optimizer"]["param_groups"]), "options": {}},
-        **dict.fromkeys(["origin", "last_weights", "best_elsewhere"]),
+        **dict.fromkeys(["seen", "last_weights", "best_elsewhere"]),
         "best": {"by": "valid_loss", "smaller_is_better": True, "since": old["best"]["epoch"], **old["best"]},
         "guard": guard | {"schedule": guard["schedule"] and guard["schedule"] | {"step": old["step"]}},
         "history": [row for row in old["history"] if row["epoch"]],  # Not the test of a run that finished no epoch.

@@ -60,7 +60,8 @@ class Store:
         """For `save_params` and `auto_save`: the weights alone, or a checkpoint without the point to roll back to."""
         if not self._state.config.record_free_params:
             return weights or self._state.learner.weights()
-        contents = self._contents(self._state.learner.snapshot())
+        with self._state.learner.averaged(False):
+            contents = self._contents(self._state.learner.snapshot())
         return contents | {"model": weights or contents["model"], "guard": contents["guard"] | NO_ANCHOR}
 
     def _compact(self, contents: dict[str, Any]) -> dict[str, Any]:

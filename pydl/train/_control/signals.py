@@ -1,5 +1,6 @@
 """Putting Ctrl-C and SIGTERM off until a checkpoint has been written."""
 
+import os
 import signal
 import sys
 import threading
@@ -18,6 +19,7 @@ def deferred_signals(stop: Callable[[str], None]) -> Iterator[list[signal.Signal
     """
     previous: dict[signal.Signals, Any] = {}
     received: list[signal.Signals] = []
+    owner = os.getpid()
 
     def restore() -> None:
         for number, handler in previous.items():
@@ -27,6 +29,8 @@ def deferred_signals(stop: Callable[[str], None]) -> Iterator[list[signal.Signal
 
     def handle(number: int, frame: object) -> None:
         restore()
+        if os.getpid() != owner:  # A fork has inherited this handler.
+            return signal.raise_signal(number)
         received.append(signal.Signals(number))
         stop(REASONS[received[0]])
 

@@ -31,7 +31,7 @@ def _json_line(row: Row) -> bytes:
 
 def _set_aside(path: Path, history: list[Row] | None) -> None:
     """Unless its rows are those of the run that is going on with `history`."""
-    if not path.is_file() or not path.stat().st_size or history == []:
+    if not path.is_file() or not path.stat().st_size:
         return
     with open(path, "rb") as file, suppress(AttributeError, RecursionError, ValueError):
         if history and json.loads(file.readline()).get("loss") == json.loads(_json_line(history[0])).get("loss"):
@@ -59,7 +59,8 @@ class Reporter:
         if self._path is not None:
             with naming(self._path, "write"):
                 remove_leftovers(self._path)
-                _set_aside(self._path, history if is_continued else None)
+                if history or not is_continued or self.folder != self._config.checkpoint_dir:
+                    _set_aside(self._path, history if is_continued else None)
         self._rows_written = None
         self.record(history)
         if (folder := self._config.tensorboard_dir) is not None:

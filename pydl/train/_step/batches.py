@@ -60,14 +60,14 @@ def run_batch(
             each.to(gpu) if isinstance(each, PackedSequence) else map_tensors(lambda x: x.to(gpu), each)
             for each in items
         ]
-    outer = listener.means
-    means = listener.means = []
+    outer = listener.counts
+    counts = listener.counts = []
     try:
         returned: Any = function(model, *items) if state is None else function(model, *items, state=state)
     finally:
-        listener.means = outer
+        listener.counts = outer
     is_penalized = learn and (config.hidden_l1 or config.hidden_l2)
-    if not is_penalized and config.batch_dim == 0 and (outcome := plain_outcome(items, returned, means)):
+    if not is_penalized and config.batch_dim == 0 and (outcome := plain_outcome(items, returned, counts)):
         return returned, outcome
 
     entries = dict(returned) if isinstance(returned, Mapping) else {"loss": returned}
@@ -77,12 +77,9 @@ def run_batch(
     if "epoch" in entries:
         raise ArgumentError("Trainer: 'epoch' cannot name a monitor.")
     weight = _scalar("weight", entries.pop("weight")) if "weight" in entries else example_count(items, config.batch_dim)
-    # A monitor that is itself a mean over nothing has no value for this batch.
-    empty = [mean for count, mean in means if entries and not getattr(count, "is_cuda", False) and not count]
-    entries = {name: value for name, value in entries.items() if not any(value is mean for mean in empty)}
     scalars = [weight, _scalar("loss", loss), *[_scalar(name, value) for name, value in entries.items()]]
     state = None if state is None else map_tensors(Tensor.detach, state)
-    outcome = Outcome(("loss", *entries), scalars, state, [count for count, _ in means])
+    outcome = Outcome(("loss", *entries), scalars, state, counts)
     if is_penalized:
         penalty = _hidden_penalty(hidden, weight, config)
         loss, outcome.penalty = loss + penalty, penalty.detach()

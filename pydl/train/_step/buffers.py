@@ -32,8 +32,8 @@ class _Kept:
 
 
 class Buffers:
-    def __init__(self, model: Module) -> None:
-        self.tables = [module._buffers for module in model.modules()]
+    def __init__(self, *owners: object) -> None:
+        self.tables = [module._buffers for each in owners if isinstance(each, Module) for module in each.modules()]
         self._kept: dict[tuple[int, str], _Kept] = {}
         self._steps = 0
 

@@ -51,11 +51,11 @@ class LocalExecutor:
         self._steps_left_split = 0
         self._running: tuple[Any, Any] = None, None  # The part of a batch that is being run, and its state.
         self._one: Tensor | None = None  # The gradient of a loss, made once and not at each step.
-        self._buffers = Buffers(model)
+        self._buffers = Buffers()
 
     def begin_pass(self) -> None:
         self._one = self._pipeline._parameters[0].new_ones(()) if self._pipeline._parameters else None
-        self._buffers = Buffers(self._model)
+        self._buffers = Buffers(self._model, self._loss)
 
     def after_step(self) -> None:
         pass

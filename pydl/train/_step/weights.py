@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,8 +35,12 @@ class Learner:
         return math.isfinite(sum(sums_of_squares(self._pipeline._optimized())))
 
     def signature(self) -> str:
-        """Far cheaper than a digest, and enough to show that somebody has changed the parameters."""
-        floats = [each.detach() for each in self._pipeline._everything if each.is_floating_point()]
+        """Far cheaper than a digest, and enough to show that somebody has changed the parameters.
+
+        A table with `max_norm` changes itself at any look-up.
+        """
+        renormed = {p for each in self.model.modules() if vars(each).get("max_norm") for p in each.parameters()}
+        floats = [p.detach() for p in self._pipeline._everything if p.is_floating_point() and p not in renormed]
         return str([sums_of_squares(floats), [float(each.sum()) for each in floats]])
 
     def _live_weights(self) -> Weights:
@@ -100,20 +104,19 @@ class Learner:
     def forget_average(self) -> None:
         self.averaged_steps, self._averages = 0, []
 
+    def _swap_averages(self) -> None:
+        self._is_average_in_place = not self._is_average_in_place
+        for number, parameter in enumerate(self._pipeline._parameters[: len(self._averages)]):
+            parameter.data, self._averages[number] = self._averages[number], parameter.detach()
+
     @contextmanager
     def averaged(self, is_wanted: bool = True) -> Iterator[None]:
-        """The average, if there is one, in place of the parameters."""
-        was_in_place, self._is_average_in_place = self._is_average_in_place, self._is_average_in_place or is_wanted
-        pairs = zip(self._pipeline._parameters, self._averages if is_wanted and not was_in_place else (), strict=False)
-        swaps = [(parameter, parameter.detach(), average) for parameter, average in pairs]
-        for parameter, _, average in swaps:
-            parameter.data = average
-        try:
+        """The average, if there is one, in place of the parameters; or else the parameters themselves."""
+        with ExitStack() as stack:
+            if is_wanted != self._is_average_in_place:
+                self._swap_averages()
+                stack.callback(self._swap_averages)
             yield
-        finally:
-            self._is_average_in_place = was_in_place
-            for parameter, original, _ in swaps:
-                parameter.data = original
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,7 @@ class Bookmark:
     """Made just before a pass. The place is those attributes, of the set and of its samplers, that the pass changes."""
 
     def __init__(self, batches: object) -> None:
-        self._holders = [
-            vars(part) for _, part in parts_of(batches) if hasattr(part, "__iter__") and hasattr(part, "__dict__")
-        ]
+        self._holders = [vars(part) for _, part in parts_of(batches) if hasattr(type(part), "__iter__")]
         self._place: set[tuple[int, str]] = set()
         self._orders: dict[int, tuple[Any, Any, Any]] = {}  # What the pass shuffled in place, its order, and a copy.
         self._marked: list[dict[str, Any]] = []
@@ -40,7 +38,9 @@ class Bookmark:
                 if value is not old:
                     self._place.add((number, name))
                 # A short list may have been shuffled into the order that it had.
-                if (order := _order_of(value)) and (order != old_order or (type(value) is list and len(value) < SHORT)):
+                elif (order := _order_of(value)) and (
+                    order != old_order or (type(value) is list and len(value) < SHORT)
+                ):
                     self._orders[id(value)] = value, order, value.copy()
 
     def mark(self) -> None:

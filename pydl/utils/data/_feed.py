@@ -1,11 +1,11 @@
 """The passes over one set: the place in the present one, and getting back to it."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy, deepcopy
+from functools import cached_property
 from itertools import islice, repeat
-from operator import is_
 from typing import Any
 
 from pydl._journal import Journal, unpacked
@@ -13,10 +13,13 @@ from pydl._nested import copied, digest
 from pydl.errors import TrainingError
 from pydl.utils.data._bookmark import Bookmark
 from pydl.utils.data._fingerprint import describe_set, length_of
-from pydl.utils.data._generators import Generators, States, changes, has_state
+from pydl.utils.data._generators import COUNTERS, Generators, States, changes, has_state
+from pydl.utils.data._orders import order_of
 from pydl.utils.data._recording import Recording
 from pydl.utils.data.dataloader import DataLoader
 from pydl.utils.data.dataset import IterableDataset
+
+SAMPLED_PASSES = 8  # An unseeded order of a few files often begins in the same way twice.
 
 
 class Feed:
@@ -45,16 +48,12 @@ class Feed:
         self._first: dict[str, Any] | None = None  # The run's first batch, and what makes it again.
         self._pool: Any = None
 
-    def describe(self) -> dict[str, str]:
+    @cached_property
+    def facts(self) -> dict[str, str]:
         return describe_set(self._as_given if self._order_of(self.batches) else self.batches)
 
     def _order_of(self, batches: Sequence[Any]) -> list[int] | None:
-        """For a list that has been shuffled in place, where each batch was when it was given."""
-        if not self.is_list or len(batches) != len(self._as_given) or all(map(is_, self._as_given, batches)):
-            return None
-        places = {id(batch): place for place, batch in enumerate(self._as_given)}
-        order = [places.get(id(batch), -1) for batch in batches]
-        return None if -1 in order else order
+        return order_of(batches, self._as_given) if self.is_list else None
 
     def _in_order(self, order: Any) -> Any:
         if isinstance(order, list) and len(order) == len(self._as_given):
@@ -71,6 +70,13 @@ class Feed:
             before, self._noted = self._noted, self.generators.states() | self.generators.own()
             self._passes.extend([{"random": changes(before, self._noted)}])
             self._pass_count += 1
+
+    def _note_end(self) -> None:
+        """A generator is noted only where a replay would not bring it by itself: a Twister's state is 2.5 kB."""
+        if self._noted:
+            moved = changes(self._noted, self.generators.states())
+            known = self._recording.left_alone() if self._recording else {}
+            self._noted = {name: each for name, each in self._noted.items() if name not in (*moved, COUNTERS)} | known
 
     def _open(self, recorded: Any = None) -> None:
         """An iterator at batch `done` of this pass."""
@@ -101,6 +107,8 @@ class Feed:
             self._begin_pass()
         assert self._iterator is not None
         early = self.done + 2  # A generator may move its cursor only when it is asked for the second.
+        while self.to_skip and self.held:
+            self.to_skip, self.has_skipped, self.held = self.to_skip - 1, True, self.held[1:]
         if len(self.held) >= size:
             yield self.held
         try:
@@ -135,6 +143,7 @@ class Feed:
         self._bookmark.forget()
 
     def end_pass(self) -> None:
+        self._note_end()
         if self._pool is not None:
             self.batches._pool, self._pool = self._pool, None
         self._iterator, self._recording, self.done, self.held, self.is_exact = None, None, 0, [], True
@@ -146,20 +155,29 @@ class Feed:
             self._passes.extend([{"left_at": self.done + 1}])
         self.end_pass()
 
+    def _noting_first(self) -> Iterator[Any]:
+        before = self.generators.states()
+        for batch in self.batches:
+            self._first = self._first or {"digest": digest(batch), "start": None, "random": before}
+            yield batch
+
     @contextmanager
-    def evaluated(self) -> Iterator[None]:
-        """Around a whole pass that is not for training."""
+    def evaluated(self) -> Iterator[Iterable[Any]]:
+        """Gives a whole pass that is not for training."""
         is_lent = self.done and self.is_stateful and not isinstance(self.batches, DataLoader)
         self._bookmark.restore(self.done > 0)
+        is_first = self.kind == "replayed" and not self._pass_count
         if not self.done:
             self._note_pass()
         elif is_lent:
             place = self._own_state(False)
             self.batches.load_state_dict(copied(self._start))
         try:
-            yield
+            yield self._noting_first() if is_first else self.batches
         finally:
-            if is_lent:
+            if not self.done:
+                self._note_end()
+            elif is_lent:
                 self.batches.load_state_dict(place)
                 self._open()
                 self._bookmark.mark()
@@ -193,10 +211,10 @@ class Feed:
         if first["digest"] in (None, found) or hasattr(self.batches, "fingerprint") or is_of_second_pass:
             return
         with suppress(Exception):  # Not every set can be copied.
-            if len({self._first_digest(deepcopy(self.batches), first) for _ in range(2)}) > 1:
+            if len({self._first_digest(deepcopy(self.batches), first) for _ in range(SAMPLED_PASSES)}) > 1:
                 return  # It draws from a source that nobody seeds, so its first batch proves nothing.
         raise TrainingError(
-            "Trainer: the saved run had different data: the training set does not begin with the same batch. Choose "
+            "Trainer: the saved run had different data: a set does not begin with the same batch. Choose "
             "another folder. If the data are the same, give the set a `fingerprint`."
         )
 
@@ -206,12 +224,10 @@ class Feed:
         passes: list[dict[str, Any]] = []
         for entry in entries:
             passes += [dict(entry)] if "random" in entry else [passes.pop() | entry]
-        states: States = {}
         for number, each in enumerate(passes):
-            states |= each["random"]
             is_current = state["done"] and number == len(passes) - 1
             if number >= self._pass_count or is_current:
-                self.generators.set(states)
+                self.generators.set(each["random"])
             if number >= self._pass_count and not is_current:
                 batches = islice(self.batches, each.get("left_at"))
                 if number == 0 and first:
@@ -255,7 +271,7 @@ class Feed:
         except TrainingError:
             if must:
                 raise
-            vars(self).update(vars(Feed(self.batches)))
+            vars(self).update(vars(Feed(self.batches)), to_skip=other.to_skip)
             return False
         self.held = other.held
         return True

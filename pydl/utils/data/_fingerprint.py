@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pydl._core.tensor import Tensor
+from pydl._inspect.settings import CODE, settings_of
 from pydl._nested import digest, leaves
 from pydl.utils.data._generators import Generators
 
@@ -29,13 +30,16 @@ def _describe_examples(dataset: Any) -> dict[str, str]:
     with generators.kept():
         for seed in (0, 0, 1):  # The same draws twice, and then others.
             generators.seed(seed)
-            examples = [dataset[position] for position in positions]
-            readings.append((digest(examples), [*map(digest, leaves(examples))]))
-    (whole, parts), (_, parts_again), (other, _) = readings
-    if whole == other:
+            try:
+                examples = [dataset[position] for position in positions]
+            except (LookupError, TypeError):  # Its sampler has keys of another kind.
+                return {}
+            readings.append((digest(examples), [*map(digest, zip(*map(leaves, examples), strict=False))]))
+    (whole, items), (again, items_again), (other, _) = readings
+    if whole == again == other:
         return {"contents": whole}
-    repeatable = [part for part, again in zip(parts, parts_again, strict=False) if part == again]
-    return {"augmented contents": digest(repeatable)}
+    pairs = enumerate(zip(items, items_again, strict=False), 1)
+    return {f"augmented contents (item {number})": item for number, (item, twin) in pairs if item == twin}
 
 
 def describe_set(batches: Any) -> dict[str, str]:
@@ -48,4 +52,8 @@ def describe_set(batches: Any) -> dict[str, str]:
     elif (dataset := getattr(batches, "dataset", None)) is not None:
         facts |= {"number of examples": length_of(dataset), **_describe_examples(dataset)}
         facts["batch size"] = getattr(batches, "batch_size", None)
+        facts["sampler"] = type(getattr(batches, "sampler", None)).__name__
+        collate = getattr(batches, "collate_fn", None)
+        facts["`collate_fn`"] = getattr(collate, "__name__", None)
+        facts |= {name: fact for name, fact in settings_of("`collate_fn`", collate, set()) if name.endswith(CODE)}
     return {name: str(fact) for name, fact in facts.items() if fact is not None}

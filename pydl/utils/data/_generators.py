@@ -5,7 +5,7 @@ import random
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator, default_generator
 from pydl._core.tensor import Tensor
+from pydl._inspect.settings import values_read_by
 from pydl.errors import ArgumentError
 
 States = dict[str, Any]  # By a generator's name: an array of words, and then plain values.
@@ -75,22 +76,33 @@ def changes(before: States, after: States) -> States:
 
 
 def _has_attributes(thing: object) -> bool:
-    return hasattr(thing, "__dict__") and not isinstance(thing, Tensor | type | ModuleType)
+    """By its type alone, since a dict of options may answer `getattr` with anything."""
+    return bool(type(thing).__dictoffset__) and not isinstance(thing, Tensor | type | ModuleType)
+
+
+def _generators_named_in(thing: Any) -> dict[str, Any]:
+    """Those that its own code reads from its module or from an enclosing function."""
+    functions = [thing, *(getattr(type(thing), name, None) for name in (*SIGNS_OF_DATA, "__next__", "__call__"))]
+    own = (
+        each for each in functions if isinstance(each, FunctionType) and not str(each.__module__).startswith("pydl.")
+    )
+    return {name: value for each in own for name, value in values_read_by(each).items() if isinstance(value, KINDS)}
 
 
 def parts_of(thing: Any, path: str = "", depth: int = DEPTH) -> Iterator[tuple[str, Any]]:
     """`thing`, and the generators, samplers, datasets and transforms that it is made of, by their dotted names."""
-    thing = thing.__self__ if isinstance(thing, MethodType) else thing
-    if isinstance(owner := getattr(thing, "__self__", thing), KINDS):  # It may be a generator's method.
-        yield path, owner
+    thing = thing.__self__ if isinstance(thing, MethodType | BuiltinMethodType) else thing
+    if isinstance(thing, KINDS):
+        yield path, thing
     elif type(thing) in (list, tuple):
         for number, item in enumerate(thing if depth and len(thing) <= LONGEST_LIST_OF_PARTS else ()):
             yield from parts_of(item, f"{path}.{number}", depth - 1)
     elif _has_attributes(thing) and (
-        not path or callable(thing) or any(hasattr(thing, name) for name in SIGNS_OF_DATA)
+        not path or callable(thing) or any(hasattr(type(thing), s) for s in SIGNS_OF_DATA)
     ):
         yield path, thing
-        for name, value in list(vars(thing).items()) if depth else ():
+        attributes = {} if isinstance(thing, dict) else vars(thing)
+        for name, value in (_generators_named_in(thing) | attributes).items() if depth else ():
             yield from parts_of(value, f"{path}.{name}", depth - 1)
 
 
@@ -119,7 +131,9 @@ class Generators:
                 shared.add(id(part))
                 self.by_name[name] = part
         self._counting = {
-            name: part for name, part in parts.items() if hasattr(part, "__iter__") and not has_state(part)
+            name: part
+            for name, part in parts.items()
+            if hasattr(type(part), "__iter__") and not hasattr(type(part), "state_dict")
         }
 
     def _numbers(self) -> dict[str, int]:

@@ -21,6 +21,7 @@ class Position:
     worker_seed: int | None = None
     lap: int = 0  # Earlier passes with this worker_seed. Only persistent workers keep a seed.
     own: dict[str, Any] | None = None  # The generators and counters of the samplers and the dataset, as they are now.
+    orders: dict[str, Any] | None = None  # Of what they shuffle in place, before the pass.
     recorded: dict[str, Any] | None = None  # The pass of a sampler or a stream that may draw as it goes.
 
 

@@ -44,7 +44,7 @@ def _glance_at(generator: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]
         words, *rest = state_of(generator)
         return words.tobytes(), *rest
 
-    return glance, lambda seen: [list(seen[0]), *seen[1:]]
+    return glance, lambda seen: [np.frombuffer(seen[0], np.uint8), *seen[1:]]
 
 
 class Recording:
@@ -66,6 +66,7 @@ class Recording:
         self._held = dict(generators.by_name)  # Their memory is read, so they must stay alive.
         self._glances, self._decoders = zip(*map(_glance_at, self._held.values()), strict=True)
         self._left: list[Any] = [None] * len(self._held)
+        self._is_disturbed = False
         self._items = self._watched(begin)
 
     def _watched(self, call: Callable[[], Any]) -> Any:
@@ -78,6 +79,7 @@ class Recording:
         for number, name in enumerate(self._held) if after != before else ():
             if after[number] != before[number]:
                 if before[number] != self._left[number]:
+                    self._is_disturbed |= self._left[number] is not None
                     noted[name] = self._decoders[number](before[number])
                 self._left[number] = after[number]
         if noted:
@@ -93,6 +95,11 @@ class Recording:
         if self._count - 1 == 1 << len(self.digests):
             self.digests.append(digest(item))
         return item
+
+    def left_alone(self) -> dict[str, Any]:
+        """The states in which it has left the generators that it drew from, unless somebody else drew in between."""
+        parts = zip(self._held, self._decoders, self._left, strict=True)
+        return {} if self._is_disturbed else {name: decode(left) for name, decode, left in parts if left is not None}
 
     def go_live(self) -> None:
         """The replay is over: from here the generators are left as they are."""

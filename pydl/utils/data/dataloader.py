@@ -16,6 +16,7 @@ from pydl.nn._arguments import checked_size
 from pydl.utils.data._collate import default_collate, default_convert
 from pydl.utils.data._fetch import Source
 from pydl.utils.data._generators import Generators
+from pydl.utils.data._orders import Orders
 from pydl.utils.data._position import Position, restore, rewound, stateful_parts, states_of
 from pydl.utils.data._randomness import draw_seed, global_state
 from pydl.utils.data._recording import Recording
@@ -117,6 +118,7 @@ class DataLoader(Generic[_Example]):
         self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
         self._pool: Pool | None = None
         self._generators = Generators(SimpleNamespace(orders=self._orders(), dataset=dataset, generator=generator))
+        self._shuffled = Orders(self._orders())
         self._recording: Recording | None = None
         self._position, self._must_resume = Position([], lap=-1), False
 
@@ -222,7 +224,7 @@ class DataLoader(Generic[_Example]):
                 self._recording.go_live()
             self._generators.set(last.own or {})
             return _Pass(self, last, batches)
-        position = Position(states_of(self._parts()), global_state())
+        position = Position(states_of(self._parts()), global_state(), orders=self._shuffled.state_dict())
         if self.persistent_workers:
             position.worker_seed, position.lap = last.worker_seed, last.lap + 1
         self._position = position
@@ -243,6 +245,7 @@ class DataLoader(Generic[_Example]):
         position = self._position
         if position.streams is None:
             position = replace(position, parts=states_of(self._parts()), batches=0, recorded=None)
+            position.orders = self._shuffled.state_dict()
         elif self._recording is not None:
             position = replace(position, recorded=self._recording.state_dict())
         if not self._must_resume:
@@ -250,7 +253,8 @@ class DataLoader(Generic[_Example]):
         return {**deepcopy(vars(position)), "layout": self._layout()}
 
     def _next_pass_state(self) -> dict[str, Any]:
-        return self.state_dict() | ({} if self._must_resume else {"streams": None, "batches": 0, "recorded": None})
+        fresh = {"streams": None, "batches": 0, "recorded": None, "orders": self._shuffled.state_dict()}
+        return self.state_dict() | ({} if self._must_resume else fresh)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Make the next `iter` yield the rest of the saved pass. It does not move the global random streams."""
@@ -274,4 +278,6 @@ class DataLoader(Generic[_Example]):
             )
         restore(parts, position.parts)
         self._generators.set(position.own or {})
+        if position.orders is not None:
+            self._shuffled.load_state_dict(position.orders)
         self._position, self._must_resume, self._recording = position, True, None
