@@ -6,10 +6,6 @@ whose quotes are ordinary characters beside one whose quotes are a spreadsheet's
 from pydl.errors import FileFormatError
 
 
-class BadQuoteError(Exception):
-    pass
-
-
 cpdef str unquoted(str cell):
     """Without the quotes that a spreadsheet puts around a whole cell, doubling those inside it."""
     if len(cell) < 2 or cell[0] != '"' or cell[-1] != '"' or '"' in cell[1:-1].replace('""', ""):
@@ -40,14 +36,14 @@ cdef list split_row(str line, object lines, str delimiter, str quote, Py_ssize_t
                 parts.append(line[start:])
                 size += len(line) - start + 1
                 if size > longest or (following := next(lines, None)) is None:
-                    raise BadQuoteError(f"a quote is not closed within {size:,} characters")
+                    raise ValueError(f"a quote is not closed within {size:,} characters")
                 line, start, end = following[1], 0, -2
             end = line.find(quote, end + 2)
         parts.append(line[start:end])
         cells.append("\n".join(parts).replace(quote + quote, quote).strip())
         start = cell_end(line, delimiter, end) + 1
         if line[end + 1:start - 1].strip():
-            raise BadQuoteError("text follows a closing quote")
+            raise ValueError("text follows a closing quote")
     return cells
 
 
@@ -71,7 +67,7 @@ def read_rows(numbered_lines, str delimiter not None, str quote, str name, Py_ss
         else:
             try:
                 cells = split_row(line, lines, delimiter, mark, longest)
-            except BadQuoteError as error:
+            except ValueError as error:
                 advice = f"Inside a quoted cell, write {mark} as {mark}{mark}, or else say --quote none"
                 raise FileFormatError(f"{name}:{number}: {error}. {advice}.") from None
         yield number, cells

@@ -26,6 +26,7 @@ class TextLayout:
 
     A column is a name, or a position from 1. `header` says whether a table's first row holds names. `label_separator`
     splits a cell into several labels, and `quote` is the character that encloses a cell; either may be "none".
+    `label_match` is "loose" if `Yes` and `yes` are one class, and "exact" if they are two.
     """
 
     format: str = "auto"
@@ -33,6 +34,7 @@ class TextLayout:
     label_column: str | int | None = None
     header: bool | None = None
     label_separator: str | None = None
+    label_match: str | None = None
     encoding: str | None = None
     quote: str | None = None
     sheet: str | None = None
@@ -44,6 +46,8 @@ class TextLayout:
             raise ArgumentError(f"`encoding` must be a name such as utf-8 or cp1251, not {self.encoding!r}.") from None
         if self.format not in FORMATS:
             raise ArgumentError(f"`format` must be one of {', '.join(FORMATS)}, not {self.format!r}.")
+        if self.label_match not in (None, "loose", "exact"):
+            raise ArgumentError(f"`label_match` must be 'loose' or 'exact', not {self.label_match!r}.")
         if self.label_separator == "":
             raise ArgumentError("`label_separator` must not be empty.")
         if self.quote not in (None, "none") and (len(str(self.quote)) != 1 or str(self.quote) in ",;|\t\n\r "):

@@ -66,10 +66,13 @@ class _Joined(io.RawIOBase):
     """`chunks` as a stream. A read is full, or if `is_live` ends a line: a pipe may give too little to tell much by."""
 
     def __init__(self, chunks: Iterator[bytes], is_live: bool = False) -> None:
-        self._chunks, self._is_live, self._rest, self.count = filter(None, chunks), is_live, b"", 0
+        self._chunks, self._is_live, self._rest, self._count = filter(None, chunks), is_live, b"", 0
 
     def readable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self._count
 
     def readinto(self, buffer: Any) -> int:
         size = 0
@@ -78,7 +81,7 @@ class _Joined(io.RawIOBase):
             buffer[size : (size := size + len(part))] = part
             if self._is_live and b"\n" in part:
                 break
-        self.count += size
+        self._count += size
         return size
 
 
@@ -123,12 +126,12 @@ def open_bytes(path: PathArgument, is_live: bool = False) -> Iterator[io.Buffere
     if path == "-" and not hasattr(sys.stdin, "buffer"):
         raise FileAccessError(f"{name}: cannot read it: it is closed.")
     with naming(name, "read"), nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-        stream: Any = io.BufferedReader(source := _Joined(chunks_of(file), is_live))
+        stream: Any = io.BufferedReader(_Joined(chunks_of(file), is_live), CHUNK_BYTES)
         if not (compressed := COMPRESSED.match(stream.peek(10))) or not compressed.lastindex:
             yield stream
             return
         try:
-            yield expanded(list(COMPRESSIONS.values())[compressed.lastindex - 1](stream), lambda: source.count, name)
+            yield expanded(list(COMPRESSIONS.values())[compressed.lastindex - 1](stream), stream.tell, name)
         except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
             if isinstance(error, OSError) and error.errno is not None:  # gzip and bz2 raise theirs without a number.
                 raise

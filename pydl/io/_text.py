@@ -3,8 +3,8 @@
 import codecs
 import io
 import logging
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 
 from pydl.errors import FileFormatError
 from pydl.io._streams import refuse_other_kinds
@@ -14,36 +14,30 @@ logger = logging.getLogger("pydl")
 MAX_LINE_LENGTH = 1 << 24  # In characters. It also bounds a quoted cell, and a file that is one example.
 BLOCK_BYTES = 1 << 18
 BYTE_ORDER_MARK = "\ufeff"  # It may start any line, as files joined by `cat` keep theirs.
-# What people still save in. With all of its encodings to choose from, chardet often misreads a few lines of cp1252.
+MARKS = (codecs.BOM_LE, codecs.BOM_BE)
+# What people still save in. Given more, above all cp850 or Latin-9, chardet often misreads English in cp1252.
 ENCODINGS = str.split(
-    "utf-8 utf-8-sig utf-16 utf-32 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258 cp874 cp932 cp949 "
-    "gb18030 big5hkscs euc_jis_2004 koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 iso8859-15 cp850 cp866 mac-roman"
+    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 "
+    "cp1258 cp866 cp874 cp932 cp949 gb18030 big5hkscs euc_jis_2004 koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 "
+    "mac-roman"
 )
 
 
-def detect(data: bytes) -> Any:
-    import chardet  # Only here, as it takes longer to load than most files take to read.
+def encoding_of(data: bytes, name: str | None, among: Iterable[str] = ENCODINGS) -> str:
+    """What chardet finds. If that is no Unicode, the file that has a `name` gets a notice."""
+    # This is `chardet.detect` without its last step, which loads 22 MiB of models to name the language, even of UTF-8.
+    from chardet.pipeline.orchestrator import EncodingEra, _run_pipeline_core  # type: ignore[attr-defined]
 
     # It weighs the first 16 KB only, and would take a first word such as "OTTO" for a binary file's signature.
-    if 0 not in data and data[:2] not in (
-        codecs.BOM_LE,
-        codecs.BOM_BE,
-    ):  # UTF-16 and UTF-32 cannot be cut into lines yet.
-        lines = b"".join(line for line in data.splitlines(keepends=True) if not line.isascii())
-        data = b"\n" * lines[:1].isascii() + lines
-    return chardet.detect(data, max_bytes=len(data) + 1, compat_names=False, include_encodings=ENCODINGS)
-
-
-def _encoding_of(data: bytes, name: str) -> str:
-    """What chardet finds, unless UTF-8 with a few stray bytes, or cp1252, would be as good a reading."""
-    if not (encoding := str((found := detect(data))["encoding"] or "")).startswith("utf"):
-        text, western = data.decode(errors="replace"), data.decode("cp1252", "replace")
-        is_utf_8 = 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore"))
-        if is_utf_8 or not encoding or (found["confidence"] < 0.1 and data.decode(encoding, "replace") != western):
-            rival = "damaged UTF-8" if is_utf_8 else "cp1252"
-            raise FileFormatError(f"{name}: it may be {encoding or 'no text'}, or {rival}. Say which with --encoding.")
-        logger.warning("%s: not UTF-8, so it is read as %s. If that is wrong, say --encoding.", name, encoding)
-    return encoding
+    if 0 not in data and data[:2] not in MARKS:
+        data = b"\n".join([b"", *filterfalse(bytes.isascii, data.splitlines()), b""])
+    found = _run_pipeline_core(data, EncodingEra.ALL, len(data), include_encodings=frozenset(among))[0].encoding
+    if found and name and not found.startswith(("utf", "ascii")):
+        text = data.decode(errors="replace")
+        if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+            return "utf-8"  # To be refused at its stray byte, for which chardet would garble all the rest.
+        logger.warning("%s: not UTF-8, so it is read as %s. If that is wrong, say --encoding.", name, found)
+    return found or "utf-8"
 
 
 def read_blocks(stream: io.BufferedReader, name: str, encoding: str | None, is_live: bool = False) -> Iterator[str]:
@@ -53,9 +47,10 @@ def read_blocks(stream: io.BufferedReader, name: str, encoding: str | None, is_l
     number, data = 1, b"\n"
     while data:
         data = stream.read1(BLOCK_BYTES) if is_live else stream.read(BLOCK_BYTES)
-        if encoding is None and not data.isascii():
-            data += b"" if is_live else stream.read(4 * BLOCK_BYTES) + stream.readline(BLOCK_BYTES)
-            decoder = codecs.getincrementaldecoder(encoding := _encoding_of(data, name))()
+        if encoding is None and (0 in data or not data.isascii()):
+            data += stream.read(0 if is_live else 4 * BLOCK_BYTES)
+            data += stream.readline(0 if data.rstrip(b"\0").endswith(b"\n") else BLOCK_BYTES)  # No half character.
+            decoder = codecs.getincrementaldecoder(encoding := encoding_of(data, name))()
         try:
             block = newlines.decode(decoder.decode(data, not data), not data)
         except UnicodeError as error:

@@ -2,20 +2,24 @@
 
 import itertools
 import logging
+import re
 import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
+from pydl.errors import FileFormatError
+from pydl.io._examples.labels import label_key
 from pydl.io._layout import Example, shown
 
 logger = logging.getLogger("pydl")
+
+PADDED = re.compile(r"0\d")
 
 Rows = NDArray[np.int64]
 
@@ -100,16 +104,30 @@ def tokenised(examples: Iterable[Example], version: int = max(FOLDINGS)) -> Text
     return Texts(words, hash_words(tokenizer.words), Ragged.between(labels, label_bounds), list(label_ids))
 
 
-def warn_of_respellings(labels: Iterable[str], name: str) -> None:
-    """Spreadsheets turn `true` into `TRUE` and `1.0` into `1`, but only the user knows if those are one class."""
-    spellings = defaultdict(list)
-    for label in labels:
-        key: str | float = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
-        with suppress(ValueError):
-            key = float(key)
-        spellings[key].append(label)
-    if alike := [label for group in spellings.values() if len(group) > 1 for label in group]:
-        logger.warning("%s: these labels look alike, but are different classes: %s.", name, shown(alike))
+def spelled_one_way(texts: Texts, match: str | None, name: str) -> Texts:
+    """With labels such as `Yes` and `yes` as one class, under the spelling that is commonest.
+
+    Single letters, and codes such as `07` and `7`, are as likely to be two classes, so `match` must decide.
+    """
+    counts = dict(zip(texts.label_names, np.bincount(texts.labels.values).tolist(), strict=True))
+    groups = defaultdict(list)
+    for label in sorted(counts, key=lambda label: -counts[label]):
+        groups[label_key(label)].append(label)
+    if match == "exact" or not (alike := {key: group for key, group in groups.items() if len(group) > 1}):
+        return texts
+    for key, group in alike.items():
+        if match is None and ((len(key) == 1 and key.isalpha()) or any(map(PADDED.match, group))):
+            advice = "Say --label-match loose to join them, or --label-match exact to keep them apart"
+            raise FileFormatError(f"{name}: the labels {shown(group)} may be one class or several. {advice}.")
+    strays = {stray: usual for usual, *others in alike.values() for stray in others}
+    notice = "%s: the labels %s are read as %s. To keep them apart, say --label-match exact."
+    logger.warning(notice, name, shown(strays), shown(strays.values()))
+    ids: defaultdict[str, int] = defaultdict(itertools.count().__next__)
+    values = np.array([ids[strays.get(label, label)] for label in texts.label_names])[texts.labels.values]
+    rows = np.repeat(np.arange(texts.size), texts.labels.lengths)
+    kept = np.sort(np.unique(rows * len(ids) + values, return_index=True)[1])  # A text may have had both spellings.
+    bounds = np.searchsorted(rows[kept], np.arange(texts.size + 1))
+    return texts._replace(labels=Ragged.between(values[kept], bounds), label_names=list(ids))
 
 
 class Features:

@@ -41,7 +41,7 @@ from pydl.tasks._text_classifier import (
     TrainedTextClassifier,
     check_labels_known,
 )
-from pydl.tasks._texts import Features, Ragged, Texts, tokenised, warn_of_respellings
+from pydl.tasks._texts import Features, Ragged, Texts, spelled_one_way, tokenised
 from pydl.train import Controller, Trainer
 
 logger = logging.getLogger("pydl")
@@ -142,12 +142,11 @@ def _warn_of_singles(counts: dict[str, int], name: str) -> None:
 
 def _read_sets(train: Examples, valid: Source | None, seed: int, version: int) -> tuple[Texts, Texts, list[str]]:
     """The training texts, the validation texts, and the labels from the commonest down."""
-    texts, name = tokenised(train, version), train.name
+    texts, name = spelled_one_way(tokenised(train, version), train.found.label_match, train.name), train.name
     if not len(texts.words.values):
         raise FileFormatError(f"{name}: it has labels ({shown(texts.label_names)}) but no words.")
     counts = np.bincount(texts.labels.values).tolist()
     labels = [label for _, label in sorted(zip((-count for count in counts), texts.label_names, strict=True))]
-    warn_of_respellings(labels, name)
     if len(labels) == 1:
         logger.warning("%s: its only label is %s, so the model will always predict that.", name, shown(labels))
     elif texts.size >= FEWEST_TO_HOLD_OUT:
@@ -196,8 +195,8 @@ def train_text(
         raise ArgumentError(f"`ngrams` is for the model 'bag' only, and at most {MAX_NGRAMS}.")
     check_run(folder := Path(out), device, workers, address)
     version = model_version(saved_facts(folder), MODEL_VERSION)
-    # A run of version 1 took "a,b" for one label, and goes on so.
-    examples = Examples(train, layout, True, (), TextLayout(label_separator="none" if version == 1 else None))
+    as_begun = TextLayout(label_separator="none", label_match="exact") if version == 1 else TextLayout()
+    examples = Examples(train, layout, True, (), as_begun)  # To version 1, "a,b" was one label, and "Ab" was not "ab".
     texts, valid_texts, labels = _read_sets(examples, valid, seed, version)
     prepare_folder(folder)
 

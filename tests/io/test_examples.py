@@ -210,8 +210,10 @@ def test_cells_under_no_name_are_left_out_only_when_asked(read, caplog):
     content = "v1,v2,,,\n" + "ham,see you,,,\nspam,win now,,,\n" * 12
     assert read(content) == [("ham", "see you"), ("spam", "win now")] * 12
     content += 'ham,he said, so long,"bye",\n'
-    with pytest.raises(FileFormatError, match=r"data:26: no column's name is above 'so long', 'bye'.*--text-column"):
+    with pytest.raises(FileFormatError, match=r"data:26: no column's name is above 'so long', 'bye'") as refusal:
         read(content)
+    assert "--text-column 2 --label-column 1 --header" in str(refusal.value)
+    assert read(content, text_column=2, label_column=1, header=True)[-1] == ("ham", "he said")
     assert read(content, text_column="v2", label_column="v1")[-1] == ("ham", "he said")
     assert "Such cells are left out" in caplog.text
 
@@ -228,6 +230,12 @@ def test_chosen_columns(read):
 def test_a_header_is_told_by_a_label_that_never_comes_again(read, caplog):
     assert read(table([("Mood (0/1)", "What was said?"), *ROWS * 4])) == ROWS * 4
     assert "data:1: taken for the header: 'Mood (0/1)'" in caplog.text
+
+
+@pytest.mark.parametrize("stray", ["Pos", "pos."])
+def test_a_label_spelled_another_way_is_no_title_and_hides_no_header(read, stray):
+    rows = [(stray, "fine"), *ROWS * 4]
+    assert read(table([("sentiment", "review"), *rows])) == read("".join(f"{a} {b}\n" for a, b in rows)) == rows
 
 
 @pytest.mark.parametrize("name", ["Mood", "Mood\n(good/bad)"])
@@ -384,7 +392,13 @@ def test_what_is_wrong_or_ambiguous_names_the_file_and_line(read, content, messa
 
 @pytest.mark.parametrize(
     "layout",
-    [{"format": "xml"}, {"text_column": 0}, {"text_column": 1, "label_column": 1}, {"format": "lines", "header": True}]
+    [
+        {"format": "xml"},
+        {"label_match": "any"},
+        {"text_column": 0},
+        {"text_column": 1, "label_column": 1},
+        {"format": "lines", "header": True},
+    ]
     + [{"encoding": name} for name in ("utf-9", "zlib", "", 8)]
     + [{"quote": mark} for mark in ("", ",", "<<")],
 )
@@ -405,6 +419,15 @@ def test_each_file_of_a_class_has_its_own_encoding(tmp_path):
     for number, content in enumerate([*savings, text.encode("cp1251")]):
         (tmp_path / "a" / str(number)).write_bytes(content)
         assert [example.text for example in read_examples(tmp_path)] == [text] * (number + 1)
+
+
+def test_short_files_share_the_evidence_for_their_encoding(tmp_path, caplog):
+    (tmp_path / "a").mkdir()
+    texts = ["très bien", "è", *["Le café était très bon, mais nous avons été déçus par la qualité."] * 3]
+    for number, text in enumerate(texts):
+        (tmp_path / "a" / str(number)).write_bytes(text.encode("cp1252"))
+    assert [example.text for example in read_examples(tmp_path)] == texts
+    assert caplog.text.count("not UTF-8") == 1
 
 
 def test_a_folder_for_each_class(tmp_path, caplog):

@@ -4,11 +4,12 @@ import io
 import lzma
 import tarfile
 
+import chardet.models
 import pytest
 
 from pydl.errors import FileFormatError
 from pydl.io import _streams
-from pydl.io._text import BLOCK_BYTES, MAX_LINE_LENGTH
+from pydl.io._text import BLOCK_BYTES, MAX_LINE_LENGTH, read_blocks
 from support.texts import read_lines
 
 LINES = ["café one", "", "two\u2029three\x0bfour", "last"]
@@ -55,6 +56,30 @@ def test_an_old_encoding_is_told_however_late_it_shows(read, caplog, encoding, b
     assert "text.txt: not UTF-8, so it is read as" in caplog.text
 
 
+@pytest.mark.parametrize("word", ["café", "naïve", "£5", "it\u2019s", "don\u00b4t", "2½", "José", "Noël", "20°C"])
+def test_english_in_cp1252_with_one_sign(read, word):
+    lines = ["label,text", "neg,a dull film", f"pos,they told me that {word} is what the whole story is about"]
+    assert read("\n".join(lines).encode("cp1252")) == lines
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line", ["only plain words", SAYINGS["cp1251"]])
+def test_utf_16_without_a_mark(read, encoding, line):
+    assert read(f"{line}\r\n".encode(encoding) * 3) == [line] * 3
+
+
+def test_utf_8_is_told_without_loading_chardets_models(read):
+    chardet.models._load_models_data.cache_clear()
+    chardet.models.get_enc_index.cache_clear()
+    assert read("café".encode()) == ["café"]
+    assert chardet.models._load_models_data.cache_info().currsize == 0
+
+
+def test_half_a_character_from_a_pipe_is_no_old_encoding():
+    stream = io.BufferedReader(_streams._Joined(iter([b"one\ncaf\xc3", b"\xa9\n"]), is_live=True))
+    assert "".join(read_blocks(stream, "pipe", None, is_live=True)) == "one\ncafé\n"
+
+
 @pytest.mark.parametrize("encoding", ["cp1250", "utf-16-le", "cp037", "UTF8"])
 def test_a_named_encoding_is_not_questioned(read, caplog, encoding):
     assert read("a\r\nü".encode(encoding), encoding) == ["a", "ü"]
@@ -94,12 +119,11 @@ def test_text_that_only_starts_like_an_archive(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a café, très bon\n".encode() * 50 + b"\xe9 x\n", ": it may be .*, or damaged UTF-8"),
-        (b"a\n\xe9\n" + "é\n".encode(), ": it may be .*, or damaged UTF-8"),
+        ("a café, très bon\n".encode() * 50 + b"\xe9 x\n", ":51: this is not utf-8"),
+        (b"a\n\xe9\n" + "é\n".encode(), ":2: this is not utf-8"),
         pytest.param("é\n".encode() * (1 << 20) + b"\xe9\n", ":1048577: this is not utf-8", id="late"),
-        (bytes(range(1, 256)) * 9, ": it may be no text"),
-        ("très bien".encode("cp1252"), ": it may be .*, or cp1252. Say which with --encoding"),
-        ("text".encode("utf-16-le"), ":1: a NUL byte"),
+        (bytes(range(1, 256)) * 9, ":2: this is not utf-8"),
+        (b"a first line of plain words\nand one\0 more\n", ":2: a NUL byte"),
         ("text".encode("utf-16")[:-1], ":1: this is not utf-16"),
         *((compress(b"words\n" * 99)[:-9], ": the compressed data is damaged") for compress in COMPRESSORS[1:]),
         (bz2.compress(b"words\n")[:12] + bytes(40), ": the compressed data is damaged"),

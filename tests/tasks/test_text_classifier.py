@@ -263,10 +263,30 @@ def test_columns_chosen_for_training_carry_over(file, tmp_path):
     assert [each[0][0] for each in model.predict(tmp_path / "new")] == ["pets", "food"]
 
 
-def test_labels_that_a_spreadsheet_respelled_are_reported(tmp_path, caplog):
-    rows = [(label, "word") for label in ("1", "1.0", "true", "TRUE", "other")]
-    train_text(write_labelled(tmp_path / "train", rows), tmp_path, **QUICK)
-    assert "look alike, but are different classes: '1', '1.0', 'TRUE', 'true'." in caplog.text
+@pytest.mark.parametrize(
+    ("usual", "stray"), [("yes", "Yes"), ("TRUE", "true"), ("yes", "yes."), ("ok", "\uff4f\uff4b"), ("1", "1.0")]
+)
+def test_a_label_spelled_another_way_trains_the_same_model(tmp_path, caplog, usual, stray):
+    texts, labels = ["red sky", "green leaf"] * 10, [[usual], ["other"]] * 10
+    clean = train_text((texts, labels), tmp_path / "clean", **QUICK)
+    typed = (texts, [[stray], ["other"], [usual, stray], *labels[3:]])
+    model = train_text(typed, tmp_path / "typed", valid=typed, **QUICK)
+    assert f"the labels {stray!r} are read as {usual!r}" in caplog.text
+    assert model.labels == clean.labels
+    assert model.predict(texts, 2) == clean.predict(texts, 2)
+    assert load(tmp_path / "clean").evaluate(typed) == clean.evaluate((texts, labels))
+    assert clean.evaluate(typed, layout=TextLayout(label_match="exact"))["unknown_labels"] == 2
+
+
+@pytest.mark.parametrize(("one", "other"), [("A", "a"), ("07", "7")])
+def test_spellings_that_may_be_two_classes_need_a_choice(tmp_path, one, other):
+    data = (["red", "red", "green"] * 4, [one, one, other] * 4)
+    with pytest.raises(FileFormatError, match=f"'{one}', '{other}' may be one class or several. Say --label-match"):
+        train_text(data, tmp_path / "refused", **QUICK)
+    assert train_text(data, tmp_path / "one", layout=TextLayout(label_match="loose"), **QUICK).labels == [one]
+    assert load(tmp_path / "one").evaluate(data)["accuracy"] == 1
+    assert train_text(data, tmp_path / "two", layout=TextLayout(label_match="exact"), **QUICK).labels == [one, other]
+    assert load(tmp_path / "two").evaluate((["red", "red", "red"], [one, other, f"{one}."]))["unknown_labels"] == 1
 
 
 @pytest.mark.parametrize("change", [{"hidden": 10**9}, {"ngrams": 0}, {"model": "other"}, {"softmax": "tree"}])

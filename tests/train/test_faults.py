@@ -233,7 +233,9 @@ def test_a_batch_with_an_empty_term_is_used_and_a_real_nan_shows(name, accumulat
 
 def test_a_term_that_is_zero_beside_an_empty_one_still_counts():
     def loss(model, x):
-        return nn.functional.l1_loss(x, 0 * model.value.expand(1)) + EMPTY_TERMS["no elements"](model.value.expand(1, 2))
+        return nn.functional.l1_loss(x, 0 * model.value.expand(1)) + EMPTY_TERMS["no elements"](
+            model.value.expand(1, 2)
+        )
 
     assert new_trainer(loss).run(batches_of([0, 4]))[0]["loss"] == 2
 
@@ -255,7 +257,10 @@ def test_a_bad_step_leaves_no_trace_in_a_buffer(write, size, fault):
         WRITES[write](model, x)
         return model.value * (x.sum() if fault != "buffer" else 1)
 
-    trainer, bad = new_trainer(loss, gradient_tolerance=50), {"loss": math.inf, "buffer": math.nan, "tolerance": 99}[fault]
+    trainer, bad = (
+        new_trainer(loss, gradient_tolerance=50),
+        {"loss": math.inf, "buffer": math.nan, "tolerance": 99}[fault],
+    )
     trainer.model.register_buffer("total", pydl.zeros(size))
     trainer.run(batches_of([1, 2, 3, 4, 5, bad, 6]))
     assert trainer.model.total.tolist() == [21] * (size + 6 * (write == "grown"))

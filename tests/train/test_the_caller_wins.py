@@ -102,7 +102,9 @@ def test_other_options_apply_too(tmp_path):
 
 
 def test_a_rate_lowered_after_an_error_applies(place):
-    trainer = new_trainer(lambda model, x: model.value * (1 if trainer.learning_rate < 1 else np.nan), avoid_nan=False, **place)
+    trainer = new_trainer(
+        lambda model, x: model.value * (1 if trainer.learning_rate < 1 else np.nan), avoid_nan=False, **place
+    )
     with pytest.raises(TrainingError):
         trainer.run(ZEROS)
     trainer.optimizer.param_groups[0]["lr"] = 0.5
@@ -130,7 +132,9 @@ def scheduled_rates(folder, build, epochs, rate=1):
 @pytest.mark.parametrize("name", SCHEDULERS)
 def test_a_scheduler_that_is_stepped_by_hand_resumes_and_takes_a_new_rate(tmp_path, name):
     expected = scheduled_rates(None, SCHEDULERS[name], 4)
-    assert [rate for epochs in (1, 2, 3) for rate in scheduled_rates(tmp_path, SCHEDULERS[name], epochs)] == expected[:6]
+    assert [rate for epochs in (1, 2, 3) for rate in scheduled_rates(tmp_path, SCHEDULERS[name], epochs)] == expected[
+        :6
+    ]
     assert scheduled_rates(tmp_path, SCHEDULERS[name], 4, rate=3) == pytest.approx([3 * rate for rate in expected[6:]])
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from pydl.errors import FileFormatError
@@ -22,11 +22,17 @@ def _unescaped(escape: re.Match[str]) -> str:
     return escape[1] or bytes.fromhex(escape[0].replace("\\u", "")).decode("utf-16-be", "replace")
 
 
+def label_key(label: object) -> str:
+    """The same for labels that differ only as typing and spreadsheets make them: `True`, `TRUE` and `true.`."""
+    return re.sub(r"^0+(?=\d+$)|(?<=\d)\.0+$|(?<=\w)\.$", "", unicodedata.normalize("NFKC", str(label)).casefold())
+
+
 class Labels:
     """`split` gives the distinct labels in a cell or a tuple, with their accents and spaces spelled one way."""
 
-    def __init__(self, separator: str | None, known: Collection[str]) -> None:
+    def __init__(self, separator: str | None, known: Collection[str], match: str | None) -> None:
         self._separator, self._known, self._listed = separator, known, set[str]()
+        self._spellings = cache(lambda: {label_key(label): label for label in sorted(known) if match != "exact"})
         self.split = lru_cache(1 << 16)(self._split)
 
     def _split(self, cell: Any) -> tuple[str, ...]:
@@ -40,7 +46,10 @@ class Labels:
             parts = [name.strip().rstrip(",;|" * splits) for part in parts for name in PREFIX.split(part)]
         if self._separator and splits:
             parts = [name for part in parts for name in part.split(self._separator)]
-        labels = dict.fromkeys(filter(None, (" ".join(unicodedata.normalize("NFC", part).split()) for part in parts)))
+        names = (name for part in parts if (name := " ".join(unicodedata.normalize("NFC", part).split())))
+        if self._known:
+            names = (name if name in self._known else self._spellings().get(label_key(name), name) for name in names)
+        labels = dict.fromkeys(names)
         self._listed.update(labels if isinstance(cell, tuple) else ())
         return tuple(labels)
 

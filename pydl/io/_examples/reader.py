@@ -3,21 +3,21 @@
 import logging
 import os
 from collections.abc import Collection, Generator, Iterable, Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import accumulate, chain, filterfalse, islice
 from typing import Any, TypeAlias
 
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io._examples import records
-from pydl.io._examples.detection import tell_format
-from pydl.io._examples.line_formats import LINE_FORMATS
+from pydl.io._examples.formats import LINE_FORMATS, tell_format
 from pydl.io._examples.reading import Known, Reading
 from pydl.io._examples.tables import SAMPLE_ROWS, table_examples
 from pydl.io._files import PathArgument, naming
 from pydl.io._layout import Example, TextLayout, shown
 from pydl.io._streams import CHUNK_BYTES, OTHER_KIND, PATH, is_pipe, name_of, open_bytes
-from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, detect, lines_in, read_blocks
+from pydl.io._text import BYTE_ORDER_MARK, MARKS, MAX_LINE_LENGTH, encoding_of, lines_in, read_blocks
 
 logger = logging.getLogger("pydl")
 
@@ -32,25 +32,27 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _start_of(entry: os.DirEntry[str]) -> bytes:
+    """The whole of a short, plain file, for which a stream would take far longer. Nothing of any other."""
     if not entry.is_file():
         raise FileFormatError(f"{entry.path}: a class's folder may hold only files. Give the folder above the classes.")
     with naming(entry.path, "read"), open(entry.path, "rb", buffering=0) as file:
-        return file.read(CHUNK_BYTES)
+        start = file.read(CHUNK_BYTES)
+    return b"" if len(start) == CHUNK_BYTES or 0 in start or start[:2] in MARKS or OTHER_KIND.match(start) else start
 
 
 def _whole_files(entries: list[os.DirEntry[str]], labels: tuple[str, ...], encoding: str | None) -> Iterator[Example]:
-    """Short, plain ones are taken together: a stream for each would take far longer."""
+    """A short file says little about an old encoding, so that is told from all of them together."""
     starts = list(map(_start_of, entries))
-    joined = b"".join(start + b"\n" for start in starts if not start.isascii())
-    is_utf_8 = encoding is None and (not joined or detect(joined)["encoding"] == "utf-8")
+    joined = b"\n".join(filterfalse(bytes.isascii, starts))
+    shared = encoding or (encoding_of(joined, os.path.dirname(entries[0])) if joined else "utf-8")
     for entry, start in zip(entries, starts, strict=True):
-        text = ""
-        if is_utf_8 and len(start) < CHUNK_BYTES and 0 not in start and not OTHER_KIND.match(start):
-            text = start.decode().replace("\r\n", "\n").replace("\r", "\n")
-        else:
+        is_shared, text = encoding or shared == "utf-8" or start.isascii(), ""
+        with suppress(UnicodeError):
+            text = start.decode(shared if is_shared else encoding_of(start, None, {"utf-8", shared}))
+        if not (text := text.replace("\r\n", "\n").replace("\r", "\n")):
             with open_bytes(entry.path) as stream:
-                for block in read_blocks(stream, entry.path, encoding):
-                    if len(text := text + block) > MAX_LINE_LENGTH:
+                for text in accumulate(read_blocks(stream, entry.path, encoding)):
+                    if len(text) > MAX_LINE_LENGTH:
                         raise FileFormatError(f"{entry.path}: it is longer than {MAX_LINE_LENGTH:,} characters.")
         yield Example(text.removeprefix(BYTE_ORDER_MARK).strip(), labels, entry.path)
 
@@ -80,8 +82,8 @@ class Examples(Reading):
             labels = self.labels.split(os.fsencode(os.path.basename(path)).decode(errors="surrogateescape"))
             if not files:
                 logger.warning("%s: skipped, as it is empty.", path or self.name)
-            for start in range(0, len(files), 256):
-                yield from _whole_files(files[start : start + 256], labels, self.layout.encoding)
+            for start in range(0, len(files), 1024):
+                yield from _whole_files(files[start : start + 1024], labels, self.layout.encoding)
 
     def _lines(self, groups: Iterable[list[str]]) -> Iterator[str]:
         for group in groups:

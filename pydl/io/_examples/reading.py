@@ -47,9 +47,9 @@ class Reading:
 
     def __init__(self, name: str, layout: TextLayout, needs_labels: bool, known: Known, trained: TextLayout) -> None:
         self.name, self.layout, self.needs_labels, self.trained = name, layout, needs_labels, trained
-        separator = layout.label_separator or trained.label_separator
-        self.labels = Labels(separator, known)
-        self.found = replace(layout, label_separator=separator, encoding=None, sheet=None)
+        separator, match = layout.label_separator or trained.label_separator, layout.label_match or trained.label_match
+        self.labels = Labels(separator, known, match)
+        self.found = replace(layout, label_separator=separator, label_match=match, encoding=None, sheet=None)
         self.chosen, self.remembered = ((each.text_column, each.label_column) for each in (layout, trained))
         self._roles: dict[tuple[Any, ...], tuple[int | None, int | None]] = {}
 

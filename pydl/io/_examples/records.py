@@ -18,7 +18,7 @@ from pydl._extras import import_extra
 from pydl.errors import DTypeError, FileFormatError
 from pydl.io._examples import converter
 from pydl.io._examples.reading import Reading, as_cell
-from pydl.io._examples.tables import SAMPLE_ROWS, find_header, table_examples, table_in
+from pydl.io._examples.tables import SAMPLE_ROWS, find_header, table_examples
 from pydl.io._layout import Example
 from pydl.io._shards import SHARD_NAME, read_shards
 from pydl.io._streams import MAX_RATIO, PATH, chunks_of, expanded
@@ -51,8 +51,8 @@ def row_examples(values: Iterable[Iterable[Any]], has_names: bool, reading: Read
     rows = ((number, list(map(as_cell, row))) for number, row in enumerate(values, -1 if has_names else 1))
     sample = list(islice(rows, SAMPLE_ROWS))
     if filled := [row for row in sample if any(row[1])]:
-        table = table_in(filled, sample[0] if has_names else find_header(filled, reading), reading)
-        yield from table_examples(chain(sample, rows), table, reading)
+        header = sample[0] if has_names else find_header(filled, reading)
+        yield from table_examples(chain(sample, rows), (filled, header), reading)
 
 
 def records_of(source: Any) -> Any:

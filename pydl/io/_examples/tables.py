@@ -5,8 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+from pydl.io._examples.labels import label_key
 from pydl.io._examples.reading import CHOOSE, Reading, column_key, position
 from pydl.io._layout import Example, shown
 
@@ -14,19 +15,12 @@ logger = logging.getLogger("pydl")
 
 Row: TypeAlias = tuple[int, list[Any]]  # With the number of its first line.
 Columns: TypeAlias = tuple[int, int | None]  # The text's position and the label's.
+Start: TypeAlias = tuple[list[Row], Row | None]  # The first rows that are not blank, and one known to hold names.
 
 SAMPLE_ROWS, MAX_TITLE_ROWS, MAX_COLUMNS, FEWEST_TO_JUDGE = 1000, 20, 100, 20
 COLUMN_NAME = re.compile(r"([^\W\d]\S{0,39}( \S{1,20}){0,2}|#)?")
 ROW_NUMBER = re.compile(r"|(\w+_)?id|idx|index|unnamed: 0", re.IGNORECASE)
 QUOTE = "Put each cell that holds the delimiter in quotes"
-
-
-class Table(NamedTuple):
-    header: Row | None
-    width: int
-    used: int  # Cells from here on lie under no name.
-    text: int
-    label: int | None
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -86,7 +80,7 @@ def _is_header(rows: Sequence[Row], top: Row, text: int, label: int | None, read
     labels, names = column(rows, label), top[1]
     if label in range(len(rows[0][1])) and (labels[0] in labels[1:] or reading.labels.share_known(labels[:1])):
         return False
-    stands_out = first_stands_out(labels := column(rows[rows.index(top) :], label))
+    stands_out = first_stands_out(labels := list(map(label_key, column(rows[rows.index(top) :], label))))
     are_short = all(re.fullmatch(r"(?s)\W*[^\W\d].{0,59}", names[at]) for at in (text, label or 0))
     if stands_out and are_short and len(labels) > FEWEST_TO_JUDGE and labels[1] in labels[2:]:
         logger.warning("%s:%d: taken for the header: %s.", reading.name, top[0], shown(names))
@@ -114,8 +108,8 @@ def _columns_left(data: Sequence[Row], top: Row, text: int | None, label: int | 
     return text, label
 
 
-def table_in(rows: Sequence[Row], header: Row | None, reading: Reading) -> Table:
-    """`rows` are the first that are not blank, and `header` is the one that is known to hold names."""
+def _layout(rows: Sequence[Row], header: Row | None, reading: Reading) -> tuple[Row, int, Columns]:
+    """The header, which is (0, []) if there is none, the number of columns, and the two that are read."""
     data = [row for row in rows if header is None or row[0] > header[0]]
     width = len(header[1]) if header else usual_width(rows) or max(len(cells) for _, cells in rows)
     number, names = top = header or max(rows, key=lambda row: (len(row[1]) == width, sum(map(bool, row[1])) > 1))
@@ -140,13 +134,13 @@ def table_in(rows: Sequence[Row], header: Row | None, reading: Reading) -> Table
         is_named = all(keys[at] and not keys[at].isdecimal() and keys.count(keys[at]) == 1 for at in (text, label))
         kept = [keys[at] if is_named else at + 1 for at in (text, label)]
         reading.found = replace(reading.found, text_column=kept[0], label_column=kept[1], header=has_header)
-    used = max(text, label or 0, *(at for at, name in enumerate(names) if name)) + 1 if has_header else width
-    return Table(top if has_header else None, width, used, text, label)
+    return top if has_header else (0, []), width, (text, label)
 
 
-def table_examples(rows: Iterable[Row], table: Table, reading: Reading, delimiter: str = "") -> Iterator[Example]:
-    (first, names), (_, width, used, text, label) = table.header or (0, []), table
+def table_examples(rows: Iterable[Row], start: Start, reading: Reading, delimiter: str = "") -> Iterator[Example]:
+    (first, names), width, (text, label) = _layout(*start, reading)
     needs_labels, last, number, has_warned = reading.needs_labels, max(text, label or 0), 0, False
+    used = max([last, *(at for at, name in enumerate(names) if name)]) + 1 if names else width  # The rest have no name.
     for number, cells in rows:
         if number <= first or ((cells == names or not any(cells)) if needs_labels else cells == [""] and width > 1):
             if number != first and any(cells):
@@ -160,7 +154,8 @@ def table_examples(rows: Iterable[Row], table: Table, reading: Reading, delimite
             if any(cells[used:]) and not has_warned:
                 problem, has_warned = f"no column's name is above {shown(filter(None, cells[used:]))}", True
                 if not reading.chosen[0] and reading.remembered[0] in (None, "text"):
-                    raise reading.error(number, f"{problem}. {QUOTE}. Or, to leave such cells out: {CHOOSE}")
+                    flags = f"--text-column {text + 1}" + ("" if label is None else f" --label-column {label + 1}")
+                    raise reading.error(number, f"{problem}. {QUOTE}, or say {flags} --header to leave such cells out")
                 logger.warning("%s:%d: %s. Such cells are left out.", reading.name, number, problem)
             cells += [""] * (used - len(cells))
         yield reading.example(number, cells[text], "" if label is None else cells[label])

@@ -1,25 +1,56 @@
-"""Telling the format of a text file of examples from its first lines."""
+"""The formats of a text file of examples: reading those that take a line each, and telling which one a file has."""
 
+import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from pydl._core.delimited import unquoted
 from pydl.errors import FileFormatError
 from pydl.io._examples import tables
-from pydl.io._examples.labels import LABEL_PREFIX
+from pydl.io._examples.labels import LABEL_PREFIX, label_key
 from pydl.io._examples.reading import Reading
-from pydl.io._examples.tables import Row, Table, table_in, usual_width
-from pydl.io._layout import shown
+from pydl.io._examples.tables import Row, Start, usual_width
+from pydl.io._layout import Example, shown
 
 DELIMITERS = {"auto": "\t,;|", "csv": ",;|\t", "tsv": "\t"}
 ONE_COLUMN = "\n"  # As a delimiter, since no line has it.
 FASTTEXT_LABELS = re.compile(rf'(?<!\S){LABEL_PREFIX}(?:[^\s,;|"]|[,;|](?={LABEL_PREFIX}))*[,;|]?(?!\S)')
+FASTTEXT_LABEL = re.compile(rf"({LABEL_PREFIX}(?<!\S{LABEL_PREFIX})\S*)")
+# An object becomes an iterator of its pairs, so that a repeated key is seen. Numbers stay as spelled, but 1.0 is 1.
+JSON = json.JSONDecoder(object_pairs_hook=iter, parse_int=str, parse_float=lambda x: x.removesuffix(".0"), strict=False)
 JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 NOT_EXAMPLES = {
     r'\s*(\[\s*\{\s*".*|[\[{\s]+)$': "a JSON array or document. Save one object a line (JSON Lines)",
     r"```\w*$": "a Markdown fence. Remove it, and the one at the end",
     r"(?i)\s*<(!doctype html|html|\?xml)[^>]*>\s*(<|$)": "a web page or XML, perhaps from a failed download. Check it",
 }
+
+
+def _fasttext(number: int, line: str, reading: Reading) -> Example:
+    parts, split = FASTTEXT_LABEL.split(unquoted(line)), reading.labels.split
+    if "__label__" in parts:
+        raise reading.error(number, "__label__ has no name after it")
+    labels = split(parts[1]) if len(parts) == 3 else tuple(dict.fromkeys(chain(*map(split, parts[1::2]))))
+    return Example(" ".join(filter(None, map(str.strip, parts[::2]))), labels, f"{reading.name}:{number}")
+
+
+def _label_text(number: int, line: str, reading: Reading) -> Example:
+    label, *text = unquoted(line).strip().split(maxsplit=1) or [""]
+    return reading.example(number, "".join(text), label)
+
+
+def _json(number: int, line: str, reading: Reading) -> Example:
+    try:
+        if isinstance(pairs := JSON.decode(line), Iterator):
+            return reading.keyed_example(number, *zip(*pairs, strict=True))
+    except (json.JSONDecodeError, RecursionError):
+        pass
+    raise reading.error(number, "each line must be one whole JSON object, with the keys 'text' and 'label'")
+
+
+LINE_FORMATS = {"fasttext": _fasttext, "label-text": _label_text, "jsonl": _json}
 
 
 def _sample_rows(sample: list[str], delimiter: str, reading: Reading) -> list[Row]:
@@ -34,12 +65,12 @@ def _is_tight(delimiter: str, lines: list[str]) -> bool:
     return delimiter == "\t" or 2 * sum(line.partition(delimiter)[2][:1] == " " for line in lines) < len(lines)
 
 
-def _to_predict(grids: dict[str, list[Row]], lines: list[str], reading: Reading) -> str | tuple[str, Table]:
+def _to_predict(grids: dict[str, list[Row]], lines: list[str], reading: Reading) -> str | tuple[str, Start]:
     """Plain lines, unless they have the very layout of training, with its labels in their place."""
     is_many, words = len(lines) >= tables.FEWEST_TO_JUDGE, [line.split(maxsplit=1)[0] for line in lines]
     for mark, rows in grids.items():
         if tables.remembered_columns(rows, reading) and (is_many or _is_tight(mark, lines)):
-            return mark, table_in(rows, None, reading)
+            return mark, (rows, None)
     for mark, ((number, names), *rows) in grids.items():
         are_names = all(map(tables.COLUMN_NAME.fullmatch, names)) and _is_tight(mark, lines[:1])
         if are_names and len(names) == usual_width(rows):
@@ -49,7 +80,7 @@ def _to_predict(grids: dict[str, list[Row]], lines: list[str], reading: Reading)
     return "label-text" if is_as_trained else "lines"
 
 
-def _labelled(grids: dict[str, list[Row]], lines: list[str], number: int, reading: Reading) -> str | tuple[str, Table]:
+def _labelled(grids: dict[str, list[Row]], lines: list[str], number: int, reading: Reading) -> str | tuple[str, Start]:
     """A table without the usual names, or lines whose first word is a label. Either may hold commas."""
     words, marks = [line.split(maxsplit=1)[0] for line in lines], {*',;|"'} - {reading.found.label_separator}
     are_whole = 2 * sum(map(marks.isdisjoint, words)) >= len(words) and not any('\t"' in line for line in lines)
@@ -57,10 +88,12 @@ def _labelled(grids: dict[str, list[Row]], lines: list[str], number: int, readin
     are_labels = are_whole and (are_known or tables.count_singles(words) <= max(len(words) / 10, 2))
     for mark in sorted(grids, key=lambda mark: (mark != "\t", -usual_width(grids[mark]))):
         if not are_labels or _is_tight(mark, lines):
-            return mark, table_in(grids[mark], None, reading)
+            return mark, (grids[mark], None)
         if any(10 * tables.count_singles(tables.column(grids[mark], at)) <= len(lines) for at in (0, -1)):
             raise reading.error(number, "this may be a table or not. Say --format csv, or --format label-text")
-    has_title = tables.first_stands_out(words) or (words[0] in ("#", "//") and words[0] != words[-1])
+    has_title = tables.first_stands_out(list(map(label_key, words))) or (
+        words[0] in ("#", "//") and words[0] != words[-1]
+    )
     if not are_whole:
         problem = f"this looks like a table, but its rows differ in length. {tables.QUOTE}, see --quote"
     elif not are_labels:
@@ -72,8 +105,8 @@ def _labelled(grids: dict[str, list[Row]], lines: list[str], number: int, readin
     raise reading.error(number, f"{problem}, or say --format label-text if each line starts with its label")
 
 
-def tell_format(sample: list[str], reading: Reading) -> str | tuple[str, Table]:
-    """The name of a format of lines, or a delimiter and its table."""
+def tell_format(sample: list[str], reading: Reading) -> str | tuple[str, Start]:
+    """The name of a format of lines, or a delimiter and the start of its table."""
     layout, lines = reading.layout, [line for line in sample if line.strip()]
     if layout.format not in DELIMITERS or not lines:
         return "lines" if layout.format in DELIMITERS else layout.format
@@ -88,7 +121,7 @@ def tell_format(sample: list[str], reading: Reading) -> str | tuple[str, Table]:
         mark = max(headers, key=lambda mark: len(headers[mark][1]))
         if lines[1:] or reading.needs_labels or _is_tight(mark, lines):
             is_whole = len(headers[mark][1]) == 1 and layout.format != "tsv"
-            return ONE_COLUMN if is_whole else mark, table_in(parsed[mark], headers[mark], reading)
+            return ONE_COLUMN if is_whole else mark, (parsed[mark], headers[mark])
     grids = {mark: rows for mark, rows in parsed.items() if usual_width(rows) > 1 and mark != layout.label_separator}
     # A wrong delimiter soon trips over the quotes, and may well fit the few rows before that.
     reach = max((rows[-1][0] for rows in grids.values()), default=0) - number
@@ -97,7 +130,7 @@ def tell_format(sample: list[str], reading: Reading) -> str | tuple[str, Table]:
         mark = max(grids, key=lambda mark: (mark == "\t", usual_width(grids[mark])), default=ONE_COLUMN)
         if not (rows := _sample_rows(sample, mark, reading)) or (not grids and reading.needs_labels):
             raise reading.error(number, "no table is found: its rows differ in length. See --quote")
-        return mark, table_in(rows, None, reading)
+        return mark, (rows, None)
     lines = [unquoted(line).strip() or line for line in lines]
     marked = [found[0] for line in lines if "__" in line and (found := FASTTEXT_LABELS.search(line))]
     if 2 * len(marked) >= len(lines) and (reading.needs_labels or reading.labels.share_known(marked)):
