@@ -94,12 +94,12 @@ def expanded(chunks: Iterator[bytes], compressed_size: Callable[[], int], name: 
             held.append(chunk)
             if (size := size + len(chunk)) > MAX_DECOMPRESSED_BYTES:
                 raise FileFormatError(f"{name}: it expands to more than {MAX_DECOMPRESSED_BYTES >> 30} GiB.")
-            if size <= MAX_RATIO * compressed_size():
-                yield from held
-                held.clear()
-            elif size > ANY_RATIO_BYTES:
+            if size > max(ANY_RATIO_BYTES, most := MAX_RATIO * compressed_size()):
                 problem = f"it expands more than {MAX_RATIO} times, to over {ANY_RATIO_BYTES >> 20} MiB"
                 raise FileFormatError(f"{name}: {problem}. If that is intended, store it uncompressed.")
+            if size <= most // 10 or size > ANY_RATIO_BYTES:  # A tenth, as a decompressor reads ahead.
+                yield from held
+                held.clear()
         yield from held
 
     return io.BufferedReader(_Joined(within_limits()), CHUNK_BYTES)

@@ -56,8 +56,8 @@ def read_blocks(stream: io.BufferedReader, name: str, encoding: str | None, is_l
         except UnicodeError as error:
             number += data.count(b"\n", 0, getattr(error, "start", 0))
             raise FileFormatError(f"{name}:{number}: this is not {encoding}. Mend it, or say --encoding.") from None
-        number += block.partition("\0")[0].count("\n")
-        if "\0" in block:
+        number += (block.partition("\0")[0] if 0 in data else block).count("\n")  # Bytes are far quicker to search.
+        if 0 in data and "\0" in block:
             raise FileFormatError(f"{name}:{number}: a NUL byte, so this is not text. If it is UTF-16, say --encoding.")
         yield block
 

@@ -29,7 +29,9 @@ Text: TypeAlias = PathArgument | Iterable[str]  # A file, or its lines.
 
 def _normalised(text: str) -> str:
     """An accent may be saved as one character or as two."""
-    return unicodedata.normalize("NFC", text.removeprefix(BYTE_ORDER_MARK).replace(f"\n{BYTE_ORDER_MARK}", "\n"))
+    if BYTE_ORDER_MARK in text:
+        text = text.removeprefix(BYTE_ORDER_MARK).replace(f"\n{BYTE_ORDER_MARK}", "\n")
+    return unicodedata.normalize("NFC", text)
 
 
 class Vocabulary:

@@ -65,6 +65,26 @@ def test_each_line_is_answered_before_the_next_is_sent(header, pattern):
         assert (process.stdout.read(), process.wait()) == ("", 0)
 
 
+def test_a_pipe_is_told_from_all_that_is_waiting():
+    rows = [(label, "long " * 90 + text) for label, text in list(labelled_texts())[:30]]
+    model = pydl.tasks.load(MODEL)
+    model._layout, (source, sink) = pydl.io.TextLayout(format="label-text"), os.pipe()
+    with open(source):
+        with open(sink, "w") as pipe:
+            pipe.writelines(f"{label} {text}\n" for label, text in rows)
+        assert [example.text for example, _ in model.predictions(f"/dev/fd/{source}")] == [text for _, text in rows]
+
+
+def test_blank_lines_share_a_batch_too():
+    model, sizes, (source, sink) = pydl.tasks.load(MODEL), [], os.pipe()
+    model.model.register_forward_hook(lambda network, inputs, features: sizes.append(len(features)))
+    with open(source):
+        with open(sink, "w") as pipe:
+            pipe.write("cat\n" + "\n" * 99)
+        assert len(model.predict(f"/dev/fd/{source}")) == 100
+    assert sizes == [100]
+
+
 def test_lines_that_are_waiting_share_a_batch():
     model, sizes, (source, sink) = pydl.tasks.load(MODEL), [], os.pipe()
     model.model.register_forward_hook(lambda network, inputs, features: sizes.append(len(features)))

@@ -148,7 +148,7 @@ def test_a_bomb_is_refused_before_its_lines_are_read(tmp_path):
     (tmp_path / "bomb").write_bytes(bz2.compress(b"\n" * (1 << 20)) * 100_000)
     lines = read_lines(tmp_path / "bomb")
     with pytest.raises(FileFormatError, match="bomb: it expands more than 250 times"):
-        sum(1 for _ in zip(lines, range(1 << 22), strict=False))
+        sum(1 for _ in zip(lines, range(1 << 19), strict=False))
 
 
 def test_the_largest_decompressed_size(read, monkeypatch):

@@ -42,11 +42,9 @@ def _label_text(number: int, line: str, reading: Reading) -> Example:
 
 
 def _json(number: int, line: str, reading: Reading) -> Example:
-    try:
+    with suppress(json.JSONDecodeError, RecursionError):
         if isinstance(pairs := JSON.decode(line), Iterator):
             return reading.keyed_example(number, *zip(*pairs, strict=True))
-    except (json.JSONDecodeError, RecursionError):
-        pass
     raise reading.error(number, "each line must be one whole JSON object, with the keys 'text' and 'label'")
 
 

@@ -12,6 +12,7 @@ from pydl.io._layout import FORMULA, shown
 
 LABEL_PREFIX = "__(?i:label)__"  # A pattern.
 PREFIX, QUOTED = re.compile(LABEL_PREFIX), r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+PLAIN = re.compile(r"(?:__label__)?([0-9A-Za-z.:-]+)")  # Nearly every label, of which a set may have a million.
 # As Python, NumPy and JSON write a list. A word in brackets, such as [Bug], is one label.
 LIST = re.compile(rf"[\[({{]\s*((?:{QUOTED})[\s,]*)+[\])}}]|\[[\d\s]*\]|\[[^\[\],]*(,[^\[\],]*)+\]")
 ITEM, ESCAPE = re.compile(rf"{QUOTED}|[^\s,][^,]*"), re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\(.)")
@@ -36,6 +37,8 @@ class Labels:
         self.split = lru_cache(1 << 16)(self._split)
 
     def _split(self, cell: Any) -> tuple[str, ...]:
+        if not (self._separator or self._known) and isinstance(cell, str) and (plain := PLAIN.fullmatch(cell)):
+            return (plain[1],)
         splits = self._separator != "none" and cell not in self._known
         if splits and isinstance(cell, str) and LIST.fullmatch(cell):
             items = ITEM.findall(cell[1:-1]) if re.search("[,'\"]", cell) else cell[1:-1].split()

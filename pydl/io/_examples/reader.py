@@ -6,7 +6,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from itertools import accumulate, chain, filterfalse, islice
+from itertools import accumulate, chain, islice
 from typing import Any, TypeAlias
 
 from pydl.errors import ArgumentError, FileFormatError
@@ -43,7 +43,7 @@ def _start_of(entry: os.DirEntry[str]) -> bytes:
 def _whole_files(entries: list[os.DirEntry[str]], labels: tuple[str, ...], encoding: str | None) -> Iterator[Example]:
     """A short file says little about an old encoding, so that is told from all of them together."""
     starts = list(map(_start_of, entries))
-    joined = b"\n".join(filterfalse(bytes.isascii, starts))
+    joined = b"\n".join(start for start in starts if not start.isascii())
     shared = encoding or (encoding_of(joined, os.path.dirname(entries[0])) if joined else "utf-8")
     for entry, start in zip(entries, starts, strict=True):
         is_shared, text = encoding or shared == "utf-8" or start.isascii(), ""
@@ -68,8 +68,9 @@ class Examples(Reading):
         self._is_live, self._waiting = not needs_labels and isinstance(source, PATH) and is_pipe(source), iter([""])
 
     def would_wait(self) -> bool:
-        """Whether every line that has come down a pipe has been read, but for blank ones, which may give no example."""
-        return self._is_live and not any(map(str.strip, islice(copy(self._waiting), 64)))
+        """Whether every line that has come down a pipe has been read, but for blank ones that may give no example."""
+        blanks_count = self.found.format not in ("jsonl", "csv", "tsv")
+        return self._is_live and not any(blanks_count or line.strip() for line in islice(copy(self._waiting), 64))
 
     def _in_folder(self) -> Iterator[Example]:
         entries = _entries(self.name)

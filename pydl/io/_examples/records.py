@@ -1,6 +1,5 @@
 """Examples whose cells have types: in workbooks, Parquet files, record shards and Python's own containers."""
 
-import io
 import json
 import shutil
 import sys
@@ -12,7 +11,7 @@ from os import environ
 from os.path import basename, dirname, isfile
 from subprocess import PIPE, Popen
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from pydl._extras import import_extra
 from pydl.errors import DTypeError, FileFormatError
@@ -27,7 +26,7 @@ SPARE_MEMORY = 512 << 20  # For the converter, besides MAX_RATIO times the file'
 CONVERTER_SETTINGS = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1", "RUST_BACKTRACE": "0"}
 
 
-def converted_rows(stream: io.BufferedReader, is_parquet: bool, reading: Reading) -> Iterator[list[Any]]:
+def converted_rows(stream: IO[bytes], is_parquet: bool, reading: Reading) -> Iterator[list[Any]]:
     library, kind = ("pyarrow", "a Parquet file") if is_parquet else ("python_calamine", "a workbook")
     if find_spec(library) is None:
         import_extra(library, "tables", f"{reading.name}: {kind}")

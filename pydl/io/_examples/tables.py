@@ -87,7 +87,7 @@ def _is_header(rows: Sequence[Row], top: Row, text: int, label: int | None, read
         return True
     is_table = len(names) > 1 if label is None else count_singles(labels) < len(labels)
     if stands_out or top is not rows[0] or (is_table and rows[1:] and all(map(COLUMN_NAME.fullmatch, names))):
-        advice = f"{CHOOSE}, by name, or say --header or --no-header"
+        advice = f"Remove a title. {CHOOSE}, by name, or say --header or --no-header"
         raise reading.error(rows[0][0], f"{shown(rows[0][1])} may be a title, a header or an example. {advice}")
     return False
 
@@ -101,8 +101,7 @@ def _columns_left(data: Sequence[Row], top: Row, text: int | None, label: int | 
     if label is None and len(free) == 1 + (text is None):
         pairs = zip(free, free[::-1] if text is None else [text], strict=True)
         label = next((at for at, other in pairs if _holds_labels(filled[at], column(data, other), reading)), None)
-    if text is None and len(left := [at for at in free if at != label]) == 1:
-        (text,) = left
+    text = left[0] if text is None and len(left := [at for at in free if at != label]) == 1 else text
     if text is None or (label is None and reading.needs_labels):
         raise reading.error(number, f"the columns cannot be told among {shown(names)}. {CHOOSE}, by name or from 1")
     return text, label
