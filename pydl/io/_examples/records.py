@@ -1,6 +1,5 @@
 """Examples whose cells have types: in workbooks, Parquet files, record shards and Python's own containers."""
 
-import io
 import json
 import shutil
 import sys
@@ -12,13 +11,13 @@ from os import environ
 from os.path import basename, dirname, isfile
 from subprocess import PIPE, Popen
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from pydl._extras import import_extra
 from pydl.errors import DTypeError, FileFormatError
 from pydl.io._examples import converter
 from pydl.io._examples.reading import Reading, as_cell
-from pydl.io._examples.tables import SAMPLE_ROWS, find_header, table_examples, table_in
+from pydl.io._examples.tables import SAMPLE_ROWS, find_header, table_examples
 from pydl.io._layout import Example
 from pydl.io._shards import SHARD_NAME, read_shards
 from pydl.io._streams import MAX_RATIO, PATH, chunks_of, expanded
@@ -27,7 +26,7 @@ SPARE_MEMORY = 512 << 20  # For the converter, besides MAX_RATIO times the file'
 CONVERTER_SETTINGS = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1", "RUST_BACKTRACE": "0"}
 
 
-def converted_rows(stream: io.BufferedReader, is_parquet: bool, reading: Reading) -> Iterator[list[Any]]:
+def converted_rows(stream: IO[bytes], is_parquet: bool, reading: Reading) -> Iterator[list[Any]]:
     library, kind = ("pyarrow", "a Parquet file") if is_parquet else ("python_calamine", "a workbook")
     if find_spec(library) is None:
         import_extra(library, "tables", f"{reading.name}: {kind}")
@@ -51,8 +50,8 @@ def row_examples(values: Iterable[Iterable[Any]], has_names: bool, reading: Read
     rows = ((number, list(map(as_cell, row))) for number, row in enumerate(values, -1 if has_names else 1))
     sample = list(islice(rows, SAMPLE_ROWS))
     if filled := [row for row in sample if any(row[1])]:
-        table = table_in(filled, sample[0] if has_names else find_header(filled, reading), reading)
-        yield from table_examples(chain(sample, rows), table, reading)
+        header = sample[0] if has_names else find_header(filled, reading)
+        yield from table_examples(chain(sample, rows), (filled, header), reading)
 
 
 def records_of(source: Any) -> Any:
