@@ -25,33 +25,17 @@ cdef uint64_t FNV_START = 0xcbf29ce484222325ULL, FNV_PRIME = 0x100000001b3ULL, G
 cdef uint64_t SALT = <uint64_t><int64_t>hash("pydl")
 
 
-cdef inline uint64_t mix(uint64_t x) noexcept:
-    """The finaliser of SplitMix64."""
-    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9ULL
-    x = (x ^ (x >> 27)) * 0x94d049bb133111ebULL
-    return x ^ (x >> 31)
-
-
-cdef struct Slot:
-    uint64_t key
-    int32_t value  # 0 in a free slot.
-    int32_t last_text  # From 1, so that a text counts an n-gram once.
-
-
 @cython.final
 cdef class _Table:
     """From 64-bit keys to positive values, by linear probing."""
 
-    cdef Slot* slots
-    cdef size_t mask, count
-
     def __dealloc__(self):
         free(self.slots)
 
-    cdef inline Slot* home(self, uint64_t key) noexcept:
+    cdef Slot* home(self, uint64_t key) noexcept:
         return self.slots + (mix(key ^ SALT) & self.mask)
 
-    cdef inline Slot* find(self, uint64_t key) noexcept:
+    cdef Slot* find(self, uint64_t key) noexcept:
         """The slot of `key`, or the free one where it belongs."""
         cdef Slot* slot = self.home(key)
         while slot.value and slot.key != key:
@@ -74,6 +58,34 @@ cdef class _Table:
                 self.find(old[i].key)[0] = old[i]
         free(old)
         return 0
+
+    cdef int tally(self, const uint64_t* keys, Py_ssize_t count, Py_ssize_t text) except -1:
+        """Count `text` once for each distinct key. Texts come in rising order."""
+        cdef Py_ssize_t i
+        cdef Slot* slot
+        for i in range(count):
+            slot = self.find(keys[i])
+            if slot.last_text <= text:
+                slot.key, slot.value, slot.last_text = keys[i], slot.value + 1, text + 1
+                if slot.value == 1:
+                    self.count += 1
+                    self.reserve(1)
+        return 0
+
+    cdef tuple commonest(self, int32_t min_count):
+        """The keys that were tallied at least `min_count` times, and their counts."""
+        cdef Py_ssize_t i, kept = 0
+        min_count = max(min_count, 1)
+        for i in range(<Py_ssize_t>self.mask + 1):
+            kept += self.slots[i].value >= min_count
+        cdef uint64_t[::1] hashes = np.empty(kept, np.uint64)
+        cdef int32_t[::1] counts = np.empty(kept, np.int32)
+        for i in range(<Py_ssize_t>self.mask + 1):
+            if self.slots[i].value >= min_count:
+                kept -= 1
+                hashes[kept], counts[kept] = self.slots[i].key, self.slots[i].value
+        order = np.lexsort((hashes, np.negative(counts)))  # Commonest first, whatever the slots were.
+        return np.asarray(hashes)[order], np.asarray(counts)[order]
 
 
 cdef inline int append(bytearray numbers, int32_t number) except -1:
@@ -281,6 +293,21 @@ def hash_words(words):
     return np.asarray(hashes)
 
 
+cdef int check_texts(
+    const int32_t[::1] tokens, const int64_t[::1] starts, const int64_t[::1] stops, Py_ssize_t words
+) except -1:
+    cdef Py_ssize_t text, i
+    if starts.shape[0] != stops.shape[0] or starts.shape[0] >= INT32_MAX:
+        raise ArgumentError("n-grams: each text needs a start and a stop.")
+    for text in range(starts.shape[0]):
+        if not 0 <= starts[text] <= stops[text] <= tokens.shape[0]:
+            raise ArgumentError("n-grams: a text lies outside `tokens`.")
+    for i in range(tokens.shape[0]):
+        if not 0 <= tokens[i] < words:
+            raise ArgumentError("n-grams: a token has no hash.")
+    return 0
+
+
 @cython.final
 cdef class _Ngrams:
     """Walks texts: text t is tokens[starts[t]:stops[t]], and a token is a position in `word_hashes`.
@@ -298,12 +325,9 @@ cdef class _Ngrams:
     def __cinit__(self, tokens, starts, stops, word_hashes, Py_ssize_t longest):
         self.tokens, self.starts, self.stops, self.word_hashes = tokens, starts, stops, word_hashes
         self.longest = longest
-        if not 1 <= longest <= 8 or len(starts) != len(stops) or len(starts) >= INT32_MAX:
-            raise ArgumentError("n-grams: `longest` must be from 1 to 8, and each text needs a start and a stop.")
-        if len(starts) and not (starts.min() >= 0 and (starts <= stops).all() and stops.max() <= len(tokens)):
-            raise ArgumentError("n-grams: a text lies outside `tokens`.")
-        if len(tokens) and not (tokens.min() >= 0 and tokens.max() < len(word_hashes)):
-            raise ArgumentError("n-grams: a token has no hash.")
+        if not 1 <= longest <= 8:
+            raise ArgumentError("n-grams: `longest` must be from 1 to 8.")
+        check_texts(self.tokens, self.starts, self.stops, len(word_hashes))
         self.keys = np.empty(longest * int((stops - starts).max(initial=1)), np.uint64)
 
     cdef Py_ssize_t hash_text(self, Py_ssize_t text, _Table table) noexcept:
@@ -313,7 +337,7 @@ cdef class _Ngrams:
         for first in range(self.starts[text], stop):
             for last in range(first, min(first + self.longest, stop)):
                 word = self.word_hashes[self.tokens[last]]
-                key = word if last == first else mix(GOLDEN * key + word)
+                key = word if last == first else extended(key, word)
                 __builtin_prefetch(table.home(key))
                 self.keys[count] = key
                 count += 1
@@ -324,35 +348,16 @@ def count_ngrams(tokens, starts, stops, word_hashes, longest, int32_t min_count)
     """The hashes of the runs of up to `longest` words that at least `min_count` texts hold, and how many hold each."""
     cdef _Ngrams ngrams = _Ngrams(tokens, starts, stops, word_hashes, longest)
     cdef _Table table = _Table()
-    cdef Py_ssize_t text, i, kept = 0
-    cdef Slot* slot
+    cdef Py_ssize_t text
     table.reserve(1)
     for text in range(ngrams.starts.shape[0]):
-        for i in range(ngrams.hash_text(text, table)):
-            slot = table.find(ngrams.keys[i])
-            if slot.last_text <= text:
-                slot.key, slot.value, slot.last_text = ngrams.keys[i], slot.value + 1, text + 1
-                if slot.value == 1:
-                    table.count += 1
-                    table.reserve(1)
-    min_count = max(min_count, 1)
-    for i in range(<Py_ssize_t>table.mask + 1):
-        kept += table.slots[i].value >= min_count
-    cdef uint64_t[::1] hashes = np.empty(kept, np.uint64)
-    cdef int32_t[::1] counts = np.empty(kept, np.int32)
-    for i in range(<Py_ssize_t>table.mask + 1):
-        if table.slots[i].value >= min_count:
-            kept -= 1
-            hashes[kept], counts[kept] = table.slots[i].key, table.slots[i].value
-    order = np.lexsort((hashes, np.negative(counts)))  # Commonest first, whatever the slots were.
-    return np.asarray(hashes)[order], np.asarray(counts)[order]
+        table.tally(&ngrams.keys[0], ngrams.hash_text(text, table), text)
+    return table.commonest(min_count)
 
 
 @cython.final
 cdef class NgramIndex:
     """Numbers n-grams by their position in `hashes`."""
-
-    cdef _Table table
 
     def __cinit__(self, const uint64_t[::1] hashes not None):
         cdef Py_ssize_t i

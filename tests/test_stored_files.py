@@ -86,6 +86,11 @@ def test_text_classifier_version_2(tmp_path):
     assert model.predict(tmp_path / "new") == [[("food", pytest.approx(0.916343, rel=1e-4))]]
 
 
+def test_linear_classifier_version_2():
+    [found] = pydl.tasks.load(STORED / "text-2-linear.safetensors").predict(["Goals in the CAFÉ"], k=2)
+    assert found == [("food", pytest.approx(0.994481, rel=1e-4)), ("sport", pytest.approx(0.010668, rel=1e-4))]
+
+
 def test_language_model_version_2():
     model = pydl.tasks.load(STORED / "lm-2-prose.safetensors")
     results = model.evaluate(["It\u2019s wonder\u2060ful, ข้าว है।"])

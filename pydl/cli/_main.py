@@ -27,6 +27,7 @@ from pydl.tasks._runs import MODEL_FILE
 KINDS = {
     "TrainedLanguageModel": "a language model",
     "TrainedTextClassifier": "a text classifier",
+    "TrainedLinearClassifier": "a text classifier",
     "TrainedImageClassifier": "an image classifier",
     "TrainedImageGenerator": "an image generator",
 }

@@ -36,9 +36,14 @@ def _add_text(parser: ArgumentParser) -> None:
     )
     option = options_of(train_text, parser)
     option("--valid", "the validation examples (default: 5 to 10%% of TRAIN, held out)", metavar="FILE")
-    option("--model", "a bag of n-grams, a convolution net or a stacked LSTM", choices=_text_classifier.NETWORKS)
+    option(
+        "--model",
+        "linear SVMs on TF-IDF, or a network: a bag of n-grams, a convolution net or a stacked LSTM; "
+        "auto is linear, or bag with a flag that only a network has",
+        choices=_text_classifier.MODELS,
+    )
     option("--softmax", "the output layer; auto takes a tree above 2,000 labels", choices=SOFTMAXES)
-    option("--ngrams", "the longest run of words in a bag (default: 2)", type=int, metavar="N")
+    option("--ngrams", "the longest run of words, for bag (default: 2) and linear", type=int, metavar="N")
     option("--min-count", "ignore words and n-grams that fewer texts hold", type=int, metavar="N")
     option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")
     option("--dropout", "the share of units dropped", type=float, metavar="P")

@@ -16,7 +16,7 @@ from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerat
 from pydl.tasks._language_model import TrainedLanguageModel
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE
-from pydl.tasks._text_classifier import TrainedTextClassifier
+from pydl.tasks._text_classifier import TrainedLinearClassifier, TrainedTextClassifier
 
 FORMAT_VERSION = 1  # A model of text has its own instead, which says how its words are cut.
 
@@ -86,6 +86,8 @@ def export(folder: PathArgument, out: PathArgument) -> Path:
     trained = load(folder)
     if os.path.realpath(out) in (os.path.realpath(folder), os.path.realpath(Path(folder, MODEL_FILE))):
         raise ArgumentError(f"{os.fspath(out)}: that is the trained model itself. Give a new file, such as model.onnx.")
+    if isinstance(trained, TrainedLinearClassifier):
+        raise ArgumentError(f"{os.fspath(folder)}: a linear model cannot be exported. Train one with --model bag.")
     plan = _PLANS[type(trained)](trained)
     examples, free_axes = zip(*plan.inputs.values(), strict=True)
     served, names = _Served(trained.model, plan.run), list(plan.inputs)

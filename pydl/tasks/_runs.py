@@ -60,16 +60,24 @@ def check_numbers(*, lr: float | None, seed: int, dropout: float | None = None, 
     check_counts(**{name: count for name, count in counts.items() if count is not None})
 
 
+def has_checkpoint(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in (NEWEST, PREVIOUS))
+
+
+def require_folder(folder: Path) -> None:
+    if os.path.isfile(folder):
+        raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
+
+
 def check_run(folder: Path, device: str, workers: int | None, address: str | None) -> None:
     """What can be found wrong with the place of a run before its data are read."""
     backend_for(device)
     TrainerConfig(workers=workers, address=address)
     if workers is not None:
         import_ray()
-    if os.path.isfile(folder):
-        raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
+    require_folder(folder)
     # Only a checkpoint can show that a model in the folder is this run's own.
-    if os.path.exists(folder / MODEL_FILE) and not any(os.path.exists(folder / name) for name in (NEWEST, PREVIOUS)):
+    if os.path.exists(folder / MODEL_FILE) and not has_checkpoint(folder):
         raise FileAccessError(f"{folder}: it already holds a model. Choose another folder, or delete {MODEL_FILE}.")
 
 

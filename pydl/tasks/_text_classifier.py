@@ -23,6 +23,7 @@ from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
+from pydl.tasks._linear.model import LinearModel, stored_model
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
 from pydl.tasks._texts import Features, Ragged, Texts, tokenised
@@ -31,6 +32,7 @@ logger = logging.getLogger("pydl")
 
 MODEL_VERSION = 2
 NETWORKS = {"bag": BagOfNgrams, "cnn": TextCNN, "lstm": StackedLSTM}
+MODELS = ("auto", "linear", *NETWORKS)
 MAX_NGRAMS = 8
 # What bounds memory: the examples that are cut into words together, and those that go through the network together.
 EXAMPLES_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1 << 20
@@ -85,7 +87,7 @@ def check_labels_known(unknown: list[str], any_known: bool, labels: list[str], n
 
 
 class TrainedTextClassifier:
-    """What `train_text` and `load` return. Only they make one. `model` is the network, a `TextClassifier`."""
+    """What `train_text` and `load` return. Only they make one. `model` is its network, if it has one."""
 
     def __init__(
         self,
@@ -96,9 +98,11 @@ class TrainedTextClassifier:
         layout: TextLayout,
         version: int,
     ) -> None:
-        self.model = model.eval()
-        self._features, self._labels, self._settings, self._layout = features, labels, settings, layout
-        self._version, self._known = version, frozenset(labels)
+        self.model, self._features, self._settings = model.eval(), features, settings
+        self._describe(labels, layout, version)
+
+    def _describe(self, labels: list[str], layout: TextLayout, version: int) -> None:
+        self._labels, self._known, self._layout, self._version = labels, frozenset(labels), layout, version
 
     @property
     def labels(self) -> list[str]:
@@ -161,28 +165,48 @@ class TrainedTextClassifier:
         """The `k` likeliest (label, probability) for each text in a list or a DataFrame, or at a path."""
         return [prediction for _, prediction in self.predictions(source, k=k, layout=layout)]
 
+    def _contents(self) -> dict[str, Any]:
+        return {"settings": asdict(self._settings), "hashes": self._features.hashes, "weights": self.model.state_dict()}
+
     def _save(self, folder: Path) -> None:
         contents = {
             "task": "text",
             "version": self._version,
-            "settings": asdict(self._settings),
             "layout": {name: value for name, value in asdict(self._layout).items() if value is not None},
             "labels": np.frombuffer(json.dumps(self._labels, ensure_ascii=False).encode(), np.uint8),
-            "hashes": self._features.hashes,
-            "weights": self.model.state_dict(),
         }
-        io.save(contents, folder / MODEL_FILE)
+        io.save(contents | self._contents(), folder / MODEL_FILE)
+
+
+class TrainedLinearClassifier(TrainedTextClassifier):
+    """A classifier with a linear model in place of a network. `run` is a digest of its data and options."""
+
+    def __init__(self, linear: LinearModel, labels: list[str], layout: TextLayout, run: str) -> None:
+        self._linear, self._run = linear, run
+        self._describe(labels, layout, MODEL_VERSION)
+
+    def _topk(self, texts: Texts, k: int) -> Iterator[tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]]:
+        k = min(k, len(self._labels))
+        most = max(BATCH_RESULTS // max(k, self._linear.fewest_candidates), 1)
+        for start in range(0, texts.size, most):
+            rows = np.arange(start, min(start + most, texts.size))
+            yield rows, *self._linear.topk(texts if texts.size <= most else texts.only(rows), k)
+
+    def _contents(self) -> dict[str, Any]:
+        return self._linear.contents() | {"run": self._run}
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
-    settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
     labels = json.loads(stored_vector(contents, "labels", np.uint8).tobytes())
-    features = Features(stored_vector(contents, "hashes", np.uint64), settings.ngrams)
     if not labels or not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
         raise ValueError("its labels are damaged")
+    layout = stored_record(TextLayout, contents, "layout")
+    if contents["settings"] == {"model": "linear"} and contents["version"] > 1:
+        return TrainedLinearClassifier(stored_model(contents, len(labels)), labels, layout, str(contents["run"]))
+    settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
+    features = Features(stored_vector(contents, "hashes", np.uint64), settings.ngrams)
     if not 0 <= settings.ngrams <= MAX_NGRAMS or (settings.model == "bag") != (settings.ngrams > 0):
         raise ValueError("its settings do not match each other")
     output = stored_tree(settings.softmax, weights, len(labels)) or len(labels)
     model = built_around(weights, lambda: settings.build(len(features), output))
-    layout = stored_record(TextLayout, contents, "layout")
     return TrainedTextClassifier(model, features, labels, settings, layout, contents["version"])

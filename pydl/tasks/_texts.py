@@ -47,6 +47,11 @@ class Ragged(NamedTuple):
         lengths = self.lengths
         return self.values[np.repeat(self.stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())]
 
+    def holds(self, candidates: NDArray[Any]) -> NDArray[np.bool_]:
+        """For each number in row r of `candidates`, whether it is in row r. All are from -1 to 2^31 - 1."""
+        rows = np.arange(len(self.starts), dtype=np.int64) << 32
+        return np.isin(rows[:, None] + candidates, np.repeat(rows, self.lengths) + self.joined())
+
     def padded(self, filler: int) -> Rows:
         lengths = self.lengths
         table = np.full((len(lengths), lengths.max(initial=1)), filler, np.int64)
@@ -61,6 +66,7 @@ class Texts(NamedTuple):
     word_hashes: NDArray[np.uint64]
     labels: Ragged
     label_names: list[str]
+    spellings: list[str]  # Of the words.
 
     @property
     def size(self) -> int:
@@ -101,7 +107,8 @@ def tokenised(examples: Iterable[Example], version: int = max(FOLDINGS)) -> Text
         labels.extend(map(label_ids.__getitem__, example.labels))
         label_bounds.append(len(labels))
     words = Ragged.between(tokenizer.take(), word_bounds)
-    return Texts(words, hash_words(tokenizer.words), Ragged.between(labels, label_bounds), list(label_ids))
+    hashes = hash_words(tokenizer.words)
+    return Texts(words, hashes, Ragged.between(labels, label_bounds), list(label_ids), tokenizer.words)
 
 
 def spelled_one_way(texts: Texts, match: str | None, name: str) -> Texts:
@@ -128,6 +135,13 @@ def spelled_one_way(texts: Texts, match: str | None, name: str) -> Texts:
     kept = np.sort(np.unique(rows * len(ids) + values, return_index=True)[1])  # A text may have had both spellings.
     bounds = np.searchsorted(rows[kept], np.arange(texts.size + 1))
     return texts._replace(labels=Ragged.between(values[kept], bounds), label_names=list(ids))
+
+
+def naive_bayes_ratios(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How strongly each term is tied to one of two labels (Wang and Manning 2012). `counts` has a row a label."""
+    rates = np.log(counts / counts.sum(1, keepdims=True))
+    ratios: NDArray[np.float64] = np.abs(rates[0] - rates[1])
+    return ratios
 
 
 class Features:

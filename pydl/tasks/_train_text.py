@@ -20,12 +20,14 @@ from pydl.io._streams import name_of
 from pydl.models import BagOfNgrams, TextClassifier
 from pydl.nn._tree import Tree
 from pydl.optim import Adam
+from pydl.tasks._linear.run import check_folder, train_linear
 from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
     check_numbers,
     check_run,
+    has_checkpoint,
     own_random_numbers,
     prepare_folder,
     run_config,
@@ -36,12 +38,12 @@ from pydl.tasks._text_batches import TextBatches, label_loss, split_texts
 from pydl.tasks._text_classifier import (
     MAX_NGRAMS,
     MODEL_VERSION,
-    NETWORKS,
+    MODELS,
     Settings,
     TrainedTextClassifier,
     check_labels_known,
 )
-from pydl.tasks._texts import Features, Ragged, Texts, spelled_one_way, tokenised
+from pydl.tasks._texts import Features, Ragged, Texts, naive_bayes_ratios, spelled_one_way, tokenised
 from pydl.train import Controller, Trainer
 
 logger = logging.getLogger("pydl")
@@ -101,15 +103,12 @@ def _hold_out(texts: Texts, seed: int, name: str) -> tuple[Texts, Texts]:
 
 
 def _log_count_ratios(tokens: Ragged, labels: Ragged, size: int) -> NDArray[np.float64]:
-    """How strongly naive Bayes ties each n-gram to one of two labels (Wang and Manning 2012)."""
     counts, firsts = np.ones((2, size)), labels.values[labels.starts]
     for label in range(2):
         rows = np.flatnonzero(firsts == label)
         for part in np.array_split(rows, 1 + int(tokens.lengths[rows].sum()) // max(4 * size, 1 << 20)):
             counts[label] += np.bincount(tokens.only(part).joined(), minlength=size)
-    rates = np.log(counts / counts.sum(1, keepdims=True))
-    ratios: NDArray[np.float64] = np.abs(rates[0] - rates[1])
-    return ratios
+    return naive_bayes_ratios(counts)
 
 
 def _new_model(settings: Settings, size: int, tokens: Ragged, labels: Ragged, label_count: int) -> TextClassifier:
@@ -140,8 +139,8 @@ def _warn_of_singles(counts: dict[str, int], name: str) -> None:
         logger.warning("%s: these labels come only once, and may be stray cells: %s.", name, shown(singles))
 
 
-def _read_sets(train: Examples, valid: Source | None, seed: int, version: int) -> tuple[Texts, Texts, list[str]]:
-    """The training texts, the validation texts, and the labels from the commonest down."""
+def _read_sets(train: Examples, valid: Source | None, version: int) -> tuple[Texts, Texts | None, list[str]]:
+    """The training texts, any validation texts, and the labels from the commonest down."""
     texts, name = spelled_one_way(tokenised(train, version), train.found.label_match, train.name), train.name
     if not len(texts.words.values):
         raise FileFormatError(f"{name}: it has labels ({shown(texts.label_names)}) but no words.")
@@ -152,11 +151,22 @@ def _read_sets(train: Examples, valid: Source | None, seed: int, version: int) -
     elif texts.size >= FEWEST_TO_HOLD_OUT:
         _warn_of_singles(dict(zip(texts.label_names, counts, strict=True)), name)
     if valid is None:
-        return *_hold_out(texts, seed, name), labels
+        return texts, None, labels
     valid_texts = tokenised(Examples(valid, train.layout, True, set(labels), train.found), version)
     unknown = sorted(set(valid_texts.label_names) - set(labels))
     check_labels_known(unknown, len(unknown) < len(valid_texts.label_names), labels, name_of(valid))
     return texts, valid_texts, labels
+
+
+def _chosen_model(model: str, folder: Path, network_options: list[str]) -> str:
+    """`network_options` names those given that only a network has."""
+    if model == "auto":
+        return "bag" if network_options or has_checkpoint(folder) else "linear"
+    if model == "linear" and network_options:
+        raise ArgumentError(
+            f"`{network_options[0]}` is for a network, not the model 'linear'. Leave it out, or take 'bag'."
+        )
+    return model
 
 
 def train_text(
@@ -181,25 +191,37 @@ def train_text(
     address: str | None = None,
     progress: bool = True,
 ) -> TrainedTextClassifier:
-    """Train a classifier on the labelled texts in `train`, and return the one from the best epoch.
+    """Train a classifier on the labelled texts in `train`, and return it: for a network, from its best epoch.
 
     `train` and `valid` are paths, or the data: a DataFrame, (texts, labels), or a list of (text, label).
     Options left as None are chosen from the model and the data; docs/text-classification.md says how. `out` gets
-    model.safetensors, metrics.jsonl and checkpoints, from which the same call goes on.
+    model.safetensors, metrics.jsonl and a network's checkpoints, from which the same call goes on.
     """
     sizes = {"ngrams": ngrams, "min_count": min_count, "hidden": hidden, "epochs": epochs, "batch_size": batch_size}
-    check_choice("model", model, NETWORKS)
+    check_choice("model", model, MODELS)
     check_choice("softmax", softmax, SOFTMAXES)
     check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every, **sizes)
-    if ngrams is not None and (model != "bag" or ngrams > MAX_NGRAMS):
-        raise ArgumentError(f"`ngrams` is for the model 'bag' only, and at most {MAX_NGRAMS}.")
-    check_run(folder := Path(out), device, workers, address)
+    given = {"hidden": hidden, "dropout": dropout, "epochs": epochs, "batch_size": batch_size, "lr": lr}
+    given |= {"checkpoint_every": checkpoint_every, "workers": workers}
+    is_given = {name: value is not None for name, value in given.items()} | {"address": address is not None}
+    is_given |= {"softmax": softmax != "auto", "device": str(device) != "cpu"}
+    model = _chosen_model(model, folder := Path(out), [name for name in is_given if is_given[name]])
+    if ngrams is not None and (model not in ("bag", "linear") or ngrams > MAX_NGRAMS):
+        raise ArgumentError(f"`ngrams` is for the models 'bag' and 'linear' only, and at most {MAX_NGRAMS}.")
+    if model == "linear":
+        check_folder(folder)
+    else:
+        check_run(folder, device, workers, address)
     version = model_version(saved_facts(folder), MODEL_VERSION)
+    # To version 1, "a,b" was one label, and "Ab" was not "ab".
     as_begun = TextLayout(label_separator="none", label_match="exact") if version == 1 else TextLayout()
-    examples = Examples(train, layout, True, (), as_begun)  # To version 1, "a,b" was one label, and "Ab" was not "ab".
-    texts, valid_texts, labels = _read_sets(examples, valid, seed, version)
+    examples = Examples(train, layout, True, (), as_begun)
+    texts, valid_texts, labels = _read_sets(examples, valid, version)
     prepare_folder(folder)
+    if model == "linear":
+        return train_linear(folder, examples, texts, valid_texts, labels, ngrams, min_count, seed, progress)
 
+    texts, valid_texts = (texts, valid_texts) if valid_texts else _hold_out(texts, seed, examples.name)
     recipe = _recipe(model, len(labels))
     softmax = softmax_for(softmax, len(labels))
     longest, dropout = (ngrams or 2) if model == "bag" else 0, recipe.dropout if dropout is None else dropout

@@ -97,10 +97,10 @@ def foreign_file(folder):
     return attempt
 
 
-def damaged_models(folder, originals, use):
+def damaged_models(folder, originals, use, often=("settings", "weights")):
     def attempt(random):
         contents = dict(random.choice(originals))
-        key = random.choice([*contents, "settings", "settings", "weights", "weights", None])
+        key = random.choice([*contents, *often, *often, None])
         contents = (
             mutate_value(contents, random) if key is None else contents | {key: mutate_value(contents[key], random)}
         )
@@ -131,13 +131,17 @@ def language_model(folder):
     return damaged_models(folder, stored("lm-*"), use)
 
 
-def text_classifier(folder):
+def text_classifier(folder, pattern="text-*", often=("settings", "weights")):
     (folder / "texts.csv").write_text("label,text\nfood,the cafe\n")
 
     def use(model):
         check_predictions(model, model.predict(["very good", ""], k=2) + model.predict(folder / "texts.csv"))
 
-    return damaged_models(folder, stored("text-*"), use)
+    return damaged_models(folder, stored(pattern), use, often)
+
+
+def linear_classifier(folder):
+    return text_classifier(folder, "text-*-linear*", ("trees",) * 5 + ("terms", "search", "calibration"))
 
 
 def image_model(folder):
@@ -192,6 +196,8 @@ def checkpoint(folder):
     return attempt
 
 
-@pytest.mark.parametrize("target", [container, foreign_file, language_model, text_classifier, image_model, checkpoint])
+@pytest.mark.parametrize(
+    "target", [container, foreign_file, language_model, text_classifier, linear_classifier, image_model, checkpoint]
+)
 def test_damage_gives_an_answer_or_a_clear_error(target):
     assert fuzz(target, cases=60 if target is checkpoint else 200)["accepted"]

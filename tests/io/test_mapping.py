@@ -15,6 +15,7 @@ from pydl.errors import ArgumentError, FileFormatError
 
 STORED = Path(__file__).parents[1] / "stored"
 MODELS = sorted(path.name for pattern in ("lm-*", "text-*", "image-*") for path in STORED.glob(pattern))
+MODELS.remove("text-2-linear.safetensors")  # It has no network.
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 

@@ -59,7 +59,8 @@ def commands_that_need(environment):
 def run_pydl(words):
     """As it is written, but for one epoch."""
     assert not {"|", ">", "<", "&&", ";"} & set(words), "Teach run_pydl this piece of shell first."
-    assert main([*words[1:], *(["--epochs", "1"] if words[1] == "train" else [])]) == 0
+    has_epochs = words[1] == "train" and "linear" not in words
+    assert main([*words[1:], *(["--epochs", "1"] if has_epochs else [])]) == 0
 
 
 def write_digits(folder, count):

@@ -55,9 +55,9 @@ def test_language_model(tmp_path, threads):
     )
 
 
-@pytest.mark.parametrize("name", ["bag", "cnn", "lstm"])
+@pytest.mark.parametrize("name", ["1-bag", "1-cnn", "1-lstm", "2-linear"])
 def test_text_classifier(tmp_path, name):
-    model = pydl.tasks.load(STORED / f"text-1-{name}.safetensors")
+    model = pydl.tasks.load(STORED / f"text-{name}.safetensors")
     texts = [
         " ".join([["very", "the", "café", "don't", "goal", "Ж"][n * n % 6] for n in range(size)]) for size in range(80)
     ]

@@ -1,0 +1,77 @@
+"""A linear model's run: its folder, its messages and its metrics."""
+
+import json
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from pydl._nested import digest
+from pydl.errors import FileAccessError, FileFormatError
+from pydl.io._examples.reader import Examples
+from pydl.io._files import remove_leftovers, write_atomically
+from pydl.io._layout import shown
+from pydl.io._locks import locked
+from pydl.tasks._linear.recipe import recipe_for
+from pydl.tasks._linear.training import LinearTrainer, Validation
+from pydl.tasks._loading import load
+from pydl.tasks._runs import MODEL_FILE, has_checkpoint, require_folder
+from pydl.tasks._text_classifier import TrainedLinearClassifier
+from pydl.tasks._texts import Texts
+from pydl.train._report.progress import say
+from pydl.train._report.reporter import METRICS_FILE
+
+
+def check_folder(folder: Path) -> None:
+    require_folder(folder)
+    if has_checkpoint(folder):
+        raise FileAccessError(f"{folder}: it holds a network's run. Choose another folder for a linear model.")
+
+
+def _finished(folder: Path, run: str) -> TrainedLinearClassifier:
+    if isinstance(classifier := load(folder), TrainedLinearClassifier) and classifier._run == run:
+        return classifier
+    raise FileAccessError(
+        f"{folder}: it already holds a model, of other data or options. Choose another folder, or delete {MODEL_FILE}."
+    )
+
+
+def _report(folder: Path, validation: Validation | None, tell: Callable[[str], None]) -> None:
+    row: dict[str, float] = {"epoch": 1}
+    if validation:
+        accuracy, size = float(validation.right.holds(validation.found[:, :1]).mean()), len(validation.found)
+        row |= {"valid_accuracy": accuracy, "valid_examples": size}
+        tell(f"validation accuracy {accuracy:.3f} on {size:,} texts")
+    write_atomically(folder / METRICS_FILE, [json.dumps(row).encode() + b"\n"])
+
+
+def train_linear(
+    folder: Path,
+    source: Examples,
+    texts: Texts,
+    valid: Texts | None,
+    labels: list[str],
+    ngrams: int | None,
+    min_count: int | None,
+    seed: int,
+    progress: bool,
+) -> TrainedLinearClassifier:
+    """`texts` were read from `source`. The same call on a finished run returns its model."""
+    recipe, tell = recipe_for(texts, len(labels), ngrams, min_count), partial(say, on_screen=progress)
+    data = [[*each.words, each.word_hashes, *each.labels, each.label_names] for each in (texts, valid) if each]
+    run = digest([data, seed, recipe.terms.ngrams, recipe.min_count])
+    with locked(folder, f"{folder}: another run is using this folder. Wait for it, or choose another folder."):
+        check_folder(folder)
+        if os.path.exists(folder / MODEL_FILE):
+            return _finished(folder, run)
+        trainer = LinearTrainer(texts, labels, recipe, seed, tell)
+        if not len(trainer.hashes):
+            raise FileFormatError(f"{source.name}: no word is in {recipe.min_count} texts or more. Lower --min-count.")
+        tell(f"{texts.size:,} texts, {len(labels):,} labels ({shown(labels)}), {len(trainer.hashes):,} terms; linear")
+        model, validation = trainer.train(valid)
+        del trainer
+        classifier = TrainedLinearClassifier(model, labels, source.found, run)
+        _report(folder, validation, tell)
+        remove_leftovers(folder / MODEL_FILE)
+        classifier._save(folder)
+    return classifier

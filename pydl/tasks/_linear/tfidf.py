@@ -1,0 +1,65 @@
+"""The terms that a linear model knows, and texts as TF-IDF vectors of them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydl._core.linear.matrix import SparseMatrix
+from pydl._core.linear.tfidf import Terms
+from pydl._core.text import NgramIndex
+from pydl.tasks._texts import Texts, naive_bayes_ratios
+
+
+@dataclass(frozen=True)
+class TermSettings:
+    """docs/file-formats.md says what each means."""
+
+    ngrams: int
+    shortest: int
+    longest: int
+    lead: int
+    word_run_norm: float
+    character_run_norm: float
+    emphasis: float
+    floor: float
+
+    def __post_init__(self) -> None:
+        if not (1 <= self.ngrams <= 8 and 1 <= self.shortest <= self.longest <= 8 and 0 <= self.lead < 1 << 31):
+            raise ValueError("its terms' lengths are damaged")
+
+    def terms(self, texts: Texts) -> Terms:
+        runs = self.ngrams, self.shortest, self.longest, self.lead
+        return Terms(*texts.words, texts.spellings, texts.word_hashes, *runs)
+
+
+class Vectorizer:
+    def __init__(self, settings: TermSettings, hashes: NDArray[np.uint64], idf: NDArray[np.float32]) -> None:
+        factors = settings.word_run_norm, settings.character_run_norm, settings.emphasis, settings.floor
+        if len(hashes) != len(idf) or not all(0 <= each < 1e6 for each in (*factors, idf.min(), idf.max())):
+            raise ValueError("its terms' weights are damaged")
+        self.settings, self.hashes, self.idf = settings, hashes, idf
+        self._index, self._norms = NgramIndex(hashes), (1.0, *factors[:2])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vectorizer, (self.settings, self.hashes, self.idf)
+
+    def __call__(self, texts: Texts) -> SparseMatrix:
+        settings = self.settings
+        return settings.terms(texts).vectors(self._index, self.idf, self._norms, settings.emphasis, settings.floor)
+
+
+def inverse_frequencies(counts: NDArray[np.int32], texts: int) -> NDArray[np.float32]:
+    idf: NDArray[np.float32] = (1 + math.log(texts + 1) - np.log(counts + 1.0)).astype(np.float32)
+    return idf
+
+
+def log_count_ratios(settings: TermSettings, hashes: NDArray[np.uint64], *classes: Texts) -> NDArray[np.float32]:
+    """With two labels these stand in for the idf. A power below 1 leaves the solver some say."""
+    index, counts = NgramIndex(hashes), np.ones((2, len(hashes)))
+    for row, texts in zip(counts, classes, strict=True):
+        row += settings.terms(texts).counts_of(index, len(hashes))
+    ratios: NDArray[np.float32] = (np.maximum(naive_bayes_ratios(counts), 1e-3) ** 0.7).astype(np.float32)
+    return ratios

@@ -1,0 +1,94 @@
+"""From labelled texts to a linear model: validation on held-out texts, and then training on all of them."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydl._core.linear.matrix import SparseMatrix
+from pydl._core.linear.search import Forest
+from pydl.tasks._linear.calibration import Calibration, Floats, fitted
+from pydl.tasks._linear.model import LinearModel
+from pydl.tasks._linear.recipe import MOST_TERMS, Recipe
+from pydl.tasks._linear.tfidf import Vectorizer, inverse_frequencies, log_count_ratios
+from pydl.tasks._linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, TreeTrainer
+from pydl.tasks._texts import Ragged, Rows, Texts
+
+FOLDS, MOST_IN_A_FOLD, ENOUGH_HELD_OUT = 10, 5000, 1000
+CANDIDATES = 32  # The labels of a held-out text that calibration learns from, where they do not exclude each other.
+
+
+class Validation(NamedTuple):
+    """Each held-out text's likeliest labels, and its right ones."""
+
+    chances: Floats
+    found: NDArray[np.int32]
+    right: Ragged
+
+
+def folds(size: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
+    """The rows to train on and those held out. These are a fair sample: a label may lose its only text to them."""
+    order, count = np.random.default_rng(seed).permutation(size), min(-(-size // FOLDS), MOST_IN_A_FOLD)
+    for start in range(0, min(size, ENOUGH_HELD_OUT) if size > 1 else 0, count):
+        yield np.sort(np.delete(order, slice(start, start + count))), order[start : start + count]
+
+
+class LinearTrainer:
+    def __init__(self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, say: Callable[[str], None]) -> None:
+        self._texts, self._labels, self._recipe, self._seed, self._say = texts, labels, recipe, seed, say
+        self._targets = texts.labels_as(labels)
+        self._is_exclusive = bool((self._targets.lengths == 1).all())
+        hashes, counts = recipe.terms.terms(texts).counted(recipe.min_count)
+        self.hashes, self._counts = hashes[:MOST_TERMS].copy(), counts[:MOST_TERMS]
+        self._shared: tuple[Vectorizer, SparseMatrix] | None = None
+
+    def _features(self, rows: Rows) -> tuple[Vectorizer, SparseMatrix]:
+        """The vectors of all the texts. They may depend on the labels of `rows`, but on no others."""
+        if self._shared:
+            return self._shared
+        if self._recipe.naive_bayes:
+            classes = (self._texts.only(rows[self._targets.values[self._targets.starts[rows]] == c]) for c in (0, 1))
+            weights = log_count_ratios(self._recipe.terms, self.hashes, *classes)
+        else:
+            weights = inverse_frequencies(self._counts, self._texts.size)
+        vectorizer = Vectorizer(self._recipe.terms, self.hashes, weights)
+        features = vectorizer, vectorizer(self._texts)
+        self._shared = None if self._recipe.naive_bayes else features
+        return features
+
+    def _trees(self, matrix: SparseMatrix, rows: Rows) -> list[LabelTree]:
+        trainer = TreeTrainer(matrix, self._targets, rows, len(self._labels))
+        seeds = np.random.default_rng(self._seed).integers(1 << 63, size=self._recipe.trees).tolist()
+        return [trainer.train(self._recipe.solver, seed) for seed in seeds]
+
+    def _ranked(
+        self, trees: list[LabelTree], matrix: SparseMatrix, rows: Rows | None = None
+    ) -> tuple[NDArray[np.int32], Floats]:
+        k, search = MOST_LABELS_IN_ONE_NODE if self._is_exclusive else CANDIDATES, self._recipe.search
+        forest = Forest(trees, len(self._labels), len(self.hashes))
+        return forest.search(matrix, min(k, len(self._labels)), search.beam, search.sharpness, rows)
+
+    def _held_out(self, kept: Rows, held: Rows) -> tuple[NDArray[np.int32], Floats, Rows]:
+        matrix = self._features(kept)[1]
+        return *self._ranked(self._trees(matrix, kept), matrix, held), held
+
+    def train(self, valid: Texts | None) -> tuple[LinearModel, Validation | None]:
+        """Without `valid`, models of their own are trained to be validated. A single text cannot be."""
+        parts, everything = [], np.arange(self._texts.size)
+        if valid is None:
+            self._say("training without some of the texts, to validate on them")
+            parts = [self._held_out(*fold) for fold in folds(self._texts.size, self._seed)]
+        self._say("training on all the texts")
+        vectorizer, matrix = self._features(everything)
+        trees = self._trees(matrix, everything)
+        if valid is not None:
+            (found, logits), right = self._ranked(trees, vectorizer(valid)), valid.labels_as(self._labels)
+        elif parts:
+            found, logits, held = map(np.concatenate, zip(*parts, strict=True))
+            right = self._targets.only(held)
+        else:
+            return LinearModel(vectorizer, trees, self._recipe.search, Calibration(self._is_exclusive)), None
+        calibration = fitted(logits, right.holds(found), self._is_exclusive)
+        model = LinearModel(vectorizer, trees, self._recipe.search, calibration)
+        return model, Validation(calibration(logits), found, right)

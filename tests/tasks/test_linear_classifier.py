@@ -1,0 +1,171 @@
+"""`--model linear`, from texts to answers."""
+
+import copy
+import json
+import pickle
+
+import numpy as np
+import pytest
+
+import pydl
+from pydl.errors import ArgumentError, FileAccessError, FileFormatError
+from pydl.io._locks import locked
+from pydl.tasks._linear import calibration, trees
+from reference import linear as reference
+
+
+def tagged(count, labels, seed=0, most=3, noise=0.0):
+    """Each label of a text has a word in it, or with the chance `noise` another label's. Few labels are common."""
+    rng, examples = np.random.default_rng(seed), []
+    for _ in range(count):
+        own = np.unique((labels * rng.random(rng.integers(1, most + 1)) ** 2).astype(int))
+        shown = np.where(rng.random(len(own)) < noise, rng.integers(labels, size=len(own)), own)
+        words = [*(f"t{each}x" for each in shown), *(f"w{each}" for each in rng.integers(30, size=2))]
+        examples.append((" ".join(rng.permutation(words)), [f"l{each}" for each in own]))
+    return examples
+
+
+def train(data, folder, **options):
+    return pydl.tasks.train_text(data, folder, **{"model": "linear", "progress": False} | options)
+
+
+def metrics(folder):
+    return json.loads((folder / "metrics.jsonl").read_text())
+
+
+@pytest.fixture(scope="module")
+def forest(tmp_path_factory):
+    train(tagged(2000, 300), folder := tmp_path_factory.mktemp("forest"))
+    return folder
+
+
+@pytest.mark.parametrize(("labels", "most"), [(2, 1), (2, 2), (20, 1), (20, 3), (300, 1), (300, 3)])
+def test_it_learns_and_answers_as_its_file_says(tmp_path, labels, most):
+    model, new = train(tagged(1500, labels, most=most), tmp_path), tagged(200, labels, 1, most)
+    assert model.evaluate(new)["accuracy"] > 0.9
+    contents, texts = pydl.load(tmp_path / "model.safetensors"), [text for text, _ in new[:3]] + ["", "unheard"]
+    assert contents["calibration"]["is_exclusive"] == (most == 1)
+    assert pydl.tasks.load(tmp_path).predict(texts, k=3) == model.predict(texts, k=3)
+    for text, found in zip(texts, model.predict(texts, k=3), strict=True):
+        expected = dict(zip(model.labels, reference.probabilities(contents, text.split()), strict=True))
+        assert [chance for _, chance in found] == pytest.approx(sorted(expected.values())[::-1][:3], rel=1e-3)
+        assert dict(found) == pytest.approx({label: expected[label] for label, _ in found}, rel=1e-3)
+
+
+def test_a_deep_tree(tmp_path, monkeypatch):
+    monkeypatch.setattr(trees, "LEAF_SIZE", 8)
+    monkeypatch.setattr(trees, "FAN_OUT_BITS", 2)
+    model = train(tagged(2000, 200), tmp_path)
+    assert pydl.load(tmp_path / "model.safetensors")["trees"][0]["levels"].tolist() == [4, 16, 32, len(model.labels)]
+    assert model.evaluate(tagged(200, 200, 1))["accuracy"] > 0.9
+
+
+def test_the_bytes_depend_on_the_seed_alone(tmp_path, forest, threads, monkeypatch):
+    monkeypatch.setattr(trees, "PAIRS_AT_ONCE", 1500)
+    for seed in (0, 1):
+        train(tagged(2000, 300), tmp_path / str(seed), seed=seed)
+        files = [(folder / "model.safetensors").read_bytes() for folder in (forest, tmp_path / str(seed))]
+        assert (files[0] == files[1]) == (seed == 0)
+
+
+def test_an_answer_depends_on_no_other_text(forest, threads):
+    model, texts = pydl.tasks.load(forest), [text for text, _ in tagged(300, 300, 1)]
+    together = model.predict(texts, k=len(model.labels) + 1)
+    assert all(sorted(label for label, _ in row) == sorted(model.labels) for row in together)
+    assert [model.predict([text], k=len(model.labels))[0] for text in texts[::50]] == together[::50]
+
+
+def test_copies_answer_alike(forest):
+    model = pydl.tasks.load(forest, mmap=True)
+    for twin in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert twin.predict(["t1x t7x"], k=4) == model.predict(["t1x t7x"], k=4)
+
+
+@pytest.mark.parametrize("labels", [2, 1500])
+def test_validation_estimates_the_test(tmp_path, rng, labels):
+    """Many of the 1,500 labels have one text. Two labels get weights from naive Bayes, which must not see these."""
+    examples = [(f"{text} n{rng.integers(2000)}", right) for text, right in tagged(4000, labels, 0, 1, 0.4)]
+    data, new = examples[:2000], examples[2000:]
+    accuracy = train(data, tmp_path).evaluate(new)["accuracy"]
+    assert metrics(tmp_path) == {
+        "epoch": 1,
+        "valid_examples": 1000,
+        "valid_accuracy": pytest.approx(accuracy, abs=0.05),
+    }
+
+
+def test_the_model_learns_from_every_text(tmp_path):
+    data = [(f"word{each}", f"label{each}") for each in range(60)]
+    assert train(data, tmp_path).evaluate(data)["accuracy"] == 1
+    assert metrics(tmp_path)["valid_accuracy"] == 0
+
+
+def test_given_validation_texts_are_not_learnt_from(tmp_path):
+    valid = [*tagged(99, 10, 1, noise=0.3), ("new", ["new"])]
+    model = train(tagged(300, 10), tmp_path, valid=valid)
+    assert "new" not in model.labels
+    assert metrics(tmp_path)["valid_accuracy"] == model.evaluate(valid)["accuracy"] < 1
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_probabilities_are_calibrated(tmp_path, most):
+    model, new = train(tagged(3000, 12, 0, most, 0.3), tmp_path), tagged(3000, 12, 1, most, 0.3)
+    rows = zip(model.predict([text for text, _ in new], k=12), new, strict=True)
+    chances, truth = np.array([(chance, label in right) for row, (_, right) in rows for label, chance in row]).T
+    for part in (chances < 0.1, chances > 0.5):
+        assert chances[part].mean() == pytest.approx(truth[part].mean(), abs=0.05)
+    assert chances.sum() == pytest.approx(truth.sum(), rel=0.05)
+
+
+def test_calibration_finds_the_law_of_its_data(rng):
+    logits = -np.sort(rng.normal(size=(20_000, 4)) * 3)
+    is_right = rng.random(logits.shape) < 1 / (1 + np.exp(-(0.6 * logits - 0.3 * logits[:, :1] + 0.5)))
+    fit = calibration.fitted(logits, is_right, False)
+    assert (fit.slope, fit.rival, fit.shift) == pytest.approx((0.6, -0.3, 0.5), abs=0.04)
+    winners = (0.4 * logits + rng.gumbel(size=logits.shape)).argmax(1)
+    assert calibration.fitted(logits, winners[:, None] == np.arange(4), True).slope == pytest.approx(0.4, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [[("a", "x")], [("a", "x"), ("b", "y"), ("c", "y")], [("a", ["x", "y"])], [("a", "x"), ("", "y"), ("", "y")]],
+)
+def test_tiny_sets(tmp_path, data):
+    [row] = train(data, tmp_path).predict(["a"], k=2)
+    assert dict(row)["x"] >= 0.5
+    assert all(0 < chance <= 1 for _, chance in row)
+
+
+def test_a_folder_keeps_to_one_run(tmp_path):
+    data = tagged(60, 4)
+    first = train(data, tmp_path / "a")
+    written = (tmp_path / "a/model.safetensors").stat().st_mtime_ns
+    assert train(data, tmp_path / "a").predict(["t1x"]) == first.predict(["t1x"])
+    for options in ({"seed": 1}, {"ngrams": 1}, {"valid": data}, {"model": "bag"}):
+        with pytest.raises(FileAccessError, match="already holds a model"):
+            train(data, tmp_path / "a", **options)
+    assert (tmp_path / "a/model.safetensors").stat().st_mtime_ns == written
+    with locked(tmp_path / "b", ""), pytest.raises(FileAccessError, match="another run"):
+        train(data, tmp_path / "b")
+
+
+def test_auto_takes_a_network_for_its_options_and_its_folder(tmp_path):
+    data = tagged(60, 4)
+    assert not hasattr(train(data, tmp_path / "linear", model="auto", ngrams=1), "model")
+    assert isinstance(train(data, tmp_path / "bag", model="auto", epochs=1).model, pydl.models.BagOfNgrams)
+    assert isinstance(train(data, tmp_path / "bag", model="auto").model, pydl.models.BagOfNgrams)
+    with pytest.raises(FileAccessError, match="a network's run"):
+        train(data, tmp_path / "bag")
+
+
+@pytest.mark.parametrize("option", [{"hidden": 4}, {"dropout": 0}, {"workers": 2}, {"device": "cuda"}, {"lr": 1}])
+def test_a_networks_option_is_refused(tmp_path, option):
+    with pytest.raises(ArgumentError, match=f"`{next(iter(option))}` is for a network"):
+        train("unread", tmp_path, **option)
+
+
+def test_other_refusals(tmp_path, forest):
+    with pytest.raises(FileFormatError, match="Lower --min-count"):
+        train(tagged(9, 4), tmp_path, min_count=10)
+    with pytest.raises(ArgumentError, match="cannot be exported"):
+        pydl.tasks.export(forest, tmp_path / "model.onnx")
