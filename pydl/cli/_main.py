@@ -18,7 +18,7 @@ import pydl
 from pydl._core.cpu import runtime
 from pydl._core.device import available_devices
 from pydl.cli._flags import with_layout
-from pydl.cli._output import inert, print_predictions
+from pydl.cli._output import inert, print_predictions, print_results
 from pydl.cli._parser import build_parser
 from pydl.errors import ArgumentError
 from pydl.io._streams import is_pipe
@@ -71,6 +71,8 @@ def _predict(arguments: Namespace) -> None:
         rows = _call(model, "predictions", arguments, arguments.file)
     else:
         rows = ((None, pairs) for pairs in _call(model, "_predictions", arguments, arguments.file))
+    if arguments.style == "csv" and "threshold" in arguments:  # The header cannot know how many labels will come.
+        rows = ((example, [pair]) for example, pairs in rows for pair in pairs or [("", 0.0)])
     print_predictions(rows, arguments.style, flushes=is_pipe(arguments.file))
 
 
@@ -79,7 +81,7 @@ def _eval(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(results))
     else:
-        print("\n".join(f"{name}: {round(value, 3)}" for name, value in results.items()))
+        print_results(results)
 
 
 def _generate(arguments: Namespace) -> None:

@@ -1,10 +1,11 @@
-"""Printing users' text so that it stays text, and a classifier's predictions."""
+"""Printing users' text so that it stays text, a classifier's predictions, and measurements."""
 
 import csv
 import json
 import re
 import sys
 from collections.abc import Iterable
+from typing import Any
 
 from pydl.io import Example
 from pydl.io._layout import FORMULA
@@ -38,10 +39,23 @@ def print_predictions(
             if not number:
                 ranks = [f"_{rank + 1}" if rank else "" for rank in range(len(pairs))]
                 names = [name + rank for rank in ranks for name in ("label", "probability")]
-                writer.writerow(names + ["text", "source"] * (example is not None))
+                has_labels = bool(example and example.labels)
+                writer.writerow(names + ["text", "source"] * (example is not None) + ["true_labels"] * has_labels)
             cells = [cell for label, chance in pairs for cell in (_csv_cell(label), round(chance, 6))]
-            writer.writerow(cells + ([] if example is None else [_csv_cell(example.text), _csv_cell(example.place)]))
+            own = [example.text, example.place] + [", ".join(example.labels)] * has_labels if example else []
+            writer.writerow(cells + list(map(_csv_cell, own)))
         else:
             print("\t".join(f"{inert(label)}\t{chance:.4f}" for label, chance in pairs))
         if flushes:
             sys.stdout.flush()
+
+
+def print_results(results: dict[str, Any]) -> None:
+    """A line for each number, and a table with tabs between its cells for each list of rows."""
+    for name, value in results.items():
+        if not isinstance(value, list):
+            print(f"{name}: {round(value, 3)}")
+        elif value:
+            print(f"\n{name}:", "\t".join(value[0]), sep="\n")
+            for row in value:
+                print(*(inert(cell) if isinstance(cell, str) else round(cell, 3) for cell in row.values()), sep="\t")

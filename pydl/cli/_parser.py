@@ -18,6 +18,11 @@ class _Parser(ArgumentParser):
         self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
 
 
+def threshold(text: str) -> float | str:
+    """argparse names this function when it refuses a value."""
+    return text if text == "auto" else float(text)
+
+
 def _add_shard(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="labelled texts or images, as `pydl train` takes them")
     parser.add_argument("--out", metavar="DIR", required=True, help="where to write the shards")
@@ -44,12 +49,17 @@ def build_parser() -> ArgumentParser:
         command.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
     evaluate.add_argument("file", metavar="FILE", help="the text or the images to measure")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    evaluate.add_argument(
+        "--report", action="store_true", default=SUPPRESS, help="add each label's figures and the commonest confusions"
+    )
     predict.add_argument("file", metavar="FILE", help="the examples, with labels or without; - is standard input")
     styles = predict.add_mutually_exclusive_group()
     for style, help in {"json": "print JSON Lines", "csv": "print CSV that is safe to open in a spreadsheet"}.items():
         styles.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=help)
     for command in (evaluate, predict):
         command.add_argument("-k", type=int, default=SUPPRESS, metavar="N", help="take the N likeliest labels")
+        help = "give a text the labels that are at least this probable; auto is what training chose"
+        command.add_argument("--threshold", type=threshold, default=SUPPRESS, metavar="P", help=help)
         add_layout_flags(command)
     option = options_of(TrainedLanguageModel.generate, generate)
     option("--prompt", "the text to continue", metavar="TEXT")

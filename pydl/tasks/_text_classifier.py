@@ -7,8 +7,9 @@ import logging
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,13 +17,14 @@ from numpy.typing import NDArray
 from pydl import io
 from pydl._core.ops.creation import from_numpy
 from pydl.autograd import no_grad
-from pydl.errors import FileFormatError, MissingFileError
+from pydl.errors import ArgumentError, FileFormatError, MissingFileError
 from pydl.io import Example, TextLayout
 from pydl.io._examples.reader import Examples, Source
 from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
+from pydl.tasks._label_metrics import LabelMetrics, best_threshold, chosen
 from pydl.tasks._linear.model import LinearModel, stored_model
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
@@ -37,8 +39,18 @@ MAX_NGRAMS = 8
 # What bounds memory: the examples that are cut into words together, and those that go through the network together.
 EXAMPLES_AT_ONCE, CHARACTERS_AT_ONCE = 4096, 1 << 20
 BATCH_SIZE, BATCH_TOKENS, BATCH_RESULTS = 256, 1 << 13, 1 << 16
+MOST_CHOSEN = 100  # By a threshold.
 
 Prediction: TypeAlias = list[tuple[str, float]]
+Threshold: TypeAlias = float | Literal["auto"]
+
+
+@final
+class _Default(int):
+    """A default that can be told from the same number when it is given."""
+
+
+ONE = _Default(1)
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,7 @@ class TrainedTextClassifier:
 
     def _describe(self, labels: list[str], layout: TextLayout, version: int) -> None:
         self._labels, self._known, self._layout, self._version = labels, frozenset(labels), layout, version
+        self._threshold: float | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -121,49 +134,75 @@ class TrainedTextClassifier:
                 log_probs, labels = (each.numpy(force=True) for each in self.model.topk(features, k))
             yield rows, np.exp(log_probs), labels
 
+    def _resolved(self, threshold: Threshold) -> float | None:
+        if isinstance(threshold, str) and threshold == "auto":
+            return self._threshold
+        if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+            raise ArgumentError(f"`threshold` must be from 0 to 1, or 'auto', not {threshold!r}.")
+        return float(threshold)
+
+    def _choose_threshold(self, valid: Texts) -> None:
+        chances, found = (np.concatenate(each) for each in list(zip(*self._topk(valid, MOST_CHOSEN), strict=True))[1:])
+        self._threshold = best_threshold(chances, found, valid.labels_as(self._labels))
+
     def evaluate(
-        self, path: Source, *, k: int = 1, layout: TextLayout | None = None, progress: bool = False
-    ) -> dict[str, float]:
+        self,
+        path: Source,
+        *,
+        k: int = 1,
+        threshold: Threshold = "auto",
+        report: bool = False,
+        layout: TextLayout | None = None,
+        progress: bool = False,
+    ) -> dict[str, Any]:
         """Measure the model on labelled texts, given as to `train_text`.
 
-        `accuracy` is the share of texts whose likeliest label is right. `precision_at_<k>` is the share of the `k`
-        likeliest labels that are right, and `recall_at_<k>` the share of the right labels that are among them.
+        `accuracy` is the share of texts whose likeliest label is right. Precision, recall and nDCG are of the `k`
+        likeliest labels, and F1 of those that `predict` gives with `threshold`. `report` adds each label's figures and
+        the commonest confusions.
         """
         check_counts(k=k)
-        examples = firsts = hits = wanted = unknown = 0
-        source, new = Examples(path, layout, True, self._known, self._layout), dict[str, None]()
+        least, source = self._resolved(threshold), Examples(path, layout, True, self._known, self._layout)
+        metrics = LabelMetrics(self._labels, min(k, len(self._labels)), least)
         for chunk in counted_aloud(_chunks(source), progress):
-            texts, examples = tokenised(chunk, self._version), examples + len(chunk)
-            labels = texts.labels_as(self._labels)
-            for rows, _, found in self._topk(texts, k):
-                right = labels.only(rows)
-                is_hit = np.repeat(found, right.lengths, 0) == right.joined()[:, None]
-                firsts, hits = firsts + int(is_hit[:, 0].sum()), hits + int(is_hit.sum())
-            wanted, unknown = wanted + len(labels.values), unknown + int((labels.values < 0).sum())
-            new |= dict.fromkeys(name for name in texts.label_names if name not in self._known)
-        check_labels_known(list(new), unknown < wanted, self._labels, source.name)
-        k = min(k, len(self._labels))
-        ranked = {f"precision_at_{k}": hits / (k * examples), f"recall_at_{k}": hits / wanted}
-        return {"accuracy": firsts / examples, **ranked, "examples": examples, "unknown_labels": unknown}
+            texts = tokenised(chunk, self._version)
+            labels = metrics.numbered(texts.labels, texts.label_names)
+            for rows, chances, found in self._topk(texts, k if least is None else max(k, MOST_CHOSEN)):
+                metrics.add(chances, found, labels.only(rows))
+        check_labels_known(metrics.unknown_labels, metrics.any_known, self._labels, source.name)
+        return metrics.summary() | (metrics.report() if report else {})
 
     def predictions(
-        self, source: Source, k: int = 1, *, layout: TextLayout | None = None
+        self, source: Source, k: int = ONE, *, threshold: Threshold | None = None, layout: TextLayout | None = None
     ) -> Iterator[tuple[Example, Prediction]]:
         """As `predict`, but a stream, with each example beside its prediction. A pipe's lines are answered at once."""
         check_counts(k=k)
+        least = None if threshold is None else self._resolved(threshold)
+        if threshold is not None:
+            k = 1 if least is None else MOST_CHOSEN if k is ONE else k
         if isinstance(source, str) and source != "-" and not os.path.lexists(source):
             raise MissingFileError(
                 f"{source[:200]}: there is no such file. Give texts in a file, on standard input as -, or from Python "
                 "in a list."
             )
+        name = self._labels.__getitem__
         for chunk in _chunks(Examples(source, layout, False, self._known, self._layout)):
             for rows, chances, labels in self._topk(tokenised(chunk, self._version), k):
-                for row, ids, values in zip(rows.tolist(), labels.tolist(), chances.tolist(), strict=True):
-                    yield chunk[row], [(self._labels[label], value) for label, value in zip(ids, values, strict=True)]
+                counts = [k] * len(rows) if least is None else chosen(chances, least).sum(1).tolist()
+                for row, ids, values, count in zip(
+                    rows.tolist(), labels.tolist(), chances.tolist(), counts, strict=True
+                ):
+                    yield chunk[row], list(zip(map(name, ids[:count]), values, strict=False))
 
-    def predict(self, source: Source, k: int = 1, *, layout: TextLayout | None = None) -> list[Prediction]:
-        """The `k` likeliest (label, probability) for each text in a list or a DataFrame, or at a path."""
-        return [prediction for _, prediction in self.predictions(source, k=k, layout=layout)]
+    def predict(
+        self, source: Source, k: int = ONE, *, threshold: Threshold | None = None, layout: TextLayout | None = None
+    ) -> list[Prediction]:
+        """The `k` likeliest (label, probability) for each text in a list or a DataFrame, or at a path.
+
+        With a `threshold`, only those at least that probable, and `k` is 100 unless it is given. "auto" is the
+        threshold that training chose, or the likeliest label alone if every training text had one label.
+        """
+        return [prediction for _, prediction in self.predictions(source, k=k, threshold=threshold, layout=layout)]
 
     def _contents(self) -> dict[str, Any]:
         return {"settings": asdict(self._settings), "hashes": self._features.hashes, "weights": self.model.state_dict()}
@@ -175,6 +214,8 @@ class TrainedTextClassifier:
             "layout": {name: value for name, value in asdict(self._layout).items() if value is not None},
             "labels": np.frombuffer(json.dumps(self._labels, ensure_ascii=False).encode(), np.uint8),
         }
+        if self._threshold is not None:
+            contents["threshold"] = self._threshold
         io.save(contents | self._contents(), folder / MODEL_FILE)
 
 
@@ -196,7 +237,7 @@ class TrainedLinearClassifier(TrainedTextClassifier):
         return self._linear.contents() | {"run": self._run}
 
 
-def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
+def _rebuilt(contents: dict[str, Any]) -> TrainedTextClassifier:
     labels = json.loads(stored_vector(contents, "labels", np.uint8).tobytes())
     if not labels or not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
         raise ValueError("its labels are damaged")
@@ -210,3 +251,10 @@ def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
     output = stored_tree(settings.softmax, weights, len(labels)) or len(labels)
     model = built_around(weights, lambda: settings.build(len(features), output))
     return TrainedTextClassifier(model, features, labels, settings, layout, contents["version"])
+
+
+def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
+    classifier = _rebuilt(contents)
+    if "threshold" in contents:
+        classifier._threshold = classifier._resolved(contents["threshold"])
+    return classifier

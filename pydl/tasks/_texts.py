@@ -72,6 +72,10 @@ class Texts(NamedTuple):
     def size(self) -> int:
         return len(self.words.starts)
 
+    @property
+    def has_several_labels(self) -> bool:
+        return bool((self.labels.lengths > 1).any())
+
     def only(self, rows: Rows) -> "Texts":
         return self._replace(words=self.words.only(rows), labels=self.labels.only(rows))
 

@@ -88,7 +88,7 @@ class _LinearDecay(Controller):
         return []  # A finished run may be given more epochs.
 
 
-def _hold_out(texts: Texts, seed: int, name: str) -> tuple[Texts, Texts]:
+def _hold_out(texts: Texts, seed: int, name: str, version: int) -> tuple[Texts, Texts]:
     """5%, or up to 10% of a small set. Each label keeps an example to be learnt from."""
     order = np.random.default_rng(seed).permutation(texts.size)
     shuffled = texts.labels.only(order)
@@ -97,6 +97,8 @@ def _hold_out(texts: Texts, seed: int, name: str) -> tuple[Texts, Texts]:
     if texts.size < FEWEST_TO_HOLD_OUT or not len(spare):
         logger.warning("%s: too few examples to hold any out, so validation is on the training set.", name)
         return texts, texts
+    if version > 1:  # The first spare texts have only labels that came before them, which are the common ones.
+        spare = spare[::-1]
     is_held = np.zeros(texts.size, bool)
     is_held[spare[: min(max(texts.size // 20, min(texts.size // 10, 200)), 10_000)]] = True
     return texts.only(np.flatnonzero(~is_held)), texts.only(np.flatnonzero(is_held))
@@ -221,7 +223,7 @@ def train_text(
     if model == "linear":
         return train_linear(folder, examples, texts, valid_texts, labels, ngrams, min_count, seed, progress)
 
-    texts, valid_texts = (texts, valid_texts) if valid_texts else _hold_out(texts, seed, examples.name)
+    texts, valid_texts = (texts, valid_texts) if valid_texts else _hold_out(texts, seed, examples.name, version)
     recipe = _recipe(model, len(labels))
     softmax = softmax_for(softmax, len(labels))
     longest, dropout = (ngrams or 2) if model == "bag" else 0, recipe.dropout if dropout is None else dropout
@@ -246,6 +248,7 @@ def train_text(
     batches.fingerprint |= {"seed": seed, "model": model, "ngrams": longest, "min count": min_count}
     batches.fingerprint |= {"texts": digest([labels, *tokens, *targets]), "validation": digest([*map(list, held_out)])}
     batches.fingerprint |= {**asdict(settings), "batch size": batch_size, "lr": float(lr)}
+    for_threshold = valid_texts if version > 1 and texts.has_several_labels else None
     del texts, valid_texts
 
     config = run_config(
@@ -263,7 +266,13 @@ def train_text(
         network = _new_model(settings, len(features), tokens, targets, len(labels)).to(device)
         trainer = Trainer(network, label_loss, config, optimizer=_optimizer(network, lr, recipe.upper_rate))
         result = TrainedTextClassifier(network, features, labels, settings, examples.found, version)
+
+        def save() -> None:
+            if for_threshold:
+                result._choose_threshold(for_threshold)
+            result._save(folder)
+
         sets = batches, valid_batches, None, [_LinearDecay(epochs * len(batches))]
-        train_into(folder, trainer, sets, lambda: result._save(folder))
+        train_into(folder, trainer, sets, save)
     network.zero_grad()
     return result

@@ -3,6 +3,8 @@
 import random
 from itertools import chain
 
+import numpy as np
+
 from pydl.io._streams import open_bytes
 from pydl.io._text import lines_in, read_blocks
 
@@ -35,3 +37,14 @@ def write_labelled(path, rows):
 def read_lines(path, encoding=None):
     with open_bytes(path) as stream:
         yield from chain.from_iterable(lines_in(read_blocks(stream, str(path), encoding), str(path)))
+
+
+def tagged(count, labels, seed=0, most=3, noise=0.0):
+    """Each label of a text has a word in it, or with the chance `noise` another label's. Few labels are common."""
+    rng, examples = np.random.default_rng(seed), []
+    for _ in range(count):
+        own = np.unique((labels * rng.random(rng.integers(1, most + 1)) ** 2).astype(int))
+        shown = np.where(rng.random(len(own)) < noise, rng.integers(labels, size=len(own)), own)
+        words = [*(f"t{each}x" for each in shown), *(f"w{each}" for each in rng.integers(30, size=2))]
+        examples.append((" ".join(rng.permutation(words)), [f"l{each}" for each in own]))
+    return examples

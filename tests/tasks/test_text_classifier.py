@@ -180,7 +180,7 @@ def test_precision_and_recall(tmp_path, trained, caplog):
     model = load(trained)
     assert [[label for label, _ in each] for each in model.predict(tmp_path / "test", 2)] == [["pets", "food"]] * 2
     expected = {"accuracy": 1 / 2, "precision_at_2": 2 / 4, "recall_at_2": 2 / 3, "examples": 2, "unknown_labels": 1}
-    assert model.evaluate(tmp_path / "test", k=2) == expected
+    assert model.evaluate(tmp_path / "test", k=2).items() >= expected.items()
     assert "count as misses: 'new'" in caplog.text
     assert model.evaluate(tmp_path / "test", k=7)["precision_at_3"] == 2 / 6
 
@@ -203,7 +203,7 @@ def test_one_line_with_one_label(tmp_path, options, caplog):
 
 def test_the_held_out_part_is_apart_and_takes_no_label_away():
     texts = tokenised(Example(f"w{n}", (str(min(n, 180)),), "") for n in range(200))
-    kept, held_out = _train_text._hold_out(texts, 0, "")
+    kept, held_out = _train_text._hold_out(texts, 0, "", 2)
     assert (kept.size, held_out.size, len(set(kept.labels.joined()))) == (181, 19, 181)
     assert sorted([*kept.words.joined(), *held_out.words.joined()]) == list(range(200))
 

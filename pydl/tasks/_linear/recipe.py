@@ -31,7 +31,7 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     lead = EVERY_WORD if is_small else max(SPELLED_WORDS // texts.size, FEWEST_SPELLED)
     shortest, longest = (3, 5) if is_small else (4, 4)
     floor = 0.0 if is_small else 0.5
-    naive_bayes = labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and bool((texts.labels.lengths == 1).all())
+    naive_bayes = labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and not texts.has_several_labels
     if naive_bayes:
         # Two classes are often told apart by phrases, wherever in the text they stand.
         norms = (1.0, 1.0) if is_short else (2.0, 1.0)

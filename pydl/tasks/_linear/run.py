@@ -12,6 +12,7 @@ from pydl.io._examples.reader import Examples
 from pydl.io._files import remove_leftovers, write_atomically
 from pydl.io._layout import shown
 from pydl.io._locks import locked
+from pydl.tasks._label_metrics import best_threshold
 from pydl.tasks._linear.recipe import recipe_for
 from pydl.tasks._linear.training import LinearTrainer, Validation
 from pydl.tasks._loading import load
@@ -71,6 +72,8 @@ def train_linear(
         model, validation = trainer.train(valid)
         del trainer
         classifier = TrainedLinearClassifier(model, labels, source.found, run)
+        if validation and texts.has_several_labels:
+            classifier._threshold = best_threshold(*validation)
         _report(folder, validation, tell)
         remove_leftovers(folder / MODEL_FILE)
         classifier._save(folder)

@@ -38,7 +38,7 @@ class LinearTrainer:
     def __init__(self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, say: Callable[[str], None]) -> None:
         self._texts, self._labels, self._recipe, self._seed, self._say = texts, labels, recipe, seed, say
         self._targets = texts.labels_as(labels)
-        self._is_exclusive = bool((self._targets.lengths == 1).all())
+        self._is_exclusive = not texts.has_several_labels
         hashes, counts = recipe.terms.terms(texts).counted(recipe.min_count)
         self.hashes, self._counts = hashes[:MOST_TERMS].copy(), counts[:MOST_TERMS]
         self._shared: tuple[Vectorizer, SparseMatrix] | None = None
