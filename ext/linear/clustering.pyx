@@ -13,7 +13,7 @@ from pydl._core.linear.matrix cimport Entry, Rows, SparseMatrix, check_groups, n
 from pydl._core.text cimport extended
 
 cdef enum:
-    MOST_ROUNDS = 8
+    MOST_ROUNDS = 5
 
 
 def label_vectors(

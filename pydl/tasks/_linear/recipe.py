@@ -30,7 +30,7 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     is_tree = len(level_sizes(labels)) > 1
     lead = EVERY_WORD if is_small else max(SPELLED_WORDS // texts.size, FEWEST_SPELLED)
     shortest, longest = (3, 5) if is_small else (4, 4)
-    floor = 0.0 if is_small else 0.5
+    floor = 0.0 if is_small else 0.6
     naive_bayes = labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and not texts.has_several_labels
     if naive_bayes:
         # Two classes are often told apart by phrases, wherever in the text they stand.
@@ -41,11 +41,11 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     elif is_short:
         terms = TermSettings(ngrams or 2, shortest, longest, lead, 0.5, 1.2, 8.0, floor)
     else:
-        terms = TermSettings(ngrams or (1 if is_tree else 2), shortest, longest, lead, 0.5, 0.8, 32.0, floor)
+        terms = TermSettings(ngrams or (1 if is_tree else 2), shortest, longest, lead, 0.5, 0.9, 24.0, floor)
     if is_tree:
-        solver = SolverSettings(cost=1.0, bias=0.3, passes=3, smallest=0.13)
+        solver = SolverSettings(cost=1.0, bias=0.3, passes=3, smallest=0.16)
     else:
         solver = SolverSettings(cost=0.5 if naive_bayes else 1.0, bias=0.3, passes=10, smallest=0.003)
     trees = 3 if is_tree and is_small else 1
     min_count = min_count or (1 if is_small else 2)
-    return Recipe(terms, min_count, naive_bayes, solver, trees, SearchSettings(beam=8, sharpness=5.0))
+    return Recipe(terms, min_count, naive_bayes, solver, trees, SearchSettings(beam=6, sharpness=5.0))
