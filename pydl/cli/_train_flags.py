@@ -42,6 +42,7 @@ def _add_text(parser: ArgumentParser) -> None:
         "auto is linear, or bag with a flag that only a network has",
         choices=_text_classifier.MODELS,
     )
+    option("--init", "the folder of a trained network to go on from, with new texts and labels", metavar="DIR")
     option("--softmax", "the output layer; auto takes a tree above 2,000 labels", choices=SOFTMAXES)
     option("--ngrams", "the longest run of words, for bag (default: 2) and linear", type=int, metavar="N")
     option("--min-count", "ignore words and n-grams that fewer texts hold", type=int, metavar="N")

@@ -119,7 +119,7 @@ class TrainedTextClassifier:
 
     @property
     def labels(self) -> list[str]:
-        """The labels, by id: the commonest first."""
+        """The labels, by id: the commonest first, but after any that it began with."""
         return list(self._labels)
 
     def _topk(self, texts: Texts, k: int) -> Iterator[tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]]:

@@ -44,6 +44,7 @@ from pydl.tasks._text_classifier import (
     check_labels_known,
 )
 from pydl.tasks._texts import Features, Ragged, Texts, naive_bayes_ratios, spelled_one_way, tokenised
+from pydl.tasks._warm_start import WarmStart
 from pydl.train import Controller, Trainer
 
 logger = logging.getLogger("pydl")
@@ -141,13 +142,16 @@ def _warn_of_singles(counts: dict[str, int], name: str) -> None:
         logger.warning("%s: these labels come only once, and may be stray cells: %s.", name, shown(singles))
 
 
-def _read_sets(train: Examples, valid: Source | None, version: int) -> tuple[Texts, Texts | None, list[str]]:
-    """The training texts, any validation texts, and the labels from the commonest down."""
+def _read_sets(
+    train: Examples, valid: Source | None, version: int, known: list[str]
+) -> tuple[Texts, Texts | None, list[str]]:
+    """The training texts, any validation texts, and the labels: those `known`, and then the commonest first."""
     texts, name = spelled_one_way(tokenised(train, version), train.found.label_match, train.name), train.name
     if not len(texts.words.values):
         raise FileFormatError(f"{name}: it has labels ({shown(texts.label_names)}) but no words.")
     counts = np.bincount(texts.labels.values).tolist()
     labels = [label for _, label in sorted(zip((-count for count in counts), texts.label_names, strict=True))]
+    labels = list(dict.fromkeys([*known, *labels]))
     if len(labels) == 1:
         logger.warning("%s: its only label is %s, so the model will always predict that.", name, shown(labels))
     elif texts.size >= FEWEST_TO_HOLD_OUT:
@@ -178,6 +182,7 @@ def train_text(
     valid: Source | None = None,
     layout: TextLayout | None = None,
     model: str = "bag",
+    init: PathArgument | None = None,
     softmax: str = "auto",
     ngrams: int | None = None,
     min_count: int | None = None,
@@ -196,6 +201,7 @@ def train_text(
     """Train a classifier on the labelled texts in `train`, and return it: for a network, from its best epoch.
 
     `train` and `valid` are paths, or the data: a DataFrame, (texts, labels), or a list of (text, label).
+    `init` is the folder of a trained network to go on from, which decides the model.
     Options left as None are chosen from the model and the data; docs/text-classification.md says how. `out` gets
     model.safetensors, metrics.jsonl and a network's checkpoints, from which the same call goes on.
     """
@@ -206,19 +212,26 @@ def train_text(
     given = {"hidden": hidden, "dropout": dropout, "epochs": epochs, "batch_size": batch_size, "lr": lr}
     given |= {"checkpoint_every": checkpoint_every, "workers": workers}
     is_given = {name: value is not None for name, value in given.items()} | {"address": address is not None}
-    is_given |= {"softmax": softmax != "auto", "device": str(device) != "cpu"}
+    is_given |= {"softmax": softmax != "auto", "device": str(device) != "cpu", "init": init is not None}
     model = _chosen_model(model, folder := Path(out), [name for name in is_given if is_given[name]])
+    start = None
+    if init is not None:
+        start = WarmStart(init, model=None if model == "bag" else model, softmax=softmax, ngrams=ngrams, hidden=hidden)
+        model, softmax, hidden = start.settings.model, start.settings.softmax, start.settings.hidden
+        ngrams, dropout = start.settings.ngrams or None, start.settings.dropout if dropout is None else dropout
     if ngrams is not None and (model not in ("bag", "linear") or ngrams > MAX_NGRAMS):
         raise ArgumentError(f"`ngrams` is for the models 'bag' and 'linear' only, and at most {MAX_NGRAMS}.")
     if model == "linear":
         check_folder(folder)
     else:
         check_run(folder, device, workers, address)
-    version = model_version(saved_facts(folder), MODEL_VERSION)
-    # To version 1, "a,b" was one label, and "Ab" was not "ab".
-    as_begun = TextLayout(label_separator="none", label_match="exact") if version == 1 else TextLayout()
-    examples = Examples(train, layout, True, (), as_begun)
-    texts, valid_texts, labels = _read_sets(examples, valid, version)
+    version = start.version if start else model_version(saved_facts(folder), MODEL_VERSION)
+    known = start.labels if start else []
+    as_begun = TextLayout(label_match=start.label_match if start else None)
+    if version == 1:  # To it, "a,b" was one label, and "Ab" was not "ab".
+        as_begun = TextLayout(label_separator="none", label_match="exact")
+    examples = Examples(train, layout, True, set(known), as_begun)
+    texts, valid_texts, labels = _read_sets(examples, valid, version, known)
     prepare_folder(folder)
     if model == "linear":
         return train_linear(folder, examples, texts, valid_texts, labels, ngrams, min_count, seed, progress)
@@ -229,7 +242,8 @@ def train_text(
     longest, dropout = (ngrams or 2) if model == "bag" else 0, recipe.dropout if dropout is None else dropout
     settings = Settings(model, softmax, longest, hidden or recipe.hidden, float(dropout))
     min_count = min_count or min(recipe.min_count, 1 + texts.size // FEWEST_TO_PRUNE)
-    features = Features.found_in(texts, longest, min_count, max(MAX_EMBEDDING_SIZE // settings.hidden, 1))
+    features = Features.found_in(texts, longest, min_count, limit := max(MAX_EMBEDDING_SIZE // settings.hidden, 1))
+    features = start.features(features, limit) if start else features
     if not len(features.hashes):
         raise FileFormatError(f"{examples.name}: no word is in {min_count} texts or more. Lower --min-count.")
     (tokens, targets), held_out = ((features.encode(each), each.labels_as(labels)) for each in (texts, valid_texts))
@@ -245,6 +259,7 @@ def train_text(
     # Each fact stands after those that it is derived from, as the first that differs is reported.
     data = digest([texts.word_hashes, texts.words.values, texts.labels.values, texts.label_names])
     batches.fingerprint = {"data": data, "model version": version, "has own validation set": valid is not None}
+    batches.fingerprint |= {"init": start.fingerprint()} if start else {}
     batches.fingerprint |= {"seed": seed, "model": model, "ngrams": longest, "min count": min_count}
     batches.fingerprint |= {"texts": digest([labels, *tokens, *targets]), "validation": digest([*map(list, held_out)])}
     batches.fingerprint |= {**asdict(settings), "batch size": batch_size, "lr": float(lr)}
@@ -263,7 +278,11 @@ def train_text(
         address=address,
     )
     with own_random_numbers(seed):
-        network = _new_model(settings, len(features), tokens, targets, len(labels)).to(device)
+        if start:
+            network = start.network(settings, len(features), len(labels)).to(device)
+        else:
+            network = _new_model(settings, len(features), tokens, targets, len(labels)).to(device)
+        del start
         trainer = Trainer(network, label_loss, config, optimizer=_optimizer(network, lr, recipe.upper_rate))
         result = TrainedTextClassifier(network, features, labels, settings, examples.found, version)
 
