@@ -203,7 +203,7 @@ def train_text(
     `train` and `valid` are paths, or the data: a DataFrame, (texts, labels), or a list of (text, label).
     `init` is the folder of a trained network to go on from, which decides the model.
     Options left as None are chosen from the model and the data; docs/text-classification.md says how. `out` gets
-    model.safetensors, metrics.jsonl and a network's checkpoints, from which the same call goes on.
+    model.safetensors, metrics.jsonl and checkpoints, from which the same call goes on.
     """
     sizes = {"ngrams": ngrams, "min_count": min_count, "hidden": hidden, "epochs": epochs, "batch_size": batch_size}
     check_choice("model", model, MODELS)

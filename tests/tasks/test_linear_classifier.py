@@ -10,7 +10,7 @@ import pytest
 import pydl
 from pydl.errors import ArgumentError, FileAccessError, FileFormatError
 from pydl.io._locks import locked
-from pydl.tasks._linear import calibration, trees
+from pydl.tasks._linear import calibration, journal, trees
 from reference import linear as reference
 from support.texts import tagged
 
@@ -56,6 +56,34 @@ def test_the_bytes_depend_on_the_seed_alone(tmp_path, forest, threads, monkeypat
         train(tagged(2000, 300), tmp_path / str(seed), seed=seed)
         files = [(folder / "model.safetensors").read_bytes() for folder in (forest, tmp_path / str(seed))]
         assert (files[0] == files[1]) == (seed == 0)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_damaged"), [(KeyboardInterrupt, False), (MemoryError, False), (MemoryError, True)]
+)
+def test_a_broken_run_goes_on(tmp_path, forest, monkeypatch, error, is_damaged):
+    """Its 6 models have 3 trees of 2 levels. Like a kill, an error leaves only what was saved before it."""
+    calls, solve = [], trees.solve
+
+    def failing(*arguments, **options):
+        calls.append(None)
+        if len(calls) == 10:
+            raise error
+        return solve(*arguments, **options)
+
+    monkeypatch.setattr(trees, "solve", failing)
+    monkeypatch.setattr(journal, "CHECKPOINT_SECONDS", 0 if error is MemoryError else 1e9)
+    with pytest.raises(error):
+        train(tagged(2000, 300), tmp_path)
+    with pytest.raises(FileAccessError, match="an unfinished run"):
+        train(tagged(2000, 300), tmp_path, seed=1)
+    if is_damaged:  # The first tree's clusters and its two levels come before this.
+        (tmp_path / "linear-steps-3.safetensors").write_bytes(b"damaged")
+    train(tagged(2000, 300), tmp_path)
+    assert len(calls) == (10 + 36 - 2 if is_damaged else 36 + 1)
+    assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {
+        each.name: each.read_bytes() for each in forest.iterdir()
+    }
 
 
 def test_an_answer_depends_on_no_other_text(forest, threads):

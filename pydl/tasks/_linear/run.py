@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from pydl._nested import digest
+from pydl._version import __version__
 from pydl.errors import FileAccessError, FileFormatError
 from pydl.io._examples.reader import Examples
 from pydl.io._files import remove_leftovers, write_atomically
 from pydl.io._layout import shown
 from pydl.io._locks import locked
 from pydl.tasks._label_metrics import best_threshold
+from pydl.tasks._linear.journal import Journal
 from pydl.tasks._linear.recipe import recipe_for
 from pydl.tasks._linear.training import LinearTrainer, Validation
 from pydl.tasks._loading import load
@@ -65,11 +67,17 @@ def train_linear(
         check_folder(folder)
         if os.path.exists(folder / MODEL_FILE):
             return _finished(folder, run)
-        trainer = LinearTrainer(texts, labels, recipe, seed, tell)
+        journal = Journal(folder, digest([run, repr(recipe), __version__]))
+        trainer = LinearTrainer(texts, labels, recipe, seed, journal)
         if not len(trainer.hashes):
             raise FileFormatError(f"{source.name}: no word is in {recipe.min_count} texts or more. Lower --min-count.")
         tell(f"{texts.size:,} texts, {len(labels):,} labels ({shown(labels)}), {len(trainer.hashes):,} terms; linear")
-        model, validation = trainer.train(valid)
+        try:
+            model, validation = trainer.train(valid, tell)
+        except KeyboardInterrupt:
+            journal.save()
+            tell(f"Run the same command to go on from the steps that are saved in {folder}.")
+            raise
         del trainer
         classifier = TrainedLinearClassifier(model, labels, source.found, run)
         if validation and texts.has_several_labels:
@@ -77,4 +85,5 @@ def train_linear(
         _report(folder, validation, tell)
         remove_leftovers(folder / MODEL_FILE)
         classifier._save(folder)
+        journal.remove()
     return classifier

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.search import Forest
 from pydl.tasks._linear.calibration import Calibration, Floats, fitted
+from pydl.tasks._linear.journal import Journal
 from pydl.tasks._linear.model import LinearModel
 from pydl.tasks._linear.recipe import MOST_TERMS, Recipe
 from pydl.tasks._linear.tfidf import Vectorizer, inverse_frequencies, log_count_ratios
@@ -35,8 +36,8 @@ def folds(size: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
 
 
 class LinearTrainer:
-    def __init__(self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, say: Callable[[str], None]) -> None:
-        self._texts, self._labels, self._recipe, self._seed, self._say = texts, labels, recipe, seed, say
+    def __init__(self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, journal: Journal) -> None:
+        self._texts, self._labels, self._recipe, self._seed, self._journal = texts, labels, recipe, seed, journal
         self._targets = texts.labels_as(labels)
         self._is_exclusive = not texts.has_several_labels
         hashes, counts = recipe.terms.terms(texts).counted(recipe.min_count)
@@ -58,7 +59,7 @@ class LinearTrainer:
         return features
 
     def _trees(self, matrix: SparseMatrix, rows: Rows) -> list[LabelTree]:
-        trainer = TreeTrainer(matrix, self._targets, rows, len(self._labels))
+        trainer = TreeTrainer(matrix, self._targets, rows, len(self._labels), self._journal)
         seeds = np.random.default_rng(self._seed).integers(1 << 63, size=self._recipe.trees).tolist()
         return [trainer.train(self._recipe.solver, seed) for seed in seeds]
 
@@ -73,13 +74,13 @@ class LinearTrainer:
         matrix = self._features(kept)[1]
         return *self._ranked(self._trees(matrix, kept), matrix, held), held
 
-    def train(self, valid: Texts | None) -> tuple[LinearModel, Validation | None]:
+    def train(self, valid: Texts | None, say: Callable[[str], None]) -> tuple[LinearModel, Validation | None]:
         """Without `valid`, models of their own are trained to be validated. A single text cannot be."""
         parts, everything = [], np.arange(self._texts.size)
         if valid is None:
-            self._say("training without some of the texts, to validate on them")
+            say("training without some of the texts, to validate on them")
             parts = [self._held_out(*fold) for fold in folds(self._texts.size, self._seed)]
-        self._say("training on all the texts")
+        say("training on all the texts")
         vectorizer, matrix = self._features(everything)
         trees = self._trees(matrix, everything)
         if valid is not None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from pydl._core.linear.clustering import cluster, label_vectors
 from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.solver import solve
+from pydl.tasks._linear.journal import Arrays, Journal
 from pydl.tasks._texts import Ragged, Rows
 
 MOST_LABELS_IN_ONE_NODE = 128
@@ -61,34 +63,33 @@ def _parts(bounds: Rows) -> Iterator[slice]:
 class TreeTrainer:
     """Trains trees on the texts `rows` of `matrix`. `targets` has the labels of all its texts."""
 
-    def __init__(self, matrix: SparseMatrix, targets: Ragged, rows: Rows, labels: int) -> None:
+    def __init__(self, matrix: SparseMatrix, targets: Ragged, rows: Rows, labels: int, journal: Journal) -> None:
         chosen = targets.only(rows)
-        self._matrix, self._sizes = matrix, level_sizes(labels)
+        self._matrix, self._sizes, self._journal = matrix, level_sizes(labels), journal
         self._texts, self._labels = np.repeat(rows, chosen.lengths), chosen.joined().astype(np.int64)
-        if len(self._sizes) > 1:
-            order, bounds = _grouped(self._labels, self._texts, labels)
-            self._vectors = label_vectors(matrix, self._texts[order].astype(np.int32), bounds, LABEL_VECTOR_SIZE)
 
-    def _leaves(self, seed: int) -> NDArray[np.int32]:
+    @cached_property
+    def _vectors(self) -> SparseMatrix:
+        order, bounds = _grouped(self._labels, self._texts, self._sizes[-1])
+        return label_vectors(self._matrix, self._texts[order].astype(np.int32), bounds, LABEL_VECTOR_SIZE)
+
+    def _leaves(self, seed: int) -> Arrays:
         if len(self._sizes) == 1:
-            return np.arange(self._sizes[0], dtype=np.int32)
-        return cluster(self._vectors, self._sizes[-2].bit_length() - 1, seed)
+            return (np.arange(self._sizes[0], dtype=np.int32),)
+        return (cluster(self._vectors, self._sizes[-2].bit_length() - 1, seed),)
 
     def train(self, settings: SolverSettings, seed: int) -> LabelTree:
-        leaves, sizes = self._leaves(seed), [1, *self._sizes]
-        nodes = np.argsort(leaves)[self._labels]
-        solved: list[tuple[NDArray[np.uint64], NDArray[np.float32], NDArray[np.float32]]] = []
+        (leaves,), sizes = self._journal.step(partial(self._leaves, seed)), [1, *self._sizes]
+        nodes, solved = np.argsort(leaves)[self._labels], list[Arrays]()
+        solver = partial(solve, self._matrix, **settings._asdict(), seed=seed)
         for level in reversed(range(1, len(sizes))):
             above, offset = sizes[level - 1], sum(sizes[1:level])
             firsts = np.arange(above + 1) * sizes[level] // above
             parents = np.searchsorted(firsts, nodes, "right") - 1
             order, bounds = _grouped(parents, self._texts, above)
             examples = self._texts[order].astype(np.int32), (offset + nodes[order]).astype(np.int32)
-            solved[:0] = [
-                solve(self._matrix, *examples, bounds[part], offset + firsts[part], **settings._asdict(), seed=seed)
-                for part in _parts(bounds)
-            ]
-            nodes = parents
+            steps = [partial(solver, *examples, bounds[part], offset + firsts[part]) for part in _parts(bounds)]
+            solved[:0], nodes = map(self._journal.step, steps), parents
         keys, scales, biases = map(np.concatenate, zip(*solved, strict=True))
         del solved
         keys.sort()
