@@ -115,7 +115,7 @@ class Run(RuleBasedStateMachine):
         self.program.scheduler.step()
         batches, reading = self.program.batches, self.plan["readings"].get(trainer.step)
         if reading:
-            {"look": lambda: next(iter(batches)), "read": lambda: list(batches)}.get(
+            {"look": lambda: next(iter(batches), None), "read": lambda: list(batches)}.get(
                 reading, lambda: trainer.evaluate(batches)
             )()
         if trainer.step == self.event[0]:
