@@ -6,6 +6,7 @@ from libc.math cimport INFINITY, signbit
 from pydl._core.tensor cimport Tensor, shape_of
 
 from pydl._core.ops.creation import from_numpy
+from pydl._core.ops.empty_means import listener
 from pydl.errors import ArgumentError
 
 cnp.import_array()
@@ -49,13 +50,22 @@ def as_arguments(batch):
     return items
 
 
-def plain_outcome(items, returned, counts):
-    """If a bare loss was `returned` and the first of `items` is a tensor with a row for each example. Else None."""
-    if type(returned) is not Tensor or shape_of(<Tensor>returned) or not items:
-        return None
+def call_loss(function, model, items, state, bint may_be_plain):
+    """What the loss returned, the counts of its means, and its Outcome if that takes no more than a look.
+
+    That is so if it is a bare loss, and the first of `items` is a tensor with a row for each example.
+    """
+    outer = listener.counts
+    counts = listener.counts = []
+    try:
+        returned = function(model, *items) if state is None else function(model, *items, state=state)
+    finally:
+        listener.counts = outer
+    if not may_be_plain or type(returned) is not Tensor or shape_of(<Tensor>returned) or not items:
+        return returned, counts, None
     first = items[0]
     cdef tuple shape = shape_of(<Tensor>first) if type(first) is Tensor else ()
-    return Outcome(LOSS_ONLY, [shape[0], returned], None, counts) if shape else None
+    return returned, counts, Outcome(LOSS_ONLY, [shape[0], returned], None, counts) if shape else None
 
 
 @cython.final

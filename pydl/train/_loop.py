@@ -103,10 +103,11 @@ class Loop:
     def _take_steps(self, progress: Progress) -> bool:
         """Up to the end of the pass or a request to stop. False if the pass must be made again."""
         state, feed, store, every = self.state, self.feed, self.store, self.config.checkpoint_every
+        step, callbacks, controllers = self._step, self.hooks.after_step, state.controllers.per_step
         for batches in feed.groups(self.config.gradient_accumulation * self.config.sync_every):
-            if not self._step(batches):
+            if not step(batches):
                 return False
-            if self.hooks.after_step or state.controllers.per_step:
+            if callbacks or controllers:
                 self.after_step()
             now = time.monotonic()
             if now >= progress.due:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydl._core.device import device
-from pydl._core.ops.empty_means import listener
 from pydl._core.ops.steps import Means as Means
 from pydl._core.ops.steps import Outcome as Outcome
-from pydl._core.ops.steps import as_arguments, plain_outcome
+from pydl._core.ops.steps import as_arguments, call_loss
 from pydl._core.tensor import Tensor
 from pydl._nested import map_tensors, tensors_in
 from pydl.errors import ArgumentError, DTypeError, ShapeError
@@ -60,14 +59,9 @@ def run_batch(
             each.to(gpu) if isinstance(each, PackedSequence) else map_tensors(lambda x: x.to(gpu), each)
             for each in items
         ]
-    outer = listener.counts
-    counts = listener.counts = []
-    try:
-        returned: Any = function(model, *items) if state is None else function(model, *items, state=state)
-    finally:
-        listener.counts = outer
     is_penalized = learn and (config.hidden_l1 or config.hidden_l2)
-    if not is_penalized and config.batch_dim == 0 and (outcome := plain_outcome(items, returned, counts)):
+    returned, counts, outcome = call_loss(function, model, items, state, not is_penalized and config.batch_dim == 0)
+    if outcome is not None:
         return returned, outcome
 
     entries = dict(returned) if isinstance(returned, Mapping) else {"loss": returned}
