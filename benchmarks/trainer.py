@@ -20,7 +20,7 @@ import pydl
 from pydl import nn
 from pydl.nn import functional as F
 
-ROUNDS, STEPS_AN_EPOCH = 30, 600  # An epoch of MNIST in batches of 100.
+ROUNDS, STEPS_AN_EPOCH = 100, 600  # An epoch of MNIST in batches of 100.
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -92,40 +92,30 @@ class LocalExecutor:
         return whole
 
     def gradients(self, batches: Sequence[Any], state: Any, learn: bool = True) -> Outcome:
-        buffers = self._buffers
+        """After running out of memory it starts over, so that no part can be counted twice."""
+        buffers, pipeline = self._buffers, self._pipeline
         if learn and any(buffers.tables):
             buffers.note()
-        try:
-            outcome = self._fitted(batches, state, learn)
-        except BaseException:
-            if learn:  # The next run tries these batches again.
-                self.undo()
-            raise
-        if learn and any(buffers.tables) and (name := buffers.spoilt()) and math.isfinite(outcome.scalars[1]):
-            logger.warning("A batch has made the buffer `%s` NaN or infinite, so its loss counts as NaN.", name)
-            outcome.scalars[:2] = float(outcome.scalars[0]) or 1, math.nan
-        return outcome
-
-    def _fitted(self, batches: Sequence[Any], state: Any, learn: bool) -> Outcome:
-        """After running out of memory it starts over, so that no part can be counted twice."""
         while True:
             try:
                 if learn:
-                    clear_grads(self._pipeline._everything)
+                    clear_grads(pipeline._everything)
                 if self._halvings or len(batches) > 1:
                     outcome = self._in_parts(batches, state, learn)
                     self._steps_left_split -= 1
                     self._halvings *= self._steps_left_split > 0
-                    return outcome
-                self._running = batches[0], state
-                loss, outcome = run_batch(
-                    self._loss, self._model, batches[0], state, self._config, learn, self._pipeline._gpu
-                )
+                    break
+                batch, _ = self._running = batches[0], state
+                loss, outcome = run_batch(self._loss, self._model, batch, state, self._config, learn, pipeline._gpu)
                 if learn and (loss.requires_grad or float(outcome.scalars[0])):  # A weight of 0 excuses a constant.
                     loss.backward(None if loss.ndim else self._one)
-                return outcome
+                break
             except MemoryError as error:  # CuPy's is one too.
                 cause = str(error)  # Only the text: the traceback holds the memory.
+            except BaseException:
+                if learn:  # The next run tries these batches again.
+                    self.undo()
+                raise
             loss = outcome = None  # type: ignore[assignment]
             if learn:
                 self.undo()
@@ -133,6 +123,10 @@ class LocalExecutor:
                 raise OutOfMemoryError(f"Trainer: out of memory on a batch that cannot be split further. {cause}")
             self._halvings, self._steps_left_split = self._halvings + 1, STEPS_KEPT_SPLIT + 1
             logger.warning("Out of memory: each batch now runs in up to %d parts.", 2**self._halvings)
+        if learn and any(buffers.tables) and (name := buffers.spoilt()) and math.isfinite(outcome.scalars[1]):
+            logger.warning("A batch has made the buffer `%s` NaN or infinite, so its loss counts as NaN.", name)
+            outcome.scalars[:2] = float(outcome.scalars[0]) or 1, math.nan
+        return outcome
 
     def evaluate(self, batches: Iterable[Any], on_batch: Callable[[Means], None]) -> Means:
         means, state = Means(), None
