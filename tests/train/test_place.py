@@ -64,6 +64,15 @@ def test_other_readers_disturb_nothing(make_set, reader, tmp_path, caplog):
     assert [row["number"] for row in validator.history] == [pytest.approx(11.5)] * STEPS * (reader == "validator")
 
 
+def test_a_look_in_a_resumed_pass_is_not_taken_for_the_place(make_set, tmp_path):
+    for stop in (1, 3, None):
+        trainer, batches = tally_trainer(checkpoint_dir=tmp_path / "run"), make_set(seed_all(0))
+        trainer.add_iter_callback(lambda trainer, batches=batches: trainer.step == 2 and next(iter(batches)))
+        trainer.add_iter_callback(lambda trainer, stop=stop: trainer.step == stop and trainer.stop())
+        trainer.run(batches)
+    assert trainer.model.uses.tolist() == [2] * EXAMPLES
+
+
 def test_a_look_between_epochs_costs_no_example(make_set, tmp_path):
     for epochs in (1, 3):
         trainer, batches = tally_trainer(max_epochs=epochs, checkpoint_dir=tmp_path / "run"), make_set(seed_all(0))

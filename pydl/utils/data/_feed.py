@@ -238,7 +238,6 @@ class Feed:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         first = state["first"] if self._first is None else None
         self.end_pass()
-        self._bookmark = Bookmark(self.batches)
         with Generators().kept():
             if self.is_list:
                 present, self._start = self._in_order(state["order"]), self._in_order(state["start"])
@@ -256,6 +255,7 @@ class Feed:
                     self.batches.load_state_dict(copied(state["set"]))
                 self._start = state["start"]
             self.done, self.to_skip, self.has_skipped = state["done"], state["to_skip"], state["has_skipped"]
+            self._bookmark = Bookmark(self.batches)  # Only now is the set as it was before the pass shuffled it.
             if self.done:
                 self._open(state["recorded"])
             if first and self._pass_count == 1 and self._recording is not None and self._recording.digests:

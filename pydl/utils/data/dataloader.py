@@ -217,6 +217,7 @@ class DataLoader(Generic[_Example]):
     def __iter__(self) -> Iterator[Any]:
         last, must_resume, self._must_resume = self._position, self._must_resume, False
         if must_resume and last.streams is not None:
+            last = self._position = replace(last)  # Each pass has its own, which is how a trainer tells them apart.
             restore(self._parts(), last.parts)
             with rewound(last.streams):
                 batches = self._batches(last)
