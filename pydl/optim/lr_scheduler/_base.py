@@ -1,4 +1,3 @@
-import itertools
 import math
 import weakref
 from collections.abc import Mapping, Sequence
@@ -11,8 +10,7 @@ from pydl.optim.optimizer import Optimizer
 
 PERIODS = ("T_max", "T_0", "T_i", "step_size", "total_steps", "total_size")  # The attributes that steps are divided by.
 
-_living: weakref.WeakValueDictionary[int, "LRScheduler"] = weakref.WeakValueDictionary()  # In order of birth.
-_births = itertools.count()
+_living: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # In order of birth.
 
 
 def _with_their_parts(schedulers: Sequence[Any]) -> list[Any]:
@@ -41,6 +39,8 @@ def require(scheduler: object, holds: bool, name: str, value: object, needed: st
 
 
 def checked_optimizer(scheduler: object, optimizer: Optimizer) -> Optimizer:
+    """Every constructor comes here, so it is also where `schedulers_of` learns of them."""
+    _living[id(scheduler)] = scheduler
     if not isinstance(optimizer, Optimizer):
         raise DTypeError(
             f"{type(scheduler).__name__}: `optimizer` must be an Optimizer, not {type(optimizer).__name__}."
@@ -80,10 +80,6 @@ class LRScheduler:
     """The base class. A subclass defines `get_lr`, from `last_epoch` and either `base_lrs` or the groups' rates."""
 
     _is_initial = False  # True during the step that the constructor takes.
-
-    def __new__(cls, *arguments: Any, **options: Any) -> Any:
-        scheduler = _living[next(_births)] = super().__new__(cls)
-        return scheduler
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer = checked_optimizer(self, optimizer)

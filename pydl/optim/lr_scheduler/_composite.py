@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydl.errors import ArgumentError, DTypeError
-from pydl.optim.lr_scheduler._base import LRScheduler, rates_of, require, set_rates
+from pydl.optim.lr_scheduler._base import LRScheduler, checked_optimizer, rates_of, require, set_rates
 from pydl.optim.lr_scheduler._plateau import ReduceLROnPlateau
 from pydl.optim.optimizer import Optimizer
 
@@ -17,7 +17,7 @@ class _Composite(LRScheduler):
         for scheduler in self._schedulers:
             if not isinstance(scheduler, LRScheduler) or isinstance(scheduler, ReduceLROnPlateau):
                 raise DTypeError(f"{op}: {type(scheduler).__name__} is not a scheduler that steps without a metric.")
-        self.optimizer = self._schedulers[0].optimizer if optimizer is None else optimizer
+        self.optimizer = checked_optimizer(self, self._schedulers[0].optimizer if optimizer is None else optimizer)
         if any(scheduler.optimizer is not self.optimizer for scheduler in self._schedulers):
             raise ArgumentError(f"{op}: all of `schedulers` must belong to the same optimizer.")
         self._last_lr = rates_of(self.optimizer)
