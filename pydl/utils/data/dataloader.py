@@ -216,10 +216,10 @@ class DataLoader(Generic[_Example]):
 
     def __iter__(self) -> Iterator[Any]:
         last, must_resume, self._must_resume = self._position, self._must_resume, False
-        if must_resume and last.streams is not None:
+        if must_resume and (streams := last.streams) is not None:
             last = self._position = replace(last)  # Each pass has its own, which is how a trainer tells them apart.
             restore(self._parts(), last.parts)
-            with rewound(last.streams):
+            with rewound(streams):
                 batches = self._batches(last)
             if self._recording is not None:
                 self._recording.go_live()
