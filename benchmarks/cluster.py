@@ -17,14 +17,14 @@ from typing import Any
 from unittest import mock
 
 import pydl
-from pydl.tasks import _train_text
+from pydl.tasks._text import train as text_training
 
 WARM_UP = 5
 
 
 def recipe_for(path: str) -> tuple[pydl.Trainer, Any]:
     """The recipe's trainer and training set, before its first step."""
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(_train_text, "train_into") as train_into:
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(text_training, "train_into") as train_into:
         pydl.tasks.train_text(path, Path(folder), model="lstm")
     _, trainer, (batches, *_), _ = train_into.call_args.args
     return trainer, batches

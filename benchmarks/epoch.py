@@ -34,8 +34,8 @@ def _train_pydl(train: Path, valid: Path, epochs: int) -> list[tuple[float, floa
 
 def _pytorch_epoch_seconds(train: Path) -> float:
     """Extrapolated from the first steps. Unlike pydl's figure, it leaves out reading, validation and saving."""
-    from pydl.tasks._corpus import read_corpus
-    from pydl.tasks._token_batches import TokenBatches
+    from pydl.tasks._lm.batches import TokenBatches
+    from pydl.tasks._lm.corpus import read_corpus
 
     torch, (vocabulary, tokens) = import_library("torch"), read_corpus(train)
     nn, batches, words = torch.nn, TokenBatches(tokens, vocabulary, 20), len(vocabulary)

@@ -27,13 +27,16 @@ def write_copies(source: str, path: Path, copies: int, labelled: bool) -> None:
 
 def read(path: Path, labelled: bool) -> tuple[int, float, float]:
     from pydl.io import read_examples
-    from pydl.tasks import _corpus, _texts, _train_lm, _train_text
+    from pydl.tasks._lm import corpus
+    from pydl.tasks._lm import train as lm_training
+    from pydl.tasks._text import texts
+    from pydl.tasks._text import train as text_training
 
     before, start = peak_mib(), time.process_time()
     if labelled:
-        count = len(_train_text._hold_out(_texts.tokenised(read_examples(path)), 0, "")[0].words.values)
+        count = len(text_training._hold_out(texts.tokenised(read_examples(path)), 0, "")[0].words.values)
     else:
-        count = sum(len(part.tokens) for part in _train_lm._hold_out(_corpus.read_corpus(path), 0))
+        count = sum(len(part.tokens) for part in lm_training._hold_out(corpus.read_corpus(path), 0))
     return count, time.process_time() - start, peak_mib() - before
 
 

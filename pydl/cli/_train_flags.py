@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from pydl.cli._flags import ENCODING_HELP, add_layout_flags, options_of
-from pydl.tasks import _image_models, _text_classifier, train_image, train_lm, train_text
-from pydl.tasks._corpus import TOKENIZERS
+from pydl.tasks import _image_models, train_image, train_lm, train_text
+from pydl.tasks._lm.corpus import TOKENIZERS
 from pydl.tasks._runs import SOFTMAXES
+from pydl.tasks._text.trained import MODELS
 
 
 def _add_lm(parser: ArgumentParser) -> None:
@@ -40,7 +41,7 @@ def _add_text(parser: ArgumentParser) -> None:
         "--model",
         "linear SVMs on TF-IDF, or a network: a bag of n-grams, a convolution net or a stacked LSTM; "
         "auto is linear, or bag with a flag that only a network has",
-        choices=_text_classifier.MODELS,
+        choices=MODELS,
     )
     option("--init", "the folder of a trained network to go on from, with new texts and labels", metavar="DIR")
     option("--softmax", "the output layer; auto takes a tree above 2,000 labels", choices=SOFTMAXES)

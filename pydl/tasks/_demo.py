@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from pydl.errors import MissingFileError
-from pydl.tasks._language_model import TrainedLanguageModel
-from pydl.tasks._train_lm import train_lm
+from pydl.tasks._lm.train import train_lm
+from pydl.tasks._lm.trained import TrainedLanguageModel
 
 MARKUP = re.compile('["*\u201c\u201d]')
 

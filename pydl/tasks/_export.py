@@ -13,10 +13,10 @@ from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.io._files import PathArgument, require_writable
 from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerator
-from pydl.tasks._language_model import TrainedLanguageModel
+from pydl.tasks._lm.trained import TrainedLanguageModel
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE
-from pydl.tasks._text_classifier import TrainedLinearClassifier, TrainedTextClassifier
+from pydl.tasks._text.trained import TrainedLinearClassifier, TrainedTextClassifier
 
 FORMAT_VERSION = 1  # A model of text has its own instead, which says how its words are cut.
 

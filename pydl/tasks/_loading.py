@@ -10,11 +10,13 @@ from pydl.errors import FileFormatError, MissingFileError
 from pydl.io._files import PathArgument
 from pydl.io._schema import require_type
 from pydl.io._serialization import NewerFormatError, require_known_version
-from pydl.tasks import _image_models, _language_model, _text_classifier
+from pydl.tasks import _image_models
+from pydl.tasks._lm import trained as language_models
 from pydl.tasks._runs import MODEL_FILE
+from pydl.tasks._text import trained as text_models
 from pydl.train._checkpoint.folder import NEWEST
 
-TASKS = {"lm": _language_model, "text": _text_classifier, "image": _image_models}
+TASKS = {"lm": language_models, "text": text_models, "image": _image_models}
 
 
 def load(folder: PathArgument, *, mmap: bool = False) -> Any:

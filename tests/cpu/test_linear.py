@@ -13,9 +13,9 @@ from pydl._core.linear.solver import solve
 from pydl._core.text import NgramIndex
 from pydl.errors import ArgumentError
 from pydl.io import Example
-from pydl.tasks._linear.tfidf import TermSettings, Vectorizer
-from pydl.tasks._linear.trees import level_sizes
-from pydl.tasks._texts import tokenised
+from pydl.tasks._text.linear.tfidf import TermSettings, Vectorizer
+from pydl.tasks._text.linear.trees import level_sizes
+from pydl.tasks._text.texts import tokenised
 from reference import linear as reference
 
 WORDS_ALONE = TermSettings(1, 1, 1, 0, 0, 0, 0, 0)

@@ -20,7 +20,7 @@ from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words
 from pydl.io import ShardBatches, TextLayout, convert, read_examples, read_idx, read_images, read_shards
 from pydl.io._examples.reader import Examples
 from pydl.io._shard_files import HEADER, MAGIC, VERSION, Index, chunks_of, encode_record
-from pydl.tasks._corpus import read_corpus, retokenised, tokenizer_for
+from pydl.tasks._lm.corpus import read_corpus, retokenised, tokenizer_for
 from support.texts import labelled_texts, read_lines
 
 MARKS = [*"\",;|\t\r\n {}[]:\\'\u2028\ufeff\u0301\uffed\u200b²٣", '""', "\\ud800", "1e999", "sep=;\n", "<eos>", "<unk>"]

@@ -10,7 +10,7 @@ import pydl
 from pydl import errors, models, nn
 from pydl.cli import main
 from pydl.nn import functional as F
-from pydl.tasks._language_model import next_word_loss
+from pydl.tasks._lm.trained import next_word_loss
 from support.checks import assert_close
 from support.texts import write_text
 

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 import pydl
 from pydl.cli import main
-from pydl.tasks._corpus import Vocabulary
 from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
-from pydl.tasks._texts import tokenised
+from pydl.tasks._lm.corpus import Vocabulary
+from pydl.tasks._text.texts import tokenised
 from support.graphs import results_of, session_for
 from support.texts import write_text
 

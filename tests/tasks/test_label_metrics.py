@@ -12,7 +12,7 @@ import pytest
 import pydl
 from pydl.cli import main
 from pydl.errors import ArgumentError
-from pydl.tasks import _text_classifier
+from pydl.tasks._text import trained as text_models
 from support.texts import tagged
 
 NEW = [*tagged(300, 14, 1, noise=0.3), ("t1x", ["=odd\x1b[0m", "l1"]), ("", ["l11"])]
@@ -34,7 +34,7 @@ def f1(given, labels):
 
 @pytest.mark.parametrize(("k", "threshold"), [(1, "auto"), (3, 0.2), (20, 1)])
 def test_each_figure(run, k, threshold, monkeypatch):
-    monkeypatch.setattr(_text_classifier, "EXAMPLES_AT_ONCE", 50)
+    monkeypatch.setattr(text_models, "EXAMPLES_AT_ONCE", 50)
     model = pydl.tasks.load(run[0])
     results, k = model.evaluate(NEW, k=k, threshold=threshold, report=True), min(k, 12)
     ranked = [[label for label, _ in row] for row in model.predict(TEXTS, k)]

@@ -6,9 +6,9 @@ import pytest
 
 import pydl
 from pydl import tasks
-from pydl.tasks._context_vectors import context_vectors
-from pydl.tasks._corpus import read_corpus
-from pydl.tasks._token_batches import TokenBatches
+from pydl.tasks._lm.batches import TokenBatches
+from pydl.tasks._lm.context_vectors import context_vectors
+from pydl.tasks._lm.corpus import read_corpus
 from support.texts import BEST_PERPLEXITY, SENTENCES, write_text
 
 SMALL = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "lr": 5, "progress": False}

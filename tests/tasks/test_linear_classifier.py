@@ -10,7 +10,7 @@ import pytest
 import pydl
 from pydl.errors import ArgumentError, FileAccessError, FileFormatError
 from pydl.io._locks import locked
-from pydl.tasks._linear import calibration, journal, trees
+from pydl.tasks._text.linear import calibration, journal, trees
 from reference import linear as reference
 from support.texts import tagged
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import pydl
 from pydl import tasks
 from pydl.io import _text
-from pydl.tasks import _corpus
-from pydl.tasks._corpus import read_corpus, tokenizer_for
-from pydl.tasks._prose import cut_words, without_joiners
+from pydl.tasks._lm import corpus as corpora
+from pydl.tasks._lm.corpus import read_corpus, tokenizer_for
+from pydl.tasks._lm.prose import cut_words, without_joiners
 
 SENTENCES = ['"Well," said Anne, "it\'s late."', "Rain fell (softly) on the garden-wall.", "Nobody came; why not?"]
 
@@ -123,7 +123,7 @@ def test_a_model_of_a_book_writes_prose(tmp_path, caplog):
 
 @pytest.mark.parametrize("ending", ["", " ", "\n"])
 def test_a_line_may_be_of_any_length(read, monkeypatch, ending):
-    monkeypatch.setattr(_corpus, "MAX_LINE_LENGTH", 6)
+    monkeypatch.setattr(corpora, "MAX_LINE_LENGTH", 6)
     monkeypatch.setattr(_text, "BLOCK_BYTES", 1)
     for indent in range(8):
         text = " " * indent + "one cafe\u0301 thrice\nfour five six" + ending

@@ -12,9 +12,11 @@ import pydl
 from pydl.cli import main
 from pydl.errors import ArgumentError, DTypeError, FileFormatError
 from pydl.io import Example, TextLayout
-from pydl.tasks import _runs, _text_classifier, _train_text, load, train_text
-from pydl.tasks._text_batches import TextBatches
-from pydl.tasks._texts import tokenised
+from pydl.tasks import _runs, load, train_text
+from pydl.tasks._text import train as text_training
+from pydl.tasks._text import trained as text_models
+from pydl.tasks._text.batches import TextBatches
+from pydl.tasks._text.texts import tokenised
 from support.processes import output_of
 from support.texts import labelled_texts, write_labelled
 
@@ -134,7 +136,7 @@ def test_texts_go_through_the_network_a_few_words_at_a_time(monkeypatch, name, s
     model = load(Path(__file__).parents[1] / f"stored/text-1-{name}.safetensors")
     texts = [" ".join(text for _, text in ROWS[:count]) for count in (0, 1, 2, 9, 1, 30)]
     wanted, sizes = model.predict(texts, 3), []
-    monkeypatch.setattr(_text_classifier, "BATCH_TOKENS", size)
+    monkeypatch.setattr(text_models, "BATCH_TOKENS", size)
     model.model.embedding.register_forward_pre_hook(lambda layer, inputs: sizes.append(len(inputs[0])))
     assert list(map(dict, model.predict(texts, 3))) == [pytest.approx(dict(each), abs=1e-5) for each in wanted]
     assert name == "bag" or max(sizes) <= size + 3
@@ -142,7 +144,7 @@ def test_texts_go_through_the_network_a_few_words_at_a_time(monkeypatch, name, s
 
 def test_a_large_k_makes_smaller_batches(monkeypatch, trained):
     model, sizes = load(trained), []
-    monkeypatch.setattr(_text_classifier, "BATCH_RESULTS", 6)
+    monkeypatch.setattr(text_models, "BATCH_RESULTS", 6)
     model.model.register_forward_hook(lambda network, inputs, features: sizes.append(len(features)))
     assert len(next(stream := model.predictions(["cat"] * 5, k=3))[1]) == 3
     assert sizes == [2]
@@ -203,7 +205,7 @@ def test_one_line_with_one_label(tmp_path, options, caplog):
 
 def test_the_held_out_part_is_apart_and_takes_no_label_away():
     texts = tokenised(Example(f"w{n}", (str(min(n, 180)),), "") for n in range(200))
-    kept, held_out = _train_text._hold_out(texts, 0, "", 2)
+    kept, held_out = text_training._hold_out(texts, 0, "", 2)
     assert (kept.size, held_out.size, len(set(kept.labels.joined()))) == (181, 19, 181)
     assert sorted([*kept.words.joined(), *held_out.words.joined()]) == list(range(200))
 
@@ -225,7 +227,7 @@ def test_a_broken_run_resumes_to_the_same_bytes(file, tmp_path, trained, monkeyp
             raise OSError("power cut")
 
     with monkeypatch.context() as patch:
-        patch.setattr(_train_text._LinearDecay, "after_step", _then(_train_text._LinearDecay.after_step, failing))
+        patch.setattr(text_training._LinearDecay, "after_step", _then(text_training._LinearDecay.after_step, failing))
         with pytest.raises(OSError, match="power cut"):
             train_text(file, tmp_path, checkpoint_every=7, **QUICK)
     train_text(file, tmp_path, **QUICK)
@@ -244,11 +246,11 @@ def test_a_batch_too_large_for_memory_is_split():
         def loss(model, *batch, most=most):
             if len(batch[0]) > most:
                 raise MemoryError
-            return _train_text.label_loss(model, *batch)
+            return text_training.label_loss(model, *batch)
 
         pydl.manual_seed(0)
         model = pydl.models.TextCNN(8, 2, hidden=3, dropout=0)
-        options = {"split_batch": _train_text.split_texts, "method": "sgd", "max_epochs": 1, "progress": False}
+        options = {"split_batch": text_training.split_texts, "method": "sgd", "max_epochs": 1, "progress": False}
         pydl.Trainer(model, loss, options).run(TextBatches(texts.words, texts.labels, 7))
         weights.append(model.embedding.weight.detach().numpy())
     np.testing.assert_allclose(*weights, rtol=1e-4)

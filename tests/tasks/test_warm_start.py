@@ -8,7 +8,7 @@ import pytest
 from pydl.errors import ArgumentError, PydlError
 from pydl.io import TextLayout
 from pydl.tasks import load, train_text
-from pydl.tasks._warm_start import WarmStart
+from pydl.tasks._text.warm_start import WarmStart
 
 STORED = Path(__file__).parents[1] / "stored"
 OLD = [(f"the {word}", label) for label in "abcde" for word in (f"{label}one", f"{label}two")] * 8

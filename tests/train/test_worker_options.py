@@ -7,7 +7,7 @@ import pytest
 
 from pydl import TrainerConfig
 from pydl.errors import ArgumentError, MissingExtraError
-from pydl.tasks._text_batches import split_texts
+from pydl.tasks._text.batches import split_texts
 from pydl.train._cluster.parts import cut
 from pydl.train._cluster.sums import Rows, add_rows
 from support.training import batches_of, new_trainer

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pydl._core.linear.clustering import cluster, label_vectors
 from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.solver import solve
-from pydl.tasks._linear.journal import Arrays, Journal
-from pydl.tasks._texts import Ragged, Rows
+from pydl.tasks._text.linear.journal import Arrays, Journal
+from pydl.tasks._text.texts import Ragged, Rows
 
 MOST_LABELS_IN_ONE_NODE = 128
 LEAF_SIZE, FAN_OUT_BITS = 128, 5

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.linear.search import Forest
-from pydl.tasks._linear.calibration import Calibration, Floats
-from pydl.tasks._linear.tfidf import TermSettings, Vectorizer
-from pydl.tasks._linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree
 from pydl.tasks._networks import stored_record, stored_vector
-from pydl.tasks._texts import Texts
+from pydl.tasks._text.linear.calibration import Calibration, Floats
+from pydl.tasks._text.linear.tfidf import TermSettings, Vectorizer
+from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree
+from pydl.tasks._text.texts import Texts
 
 TREE_DTYPES: tuple[type[np.generic], ...] = (np.int64, np.int32, np.int64, np.uint32, np.float32, np.float32)
 

@@ -13,14 +13,14 @@ from pydl.io._examples.reader import Examples
 from pydl.io._files import remove_leftovers, write_atomically
 from pydl.io._layout import shown
 from pydl.io._locks import locked
-from pydl.tasks._label_metrics import best_threshold
-from pydl.tasks._linear.journal import Journal
-from pydl.tasks._linear.recipe import recipe_for
-from pydl.tasks._linear.training import LinearTrainer, Validation
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE, has_checkpoint, require_folder
-from pydl.tasks._text_classifier import TrainedLinearClassifier
-from pydl.tasks._texts import Texts
+from pydl.tasks._text.linear.journal import Journal
+from pydl.tasks._text.linear.recipe import recipe_for
+from pydl.tasks._text.linear.training import LinearTrainer, Validation
+from pydl.tasks._text.metrics import best_threshold
+from pydl.tasks._text.texts import Texts
+from pydl.tasks._text.trained import TrainedLinearClassifier
 from pydl.train._report.progress import say
 from pydl.train._report.reporter import METRICS_FILE
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pydl._core.tensor import Tensor
 from pydl.models import LanguageModel
-from pydl.tasks._corpus import Tokens, Vocabulary, count_tokens
+from pydl.tasks._lm.corpus import Tokens, Vocabulary, count_tokens
 
 STEPS = 35
 IGNORED = -100

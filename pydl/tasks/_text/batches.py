@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pydl._core.tensor import Tensor
 from pydl.models import TextClassifier
-from pydl.tasks._texts import Ragged
+from pydl.tasks._text.texts import Ragged
 
 NO_LABEL = -100
 

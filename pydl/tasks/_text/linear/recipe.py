@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from pydl.tasks._linear.model import SearchSettings
-from pydl.tasks._linear.tfidf import TermSettings
-from pydl.tasks._linear.trees import SolverSettings, level_sizes
-from pydl.tasks._texts import Texts
+from pydl.tasks._text.linear.model import SearchSettings
+from pydl.tasks._text.linear.tfidf import TermSettings
+from pydl.tasks._text.linear.trees import SolverSettings, level_sizes
+from pydl.tasks._text.texts import Texts
 
 MOST_TERMS = 1 << 20
 SMALL_SET_WORDS = 1_000_000  # Up to here, time and memory are spent freely.

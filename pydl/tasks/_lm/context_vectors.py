@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl.tasks._corpus import Tokens
+from pydl.tasks._lm.corpus import Tokens
 
 RANK = 64
 OVERSAMPLING = 8

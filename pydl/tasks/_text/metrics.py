@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl.tasks._texts import Ragged
+from pydl.tasks._text.texts import Ragged
 
 MOST_CONFUSIONS = 20
 

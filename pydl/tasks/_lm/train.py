@@ -15,9 +15,11 @@ from pydl.io._streams import name_of
 from pydl.models import LanguageModel
 from pydl.nn import Linear
 from pydl.nn._tree import Tree
-from pydl.tasks._context_vectors import context_vectors
-from pydl.tasks._corpus import TOKENIZERS, Corpus, Text, Tokens, corpus_of, read_corpus, retokenised, tokenizer_for
-from pydl.tasks._language_model import MODEL_VERSION, Settings, TrainedLanguageModel, perplexity
+from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
+from pydl.tasks._lm.context_vectors import context_vectors
+from pydl.tasks._lm.corpus import TOKENIZERS, Corpus, Text, Tokens, corpus_of, read_corpus, retokenised, tokenizer_for
+from pydl.tasks._lm.settings import Settings
+from pydl.tasks._lm.trained import MODEL_VERSION, TrainedLanguageModel, perplexity
 from pydl.tasks._loading import load
 from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (
@@ -32,7 +34,6 @@ from pydl.tasks._runs import (
     softmax_for,
     train_into,
 )
-from pydl.tasks._token_batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.train import Trainer
 
 logger = logging.getLogger("pydl")

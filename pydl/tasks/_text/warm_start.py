@@ -11,8 +11,8 @@ from pydl.io._files import PathArgument
 from pydl.models import TextClassifier
 from pydl.nn._tree import Tree
 from pydl.tasks._loading import load
-from pydl.tasks._text_classifier import Settings, TrainedLinearClassifier, TrainedTextClassifier
-from pydl.tasks._texts import Features
+from pydl.tasks._text.texts import Features
+from pydl.tasks._text.trained import Settings, TrainedLinearClassifier, TrainedTextClassifier
 
 
 class WarmStart:

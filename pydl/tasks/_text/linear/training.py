@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.search import Forest
-from pydl.tasks._linear.calibration import Calibration, Floats, fitted
-from pydl.tasks._linear.journal import Journal
-from pydl.tasks._linear.model import LinearModel
-from pydl.tasks._linear.recipe import MOST_TERMS, Recipe
-from pydl.tasks._linear.tfidf import Vectorizer, inverse_frequencies, log_count_ratios
-from pydl.tasks._linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, TreeTrainer
-from pydl.tasks._texts import Ragged, Rows, Texts
+from pydl.tasks._text.linear.calibration import Calibration, Floats, fitted
+from pydl.tasks._text.linear.journal import Journal
+from pydl.tasks._text.linear.model import LinearModel
+from pydl.tasks._text.linear.recipe import MOST_TERMS, Recipe
+from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies, log_count_ratios
+from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, TreeTrainer
+from pydl.tasks._text.texts import Ragged, Rows, Texts
 
 FOLDS, MOST_IN_A_FOLD, ENOUGH_HELD_OUT = 10, 5000, 1000
 CANDIDATES = 32  # The labels of a held-out text that calibration learns from, where they do not exclude each other.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -21,39 +21,18 @@ from pydl.io._layout import shown
 from pydl.io._streams import name_of
 from pydl.models import LanguageModel
 from pydl.nn._module import in_mode
-from pydl.nn._tree import Tree
-from pydl.tasks._corpus import END_OF_LINE, TOKENIZERS, Text, Vocabulary, read_corpus
+from pydl.tasks._lm.batches import TokenBatches, next_word_loss
+from pydl.tasks._lm.corpus import END_OF_LINE, Text, Vocabulary, read_corpus
+from pydl.tasks._lm.prose import VERSION
+from pydl.tasks._lm.settings import Settings
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
-from pydl.tasks._prose import VERSION
 from pydl.tasks._runs import MODEL_FILE
-from pydl.tasks._token_batches import TokenBatches, next_word_loss
 from pydl.train import Trainer
 
 logger = logging.getLogger("pydl")
 
 MODEL_VERSION = VERSION
 MOST_UNKNOWN = 0.1  # As a share of the tokens. Above it, the perplexity says more about <unk> than about the text.
-
-
-@dataclass(frozen=True)
-class Settings:
-    """With the vocabulary and the weights, all that is needed to build the network again."""
-
-    softmax: str
-    cell: str
-    hidden: int
-    layers: int
-    dropout: float
-    tokenizer: str = "whitespace"
-
-    def __post_init__(self) -> None:
-        if self.tokenizer not in TOKENIZERS:
-            raise ValueError(f"its tokenizer, {self.tokenizer!r}, is not one that this pydl has")
-
-    def build(self, vocabulary_size: int, tree: Tree | None) -> LanguageModel:
-        return LanguageModel(
-            vocabulary_size, tree, cell=self.cell, hidden=self.hidden, layers=self.layers, dropout=self.dropout
-        )
 
 
 def perplexity(loss: float) -> float:

@@ -24,11 +24,11 @@ from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module import in_mode
 from pydl.nn._tree import Tree
-from pydl.tasks._label_metrics import LabelMetrics, best_threshold, chosen
-from pydl.tasks._linear.model import LinearModel, stored_model
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
-from pydl.tasks._texts import Features, Ragged, Texts, tokenised
+from pydl.tasks._text.linear.model import LinearModel, stored_model
+from pydl.tasks._text.metrics import LabelMetrics, best_threshold, chosen
+from pydl.tasks._text.texts import Features, Ragged, Texts, tokenised
 
 logger = logging.getLogger("pydl")
 

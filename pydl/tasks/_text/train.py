@@ -20,7 +20,6 @@ from pydl.io._streams import name_of
 from pydl.models import BagOfNgrams, TextClassifier
 from pydl.nn._tree import Tree
 from pydl.optim import Adam
-from pydl.tasks._linear.run import check_folder, train_linear
 from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (
     SOFTMAXES,
@@ -34,8 +33,10 @@ from pydl.tasks._runs import (
     softmax_for,
     train_into,
 )
-from pydl.tasks._text_batches import TextBatches, label_loss, split_texts
-from pydl.tasks._text_classifier import (
+from pydl.tasks._text.batches import TextBatches, label_loss, split_texts
+from pydl.tasks._text.linear.run import check_folder, train_linear
+from pydl.tasks._text.texts import Features, Ragged, Texts, naive_bayes_ratios, spelled_one_way, tokenised
+from pydl.tasks._text.trained import (
     MAX_NGRAMS,
     MODEL_VERSION,
     MODELS,
@@ -43,8 +44,7 @@ from pydl.tasks._text_classifier import (
     TrainedTextClassifier,
     check_labels_known,
 )
-from pydl.tasks._texts import Features, Ragged, Texts, naive_bayes_ratios, spelled_one_way, tokenised
-from pydl.tasks._warm_start import WarmStart
+from pydl.tasks._text.warm_start import WarmStart
 from pydl.train import Controller, Trainer
 
 logger = logging.getLogger("pydl")

@@ -14,8 +14,8 @@ from pydl.io._files import PathArgument
 from pydl.io._layout import TextLayout
 from pydl.io._streams import PATH, name_of, open_bytes
 from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_blocks
-from pydl.tasks._prose import JOINER, VERSION, cut_words, in_paragraphs, is_raw, without_joiners
-from pydl.tasks._texts import Ragged
+from pydl.tasks._lm.prose import JOINER, VERSION, cut_words, in_paragraphs, is_raw, without_joiners
+from pydl.tasks._text.texts import Ragged
 
 TOKENIZERS = ("whitespace", "prose")
 END_OF_LINE = "<eos>"

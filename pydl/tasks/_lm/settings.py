@@ -1,0 +1,28 @@
+"""The shape of a language model's network, as its file stores it."""
+
+from dataclasses import dataclass
+
+from pydl.models import LanguageModel
+from pydl.nn._tree import Tree
+from pydl.tasks._lm.corpus import TOKENIZERS
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With the vocabulary and the weights, all that is needed to build the network again."""
+
+    softmax: str
+    cell: str
+    hidden: int
+    layers: int
+    dropout: float
+    tokenizer: str = "whitespace"
+
+    def __post_init__(self) -> None:
+        if self.tokenizer not in TOKENIZERS:
+            raise ValueError(f"its tokenizer, {self.tokenizer!r}, is not one that this pydl has")
+
+    def build(self, vocabulary_size: int, tree: Tree | None) -> LanguageModel:
+        return LanguageModel(
+            vocabulary_size, tree, cell=self.cell, hidden=self.hidden, layers=self.layers, dropout=self.dropout
+        )
