@@ -18,6 +18,20 @@ cdef ndarray frozen(values):
     return numpy.frombuffer(numpy.asarray(values, numpy.int64).tobytes(), numpy.int64)
 
 
+cdef Py_ssize_t position_in(const int64_t* ascending, Py_ssize_t count, int64_t value) noexcept:
+    """Where `value` is; some other valid position if it is nowhere."""
+    if 0 <= value < count and ascending[value] == value:
+        return value
+    cdef Py_ssize_t middle, low = 0, high = count - 1
+    while low < high:
+        middle = (low + high) // 2
+        if ascending[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
 @cython.final
 cdef class Topology:
     """Built from each node's number of children and its id, both in breadth-first order."""
@@ -65,20 +79,27 @@ cdef class Topology:
         self.leaves = frozen(self.sorted_nodes[is_leaf[self.sorted_nodes]])
         self.classes = frozen(self.ids[self.leaves])
 
-    def nodes_of(self, str op, ndarray targets not None, ignored):
-        """The node of each id in `targets`. An ignored one gets the root, whose path is empty."""
-        count, lowest, highest = len(self.sorted_ids), int(self.sorted_ids[0]), int(self.sorted_ids[-1])
-        if lowest == 0 and highest == count - 1:
-            slots = targets.clip(0, highest)
-        else:
-            slots = numpy.searchsorted(self.sorted_ids, targets).clip(0, count - 1)
-        is_kept = targets != ignored
-        unknown = targets[is_kept & (self.sorted_ids[slots] != targets)]
-        if len(unknown):
-            raise IndexRangeError(
-                f"{op}: the target {unknown[0]} is not in the tree, whose {count} ids run from {lowest} to {highest}."
-            )
-        return self.sorted_nodes[slots] * is_kept
+    def nodes_of(self, str op, str noun, ndarray ids not None, ignored):
+        """The node of each of `ids`, which are contiguous int64. An ignored one gets the root, whose path is empty."""
+        cdef ndarray nodes = cnp.PyArray_EMPTY(1, [cnp.PyArray_SIZE(ids)], cnp.NPY_INT64, 0)
+        cdef const int64_t* wanted = <int64_t*>cnp.PyArray_DATA(ids)
+        cdef const int64_t* known = <int64_t*>cnp.PyArray_DATA(self.sorted_ids)
+        cdef const int64_t* their_nodes = <int64_t*>cnp.PyArray_DATA(self.sorted_nodes)
+        cdef int64_t* found = <int64_t*>cnp.PyArray_DATA(nodes)
+        cdef Py_ssize_t i, slot, count = cnp.PyArray_SIZE(self.sorted_ids)
+        cdef int64_t skipped = ignored
+        for i in range(cnp.PyArray_SIZE(ids)):
+            if wanted[i] == skipped:
+                found[i] = 0
+                continue
+            slot = position_in(known, count, wanted[i])
+            if known[slot] != wanted[i]:
+                raise IndexRangeError(
+                    f"{op}: the {noun} {wanted[i]} is not in the tree, "
+                    f"whose {count} ids run from {known[0]} to {known[count - 1]}."
+                )
+            found[i] = their_nodes[slot]
+        return nodes
 
     def __deepcopy__(self, memo):
         return self

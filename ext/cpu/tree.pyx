@@ -87,8 +87,8 @@ cdef tuple walk_to_root(Topology tree, ndarray nodes):
     return examples[order], children[order]
 
 
-def nodes_of(Topology tree not None, str op, targets, ignored):
-    return tree.nodes_of(op, targets, ignored)
+def nodes_of(Topology tree not None, str op, str noun, ids, ignored):
+    return tree.nodes_of(op, noun, ids, ignored)
 
 
 @cython.final

@@ -15,15 +15,15 @@ from pydl.errors import IndexRangeError
 KERNELS = load("tree")
 
 
-def nodes_of(tree, op, targets, ignored):
-    layout, nodes = layout_of(tree), empty(targets.shape, "int64")
+def nodes_of(tree, op, noun, ids, ignored):
+    layout, nodes = layout_of(tree), empty(ids.shape, "int64")
 
     def launch(record, number):
         KERNELS.find_nodes(
-            per_element(len(nodes)), nodes, targets, ignored, layout.sorted_ids, layout.sorted_nodes, record, number
+            per_element(len(nodes)), nodes, ids, ignored, layout.sorted_ids, layout.sorted_nodes, record, number
         )
 
-    message = f"{op}: the target {{}} is not in the tree, {layout.id_range}."
+    message = f"{op}: the {noun} {{}} is not in the tree, {layout.id_range}."
     stray = faults.check(launch, message)
     if stray is not None:
         raise IndexRangeError(message.format(stray))

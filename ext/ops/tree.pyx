@@ -15,16 +15,21 @@ from pydl.errors import ArgumentError, ShapeError
 OP = "SoftmaxTree"
 
 
+cdef int check_weight(str op, Topology tree, Tensor weight) except -1:
+    rows = len(tree.ids) - 1
+    if len(shape_of(weight)) != 2 or shape_of(weight)[0] != rows:
+        raise ShapeError(f"{op}: `weight` has shape {shape_of(weight)}, but the tree needs ({rows}, in_features).")
+    return 0
+
+
 cdef Tensor checked_features(Topology tree, input, weight, bias):
     cdef Tensor x = require_floating(OP, "input", input)
     cdef Tensor w = require_like(OP, "weight", weight, "input", x, None)
-    rows = len(tree.ids) - 1
-    if len(shape_of(w)) != 2 or shape_of(w)[0] != rows:
-        raise ShapeError(f"{OP}: `weight` has shape {shape_of(w)}, but the tree needs ({rows}, in_features).")
+    check_weight(OP, tree, w)
     if len(shape_of(x)) != 2 or shape_of(x)[1] != shape_of(w)[1]:
         raise ShapeError(f"{OP}: `input` has shape {shape_of(x)}, but it must be (N, {shape_of(w)[1]}).")
     if bias is not None:
-        require_like(OP, "bias", bias, "weight", w, (rows,))
+        require_like(OP, "bias", bias, "weight", w, shape_of(w)[:1])
     return x
 
 
@@ -56,7 +61,7 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
             f"{OP}: `target` has shape {shape_of(target)}, but `input` of shape {shape_of(x)} needs {shape_of(x)[:1]}."
         )
     ignored = checked_integer(OP, "ignore_index", ignore_index)
-    paths = backend.tree.Paths(tree, backend.tree.nodes_of(tree, OP, targets, ignored))
+    paths = backend.tree.Paths(tree, backend.tree.nodes_of(tree, OP, "target", targets, ignored))
     limit_row_norms(OP, weight, paths.rows, max_norm)
     needed = needs_grad(x), needs_grad(weight), needs_grad(bias)
 
@@ -74,6 +79,27 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
         paths.copy_weights()
         reads_weight = False
     return record("softmax_tree", (x, weight, bias), result, backward, (weight if reads_weight else None,))
+
+
+def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm, bint sparse):
+    """(..., D): for each id, the sum of the rows of `weight` on its path. Zeros for an ignored one."""
+    op = "TreeEmbedding"
+    cdef Tensor table = require_floating(op, "weight", weight)
+    check_weight(op, tree, table)
+    ids, backend, shape = private_ids(op, "input", input), table.backend, shape_of(table)
+    require_same_device(op, table, input)
+    nodes = backend.tree.nodes_of(tree, op, "id", ids, checked_integer(op, "ignore_index", ignore_index))
+    rows, bounds = backend.tree_embedding.paths(tree, nodes)
+    limit_row_norms(op, table, rows, max_norm)
+
+    def backward(grad):
+        distinct, sums = backend.tree_embedding.backward(
+            rows, bounds, backend.memory.reshape(grad, (len(ids), shape[1]))
+        )
+        return (row_gradient(distinct, sums, shape, backend, sparse),)
+
+    result = backend.bags.sums(table.array, rows, bounds, None)
+    return record("tree_embedding", (table,), result.reshape((*shape_of(input), shape[1])), backward)
 
 
 def reduce_log_probs(Tensor log_probs not None, Tensor target not None, ignore_index, reduction):

@@ -46,6 +46,7 @@ if _TYPE_CHECKING:
     from pydl.nn._sparse_linear import BlockSparse, WindowSparse
     from pydl.nn._transformer import Transformer, TransformerDecoder, TransformerEncoder
     from pydl.nn._transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
+    from pydl.nn._tree_embedding import TreeEmbedding
     from pydl.nn._window_gates import WindowGate, WindowGate2
 else:
     __getattr__, __dir__ = _members_on_demand(__name__, {
@@ -75,6 +76,7 @@ else:
         "_sparse_linear": "BlockSparse WindowSparse",
         "_transformer": "Transformer TransformerDecoder TransformerEncoder",
         "_transformer_layers": "TransformerDecoderLayer TransformerEncoderLayer",
+        "_tree_embedding": "TreeEmbedding",
         "_window_gates": "WindowGate WindowGate2",
     })
 
@@ -92,7 +94,7 @@ __all__ = [  # noqa: RUF022
     "ReplicationPad1d", "ReplicationPad2d", "RMSNorm", "RNN", "RNNCell", "SELU", "Sequential", "Sigmoid", "SiLU",
     "SmoothL1Loss", "Softmax", "SoftmaxForest", "SoftmaxTree", "Softplus", "Softsign", "Tanh", "Threshold",
     "Transformer", "TransformerDecoder", "TransformerDecoderLayer", "TransformerEncoder", "TransformerEncoderLayer",
-    "TripletMarginLoss", "Unflatten", "Upsample", "utils", "WindowGate", "WindowGate2", "WindowMixture", "WindowSparse",
-    "ZeroPad1d", "ZeroPad2d",
+    "TreeEmbedding", "TripletMarginLoss", "Unflatten", "Upsample", "utils", "WindowGate", "WindowGate2",
+    "WindowMixture", "WindowSparse", "ZeroPad1d", "ZeroPad2d",
 ]
 # fmt: on

@@ -20,8 +20,20 @@ def class_log_probs(fan_outs, ids, *arguments):
     return node_log_probs(fan_outs, *arguments)[:, leaves[np.argsort(ids[leaves])]]
 
 
+def nodes_of(ids, wanted):
+    nodes = {id_: node for node, id_ in enumerate(ids.tolist())}
+    return np.array([nodes.get(id_, 0) for id_ in wanted.reshape(-1).tolist()], int).reshape(wanted.shape)
+
+
 def target_log_probs(fan_outs, ids, targets, *arguments):
     """An id that is not in the tree stands for an ignored target."""
-    nodes = {id_: node for node, id_ in enumerate(ids.tolist())}
-    columns = np.array([nodes.get(target, 0) for target in targets.tolist()], int)
-    return node_log_probs(fan_outs, *arguments)[np.arange(len(targets)), columns]
+    return node_log_probs(fan_outs, *arguments)[np.arange(len(targets)), nodes_of(ids, targets)]
+
+
+def path_sums(fan_outs, ids, wanted, weight):
+    """For each id in `wanted`, the sum of the rows on its path. One that is not in the tree gives zeros."""
+    sums, first = np.zeros((len(fan_outs), weight.shape[1])), 1
+    for node, fan_out in enumerate(fan_outs):
+        sums[first : first + fan_out] = sums[node] + weight[first - 1 : first - 1 + fan_out]
+        first += fan_out
+    return sums[nodes_of(ids, wanted)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pydl import Tree
+from pydl import Tree, nn
 
 HIERARCHY = {
     29: [30, 1, 2],
@@ -36,3 +36,15 @@ def shape_of(layer):
     """The fan-outs and ids that the twins take."""
     state = layer.state_dict()
     return state["fan_outs"].numpy(), state["node_ids"].numpy()
+
+
+class Tied(nn.Module):
+    """The loss of a bigram model whose embedding is tied to its tree."""
+
+    def __init__(self, width, tree, **options):
+        super().__init__()
+        output = nn.SoftmaxTree(width, tree, **options)
+        self.embedding, self.output = nn.TreeEmbedding(output), output
+
+    def forward(self, ids, targets):
+        return self.output.loss(self.embedding(ids).tanh(), targets)

@@ -23,6 +23,17 @@ __global__ void find_nodes(View<Index> nodes, const Index* targets, Index ignore
     }
 }
 
+// Path i's length goes to lengths[i + 1], so that their running sums are the paths' bounds.
+__global__ void measure_paths(Index* lengths, View<const Index> nodes, const Index* parents) {
+    FOR_EACH(i, nodes.size[0])
+        for (Index node = nodes(i); node > 0; node = parents[node]) lengths[i + 1]++;
+}
+
+__global__ void list_paths(View<Index> rows, const Index* bounds, View<const Index> nodes, const Index* parents) {
+    FOR_EACH(i, nodes.size[0])
+        for (Index node = nodes(i), at = bounds[i]; node > 0; node = parents[node]) rows(at++) = node - 1;
+}
+
 // Threads that visit the same node write the same value.
 __global__ void mark_visits(View<Index> sizes, Index* examples, View<const Index> nodes, const Index* parents,
                             const Index* fan_outs) {

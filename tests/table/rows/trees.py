@@ -3,7 +3,7 @@
 import numpy as np
 
 import pydl
-from reference.tree import class_log_probs
+from reference.tree import class_log_probs, path_sums
 from table import Ids, Layer
 
 HIERARCHY = {9: [0, 7, 8], 7: [1, 2], 8: [3, 4, 5]}
@@ -16,6 +16,11 @@ def twin(weights, x, target):
     return chosen, -chosen.mean()
 
 
+def tied(nn):
+    output = nn.SoftmaxTree(4, pydl.Tree.from_hierarchy(HIERARCHY, 9), bias=False)
+    return nn.ModuleDict({"embedding": nn.TreeEmbedding(output), "output": output})
+
+
 ROWS = [
     Layer(
         "SoftmaxTree",
@@ -25,5 +30,13 @@ ROWS = [
         Ids("n", "6"),
         call=lambda layer, x, target: (layer(x, target), layer.loss(x, target)),
         in_torch=False,
-    )
+    ),
+    Layer(
+        "TreeEmbedding",
+        tied,
+        lambda weights, ids: path_sums(FAN_OUTS, IDS, ids, weights["output.weight"]),
+        Ids("... n", "6"),
+        call=lambda layers, ids: layers["embedding"](ids),
+        in_torch=False,
+    ),
 ]
