@@ -27,8 +27,7 @@ def write_copies(source: str, path: Path, copies: int, labelled: bool) -> None:
 
 def read(path: Path, labelled: bool) -> tuple[int, float, float]:
     from pydl.io import read_examples
-    from pydl.tasks._lm import corpus
-    from pydl.tasks._lm import train as lm_training
+    from pydl.tasks._lm import corpus, training_text
     from pydl.tasks._text import texts
     from pydl.tasks._text import train as text_training
 
@@ -36,7 +35,7 @@ def read(path: Path, labelled: bool) -> tuple[int, float, float]:
     if labelled:
         count = len(text_training._hold_out(texts.tokenised(read_examples(path)), 0, "")[0].words.values)
     else:
-        count = sum(len(part.tokens) for part in lm_training._hold_out(corpus.read_corpus(path), 0))
+        count = sum(len(part.tokens) for part in training_text.hold_out(corpus.read_corpus(path), 0))
     return count, time.process_time() - start, peak_mib() - before
 
 

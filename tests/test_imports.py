@@ -32,7 +32,7 @@ LAYERS = """
     _core.device
     _core.backend
     _core.cpu | _core.cuda
-    _core.delimited
+    _core.delimited _core.pieces
     _core._core _core.calling _core.capsules _core.dtypes _core.shapes _core.text _core.topology _core.vectorcall
     errors _extras _handles _lazy _version
 """

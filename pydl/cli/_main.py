@@ -84,6 +84,12 @@ def _eval(arguments: Namespace) -> None:
         print_results(results)
 
 
+def _score(arguments: Namespace) -> None:
+    flushes = is_pipe(arguments.file)
+    for score in _call(pydl.tasks.load(arguments.folder), "scores", arguments, arguments.file):
+        print(f"{score:.4f}", flush=flushes)
+
+
 def _generate(arguments: Namespace) -> None:
     print(inert(str(_call(pydl.tasks.load(arguments.folder), "generate", arguments)), keep="\n"))
 
@@ -109,6 +115,7 @@ COMMANDS = {
     "shard": _shard,
     "eval": _eval,
     "predict": _predict,
+    "score": _score,
     "generate": _generate,
     "export": _export,
     "plot": _plot,

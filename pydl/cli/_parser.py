@@ -4,7 +4,7 @@ from argparse import SUPPRESS, ArgumentParser
 from typing import Any, NoReturn
 
 from pydl import __version__
-from pydl.cli._flags import add_layout_flags, options_of
+from pydl.cli._flags import ENCODING_HELP, add_layout_flags, options_of
 from pydl.cli._train_flags import add_train
 from pydl.tasks import TrainedImageGenerator, TrainedLanguageModel, shard
 from pydl.tasks._shard import KINDS
@@ -45,7 +45,8 @@ def build_parser() -> ArgumentParser:
     evaluate = commands.add_parser("eval", help="measure a model on a file")
     predict = commands.add_parser("predict", help="print a classifier's labels for each example in a file")
     generate = commands.add_parser("generate", help="write text with a language model, or draw images with DRAW")
-    for command in (evaluate, predict, generate):
+    score = commands.add_parser("score", help="print a language model's log-probability for each line of a file")
+    for command in (evaluate, predict, generate, score):
         command.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
     evaluate.add_argument("file", metavar="FILE", help="the text or the images to measure")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
@@ -61,6 +62,8 @@ def build_parser() -> ArgumentParser:
         help = "give a text the labels that are at least this probable; auto is what training chose"
         command.add_argument("--threshold", type=threshold, default=SUPPRESS, metavar="P", help=help)
         add_layout_flags(command)
+    score.add_argument("file", metavar="FILE", help="the lines to score; - is standard input")
+    score.add_argument("--encoding", default=SUPPRESS, metavar="NAME", help=ENCODING_HELP)
     option = options_of(TrainedLanguageModel.generate, generate)
     option("--prompt", "the text to continue", metavar="TEXT")
     option("--words", "how many tokens to write", type=int, metavar="N")

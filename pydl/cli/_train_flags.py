@@ -18,7 +18,12 @@ def _add_lm(parser: ArgumentParser) -> None:
     option = options_of(train_lm, parser)
     option("--valid", "the validation text (default: 5%% of TRAIN, held out)", metavar="FILE")
     option("--encoding", ENCODING_HELP, metavar="NAME")
-    option("--tokenizer", "prose cuts punctuation off words and joins wrapped lines", choices=("auto", *TOKENIZERS))
+    option(
+        "--tokenizer",
+        "whitespace is for tokenised text; prose cuts punctuation off words; subword cuts words into pieces",
+        choices=("auto", *TOKENIZERS),
+    )
+    option("--max-words", "the largest vocabulary; rarer words become <unk>, or smaller pieces", type=int, metavar="N")
     option("--softmax", "the output layer; auto takes a tree above 2,000 words", choices=SOFTMAXES)
     option("--cell", "the recurrent cell", choices=("lstm", "gru"))
     option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")

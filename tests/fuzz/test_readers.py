@@ -20,6 +20,7 @@ from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words
 from pydl.io import ShardBatches, TextLayout, convert, read_examples, read_idx, read_images, read_shards
 from pydl.io._examples.reader import Examples
 from pydl.io._shard_files import HEADER, MAGIC, VERSION, Index, chunks_of, encode_record
+from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import read_corpus, retokenised, tokenizer_for
 from support.texts import labelled_texts, read_lines
 
@@ -116,7 +117,7 @@ def corpora(folder):
         assert [corpus.vocabulary.words[token] for token in corpus.tokens] == expected
         assert tokenizer_for(corpus) in ("whitespace", "prose")
         vocabulary, tokens = retokenised(corpus, "prose")
-        written = vocabulary.continuation("", tokens, "prose")
+        written = Codec(vocabulary, "prose", 2).continuation("", tokens)
         letters = [filter(str.isalnum, each.replace("<eos>", "")) for each in (written, "".join(expected))]
         assert "".join(letters[0]) == "".join(letters[1]) or "eos" in written
 

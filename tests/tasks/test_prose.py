@@ -9,6 +9,7 @@ import pydl
 from pydl import tasks
 from pydl.io import _text
 from pydl.tasks._lm import corpus as corpora
+from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import read_corpus, tokenizer_for
 from pydl.tasks._lm.prose import cut_words, without_joiners
 
@@ -98,9 +99,9 @@ def test_raw_text_is_told_from_tokenised(tmp_path, text, tokenizer):
 
 def test_a_prompt_may_end_with_an_opening_quote(tmp_path):
     (tmp_path / "text").write_text('"One" and "two" and a stray " too', encoding="utf-8")
-    vocabulary = read_corpus(tmp_path / "text", "prose").vocabulary
-    assert vocabulary.words_in('and "', "prose") == ["and", '"\uffed']
-    assert vocabulary.words_in('and " ', "prose") == ["and", '"']
+    codec = Codec(read_corpus(tmp_path / "text", "prose").vocabulary, "prose", 2)
+    assert codec.words_in_prompt('and "') == ["and", '"\uffed']
+    assert codec.words_in_prompt('and " ') == ["and", '"']
 
 
 def test_a_model_of_a_book_writes_prose(tmp_path, caplog):
@@ -112,7 +113,7 @@ def test_a_model_of_a_book_writes_prose(tmp_path, caplog):
     assert model.generate("“Well,” said", words=7, temperature=0) == '“Well,” said Anne, "it\'s late."'
     assert model.generate("Rain fell (", words=2, temperature=0) == "Rain fell (softly)"
     assert model.generate("Nobody came", words=2, temperature=0) == "Nobody came; why"
-    assert model.evaluate(tmp_path / "plain") == model.evaluate(tmp_path / "book")
+    assert model.evaluate(tmp_path / "plain")["loss"] == model.evaluate(tmp_path / "book")["loss"]
     with caplog.at_level("INFO", "pydl"):
         model.generate("Snow fell", words=1)
     assert "does not know 'Snow'." in caplog.text

@@ -90,8 +90,10 @@ def without_joiners(text: str) -> str:
     return re.sub(f" ?{JOINER} ?", "", text)
 
 
-def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int, version: int) -> NDArray[np.int32]:
-    """`tokens`, which end with an end of line, less those of blank lines and those that only wrap a paragraph."""
+def _idle_line_ends(
+    words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int, version: int
+) -> NDArray[np.int64]:
+    """The positions of those of blank lines and those that only wrap a paragraph. `tokens` end with an end of line."""
     ends = np.flatnonzero(tokens == end_of_line)
     sizes = np.array([len(word) + 1 for word in words], np.int32)
     sizes[end_of_line] = 0
@@ -108,4 +110,23 @@ def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: 
         followed = np.count_nonzero((lengths[:-1] > 0) & (lengths[1:] > 0))
         if width in WRAPPED_WIDTHS and 2 * np.count_nonzero(breaks_sentence) > followed:
             is_dropped |= is_full
-    return np.delete(tokens, ends[is_dropped])
+    idle: NDArray[np.int64] = ends[is_dropped]
+    return idle
+
+
+def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int, version: int) -> NDArray[np.int32]:
+    """`tokens`, with an end of line only after each paragraph."""
+    return np.delete(tokens, _idle_line_ends(words, tokens, end_of_line, version))
+
+
+def spaced_in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int) -> NDArray[np.int32]:
+    """The same for words that start with their white space. What stands around a wrap, or on a blank line, goes too."""
+    is_blank = np.array([word.isspace() for word in words])[tokens]
+    solid, blanks = tokens[~is_blank], np.flatnonzero(is_blank)
+    is_idle = np.zeros(len(solid), bool)
+    is_idle[_idle_line_ends([word.strip() or word for word in words], solid, end_of_line, VERSION)] = True
+    is_wrap = is_idle & (np.roll(solid, 1) != end_of_line)
+    following = blanks - np.arange(len(blanks))  # For each blank, the position in `solid` of what comes next.
+    is_kept = ~is_blank
+    is_kept[~is_blank], is_kept[blanks] = ~is_idle, ~(is_idle[following] | is_wrap[following - 1])
+    return tokens.compress(is_kept)

@@ -8,20 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from pydl._core.ops.creation import tensor
-from pydl._nested import digest
-from pydl.errors import FileFormatError, TrainingError
+from pydl.errors import TrainingError
 from pydl.io._files import PathArgument
-from pydl.io._streams import name_of
 from pydl.models import LanguageModel
 from pydl.nn import Linear
 from pydl.nn._tree import Tree
 from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.tasks._lm.context_vectors import context_vectors
-from pydl.tasks._lm.corpus import TOKENIZERS, Corpus, Text, Tokens, corpus_of, read_corpus, retokenised, tokenizer_for
+from pydl.tasks._lm.corpus import Text, Tokens
 from pydl.tasks._lm.settings import Settings
-from pydl.tasks._lm.trained import MODEL_VERSION, TrainedLanguageModel, perplexity
+from pydl.tasks._lm.trained import TrainedLanguageModel, perplexity
+from pydl.tasks._lm.training_text import read_training_text
 from pydl.tasks._loading import load
-from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
@@ -42,22 +40,6 @@ DEFAULT_RATES = {"lstm": 20.0, "gru": 10.0}
 GRADIENT_CLIPPING = 0.25
 ANNEALING = 4  # The rate is divided by this after an epoch that is not the best so far.
 HOPELESS_LOSS = 50  # This much above a uniform guess's, training has diverged.
-HELD_OUT_BLOCKS, BLOCKS = 5, 100
-
-
-def _hold_out(corpus: Corpus, seed: int) -> tuple[Corpus, Corpus]:
-    """Whole blocks from anywhere in the text, so that they keep their context and cover its range.
-
-    The training part takes over the memory of `corpus`, which must not be used afterwards.
-    """
-    blocks = np.array_split(corpus.tokens, min(BLOCKS, len(corpus.tokens)))
-    count = max(len(blocks) * HELD_OUT_BLOCKS // BLOCKS, 1)
-    chosen = set(np.random.default_rng(seed).permutation(len(blocks))[:count])
-    held_out, size = np.concatenate([blocks[number] for number in sorted(chosen)]), 0
-    for block in (block for number, block in enumerate(blocks) if number not in chosen):
-        corpus.tokens[size : size + len(block)] = block
-        size += len(block)
-    return corpus_of(corpus.vocabulary.words, corpus.tokens[:size]), corpus_of(corpus.vocabulary.words, held_out)
 
 
 def _new_model(settings: Settings, tokens: Tokens, batches: TrainingBatches, seed: int) -> LanguageModel:
@@ -90,6 +72,7 @@ def train_lm(
     valid: Text | None = None,
     encoding: str | None = None,
     tokenizer: str = "auto",
+    max_words: int | None = None,
     softmax: str = "auto",
     cell: str = "lstm",
     hidden: int = 200,
@@ -110,29 +93,20 @@ def train_lm(
     `out` gets model.safetensors after every best epoch, and metrics.jsonl with a row for each. Without `valid`,
     a seeded 5% of `train` is held out. `lr` is for SGD; it defaults to 20 for an LSTM and 10 for a GRU.
 
-    `tokenizer` is "whitespace" for a text that is tokenised already, "prose" for a raw one, or "auto" to tell.
+    `tokenizer` is "whitespace" for a text that is tokenised already, "prose" for a raw one, "subword" for pieces
+    of words, or "auto" to tell. The vocabulary keeps at most `max_words` tokens, the commonest.
 
     `out` also gets a checkpoint every minute, epoch and `checkpoint_every` steps. The same call goes on from there.
     """
-    check_choice("tokenizer", tokenizer, ("auto", *TOKENIZERS))
     check_choice("softmax", softmax, SOFTMAXES)
     check_choice("cell", cell, DEFAULT_RATES)
     check_counts(hidden=hidden, layers=layers, epochs=epochs, batch_size=batch_size)
     check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every)
     check_run(folder := Path(out), device, workers, address)
-    text, saved = read_corpus(train, encoding=encoding), saved_facts(folder)
-    data, version = digest(["\n".join(text.vocabulary.words), text.tokens]), model_version(saved, MODEL_VERSION)
-    if tokenizer == "auto":
-        tokenizer = saved["tokenizer"] if version == 1 and saved.get("tokenizer") in TOKENIZERS else tokenizer_for(text)
-    text = retokenised(text, tokenizer, version)
-    if valid is None:
-        (vocabulary, tokens), valid_text = _hold_out(text, seed)
-    else:
-        (vocabulary, tokens), valid_text = text, read_corpus(valid, tokenizer, encoding, version)
-    valid_tokens = valid_text.in_terms_of(vocabulary)
-    del text, valid_text
-    if len(tokens) < 2:
-        raise FileFormatError(f"{name_of(train)}: the text is too short to train on.")
+    codec, tokens, valid_tokens, facts = read_training_text(
+        train, valid, folder, encoding=encoding, tokenizer=tokenizer, max_words=max_words, seed=seed
+    )
+    vocabulary, tokenizer = codec.vocabulary, codec.tokenizer
     prepare_folder(folder)
 
     softmax = softmax_for(softmax, len(vocabulary))
@@ -141,10 +115,7 @@ def train_lm(
     settings = Settings(softmax, cell, hidden, layers, float(dropout), tokenizer)
     sets = TrainingBatches(tokens, vocabulary, batch_size, seed), TokenBatches.for_evaluation(valid_tokens, vocabulary)
     rate = DEFAULT_RATES[cell] if lr is None else lr
-    texts = {"text": digest([vocabulary.words, tokens]), "validation text": digest(valid_tokens)}
-    sets[0].fingerprint = {"data": data, "model version": version, "seed": seed, "tokenizer": tokenizer}
-    sets[0].fingerprint |= {"has own validation set": valid is not None, **texts, **asdict(settings)}
-    sets[0].fingerprint |= {"batch size": batch_size, "lr": float(rate)}
+    sets[0].fingerprint = facts | asdict(settings) | {"batch size": batch_size, "lr": float(rate)}
     config = run_config(
         folder,
         method="sgd",
@@ -162,7 +133,7 @@ def train_lm(
         model = _new_model(settings, tokens, sets[0], seed).to(device)
         trainer, result = (
             Trainer(model, next_word_loss, config),
-            TrainedLanguageModel(model, vocabulary, settings, version),
+            TrainedLanguageModel(model, vocabulary, settings, codec.version),
         )
         trainer.add_epoch_callback(lambda trainer: _anneal(trainer, len(vocabulary)))
         train_into(folder, trainer, sets, lambda: result._save(folder))

@@ -4,29 +4,50 @@ from __future__ import annotations
 
 import logging
 import math
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pydl import io
-from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator
 from pydl._core.ops.tree import sample_columns
+from pydl._core.tensor import Tensor
 from pydl.autograd import no_grad
-from pydl.errors import ArgumentError, DTypeError
+from pydl.errors import ArgumentError, DTypeError, MissingFileError
 from pydl.io._layout import shown
-from pydl.io._streams import name_of
+from pydl.io._streams import PATH, is_pipe, name_of
+from pydl.io._text import BLOCK_BYTES, lines_in
 from pydl.models import LanguageModel
 from pydl.nn._module import in_mode
 from pydl.tasks._lm.batches import TokenBatches, next_word_loss
-from pydl.tasks._lm.corpus import END_OF_LINE, Text, Vocabulary, read_corpus
+from pydl.tasks._lm.codec import Codec
+from pydl.tasks._lm.corpus import (
+    END_OF_LINE,
+    SPECIAL_WORDS,
+    Corpus,
+    Text,
+    Vocabulary,
+    blocks_of,
+    count_characters,
+    normalised,
+    read_spaced,
+    storable,
+)
 from pydl.tasks._lm.prose import VERSION
+from pydl.tasks._lm.scoring import of_like_length, on_device_of, steps_through
 from pydl.tasks._lm.settings import Settings
+from pydl.tasks._lm.spelling import SpellingModel
+from pydl.tasks._lm.subword import BYTES
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import MODEL_FILE
+from pydl.tasks._text.texts import Ragged
 from pydl.train import Trainer
 
 logger = logging.getLogger("pydl")
@@ -39,6 +60,29 @@ def perplexity(loss: float) -> float:
     return math.inf if loss > 700 else math.exp(loss)
 
 
+def _checked_string(name: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise DTypeError(f"`{name}` must be a str, not {type(text).__name__}.")
+    return storable(text)
+
+
+def _groups_of_texts(source: Text, encoding: str | None) -> Iterator[list[str]]:
+    """A file's lines or a list's strings, a few hundred kilobytes at a time. From a pipe, whatever has come."""
+    if isinstance(source, str) and source != "-" and not os.path.lexists(source):
+        raise MissingFileError(f"{source[:200]}: there is no such file. From Python, give sentences in a list.")
+    if isinstance(source, PATH):
+        yield from lines_in(blocks_of(source, encoding, is_pipe(source)), name_of(source))
+        return
+    group, size = [], 0
+    for text in blocks_of(source, encoding):
+        group.append(text[:-1])
+        if (size := size + len(text)) >= BLOCK_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
 class TrainedLanguageModel:
     """What `train_lm` and `load` return. Only they make one. `model` is the network, a `LanguageModel`."""
 
@@ -46,38 +90,98 @@ class TrainedLanguageModel:
         self.model = model.eval()
         self._vocabulary = vocabulary
         self._settings, self._version = settings, version
+        self._codec = Codec(vocabulary, settings.tokenizer, version)
 
     @property
     def vocabulary(self) -> list[str]:
-        """The words, by id."""
+        """The words, or the pieces of words, by id."""
         return list(self._vocabulary.words)
 
+    def encode(self, text: str) -> list[int]:
+        """The ids of the tokens of `text`. Each line feed is an `<eos>`, and none is added."""
+        ids: list[int] = self._vocabulary.encode(self._codec.words_in(_checked_string("text", text))).tolist()
+        return ids
+
+    def decode(self, ids: Iterable[int] | Tensor) -> str:
+        """The text that the ids of tokens stand for. With `subword`, `decode(encode(text))` is `text` exactly."""
+        tokens = ids.tolist() if isinstance(ids, Tensor | np.ndarray) else ids
+        if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
+            raise DTypeError(f"`ids` must be a list of whole numbers, not {type(tokens).__name__}.")
+        tokens, size = list(tokens), len(self._vocabulary)
+        for token in tokens:
+            if not isinstance(token, Integral) or not 0 <= int(token) < size:
+                raise ArgumentError(f"`ids` must be whole numbers from 0 to {size - 1}, but one is {token!r:.40}.")
+        return self._codec.continuation(END_OF_LINE, tokens)
+
+    @cached_property
+    def _spelling(self) -> SpellingModel:
+        return SpellingModel(self._vocabulary.words)
+
+    def _spelling_log_probs(self, corpus: Corpus) -> NDArray[np.float64]:
+        """What each word of the corpus's own vocabulary pays besides its token: nothing, unless it is unknown."""
+        log_probs = np.zeros(len(corpus.vocabulary))
+        if len(missing := np.flatnonzero(corpus.missing_from(self._vocabulary))):
+            log_probs[missing] = self._spelling.log_prob([corpus.vocabulary.words[each] for each in missing.tolist()])
+        return log_probs
+
     def evaluate(self, path: Text, *, progress: bool = False, encoding: str | None = None) -> dict[str, float]:
-        """The `perplexity` and `loss` of a file or of lines, the number of `tokens`, and how many are `unknown`."""
-        corpus = read_corpus(path, self._settings.tokenizer, encoding, self._version)
-        batches = TokenBatches.for_evaluation(corpus.in_terms_of(self._vocabulary), self._vocabulary)
+        """The `perplexity` and `loss` of a file or of lines, the number of `tokens`, and how many are `unknown`.
+
+        Those count an unknown word as `<unk>`. In `bits_per_character` it also pays for its spelling.
+        """
+        spaced = read_spaced(path, encoding)
+        characters, corpus = count_characters(spaced), self._codec.cut_text(spaced)
+        del spaced
+        tokens = corpus.in_terms_of(self._vocabulary)
+        batches = TokenBatches.for_evaluation(tokens, self._vocabulary)
         loss = Trainer(self.model, next_word_loss, progress=progress, batch_dim=1).evaluate(batches)["loss"]
         unknown = corpus.count_missing_from(self._vocabulary)
-        if (share := unknown / len(corpus.tokens)) > MOST_UNKNOWN:
+        if (share := unknown / len(tokens)) > MOST_UNKNOWN:
             notice = "%s: %.0f%% of its tokens are unknown and were scored as <unk>, which flatters the perplexity."
             logger.warning(notice, name_of(path), 100 * share)
-        return {"perplexity": perplexity(loss), "loss": loss, "tokens": len(corpus.tokens), "unknown": unknown}
+        nats = loss * len(tokens) - float(corpus.counts() @ self._spelling_log_probs(corpus))
+        results = {"perplexity": perplexity(loss), "loss": loss, "tokens": len(tokens), "unknown": unknown}
+        return results | {"bits_per_character": nats / math.log(2) / characters}
+
+    @no_grad()
+    def _score_group(self, texts: list[str]) -> list[float]:
+        corpus, bounds = self._codec.cut_each(normalised(text) + "\n" for text in texts)
+        rows = Ragged.between(corpus.in_terms_of(self._vocabulary), bounds)
+        totals = np.add.reduceat(self._spelling_log_probs(corpus)[corpus.tokens], rows.starts)
+        with in_mode(self.model, training=False):
+            for batch in of_like_length(rows.lengths):
+                firsts = np.full(len(batch), self._vocabulary.end_of_line, np.int32)
+                for steps in steps_through(self.model, rows.only(batch), firsts):
+                    totals[batch] += steps.log_probs.sum(0, dtype=np.float64)
+        scores: list[float] = totals.tolist()
+        return scores
+
+    def scores(self, texts: Text, *, encoding: str | None = None) -> Iterator[float]:
+        """What `score` returns, while the texts are still being read."""
+        for group in _groups_of_texts(texts, encoding):
+            yield from self._score_group(group)
+
+    def score(self, texts: Text, *, encoding: str | None = None) -> list[float]:
+        """The natural log of the probability of each string of a list, or of each line of a file.
+
+        That is log p(its tokens, then `<eos>` | `<eos>`), and an unknown word also pays for its spelling. Each text is
+        scored without any of the others.
+        """
+        return list(self.scores(texts, encoding=encoding))
 
     @no_grad()
     def generate(self, prompt: str = "", *, words: int = 100, temperature: float = 1.0, seed: int | None = None) -> str:
         """`prompt` and `words` more tokens, never `<unk>`. A temperature below 1 plays safer; 0 takes the likeliest."""
-        if not isinstance(prompt, str):
-            raise DTypeError(f"`prompt` must be a str, not {type(prompt).__name__}.")
         if not isinstance(words, Integral) or words < 0:
             raise ArgumentError(f"`words` must be a whole number and not negative, but it is {words!r}.")
         if not (isinstance(temperature, Real) and 0 <= float(temperature) < math.inf):
             raise ArgumentError(f"`temperature` must be finite and not negative, but it is {temperature!r}.")
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
-        given = [END_OF_LINE, *vocabulary.words_in(prompt, self._settings.tokenizer, self._version)]
+        given = [END_OF_LINE, *self._codec.words_in_prompt(_checked_string("prompt", prompt))]
         if unknown := [word for word in given if word not in vocabulary.ids]:
             logger.info("The model does not know %s.", shown(dict.fromkeys(unknown)))
         context = vocabulary.encode(given)
-        tokens, state, written = from_numpy(context).to(self.model.embedding.weight.device), None, []
+        tokens, state, written = on_device_of(self.model, context), None, []
         with in_mode(self.model, training=False):
             for _ in range(words):
                 features, state = self.model(tokens.unsqueeze(1), state)
@@ -85,24 +189,36 @@ class TrainedLanguageModel:
                 log_probs[0, vocabulary.unknown] = -math.inf
                 tokens = sample_columns(log_probs, temperature, generator)
                 written.append(int(tokens))
-        text = vocabulary.continuation(given[-1], written, self._settings.tokenizer)
+        text = self._codec.continuation(given[-1], written)
         return prompt + (text if prompt[-1:].strip() else text.removeprefix(" "))
 
     def _save(self, folder: Path) -> None:
-        contents = {
+        contents: dict[str, Any] = {
             "task": "lm",
             "version": self._version,
             "settings": asdict(self._settings),
             "vocabulary": np.frombuffer("\n".join(self._vocabulary.words).encode(), np.uint8),
             "weights": self.model.state_dict(),
         }
+        if ranks := self._vocabulary.ranks:
+            contents["merge_ranks"] = np.array([ranks.get(word, -1) for word in self._vocabulary.words], np.int32)
         io.save(contents, folder / MODEL_FILE)
+
+
+def _stored_ranks(contents: dict[str, Any], words: list[str]) -> dict[str, int]:
+    """Any order of merges cuts a text into pieces that spell it, provided that every byte is a piece."""
+    ranks = stored_vector(contents, "merge_ranks", np.int32).tolist()
+    if [rank < 0 for rank in ranks] != [word in SPECIAL_WORDS for word in words]:
+        raise ValueError("its `merge_ranks` do not match its vocabulary")
+    if not set(words).issuperset(BYTES):
+        raise ValueError("its pieces lack some of the 256 bytes")
+    return {word: rank for word, rank in zip(words, ranks, strict=True) if rank >= 0}
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
     settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
     words = stored_vector(contents, "vocabulary", np.uint8).tobytes().decode().split("\n")
-    vocabulary = Vocabulary(words)
+    vocabulary = Vocabulary(words, _stored_ranks(contents, words) if settings.tokenizer == "subword" else None)
     if len(vocabulary.ids) < len(words):
         raise ValueError("its vocabulary repeats a word")
     if settings.layers > len(weights):

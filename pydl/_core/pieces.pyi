@@ -1,0 +1,3 @@
+LONGEST_SPAN: int
+
+def merged(word: str, ranks: dict[str, int]) -> list[str]: ...
