@@ -6,6 +6,9 @@ from base64 import b64encode
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pydl import nn
 from pydl._core.dtypes import int64
 from pydl._core.ops.creation import ones, zeros
@@ -51,11 +54,15 @@ def _language_model(trained: TrainedLanguageModel) -> _Plan:
     return _Plan(run, inputs, ["log_probs", *(f"next_{part}" for part in parts)], metadata)
 
 
+def _text_metadata(trained: TrainedTextClassifier, hashes: NDArray[np.uint64]) -> dict[str, Any]:
+    encoded = b64encode(hashes.astype("<u8").tobytes()).decode()
+    metadata = {"task": "text", "version": trained._version, "labels": trained.labels, "hashes": encoded}
+    return metadata | ({} if trained._threshold is None else {"threshold": trained._threshold})
+
+
 def _text_classifier(trained: TrainedTextClassifier) -> _Plan:
     inputs = {"tokens": (zeros(1, dtype=int64), {0: "tokens"}), "lengths": (ones(1, dtype=int64), {0: "batch"})}
-    hashes = b64encode(trained._features.hashes.astype("<u8").tobytes()).decode()
-    metadata = {"task": "text", "labels": trained.labels, "ngrams": trained._settings.ngrams, "hashes": hashes}
-    metadata |= {"version": trained._version}
+    metadata = _text_metadata(trained, trained._features.hashes) | {"ngrams": trained._settings.ngrams}
     return _Plan(lambda model, *batch: model.log_prob(model(*batch)), inputs, ["log_probs"], metadata)
 
 
@@ -79,20 +86,33 @@ _PLANS: dict[type, Any] = {
 }
 
 
-def export(folder: PathArgument, out: PathArgument) -> Path:
-    """Write the model that `pydl train` left in `folder` as the ONNX file `out`. Needs the `onnx` extra."""
-    from pydl import onnx  # Only here, as every other command would wait for it.
+def _program(trained: Any) -> tuple[Any, dict[str, Any]]:
+    """The graph and its metadata. The imports are here, as every other command would wait for them."""
+    from pydl import onnx
+    from pydl.tasks._text.linear.onnx_graph import linear_program
 
-    trained = load(folder)
-    if os.path.realpath(out) in (os.path.realpath(folder), os.path.realpath(Path(folder, MODEL_FILE))):
-        raise ArgumentError(f"{os.fspath(out)}: that is the trained model itself. Give a new file, such as model.onnx.")
     if isinstance(trained, TrainedLinearClassifier):
-        raise ArgumentError(f"{os.fspath(folder)}: a linear model cannot be exported. Train one with --model bag.")
+        contents = trained._linear.contents()
+        terms = contents["terms"]
+        metadata = {
+            "ngrams": terms["ngrams"],
+            "characters": {key: terms[key] for key in ("shortest", "longest", "lead")},
+        }
+        return linear_program(trained._linear), _text_metadata(trained, contents["hashes"]) | metadata
     plan = _PLANS[type(trained)](trained)
     examples, free_axes = zip(*plan.inputs.values(), strict=True)
     served, names = _Served(trained.model, plan.run), list(plan.inputs)
     program = onnx.export(served, examples, input_names=names, output_names=plan.outputs, dynamic_shapes=free_axes)
-    for key, value in {"version": FORMAT_VERSION, **plan.metadata}.items():
+    return program, plan.metadata
+
+
+def export(folder: PathArgument, out: PathArgument) -> Path:
+    """Write the model that `pydl train` left in `folder` as the ONNX file `out`. Needs the `onnx` extra."""
+    trained = load(folder)
+    if os.path.realpath(out) in (os.path.realpath(folder), os.path.realpath(Path(folder, MODEL_FILE))):
+        raise ArgumentError(f"{os.fspath(out)}: that is the trained model itself. Give a new file, such as model.onnx.")
+    program, metadata = _program(trained)
+    for key, value in {"version": FORMAT_VERSION, **metadata}.items():
         program._proto.metadata_props.add(key=f"pydl.{key}", value=json.dumps(value))
     require_writable(out)
     program.save(out)

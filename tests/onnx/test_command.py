@@ -15,9 +15,10 @@ import pydl
 from pydl.cli import main
 from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
 from pydl.tasks._lm.corpus import Vocabulary
+from pydl.tasks._text.linear import recipe, trees
 from pydl.tasks._text.texts import tokenised
 from support.graphs import results_of, session_for
-from support.texts import write_text
+from support.texts import tagged, write_text
 
 pytestmark = pytest.mark.onnx
 
@@ -75,12 +76,54 @@ def test_a_text_classifier_with_a_tree(tmp_path):
     np.testing.assert_allclose(np.exp(log_probs[0]), [wanted[label] for label in metadata["pydl.labels"]], atol=1e-5)
 
 
+def assert_answers_as_pydl(folder, tmp_path, texts):
+    (session, about), trained = exported(folder, tmp_path), pydl.tasks.load(folder)
+    text_inputs, known_hashes = from_the_manual("text_inputs", "known_hashes")
+    known, labels = known_hashes(about["pydl.hashes"]), about["pydl.labels"]
+    assert about.get("pydl.threshold") == trained._threshold
+    for batch in (texts, [""], []):
+        (log_probs,) = session.run(None, text_inputs(batch, known, about))
+        assert (log_probs.shape, log_probs.dtype) == ((len(batch), len(labels)), np.float32)
+        for row, wanted in zip(np.exp(log_probs), trained.predict(batch, k=20) if batch else [], strict=True):
+            chances = [chance for _, chance in wanted]
+            assert [row[labels.index(label)] for label, _ in wanted] == pytest.approx(chances, rel=2e-3, abs=1e-12)
+            assert np.sort(row)[::-1][:20] == pytest.approx(chances, rel=2e-3, abs=1e-12)
+
+
+@pytest.mark.parametrize("is_small", [True, False], ids=["small", "large"])
+@pytest.mark.parametrize(("labels", "most"), [(1, 1), (2, 1), (20, 1), (20, 3), (1200, 1), (1200, 3)])
+def test_a_linear_classifier(labels, most, is_small, tmp_path, monkeypatch):
+    """A small set has several trees. A large one has a floor, and characters from its first words only."""
+    if not is_small:
+        monkeypatch.setattr(recipe, "SMALL_SET_WORDS", 0)
+        monkeypatch.setattr(recipe, "SPELLED_WORDS", 0)
+    data = [*tagged(max(3 * labels, 1000), labels, 0, most, 0.2), *((text, ["l0"]) for text in TEXTS * 2)]
+    pydl.tasks.train_text(data, tmp_path, valid=data[:200], progress=False)
+    texts = [text for text, _ in tagged(40, labels, 1, most)]
+    assert_answers_as_pydl(tmp_path, tmp_path, [*texts, *TEXTS, " ".join(texts * 2), "t1x" * 20])
+    sizes = [path.stat().st_size for path in (tmp_path / "new/model.onnx", tmp_path / "model.safetensors")]
+    assert sizes[0] < 1.2 * sizes[1] + 20_000
+
+
+def test_a_deep_linear_classifier(tmp_path, monkeypatch):
+    monkeypatch.setattr(trees, "LEAF_SIZE", 32)
+    monkeypatch.setattr(trees, "FAN_OUT_BITS", 3)
+    pydl.tasks.train_text(data := tagged(3000, 1200), tmp_path, valid=data[:99], progress=False)
+    assert len(pydl.load(tmp_path / "model.safetensors")["trees"][0]["levels"]) > 2
+    assert_answers_as_pydl(tmp_path, tmp_path, [text for text, _ in tagged(40, 1200, 1)])
+
+
+@pytest.mark.parametrize("name", ["linear", "bag"])
+def test_a_stored_classifier(name, tmp_path):
+    assert_answers_as_pydl(STORED / f"text-2-{name}.safetensors", tmp_path, TEXTS)
+
+
 @searching(deadline=None, derandomize=True)
 @given(st.text("aI \u0130\u0131'`\u02bc\u2019\xad\u200b\u200c\u200f\ufe0f\u0301\u2122\xb2_,中ข\u0e49\u0e33"))
 def test_the_manual_cuts_words_of_any_script_as_pydl_does(text):
-    word_hashes, prose_words = from_the_manual("word_hashes", "prose_words")
+    word_hashes, pieces, folded, prose_words = from_the_manual("word_hashes", "pieces", "folded", "prose_words")
     texts = tokenised([pydl.io.Example(text, (), "")])
-    assert list(word_hashes(text)) == texts.word_hashes[texts.words.values].tolist()
+    assert list(word_hashes(pieces(folded(text)))) == texts.word_hashes[texts.words.values].tolist()
     assert prose_words(text) == Vocabulary(["<eos>", "<unk>"]).words_in(f"{text} ", "prose")
 
 
