@@ -29,11 +29,10 @@ def read(path: Path, labelled: bool) -> tuple[int, float, float]:
     from pydl.io import read_examples
     from pydl.tasks._lm import corpus, training_text
     from pydl.tasks._text import texts
-    from pydl.tasks._text import train as text_training
 
     before, start = peak_mib(), time.process_time()
     if labelled:
-        count = len(text_training._hold_out(texts.tokenised(read_examples(path)), 0, "")[0].words.values)
+        count = len(texts.tokenised(read_examples(path)).words.values)
     else:
         count = sum(len(part.tokens) for part in training_text.hold_out(corpus.read_corpus(path), 0))
     return count, time.process_time() - start, peak_mib() - before

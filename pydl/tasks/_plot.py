@@ -39,6 +39,7 @@ def _read_curves(path: Path) -> Curves:
             row = None
         if not isinstance(row, dict) or not _is_number(row.get("epoch")):
             raise FileFormatError(f'{path}:{number}: the line is not a JSON object with a number for "epoch".')
+        row.pop("valid_examples", None)  # The size of a set, which has no curve.
         for key, value in row.items():
             if key != "epoch" and (value is None or _is_number(value)):
                 prefix, _, rest = key.partition("_")

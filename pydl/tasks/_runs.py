@@ -97,10 +97,17 @@ def prepare_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
 
 
-def train_into(folder: Path, trainer: Trainer, sets: Iterable[Any], save_model: Callable[[], None]) -> None:
+def train_into(
+    folder: Path,
+    trainer: Trainer,
+    sets: Iterable[Any],
+    save_model: Callable[[], None],
+    finish: Callable[[], None] | None = None,
+) -> None:
     """Run `trainer`, whose checkpoints are in `folder`, and leave the best model there.
 
-    The model file then has the best weights, so the last checkpoint only names them.
+    The model file then has the best weights, so the last checkpoint only names them. But `finish`, if given, is called
+    in place of the last `save_model`, and may save other weights.
     """
 
     def save_if_best(trainer: Trainer) -> None:
@@ -110,9 +117,11 @@ def train_into(folder: Path, trainer: Trainer, sets: Iterable[Any], save_model: 
             save_model()
 
     trainer.add_epoch_callback(save_if_best)
-    trainer._store.best_file = MODEL_FILE
+    trainer._store.best_file = None if finish else MODEL_FILE
     try:
         trainer.run(*sets)
+        if trainer.best_epoch:
+            (finish or save_model)()
     except TrainingError:
         if trainer.stop_reason == "error" and not os.path.exists(folder / MODEL_FILE):
             for name in (NEWEST, PREVIOUS):  # It diverged from the start: leave the folder free for other settings.
@@ -121,8 +130,6 @@ def train_into(folder: Path, trainer: Trainer, sets: Iterable[Any], save_model: 
     except (KeyboardInterrupt, SystemExit):
         say(f"Run the same command to go on from the checkpoint in {folder}.", trainer.config.progress)
         raise
-    if trainer.best_epoch:
-        save_model()
 
 
 def counted_aloud(parts: Iterable[Part], progress: bool) -> Iterator[Part]:

@@ -1,4 +1,4 @@
-"""`--model linear`, from texts to answers."""
+"""The default classifier, the linear one, from texts to answers."""
 
 import copy
 import json
@@ -16,7 +16,7 @@ from support.texts import tagged
 
 
 def train(data, folder, **options):
-    return pydl.tasks.train_text(data, folder, **{"model": "linear", "progress": False} | options)
+    return pydl.tasks.train_text(data, folder, **{"progress": False} | options)
 
 
 def metrics(folder):
@@ -105,11 +105,20 @@ def test_validation_estimates_the_test(tmp_path, rng, labels):
     examples = [(f"{text} n{rng.integers(2000)}", right) for text, right in tagged(4000, labels, 0, 1, 0.4)]
     data, new = examples[:2000], examples[2000:]
     accuracy = train(data, tmp_path).evaluate(new)["accuracy"]
-    assert metrics(tmp_path) == {
-        "epoch": 1,
-        "valid_examples": 1000,
-        "valid_accuracy": pytest.approx(accuracy, abs=0.05),
-    }
+    assert metrics(tmp_path)["valid_examples"] == 1000
+    assert metrics(tmp_path)["valid_accuracy"] == pytest.approx(accuracy, abs=0.05)
+
+
+def test_its_metrics_are_those_of_a_networks_epoch(tmp_path):
+    data, valid = tagged(200, 10, noise=0.2), tagged(99, 10, 1, noise=0.2)
+    model = train(data, tmp_path / "linear", valid=valid)
+    train(data, tmp_path / "bag", model="bag", epochs=1)
+    assert metrics(tmp_path / "linear").keys() >= metrics(tmp_path / "bag").keys()
+    for key, examples in {"loss": data, "valid_loss": valid}.items():
+        rows = zip(map(dict, model.predict([text for text, _ in examples], k=10)), examples, strict=True)
+        expected = np.mean([-np.log([row[label] for label in right]).mean() for row, (_, right) in rows])
+        assert metrics(tmp_path / "linear")[key] == pytest.approx(expected, rel=1e-4)
+    assert pydl.tasks.plot(tmp_path / "linear").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_model_learns_from_every_text(tmp_path):
@@ -169,21 +178,21 @@ def test_a_folder_keeps_to_one_run(tmp_path):
 
 def test_auto_takes_a_network_for_its_options_and_its_folder(tmp_path):
     data = tagged(60, 4)
-    assert not hasattr(train(data, tmp_path / "linear", model="auto", ngrams=1), "model")
-    assert isinstance(train(data, tmp_path / "bag", model="auto", epochs=1).model, pydl.models.BagOfNgrams)
-    assert isinstance(train(data, tmp_path / "bag", model="auto").model, pydl.models.BagOfNgrams)
+    assert not hasattr(train(data, tmp_path / "linear", ngrams=1), "model")
+    assert isinstance(train(data, tmp_path / "bag", epochs=1).model, pydl.models.BagOfNgrams)
+    assert isinstance(train(data, tmp_path / "bag").model, pydl.models.BagOfNgrams)
     with pytest.raises(FileAccessError, match="a network's run"):
-        train(data, tmp_path / "bag")
+        train(data, tmp_path / "bag", model="linear")
+    with pytest.raises(FileAccessError, match="a linear one, and `epochs` is for a network"):
+        train(data, tmp_path / "linear", epochs=9)
 
 
 @pytest.mark.parametrize("option", [{"hidden": 4}, {"dropout": 0}, {"workers": 2}, {"device": "cuda"}, {"lr": 1}])
 def test_a_networks_option_is_refused(tmp_path, option):
     with pytest.raises(ArgumentError, match=f"`{next(iter(option))}` is for a network"):
-        train("unread", tmp_path, **option)
+        train("unread", tmp_path, model="linear", **option)
 
 
-def test_other_refusals(tmp_path, forest):
+def test_a_set_without_common_words_is_refused(tmp_path):
     with pytest.raises(FileFormatError, match="Lower --min-count"):
         train(tagged(9, 4), tmp_path, min_count=10)
-    with pytest.raises(ArgumentError, match="cannot be exported"):
-        pydl.tasks.export(forest, tmp_path / "model.onnx")

@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import random
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,12 @@ from pydl.cli import main
 from pydl.errors import ArgumentError, DTypeError, FileFormatError
 from pydl.io import Example, TextLayout
 from pydl.tasks import _runs, load, train_text
-from pydl.tasks._text import train as text_training
+from pydl.tasks._text import network as text_training
 from pydl.tasks._text import trained as text_models
 from pydl.tasks._text.batches import TextBatches
 from pydl.tasks._text.texts import tokenised
 from support.processes import output_of
-from support.texts import labelled_texts, write_labelled
+from support.texts import labelled_texts, tagged, write_labelled
 
 ROWS = labelled_texts()
 QUICK = {"epochs": 3, "lr": 0.2, "progress": False}
@@ -191,7 +192,7 @@ def test_many_labels_take_a_tree(tmp_path, monkeypatch):
     monkeypatch.setattr(_runs, "LARGEST_FULL_SOFTMAX", 100)
     pairs = [(n % 150, random.Random(n).randrange(150)) for n in range(1500)]
     file = write_labelled(tmp_path / "train", [(f"{a} __label__{b}", f"w{a} w{b}") for a, b in pairs])
-    result = train_text(file, tmp_path, progress=False)
+    result = train_text(file, tmp_path, model="bag", progress=False)
     assert isinstance(result.model.output, pydl.nn.SoftmaxTree)
     assert {label for label, _ in result.predict(["w7 w149"], 2)[0]} == {"7", "149"}
 
@@ -203,18 +204,69 @@ def test_one_line_with_one_label(tmp_path, options, caplog):
     assert "its only label is 'a'" in caplog.text
 
 
-def test_the_held_out_part_is_apart_and_takes_no_label_away():
-    texts = tokenised(Example(f"w{n}", (str(min(n, 180)),), "") for n in range(200))
-    kept, held_out = text_training._hold_out(texts, 0, "", 2)
-    assert (kept.size, held_out.size, len(set(kept.labels.joined()))) == (181, 19, 181)
-    assert sorted([*kept.words.joined(), *held_out.words.joined()]) == list(range(200))
+def rows_in(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_validation_estimates_the_test(tmp_path):
+    """Four texts in ten have a label of their own, which no test can get right."""
+    data = [(f"w{n % 10}", f"common{n % 10}") if n % 10 < 6 else (f"r{n}", f"rare{n}") for n in range(3000)]
+    accuracy = train_text(data[:2000], tmp_path, hidden=16, **QUICK).evaluate(data[2000:])["accuracy"]
+    assert accuracy == 0.6
+    assert rows_in(tmp_path)[-1]["valid_accuracy"] == pytest.approx(accuracy, abs=0.1)  # Three standard errors.
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"softmax": "tree"}, {"model": "cnn", "lr": 0.03}, {"model": "lstm", "lr": 0.03}], ids=str
+)
+def test_the_model_learns_from_every_text(tmp_path, options):
+    data = [(f"word{each}", f"label{each}") for each in range(60)]
+    model = train_text(data, tmp_path, hidden=32, progress=False, **options)
+    held = [data[row] for row in text_training.held_out_rows(tokenised(pydl.io.read_examples(data)), 0, True)]
+    assert (len(held), rows_in(tmp_path)[-1]["valid_accuracy"]) == (6, 0)
+    assert load(tmp_path).evaluate(held)["accuracy"] == 1
+    assert model.evaluate(data)["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_few_validation_texts_choose_no_epoch(tmp_path, is_given):
+    """Their labels are wrong, so their loss is lowest before anything has been learnt."""
+    data = [(text, label) for label, text in ROWS]
+    held = text_training.held_out_rows(tokenised(pydl.io.read_examples(data)), 0, True)
+    wrong = {row: (data[row][0], "food" if data[row][1] == "pets" else "pets") for row in held}
+    valid, texts = (list(wrong.values()), data) if is_given else (None, list((dict(enumerate(data)) | wrong).values()))
+    model = train_text(texts, tmp_path, valid=valid, epochs=8, progress=False)
+    losses = [row["valid_loss"] for row in rows_in(tmp_path)]
+    assert (len(losses), min(losses)) == (8, losses[0])
+    assert pydl.load(tmp_path / "checkpoint.safetensors")["best"]["epoch"] == 8
+    assert model.evaluate(data)["accuracy"] > 0.95
+
+
+@pytest.mark.parametrize("fewest", [1, 1000], ids=["from the best epoch", "from the last"])
+def test_the_last_stage_is_repeated_exactly_and_leaves_the_run_as_it_was(tmp_path, monkeypatch, fewest):
+    monkeypatch.setattr(text_training, "FEWEST_HELD_TO_CHOOSE", fewest)
+    data, options = tagged(300, 6, noise=0.5), {"lr": 0.3, "dropout": 0.1, "progress": False}
+    train_text(data, whole := tmp_path / "whole", epochs=3, **options)
+    assert (pydl.load(whole / "checkpoint.safetensors")["best"]["epoch"] == 3) == (fewest > 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(text_training, "_carry_moments", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train_text(data, broken := tmp_path / "broken", epochs=3, **options)
+    shutil.copytree(broken, tmp_path / "unfinished")
+    for folder in (broken, broken):
+        train_text(data, folder, epochs=3, **options)
+        assert (folder / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
+    for folder in (whole, tmp_path / "unfinished"):
+        train_text(data, folder, epochs=4, **options)
+    assert rows_in(whole) == rows_in(tmp_path / "unfinished")
+    assert len(rows_in(whole)) == 4
 
 
 def test_it_stops_early_and_keeps_the_best_epoch(file, tmp_path):
     labels = sorted({label for label, _ in ROWS})
     valid = write_labelled(tmp_path / "valid", [(labels[labels.index(label) - 1], text) for label, text in ROWS])
     result = train_text(file, tmp_path, valid=valid, epochs=20, progress=False)
-    rows = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+    rows = rows_in(tmp_path)
     assert [row["epoch"] for row in rows] == [1, 2, 3, 4]
     wanted = [example.labels[0] for example in pydl.io.read_examples(valid)]
     chances = [dict(each)[label] for each, label in zip(result.predict(valid, 3), wanted, strict=True)]

@@ -19,12 +19,12 @@ QUICK = {"progress": False, "epochs": 6, "batch_size": 8}
 @pytest.mark.parametrize(("model", "softmax"), [("bag", "full"), ("bag", "tree"), ("cnn", "full"), ("lstm", "tree")])
 def test_it_keeps_the_old_and_learns_the_new(tmp_path, model, softmax):
     old = train_text(OLD, tmp_path / "old", model=model, softmax=softmax, hidden=16, lr=0.03, **QUICK)
-    start, texts = WarmStart(tmp_path / "old"), ["the atwo", "unheard eone"]
+    start, texts = WarmStart(old), ["the atwo", "unheard eone"]
     before = old.predict(texts, 5)
     # New words and labels leave the odds between the old labels as they were.
     grown = load(tmp_path / "old")
     grown._features = start.features(type(old._features)(np.array([7, 8], np.uint64), old._features.longest), 99)
-    grown.model, grown._labels = start.network(start.settings, len(grown._features), 7), [*"abcdeyz"]
+    grown.model, grown._labels = start.network(old._settings, len(grown._features), 7), [*"abcdeyz"]
     for row, expected in zip(grown.predict(texts, 7), before, strict=True):
         total = sum(chance for label, chance in row if label < "y")
         assert {label: p / total for label, p in row if label < "y"} == pytest.approx(dict(expected), rel=1e-3)
@@ -58,8 +58,9 @@ def test_labels_are_matched_as_they_were(tmp_path, match, expected):
     [
         ("lm-1", {}, "needs a text classifier"),
         ("text-2-linear", {}, "cannot be gone on from"),
-        ("text-2-bag", {"model": "linear"}, "`init` is for a network"),
+        ("text-2-bag", {"model": "linear"}, "`model` is 'linear', but"),
         ("text-2-bag", {"model": "cnn"}, "`model` is 'cnn', but"),
+        ("text-1-cnn", {"model": "bag"}, "`model` is 'bag', but"),
         ("text-2-bag", {"hidden": 77}, "`hidden` is 77, but"),
     ],
 )

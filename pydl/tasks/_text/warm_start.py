@@ -15,21 +15,25 @@ from pydl.tasks._text.texts import Features
 from pydl.tasks._text.trained import Settings, TrainedLinearClassifier, TrainedTextClassifier
 
 
-class WarmStart:
-    """The classifier in `folder`. `shape` has the options that were given for a network's shape, which must be its."""
+def classifier_in(folder: PathArgument, **shape: object) -> TrainedTextClassifier:
+    """`shape` has the options that were given for a model's shape, which must be its."""
+    trained, name = load(folder), os.fspath(folder)
+    if not isinstance(trained, TrainedTextClassifier):
+        raise ArgumentError(f"{name}: `init` needs a text classifier, and this is another kind of model.")
+    if isinstance(trained, TrainedLinearClassifier):
+        raise ArgumentError(f"{name}: a linear model cannot be gone on from. Train one on the old and new texts.")
+    for option, value in shape.items():
+        if value not in (None, "auto", own := getattr(trained._settings, option)):
+            raise ArgumentError(f"`{option}` is {value!r}, but the classifier in {name} has {own!r}. Leave it out.")
+    return trained
 
-    def __init__(self, folder: PathArgument, **shape: object) -> None:
-        trained, name = load(folder), os.fspath(folder)
-        if not isinstance(trained, TrainedTextClassifier):
-            raise ArgumentError(f"{name}: `init` needs a text classifier, and this is another kind of model.")
-        if isinstance(trained, TrainedLinearClassifier):
-            raise ArgumentError(f"{name}: a linear model cannot be gone on from. Train one on the old and new texts.")
-        self.settings, self.labels, self.version = trained._settings, trained.labels, trained._version
-        self.label_match, self._features = trained._layout.label_match, trained._features
-        self._weights = {key: weight.numpy() for key, weight in trained.model.state_dict().items()}
-        for option, value in shape.items():
-            if value not in (None, "auto", own := getattr(self.settings, option)):
-                raise ArgumentError(f"`{option}` is {value!r}, but the classifier in {name} has {own!r}. Leave it out.")
+
+class WarmStart:
+    """A trained network, from which a larger one is made."""
+
+    def __init__(self, trained: TrainedTextClassifier) -> None:
+        self.labels, self._features = trained.labels, trained._features
+        self._weights = {key: weight.numpy(force=True) for key, weight in trained.model.state_dict().items()}
 
     def fingerprint(self) -> str:
         return digest([self.labels, self._features.hashes, self._weights])
