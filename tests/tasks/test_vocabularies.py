@@ -1,8 +1,8 @@
 """Which tokens a language model gets from its text: pieces of words, a limit on words, and an earlier model's."""
 
-import io
 import os
 import random
+import re
 import subprocess
 import sys
 import textwrap
@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 
 import pydl
 from pydl import tasks
-from pydl._core.pieces import merged
+from pydl._core.pieces import longest_matches
 from pydl.io import _text
 from pydl.tasks._lm import corpus, subword
 from pydl.tasks._lm.training_text import read_training_text
 
-sentencepiece = pytest.importorskip("sentencepiece")
+pytest.importorskip("sentencepiece")
 
 TINY = {"hidden": 8, "layers": 1, "epochs": 1, "batch_size": 4, "progress": False}
 
@@ -58,19 +58,20 @@ def no_sentencepiece(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentencepiece", None)
 
 
-def test_words_are_cut_as_sentencepiece_cuts_them():
-    lines, file = [*inflected(), "aaaaaaa aaaa aaa abababab bbb"] * 2, io.BytesIO()
-    options = {"model_type": "bpe", "vocab_size": 150, "character_coverage": 1.0, "minloglevel": 2}
-    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(lines), model_writer=file, **options)
-    theirs = sentencepiece.SentencePieceProcessor(model_proto=file.getvalue())
-    ranks = {theirs.id_to_piece(rank): rank for rank in range(len(theirs))}
-    for word in " ".join([*inflected(seed=1), "aaaaa aaaaaaaaa babab"]).split():
-        assert merged(f"\u2581{word}", ranks) == theirs.encode(word, out_type=str)
+@settings(deadline=None, derandomize=True)
+@given(st.text("abж", max_size=40), st.frozensets(st.text("abж", min_size=1, max_size=4) | st.just("a" * 16)))
+def test_a_word_is_cut_into_the_longest_pieces_from_the_left(word, pieces):
+    assert longest_matches(word, pieces) == re.findall("|".join([*sorted(pieces, key=len, reverse=True), "."]), word)
 
 
-def test_a_very_long_word_is_cut_in_spans():
-    assert merged("a" * 127 + "bc" + "bc", {"bc": 0}) == [*"a" * 127, "b", "c", "bc"]
-    assert merged("", {}) == []
+def test_the_pieces_are_the_parts_of_words_and_all_get_trained(tmp_path):
+    codec, tokens, _, _ = read(tmp_path, inflected(2000, stems=10), ["new"], tokenizer="subword")
+    counts = np.bincount(tokens, minlength=len(codec.vocabulary))
+    assert (
+        min(count for word, count in zip(codec.vocabulary.words, counts, strict=True) if word[1:] and "<" not in word)
+        >= 3
+    )
+    assert len(tokens) < 2000 * 8  # Four words, two marks and the end of the line are seven.
 
 
 @settings(deadline=None, derandomize=True, max_examples=200)
@@ -139,7 +140,7 @@ def test_the_number_of_pieces_follows_the_text_and_the_limit(tmp_path):
     texts = [inflected(50), inflected(800)]
     few, many = (len(read(tmp_path, text, tokenizer="subword").codec.vocabulary) for text in texts)
     assert 258 < few < many - 200
-    assert len(read(tmp_path, texts[1], tokenizer="subword", max_words=400).codec.vocabulary) == 400
+    assert 350 < len(read(tmp_path, texts[1], tokenizer="subword", max_words=400).codec.vocabulary) <= 400 < many
     chinese = ["".join(chr(0x4E00 + 20 * line + place) for place in range(20)) for line in range(50)] * 3
     codec, tokens, _, _ = read(tmp_path, chinese, chinese, tokenizer="subword", max_words=400)
     assert len(codec.vocabulary) <= 400
@@ -148,7 +149,7 @@ def test_the_number_of_pieces_follows_the_text_and_the_limit(tmp_path):
 
 @pytest.mark.parametrize("line", ["a", "\x01\t\x02", "<unk> <eos> <0x41> \u2581 \u2585\u2585", "x" * 100_000])
 def test_pieces_can_be_learned_from_any_text(tmp_path, line):
-    codec, tokens, _, _ = read(tmp_path, [line] * 3, [line], tokenizer="subword")
+    codec, tokens, _, _ = read(tmp_path, [line, "", "\t"] * 3, [line], tokenizer="subword")
     assert codec.continuation("<eos>", tokens) == f"{line}\n" * 3
 
 
@@ -190,25 +191,11 @@ def test_an_earlier_model_keeps_its_pieces(model, tmp_path, no_sentencepiece):
     assert (codec.vocabulary.words, tokens.tolist()) == (model.vocabulary, model.encode("Quite new, this.\n"))
 
 
-def without_a_byte(contents):
-    contents["vocabulary"] = np.frombuffer(contents["vocabulary"].tobytes().replace(b"<0x41>", b"<0y41>"), np.uint8)
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda contents: contents.pop("merge_ranks"), "'merge_ranks' is missing"),
-        (lambda contents: contents.update(merge_ranks=contents["merge_ranks"][1:]), "do not match"),
-        (lambda contents: contents["merge_ranks"].fill(0), "do not match"),
-        (lambda contents: contents.update(merge_ranks=np.zeros(3)), "not a vector of int32"),
-        (without_a_byte, "lack some of the 256 bytes"),
-    ],
-)
-def test_a_damaged_tokenizer_is_refused(folder, tmp_path, damage, message):
+def test_a_tokenizer_that_lacks_a_byte_is_refused(folder, tmp_path):
     contents = pydl.load(folder / "model.safetensors")
-    damage(contents)
+    contents["vocabulary"] = np.frombuffer(contents["vocabulary"].tobytes().replace(b"<0x41>", b"<0y41>"), np.uint8)
     pydl.save(contents, tmp_path / "model.safetensors")
-    with pytest.raises(pydl.errors.FileFormatError, match=message):
+    with pytest.raises(pydl.errors.FileFormatError, match="lack some of the 256 bytes"):
         tasks.load(tmp_path)
 
 

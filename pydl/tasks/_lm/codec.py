@@ -23,12 +23,12 @@ class Codec:
     def cut_text(self, spaced: Corpus) -> Corpus:
         """The tokens of a whole text, whose wrapped lines may be joined."""
         if self.tokenizer == "subword":
-            return corpus.in_pieces(corpus.paragraphs_of(spaced), self.vocabulary.ranks)
+            return corpus.in_pieces(corpus.paragraphs_of(spaced), self.vocabulary)
         return corpus.retokenised(corpus.without_spaces(spaced), self.tokenizer, self.version)
 
     def _cuts(self, spaced_words: list[str]) -> list[list[str]]:
         if self.tokenizer == "subword":
-            return corpus.cut_into_pieces(spaced_words, self.vocabulary.ranks)
+            return corpus.cut_into_pieces(spaced_words, self.vocabulary)
         if self.tokenizer == "prose":
             return cut_words([word.strip() for word in spaced_words], SPECIAL_WORDS, self.version)
         return [word.split() for word in spaced_words]

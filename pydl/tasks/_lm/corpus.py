@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import accumulate, chain
 from typing import NamedTuple, TypeAlias
 
@@ -15,7 +16,7 @@ from pydl.io._layout import TextLayout
 from pydl.io._streams import PATH, name_of, open_bytes
 from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_blocks
 from pydl.tasks._lm.prose import VERSION, cut_words, in_paragraphs, is_raw, spaced_in_paragraphs
-from pydl.tasks._lm.subword import pieces_of
+from pydl.tasks._lm.subword import BYTES, pieces_of
 from pydl.tasks._text.texts import Ragged
 
 TOKENIZERS = ("whitespace", "prose", "subword")
@@ -40,15 +41,20 @@ def normalised(text: str) -> str:
 
 
 class Vocabulary:
-    """Words by id. It always has END_OF_LINE and UNKNOWN. If the words are pieces, `ranks` orders their merges."""
+    """Words by id. It always has END_OF_LINE and UNKNOWN."""
 
-    def __init__(self, words: Sequence[str], ranks: dict[str, int] | None = None) -> None:
-        self.words, self.ranks = list(words), ranks or {}
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = list(words)
         self.ids = {word: number for number, word in enumerate(self.words)}
         self.end_of_line, self.unknown = self.ids[END_OF_LINE], self.ids[UNKNOWN]
 
     def __len__(self) -> int:
         return len(self.words)
+
+    @cached_property
+    def pieces(self) -> frozenset[str]:
+        """Of a subword vocabulary, those that stand for their own spelling."""
+        return frozenset(self.words).difference(SPECIAL_WORDS, BYTES)
 
     def encode(self, words: Iterable[str]) -> Tokens:
         return np.array([self.ids.get(word, self.unknown) for word in words], np.int32)
@@ -142,12 +148,12 @@ def paragraphs_of(spaced: Corpus) -> Corpus:
     return Corpus(vocabulary, spaced_in_paragraphs(vocabulary.words, spaced.tokens, vocabulary.end_of_line))
 
 
-def cut_into_pieces(spaced_words: Iterable[str], ranks: dict[str, int]) -> list[list[str]]:
-    return [[word] if word in SPECIAL_WORDS else pieces_of(word, ranks) for word in spaced_words]
+def cut_into_pieces(spaced_words: Iterable[str], vocabulary: Vocabulary) -> list[list[str]]:
+    return [[word] if word in SPECIAL_WORDS else pieces_of(word, vocabulary.pieces) for word in spaced_words]
 
 
-def in_pieces(spaced: Corpus, ranks: dict[str, int]) -> Corpus:
-    return replaced(spaced.tokens, cut_into_pieces(spaced.vocabulary.words, ranks))
+def in_pieces(spaced: Corpus, vocabulary: Vocabulary) -> Corpus:
+    return replaced(spaced.tokens, cut_into_pieces(spaced.vocabulary.words, vocabulary))
 
 
 def count_characters(spaced: Corpus) -> int:

@@ -1,6 +1,6 @@
 """An open vocabulary of pieces of words. SentencePiece learns them, by byte-pair encoding.
 
-A model stores only its pieces and their order, and pydl cuts text with those. So a model file never reaches
+A model stores only the pieces, as its vocabulary, and pydl cuts text with those. So a model file never reaches
 SentencePiece's parser, and means the same whichever version of it is installed, or none.
 """
 
@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 
-from pydl._core.pieces import LONGEST_SPAN, merged
+from pydl._core.pieces import LONGEST_PIECE, longest_matches
 from pydl._extras import import_extra
 
 SPACE = "\u2581"  # How a piece shows a space.
@@ -20,8 +20,10 @@ SPACE_AS_TEXT = "\ud800"  # Stands for that character itself while a word is cut
 UNKNOWN_MARK = "\u2585"  # SentencePiece's own, which it leaves out.
 BYTES = [f"<0x{byte:02X}>" for byte in range(256)]  # They spell any character that is not a piece.
 BYTE_OF = {piece: bytes([byte]) for byte, piece in enumerate(BYTES)}
-MERGES_PER_ROOT = 3  # Times the square root of the text's characters.
+MERGES_PER_ROOT = 20  # Times the square root of the text's characters.
 MOST_MERGES = 32_000
+FEWEST_USES = (1, 2, 3, 3)  # Round by round: dropping a piece gives its uses to others.
+LONGEST_SPAN = 128  # A line of Chinese is one word, and SentencePiece leaves out long ones.
 MOST_CHARACTERS = 1 << 22  # Of the distinct words that pieces are learned from.
 
 
@@ -34,7 +36,7 @@ def _marked(word: str) -> str:
 
 
 def _sample(words: Sequence[str], counts: Sequence[int]) -> Counter[str]:
-    """The commonest words, in the spans that they will be cut in. Ties are taken from anywhere in the text."""
+    """The commonest words, in spans. Ties are taken from anywhere in the text."""
     sample: Counter[str] = Counter()
     room = MOST_CHARACTERS
     for count, word in sorted(
@@ -62,8 +64,20 @@ def _alphabet(sample: Counter[str], most: int) -> set[str]:
     return {SPACE, *list(usable)[: most - 1]}
 
 
+def _in_use(pieces: list[str], sample: Counter[str]) -> list[str]:
+    """Many merges are only a step to a longer piece. A model would never learn them, and new words would need them."""
+    for fewest in FEWEST_USES:
+        uses: Counter[str] = Counter()
+        known = frozenset(pieces)
+        for word, count in sample.items():
+            for piece in longest_matches(word, known):
+                uses[piece] += count
+        pieces = [piece for piece in pieces if uses[piece] >= fewest]
+    return pieces
+
+
 def learn_pieces(words: Sequence[str], counts: Sequence[int], most: int | None) -> list[str]:
-    """At most `most` pieces, in the order in which they merge, from words that begin with the space before them."""
+    """At most `most` pieces, from words that begin with the space before them."""
     sentencepiece = import_extra("sentencepiece", "subword", "The subword tokenizer")
     characters = sum(len(word) * count for word, count in zip(words, counts, strict=True))
     sample, room = _sample(words, counts), (most or 1 << 31) - len(BYTES)
@@ -79,6 +93,7 @@ def learn_pieces(words: Sequence[str], counts: Sequence[int], most: int | None) 
         model_type="bpe",  # Unlike the unigram model it counts in integers, so every version finds the same pieces.
         vocab_size=len(alphabet) + merges + 1,
         hard_vocab_limit=False,
+        max_sentencepiece_length=LONGEST_PIECE,
         character_coverage=1.0,
         normalization_rule_name="identity",
         add_dummy_prefix=False,
@@ -91,13 +106,13 @@ def learn_pieces(words: Sequence[str], counts: Sequence[int], most: int | None) 
     )
     learned = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
     longer = [piece for piece in map(learned.id_to_piece, range(1, len(learned))) if len(piece) > 1]
-    return [*longer[:merges], *sorted(alphabet), *BYTES]
+    return [*_in_use(longer[:merges], sample), *sorted(alphabet), *BYTES]
 
 
-def pieces_of(word: str, ranks: dict[str, int]) -> list[str]:
+def pieces_of(word: str, known: frozenset[str]) -> list[str]:
     pieces = []
-    for piece in merged(_marked(word), ranks):
-        if piece in ranks:
+    for piece in longest_matches(_marked(word), known):
+        if piece in known:
             pieces.append(piece)
         else:
             pieces += [BYTES[byte] for byte in piece.replace(SPACE, " ").replace(SPACE_AS_TEXT, SPACE).encode()]

@@ -30,7 +30,6 @@ from pydl.tasks._lm.batches import TokenBatches, next_word_loss
 from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import (
     END_OF_LINE,
-    SPECIAL_WORDS,
     Corpus,
     Text,
     Vocabulary,
@@ -200,25 +199,15 @@ class TrainedLanguageModel:
             "vocabulary": np.frombuffer("\n".join(self._vocabulary.words).encode(), np.uint8),
             "weights": self.model.state_dict(),
         }
-        if ranks := self._vocabulary.ranks:
-            contents["merge_ranks"] = np.array([ranks.get(word, -1) for word in self._vocabulary.words], np.int32)
         io.save(contents, folder / MODEL_FILE)
-
-
-def _stored_ranks(contents: dict[str, Any], words: list[str]) -> dict[str, int]:
-    """Any order of merges cuts a text into pieces that spell it, provided that every byte is a piece."""
-    ranks = stored_vector(contents, "merge_ranks", np.int32).tolist()
-    if [rank < 0 for rank in ranks] != [word in SPECIAL_WORDS for word in words]:
-        raise ValueError("its `merge_ranks` do not match its vocabulary")
-    if not set(words).issuperset(BYTES):
-        raise ValueError("its pieces lack some of the 256 bytes")
-    return {word: rank for word, rank in zip(words, ranks, strict=True) if rank >= 0}
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
     settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
     words = stored_vector(contents, "vocabulary", np.uint8).tobytes().decode().split("\n")
-    vocabulary = Vocabulary(words, _stored_ranks(contents, words) if settings.tokenizer == "subword" else None)
+    vocabulary = Vocabulary(words)
+    if settings.tokenizer == "subword" and not set(words).issuperset(BYTES):
+        raise ValueError("its pieces lack some of the 256 bytes")
     if len(vocabulary.ids) < len(words):
         raise ValueError("its vocabulary repeats a word")
     if settings.layers > len(weights):

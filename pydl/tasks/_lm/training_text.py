@@ -64,13 +64,13 @@ def _in_pieces(
 ) -> tuple[Corpus, Corpus, Vocabulary]:
     """Of two spaced texts. The pieces are learned from the first alone."""
     if old is not None:
-        return corpus.in_pieces(train, old.ranks), corpus.in_pieces(valid, old.ranks), old
+        return corpus.in_pieces(train, old), corpus.in_pieces(valid, old), old
     counts = dict(zip(train.vocabulary.words, train.counts().tolist(), strict=True))
-    words = [word for word in counts if word not in SPECIAL_WORDS]
+    words = [word for word, count in counts.items() if count and word not in SPECIAL_WORDS]
     pieces = subword.learn_pieces(words, [counts[word] for word in words], most and most - len(SPECIAL_WORDS))
-    ranks = {piece: rank for rank, piece in enumerate(pieces)}
-    train, valid = corpus.in_pieces(train, ranks), corpus.in_pieces(valid, ranks)
-    return train, valid, Vocabulary(list(dict.fromkeys([*train.vocabulary.words, *pieces])), ranks)
+    learned = Vocabulary([*SPECIAL_WORDS, *pieces])
+    train, valid = corpus.in_pieces(train, learned), corpus.in_pieces(valid, learned)
+    return train, valid, Vocabulary(list(dict.fromkeys([*train.vocabulary.words, *pieces])))
 
 
 def _prefers_pieces(unknown: float, most: int | None) -> bool:
