@@ -7,93 +7,44 @@ import numpy as np
 from pydl.errors import ArgumentError, OutOfMemoryError
 
 cimport cython
+cimport numpy as cnp
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_GET_SIZE
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy
+
+from pydl._core.key_table cimport KeyTable, Slot, commonest, extended, fetch_slots, find, tally
+
+cnp.import_array()
 
 
 cdef extern from "Python.h":
     int PyByteArray_Resize(object buffer, Py_ssize_t size) except -1
-    int PyUnicode_KIND(object text)
-    void* PyUnicode_DATA(object text)
-    Py_UCS4 PyUnicode_READ(int kind, const void* data, Py_ssize_t index)
-    void __builtin_prefetch(const void* address)
+    str PyUnicode_FromKindAndData(int kind, const void* data, Py_ssize_t size)
+    bint PyUnicode_IS_ASCII(object text)
 
 
 cdef uint64_t FNV_START = 0xcbf29ce484222325ULL, FNV_PRIME = 0x100000001b3ULL, GOLDEN = 0x9e3779b97f4a7c15ULL
-# Differs between processes, so that no file can be built to crowd a table. It decides slots only, never ids.
-cdef uint64_t SALT = <uint64_t><int64_t>hash("pydl")
+cdef uint64_t HASHED = 1ULL << 63  # In the key of a word that is too long to be its own key.
+
+cdef enum:
+    WORDS_AT_ONCE = 64
 
 
-@cython.final
-cdef class _Table:
-    """From 64-bit keys to positive values, by linear probing."""
-
-    def __dealloc__(self):
-        free(self.slots)
-
-    cdef Slot* home(self, uint64_t key) noexcept:
-        return self.slots + (mix(key ^ SALT) & self.mask)
-
-    cdef Slot* find(self, uint64_t key) noexcept:
-        """The slot of `key`, or the free one where it belongs."""
-        cdef Slot* slot = self.home(key)
-        while slot.value and slot.key != key:
-            slot = self.slots + ((slot - self.slots + 1) & self.mask)
-        return slot
-
-    cdef int reserve(self, size_t extra) except -1:
-        cdef size_t old_size = self.mask + 1 if self.slots else 0, size = max(old_size, <size_t>64), i
-        while 3 * (self.count + extra) > 2 * size:
-            size *= 2
-        if size == old_size:
-            return 0
-        cdef Slot* old = self.slots
-        cdef Slot* slots = <Slot*>calloc(size, sizeof(Slot)) if self.count + extra < INT32_MAX else NULL
-        if not slots:
-            raise OutOfMemoryError(f"There is no room for {self.count + extra:,} different words or n-grams.")
-        self.slots, self.mask = slots, size - 1
-        for i in range(old_size):
-            if old[i].value:
-                self.find(old[i].key)[0] = old[i]
-        free(old)
-        return 0
-
-    cdef int tally(self, const uint64_t* keys, Py_ssize_t count, Py_ssize_t text) except -1:
-        """Count `text` once for each distinct key. Texts come in rising order."""
-        cdef Py_ssize_t i
-        cdef Slot* slot
-        for i in range(count):
-            slot = self.find(keys[i])
-            if slot.last_text <= text:
-                slot.key, slot.value, slot.last_text = keys[i], slot.value + 1, text + 1
-                if slot.value == 1:
-                    self.count += 1
-                    self.reserve(1)
-        return 0
-
-    cdef tuple commonest(self, int32_t min_count):
-        """The keys that were tallied at least `min_count` times, and their counts."""
-        cdef Py_ssize_t i, kept = 0
-        min_count = max(min_count, 1)
-        for i in range(<Py_ssize_t>self.mask + 1):
-            kept += self.slots[i].value >= min_count
-        cdef uint64_t[::1] hashes = np.empty(kept, np.uint64)
-        cdef int32_t[::1] counts = np.empty(kept, np.int32)
-        for i in range(<Py_ssize_t>self.mask + 1):
-            if self.slots[i].value >= min_count:
-                kept -= 1
-                hashes[kept], counts[kept] = self.slots[i].key, self.slots[i].value
-        order = np.lexsort((hashes, np.negative(counts)))  # Commonest first, whatever the slots were.
-        return np.asarray(hashes)[order], np.asarray(counts)[order]
-
-
-cdef inline int append(bytearray numbers, int32_t number) except -1:
+cdef inline int append(bytearray stream, const int32_t* numbers, Py_ssize_t count) except -1:
     """A bytearray grows by an eighth and in place, so a corpus never needs twice its size."""
-    cdef Py_ssize_t size = PyByteArray_GET_SIZE(numbers)
-    PyByteArray_Resize(numbers, size + 4)
-    (<int32_t*>(PyByteArray_AS_STRING(numbers) + size))[0] = number
+    cdef Py_ssize_t size = PyByteArray_GET_SIZE(stream)
+    PyByteArray_Resize(stream, size + 4 * count)
+    memcpy(PyByteArray_AS_STRING(stream) + size, numbers, 4 * count)
     return 0
+
+
+cdef cnp.ndarray viewed(bytearray stream, int dtype, Py_ssize_t itemsize):
+    """`np.frombuffer`, in a fifth of the time, for a stream that nobody else holds."""
+    cdef cnp.npy_intp size = len(stream) // itemsize
+    cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(1, &size, dtype, PyByteArray_AS_STRING(stream))
+    cnp.set_array_base(array, memoryview(stream))
+    return array
 
 
 # What a character is. One of the first three is its role in a word, and any of the others may be set beside it.
@@ -160,8 +111,8 @@ def respelled(str text not None, *, bint for_folding):
     spell with. Text `for_folding` loses them, has every look-alike straightened, and gets spaces around each symbol
     that NFKC would turn into part of the word beside it.
     """
-    cdef int kind = PyUnicode_KIND(text), traits
-    cdef const void* data = PyUnicode_DATA(text)
+    cdef int kind = kind_of(<void*>text), traits
+    cdef const void* data = data_of(<void*>text)
     cdef Py_ssize_t i, start = 0, size = len(text)
     cdef Py_UCS4 character
     cdef list pieces = []
@@ -185,6 +136,61 @@ def respelled(str text not None, *, bint for_folding):
     return "".join(pieces)
 
 
+@cython.final
+cdef class Folding:
+    """`fold`, but quicker: it is applied once to each character, and a text whose characters cannot act on each other
+    is put together from the results. `fold` may look at neighbours only as Unicode's normal forms do, and at marks.
+    """
+
+    cdef object fold
+    # For each character of the first plane, 0 until it is met. Then its result's length plus 1, or 255 if it has no
+    # result of its own, and above that up to three characters.
+    cdef uint64_t* results
+
+    def __cinit__(self, fold):
+        self.fold, self.results = fold, <uint64_t*>calloc(0x10000, sizeof(uint64_t))
+        if not self.results:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        free(self.results)
+
+    cdef uint64_t learn(self, Py_UCS4 character) except 0:
+        cdef str text = character, folded = self.fold(text)
+        cdef uint64_t result = 255
+        firsts = unicodedata.normalize("NFKD", text)[:1] + folded[:1]
+        joins = any([unicodedata.category(each)[0] == "M" or "\u1100" <= each <= "\u11ff" for each in firsts])
+        if not joins and len(folded) <= 3 and max(folded, default="") <= "\uffff":
+            result = sum([ord(each) << 16 * place for place, each in enumerate(folded, 1)]) + len(folded) + 1
+        self.results[character] = result
+        return result
+
+    def __call__(self, str text not None):
+        cdef int kind = kind_of(<void*>text)
+        cdef const void* data = data_of(<void*>text)
+        cdef Py_ssize_t i, used = 0, size = len(text)
+        cdef uint64_t result
+        cdef Py_UCS4 character
+        cdef uint16_t* folded = <uint16_t*>malloc((3 * size + 1) * sizeof(uint16_t))
+        if not folded:
+            raise MemoryError()
+        try:
+            for i in range(size):
+                character = PyUnicode_READ(kind, data, i)
+                result = self.results[character] or self.learn(character) if character < 0x10000 else 255
+                folded[used] = <uint16_t>(result >> 16)
+                if <uint8_t>result == 2:
+                    used += 1
+                elif result == 255:
+                    return self.fold(text)
+                else:
+                    folded[used + 1], folded[used + 2] = <uint16_t>(result >> 32), result >> 48
+                    used += <uint8_t>result - 1
+            return PyUnicode_FromKindAndData(sizeof(uint16_t), folded, used)
+        finally:
+            free(folded)
+
+
 def count_unspaced(words):
     """How many letters of a script without spaces each word has."""
     cdef int64_t[::1] counts = np.zeros(len(words), np.int64)
@@ -194,6 +200,29 @@ def count_unspaced(words):
         for character in <str?>words[i]:
             counts[i] += traits_of(character) & ROLE == ALONE and character.isalpha()
     return np.asarray(counts)
+
+
+cdef inline uint64_t key_of(int kind, const void* data, Py_ssize_t start, Py_ssize_t stop, uint64_t salt) noexcept:
+    """Up to seven characters of Latin-1 are their own key, so most words are found without being compared."""
+    cdef uint64_t character, every = 0, packed = 1, key = salt
+    cdef Py_ssize_t i
+    for i in range(start, stop):
+        character = PyUnicode_READ(kind, data, i)
+        every, packed, key = every | character, packed << 8 | character, (key ^ character) * GOLDEN
+        key ^= key >> 32
+    return packed if stop - start < 8 and every < 256 else key | HASHED
+
+
+cdef inline bint is_spelled(str word, int kind, const void* data, Py_ssize_t start, Py_ssize_t stop) noexcept:
+    cdef int word_kind = kind_of(<void*>word)
+    cdef const void* characters = data_of(<void*>word)
+    cdef Py_ssize_t i
+    if len(word) != stop - start:
+        return False
+    for i in range(stop - start):
+        if PyUnicode_READ(word_kind, characters, i) != PyUnicode_READ(kind, data, start + i):
+            return False
+    return True
 
 
 @cython.final
@@ -206,66 +235,85 @@ cdef class Tokenizer:
     """
 
     cdef readonly list words
-    cdef _Table table
+    cdef KeyTable keys
     cdef bytearray stream
     cdef bint splits_marks, clusters
 
     def __cinit__(self, words=(), *, bint splits_marks=False, bint clusters=False):
-        self.words, self.table, self.stream, self.splits_marks = [], _Table(), bytearray(), splits_marks
-        self.clusters = clusters
-        self.table.reserve(1)
-        for word in words:
-            self.number_of(<str?>word, 0, len(word))
-
-    cdef int32_t number_of(self, str text, Py_ssize_t start, Py_ssize_t stop) except -1:
-        cdef int kind = PyUnicode_KIND(text)
-        cdef const void* data = PyUnicode_DATA(text)
-        cdef uint64_t key = SALT
-        cdef Py_ssize_t i
         cdef str word
-        for i in range(start, stop):
-            key = (key ^ <uint64_t>PyUnicode_READ(kind, data, i)) * GOLDEN
-            key ^= key >> 32
-        cdef Slot* slot = self.table.find(key)
+        cdef uint64_t key
+        self.words, self.keys, self.stream, self.splits_marks = [], KeyTable(), bytearray(), splits_marks
+        self.clusters = clusters
+        for each in words:
+            word = <str?>each
+            key = key_of(kind_of(<void*>word), data_of(<void*>word), 0, len(word), self.keys.table.salt)
+            self.number_of(word, 0, len(word), key)
+
+    cdef int32_t number_of(self, str text, Py_ssize_t start, Py_ssize_t stop, uint64_t key) except -1:
+        cdef Slot* slot = find(&self.keys.table, key)
         while slot.value:
+            if key < HASHED:
+                return slot.value - 1
             word = self.words[slot.value - 1] if slot.value <= len(self.words) else ""
-            if len(word) == stop - start:
-                for i in range(stop - start):
-                    if word[i] != PyUnicode_READ(kind, data, start + i):
-                        break
-                else:
-                    return slot.value - 1
-            key += 1  # Another word has this key.
-            slot = self.table.find(key)
+            if is_spelled(<str?>word, kind_of(<void*>text), data_of(<void*>text), start, stop):
+                return slot.value - 1
+            key = (key + 1) | HASHED  # Another word has this key.
+            slot = find(&self.keys.table, key)
         self.words.append(text[start:stop])
         slot.key, slot.value = key, len(self.words)
-        self.table.count += 1
-        self.table.reserve(1)
+        self.keys.table.count += 1
+        self.keys.reserve(1)
         return len(self.words) - 1
 
-    def add(self, str text not None, int32_t end=-1):
-        """Append the words of `text`, and then the number `end` unless it is -1. Returns the stream's length."""
-        cdef int kind = PyUnicode_KIND(text), role
-        cdef const void* data = PyUnicode_DATA(text)
-        cdef Py_ssize_t start, i = 0, size = len(text)
+    cdef inline Py_ssize_t end_of_word(self, int kind, const void* data, Py_ssize_t i, Py_ssize_t size) except -1:
+        cdef int role = role_of(PyUnicode_READ(kind, data, i), self.splits_marks)
         cdef Py_UCS4 character
-        while i < size:
-            start, role = i, role_of(PyUnicode_READ(kind, data, i), self.splits_marks)
+        i += 1
+        while role == LETTER and i < size:
+            character = PyUnicode_READ(kind, data, i)
+            if character == "'" and self.splits_marks and i + 1 < size:
+                character = PyUnicode_READ(kind, data, i + 1)
+            if role_of(character, self.splits_marks) != LETTER:
+                break
             i += 1
-            while role == LETTER and i < size:
-                character = PyUnicode_READ(kind, data, i)
-                if character == "'" and self.splits_marks and i + 1 < size:
-                    character = PyUnicode_READ(kind, data, i + 1)
-                if role_of(character, self.splits_marks) != LETTER:
-                    break
-                i += 1
-            while role == ALONE and self.clusters and i < size and traits_of(PyUnicode_READ(kind, data, i)) & COMBINING:
-                i += 1
-            if role != SPACE:
-                append(self.stream, self.number_of(text, start, i))
-        if end != -1:
-            append(self.stream, end)
+        while role == ALONE and self.clusters and i < size and traits_of(PyUnicode_READ(kind, data, i)) & COMBINING:
+            i += 1
+        return i
+
+    cpdef Py_ssize_t add(self, str text, int32_t end=-1) except -1:
+        """Append the words of `text`, and then the number `end` unless it is -1. Returns the stream's length."""
+        cdef Py_ssize_t word, count, i = 0, size = len(text)
+        cdef int kind = kind_of(<void*>text)
+        cdef const void* data = data_of(<void*>text)
+        cdef Py_ssize_t[WORDS_AT_ONCE] starts, stops
+        cdef uint64_t[WORDS_AT_ONCE] keys
+        cdef int32_t[WORDS_AT_ONCE] numbers
+        while i < size:
+            count = 0
+            while i < size and count < WORDS_AT_ONCE:
+                if role_of(PyUnicode_READ(kind, data, i), self.splits_marks) == SPACE:
+                    i += 1
+                    continue
+                starts[count], i = i, self.end_of_word(kind, data, i, size)
+                stops[count], keys[count] = i, key_of(kind, data, starts[count], i, self.keys.table.salt)
+                count += 1
+            fetch_slots(&self.keys.table, keys, count)
+            for word in range(count):
+                numbers[word] = self.number_of(text, starts[word], stops[word], keys[word])
+            append(self.stream, numbers, count)
+        append(self.stream, &end, end != -1)
         return len(self.stream) // 4
+
+    def add_each(self, texts):
+        """Append the words of each text. Returns the stream's length before each, and after each."""
+        cdef int64_t length = len(self.stream) // 4
+        cdef bytearray bounds = bytearray()
+        append(bounds, <int32_t*>&length, 2)
+        for text in texts:
+            length = self.add(text)
+            append(bounds, <int32_t*>&length, 2)
+        every = viewed(bounds, cnp.NPY_INT64, sizeof(int64_t))
+        return every[:len(every) - 1], every[1:]
 
     def add_lines(self, str text not None, int32_t end):
         """Append the words of `text`, and the number `end` for each line feed."""
@@ -278,19 +326,28 @@ cdef class Tokenizer:
     def take(self):
         """The stream as int32, without a copy. A new one begins."""
         stream, self.stream = self.stream, bytearray()
-        return np.frombuffer(stream, np.int32)
+        return viewed(stream, cnp.NPY_INT32, sizeof(int32_t))
 
 
 def hash_words(words):
     """The 64-bit FNV-1a hash of each word's UTF-8."""
-    cdef uint64_t[::1] hashes = np.empty(len(words), np.uint64)
+    cdef cnp.npy_intp i, count = len(words)
+    cdef cnp.ndarray hashes = cnp.PyArray_EMPTY(1, &count, cnp.NPY_UINT64, 0)
+    cdef uint64_t state
+    cdef const uint8_t* start
     cdef uint8_t byte
-    cdef Py_ssize_t i
-    for i in range(hashes.shape[0]):
-        hashes[i] = FNV_START
-        for byte in <bytes>(<str?>words[i]).encode("utf-8", "surrogatepass"):
-            hashes[i] = (hashes[i] ^ byte) * FNV_PRIME
-    return np.asarray(hashes)
+    for i in range(count):
+        word = <object><str?>words[i]
+        if PyUnicode_IS_ASCII(word):
+            start = <uint8_t*>data_of(<void*>word)
+        else:
+            word = word.encode("utf-8", "surrogatepass")
+            start = <bytes>word
+        state = FNV_START
+        for byte in start[:len(word)]:
+            state = (state ^ byte) * FNV_PRIME
+        (<uint64_t*>cnp.PyArray_DATA(hashes))[i] = state
+    return hashes
 
 
 cdef int check_texts(
@@ -330,15 +387,14 @@ cdef class _Ngrams:
         check_texts(self.tokens, self.starts, self.stops, len(word_hashes))
         self.keys = np.empty(longest * int((stops - starts).max(initial=1)), np.uint64)
 
-    cdef Py_ssize_t hash_text(self, Py_ssize_t text, _Table table) noexcept:
-        """Fill `keys` and return their number. Their slots are fetched meanwhile, as each is a cache miss."""
+    cdef Py_ssize_t hash_text(self, Py_ssize_t text) noexcept:
+        """Fill `keys` and return their number."""
         cdef Py_ssize_t first, last, count = 0, stop = self.stops[text]
         cdef uint64_t key = 0, word
         for first in range(self.starts[text], stop):
             for last in range(first, min(first + self.longest, stop)):
                 word = self.word_hashes[self.tokens[last]]
                 key = word if last == first else extended(key, word)
-                __builtin_prefetch(table.home(key))
                 self.keys[count] = key
                 count += 1
         return count
@@ -347,12 +403,12 @@ cdef class _Ngrams:
 def count_ngrams(tokens, starts, stops, word_hashes, longest, int32_t min_count):
     """The hashes of the runs of up to `longest` words that at least `min_count` texts hold, and how many hold each."""
     cdef _Ngrams ngrams = _Ngrams(tokens, starts, stops, word_hashes, longest)
-    cdef _Table table = _Table()
+    cdef KeyTable counts = KeyTable()
     cdef Py_ssize_t text
-    table.reserve(1)
     for text in range(ngrams.starts.shape[0]):
-        table.tally(&ngrams.keys[0], ngrams.hash_text(text, table), text)
-    return table.commonest(min_count)
+        if not tally(&counts.table, &ngrams.keys[0], ngrams.hash_text(text), text):
+            raise OutOfMemoryError(f"There is no room for {counts.table.count:,} different words or n-grams.")
+    return commonest([counts], min_count)
 
 
 @cython.final
@@ -362,10 +418,11 @@ cdef class NgramIndex:
     def __cinit__(self, const uint64_t[::1] hashes not None):
         cdef Py_ssize_t i
         cdef Slot* slot
-        self.table = _Table()
-        self.table.reserve(hashes.shape[0])
+        self.keys = KeyTable()
+        self.keys.reserve(hashes.shape[0])
         for i in range(hashes.shape[0]):
-            slot = self.table.find(hashes[i])
+            fetch_slots(&self.keys.table, &hashes[min(i + 16, hashes.shape[0] - 1)], 1)
+            slot = find(&self.keys.table, hashes[i])
             slot.key, slot.value = hashes[i], i + 1
 
     def bags(self, tokens, starts, stops, word_hashes, longest):
@@ -375,14 +432,18 @@ cdef class NgramIndex:
         cdef bytearray numbers = bytearray()
         cdef Py_ssize_t text, i, count
         cdef Slot* slot
+        cdef int32_t number
         for text in range(ngrams.starts.shape[0]):
-            count = ngrams.hash_text(text, self.table)
-            for i in range(count):
-                slot = self.table.find(ngrams.keys[i])
-                if slot.value and not slot.last_text:
-                    append(numbers, slot.value - 1)
-                    slot.last_text = 1
-            for i in range(count):
-                self.table.find(ngrams.keys[i]).last_text = 0
+            count = ngrams.hash_text(text)
+            fetch_slots(&self.keys.table, &ngrams.keys[0], count)
+            try:
+                for i in range(count):
+                    slot = find(&self.keys.table, ngrams.keys[i])
+                    if slot.value and not slot.last_text:
+                        number, slot.last_text = slot.value - 1, 1
+                        append(numbers, &number, 1)
+            finally:
+                for i in range(count):
+                    find(&self.keys.table, ngrams.keys[i]).last_text = 0
             bounds[text + 1] = len(numbers) // 4
         return np.frombuffer(numbers, np.int32), np.asarray(bounds)

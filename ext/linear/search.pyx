@@ -5,22 +5,36 @@ import numpy as np
 from pydl.errors import ArgumentError
 
 cimport cython
-from libc.math cimport exp, log
-from libc.stdint cimport int8_t, int32_t, int64_t, uint32_t
-from libc.stdlib cimport calloc, free, malloc, qsort
+cimport numpy as cnp
+from libc.math cimport log
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, qsort
+from libc.string cimport memset, strcmp
 
-from pydl._core.cpu.runtime cimport ceil_divide, run_spans
-from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Scored, is_better, select_best
-from pydl._core.linear.matrix cimport Entry, Rows, SparseMatrix
+from pydl._core.cpu.native cimport MapRows, NamedMap
+from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
+from pydl._core.key_table cimport fetch_to_read
+from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Buffer, Scored, grown, is_better, select_best
+from pydl._core.linear.matrix cimport Entry, Row, Rows, SparseMatrix
+
+cnp.import_array()
 
 
-cdef extern from *:
-    void __builtin_prefetch(const void* address) nogil
+cdef extern from * nogil:
+    enum: __ATOMIC_ACQ_REL
+    void* __atomic_exchange_n(void** place, void* value, int order)
 
 
 cdef enum:
     MAX_LEVELS = 24
     MAX_TREES = 16
+    WEIGHTS_A_BUCKET = 4
+    FEWEST_FOR_BUCKETS = 24  # A shorter list is quicker to add whole than to look into.
+    MOST_TO_INSERT = 32
+    FEATURES_AT_ONCE = 256
+
+cdef cnp.ndarray NO_FLOATS = np.empty(0, np.float32)
+cdef float[256] DECODED = [code * abs(code) for code in np.arange(256).astype(np.int8).tolist()]
 
 
 cdef struct Tree:
@@ -30,36 +44,49 @@ cdef struct Tree:
     const uint32_t* weights
     const float* scales
     const float* biases
-    ptrdiff_t depth
+    # A feature's weights are cut into buckets, each for the children of some neighbouring parents. Where they start
+    # among the feature's is listed from bounds[feature] // WEIGHTS_A_BUCKET on. The root is parent 0, and node j is j + 1.
+    uint32_t* starts
+    ptrdiff_t depth, parents
 
 
-cdef struct Cursor:
-    # What is left of one feature's weights. They are in order of node, and so of level.
-    const uint32_t* at
-    const uint32_t* end
+cdef inline ptrdiff_t buckets_for(const Tree* tree, ptrdiff_t weights) noexcept nogil:
+    if weights < FEWEST_FOR_BUCKETS or weights > UINT32_MAX or tree.parents == 1:
+        return 0
+    return min(weights // WEIGHTS_A_BUCKET - 1, tree.parents)
+
+
+cdef inline uint64_t share_before(const Tree* tree, uint64_t parent) noexcept nogil:
+    """In 2^-32, so that its bucket among n is this times n, shifted."""
+    return ((parent << 32) + tree.parents - 1) // tree.parents
+
+
+cdef void fill_buckets(Tree* tree, ptrdiff_t features, const uint32_t* shares, ptrdiff_t nodes) noexcept nogil:
+    """`shares` has that of each node's parent. Whatever the weights are, the starts rise and stay among them."""
+    cdef ptrdiff_t feature, i, size, buckets
+    cdef const uint32_t* weights
+    cdef uint32_t* starts
+    for feature in range(features):
+        weights, size = tree.weights + tree.bounds[feature], tree.bounds[feature + 1] - tree.bounds[feature]
+        starts, buckets = tree.starts + tree.bounds[feature] // WEIGHTS_A_BUCKET, buckets_for(tree, size)
+        for i in range(size if buckets else 0):
+            starts[(<uint64_t>shares[min(<ptrdiff_t>(weights[i] >> 8), nodes - 1)] * buckets >> 32) + 1] = i + 1
+        for i in range(buckets):
+            starts[i + 1] = max(starts[i], starts[i + 1])
 
 
 cdef struct Search:
     const Tree* trees
     ptrdiff_t tree_count, labels, beam, k, room
+    uint32_t node_mask
     double sharpness
+    void (*exp)(const MapRows*) noexcept nogil
     Rows x
     const int64_t* rows
     int32_t* best
     double* logits
+    void** spare
     bint has_failed
-
-
-cdef inline const uint32_t* first_from(const uint32_t* at, const uint32_t* end, uint32_t key) noexcept nogil:
-    """Binary search, without branches that depend on the data."""
-    cdef ptrdiff_t half, size = end - at
-    if not size or at[0] >= key:
-        return at
-    while size > 1:
-        half = size // 2
-        at += half * (at[half] < key)
-        size -= half
-    return at + 1
 
 
 cdef int by_id(const void* a, const void* b) noexcept nogil:
@@ -70,67 +97,113 @@ cdef int by_score(const void* a, const void* b) noexcept nogil:
     return is_better((<Scored*>b)[0], (<Scored*>a)[0]) - is_better((<Scored*>a)[0], (<Scored*>b)[0])
 
 
+cdef void sort_best(Scored* items, ptrdiff_t count, ptrdiff_t k) noexcept nogil:
+    """Put the `k` best at the front, in order. The rest is lost."""
+    cdef ptrdiff_t i, at
+    cdef Scored item
+    if k > MOST_TO_INSERT:
+        select_best(items, count, k)
+        qsort(items, k, sizeof(Scored), by_score)
+        return
+    for i in range(1, count):
+        if i >= k and (items[i].score < items[k - 1].score or not is_better(items[i], items[k - 1])):
+            continue
+        item, at = items[i], min(i, k - 1)
+        while at and is_better(item, items[at - 1]):
+            items[at] = items[at - 1]
+            at -= 1
+        items[at] = item
+
+
 cdef struct Parent:
     double chance
-    uint32_t first, count  # Of its children, among all nodes.
-    float* sums
+    uint64_t share
+    uint32_t first, stop  # Of its children, among all nodes.
+
+
+cdef struct Run:
+    const uint32_t* weights
+    uint32_t size
+    float value
 
 
 cdef struct Workspace:
+    float* sums  # For each node. Only those of the beam's children mean anything.
+    int32_t* place_of  # For each label, 1 + its place in `labels`, or 0.
+    Buffer buffer  # Of the rest.
     Scored* nodes
     Scored* labels
     Parent* parents
-    float* sums
-    Cursor* cursors
-    int32_t* place_of  # For each label, 1 + its place in `labels`, or 0.
+    Run* runs
+    float* odds
 
 
-cdef inline void add_feature(Cursor* cursor, float value, const Parent* parents, ptrdiff_t count) noexcept nogil:
-    cdef const uint32_t* at = cursor.at
-    cdef const uint32_t* end = cursor.end
-    cdef ptrdiff_t p
-    cdef uint32_t child
-    cdef int code
-    for p in range(count):
-        at = first_from(at, end, parents[p].first << 8)
-        while at < end:
-            child, code = (at[0] >> 8) - parents[p].first, <int8_t>at[0]
-            if child >= parents[p].count:
-                break
-            parents[p].sums[child] += value * (code * abs(code))
-            at += 1
-        if at == end:
-            break
-    cursor.at = at
-
-
-cdef ptrdiff_t walk(const Search* s, const Tree* tree, const Entry* x, ptrdiff_t size, Workspace* w) noexcept nogil:
-    """Leave the leaves under the last beam in `w.nodes`, by place in their level, and return their number."""
-    cdef ptrdiff_t level, p, i, node, first, beam, count = 1, above = 1, offset = 0
-    cdef double margin
+cdef void add_features(
+    const Search* s, const Tree* tree, const Entry* x, ptrdiff_t size, ptrdiff_t beam, Workspace* w
+) noexcept nogil:
+    """The runs of weights are listed first, with no branch on the data, so that their cache misses overlap."""
+    cdef ptrdiff_t i, p, length, buckets, count = 0
+    cdef uint32_t weight, start, stop, mask = s.node_mask
+    cdef const uint32_t* weights
+    cdef const uint32_t* starts
+    cdef const uint32_t* bucket
+    cdef float* sums = w.sums
+    cdef Run* runs = w.runs
+    cdef Run run
     for i in range(size):
-        w.cursors[i] = Cursor(tree.weights + tree.bounds[x[i].column], tree.weights + tree.bounds[x[i].column + 1])
-        __builtin_prefetch(w.cursors[i].at)
+        weights = tree.weights + tree.bounds[x[i].column]
+        length = tree.bounds[x[i].column + 1] - tree.bounds[x[i].column]
+        buckets = buckets_for(tree, length)
+        if not buckets:
+            runs[count] = Run(weights, <uint32_t>length, x[i].value)
+            count += length > 0
+            continue
+        starts, stop = tree.starts + tree.bounds[x[i].column] // WEIGHTS_A_BUCKET, 0
+        for p in range(beam):
+            bucket = starts + (w.parents[p].share * buckets >> 32)
+            start, stop = max(bucket[0], stop), bucket[1]  # Two parents may share a bucket.
+            fetch_to_read(<char*>(weights + start), 1)
+            runs[count] = Run(weights + start, stop - start, x[i].value)
+            count += stop > start
+    for run in runs[:count]:
+        for weight in run.weights[:run.size]:
+            sums[(weight >> 8) & mask] += run.value * DECODED[<uint8_t>weight]
+
+
+cdef ptrdiff_t walk(const Search* s, const Tree* tree, Row x, Workspace* w) noexcept nogil:
+    """Leave the leaves under the last beam in `w.nodes`, by place in their level, and return their number."""
+    cdef ptrdiff_t level, p, i, node, beam, count = 1, above = 1, offset = 0
+    cdef Parent parent
+    cdef MapRows powers = MapRows(1, 0, <char*>w.odds, <char*>w.odds, <char*>w.odds, 1, 1, 0, 0, 0, 0, 0)
+    for i in range(x.size):
+        fetch_to_read(<char*>(tree.weights + tree.bounds[x.entries[i].column]), 1)
+        fetch_to_read(<char*>(tree.starts + tree.bounds[x.entries[i].column] // WEIGHTS_A_BUCKET), 1)
     w.nodes[0] = Scored(1, 0)
     for level in range(tree.depth):
         beam = min(count, s.beam)
-        select_best(w.nodes, count, beam)
+        sort_best(w.nodes, count, beam)
         qsort(w.nodes, beam, sizeof(Scored), by_id)
-        count = 0
         for p in range(beam):
-            first = w.nodes[p].id * tree.levels[level] // above
-            i = (w.nodes[p].id + 1) * tree.levels[level] // above - first
-            w.parents[p] = Parent(w.nodes[p].score, offset + first, i, w.sums + count)
-            count += i
-        for i in range(count):
-            w.sums[i] = 0
-        for i in range(size):
-            add_feature(w.cursors + i, x[i].value, w.parents, beam)
+            node = w.nodes[p].id
+            w.parents[p] = parent = Parent(
+                w.nodes[p].score, share_before(tree, offset - above + node + 1),
+                offset + node * tree.levels[level] // above, offset + (node + 1) * tree.levels[level] // above,
+            )
+            memset(w.sums + parent.first, 0, (parent.stop - parent.first) * sizeof(float))
+        i = 0
+        while i < x.size:
+            add_features(s, tree, x.entries + i, min(x.size - i, <ptrdiff_t>FEATURES_AT_ONCE), beam, w)
+            i += FEATURES_AT_ONCE
         count = 0
-        for p in range(beam):
-            for node in range(w.parents[p].first, w.parents[p].first + w.parents[p].count):
-                margin = <double>w.sums[count] * tree.scales[node] + tree.biases[node]
-                w.nodes[count] = Scored(w.parents[p].chance / (1 + exp(-s.sharpness * margin)), node - offset)
+        for parent in w.parents[:beam]:
+            for node in range(parent.first, parent.stop):
+                w.odds[count] = <float>(-s.sharpness * (<double>w.sums[node] * tree.scales[node] + tree.biases[node]))
+                count += 1
+        powers.size, count = count, 0
+        s.exp(&powers)
+        for parent in w.parents[:beam]:
+            for node in range(parent.first, parent.stop):
+                w.nodes[count] = Scored(parent.chance / (1 + <double>w.odds[count]), node - offset)
                 count += 1
         above = tree.levels[level]
         offset += above
@@ -138,53 +211,77 @@ cdef ptrdiff_t walk(const Search* s, const Tree* tree, const Entry* x, ptrdiff_t
 
 
 cdef void rank(const Search* s, ptrdiff_t text, Workspace* w) noexcept nogil:
-    cdef ptrdiff_t tree, i, found = 0, row = s.rows[text] if s.rows else text
-    cdef int32_t label
-    cdef ptrdiff_t start = s.x.bounds[row], size = s.x.bounds[row + 1] - start
+    cdef ptrdiff_t tree, i, found = 0
+    cdef int32_t label, place
     cdef double chance
     for tree in range(s.tree_count):
-        for i in range(walk(s, s.trees + tree, s.x.entries + start, size, w)):
+        for i in range(walk(s, s.trees + tree, s.x.rows[s.rows[text] if s.rows else text], w)):
             label = s.trees[tree].labels[w.nodes[i].id]
-            if not w.place_of[label]:
-                w.labels[found] = Scored(0, label)
+            place = w.place_of[label]
+            if place:
+                w.labels[place - 1].score += w.nodes[i].score
+            else:
+                w.labels[found] = Scored(w.nodes[i].score, label)
                 found += 1
                 w.place_of[label] = found
-            w.labels[w.place_of[label] - 1].score += w.nodes[i].score
     for i in range(found):
         w.place_of[w.labels[i].id] = 0
-    select_best(w.labels, found, s.k)
-    qsort(w.labels, s.k, sizeof(Scored), by_score)
+    sort_best(w.labels, found, s.k)
     for i in range(s.k):
         chance = min(max(w.labels[i].score / s.tree_count, 1e-300), 1 - 1e-15)
         s.best[text * s.k + i], s.logits[text * s.k + i] = w.labels[i].id, log(chance / (1 - chance))
 
 
+cdef void free_workspace(Workspace* w) noexcept nogil:
+    if w:
+        free(w.buffer.start)
+        free(w)
+
+
+cdef Workspace* workspace_for(const Search* s) noexcept nogil:
+    """The forest's spare one, unless another thread has it: a new one would take far longer than one text does."""
+    cdef Workspace* w = <Workspace*>__atomic_exchange_n(s.spare, NULL, __ATOMIC_ACQ_REL)
+    if not w:
+        w = <Workspace*>calloc(sizeof(Workspace) + (s.node_mask + 1) * sizeof(float) + s.labels * sizeof(int32_t), 1)
+    cdef size_t size = s.room * ((s.tree_count + 1) * sizeof(Scored) + sizeof(float))
+    if not w or not grown(&w.buffer, size + s.beam * (sizeof(Parent) + FEATURES_AT_ONCE * sizeof(Run))):
+        free_workspace(w)
+        return NULL
+    w.sums = <float*>(w + 1)
+    w.place_of = <int32_t*>(w.sums + s.node_mask + 1)
+    w.nodes = <Scored*>w.buffer.start
+    w.labels = w.nodes + s.room
+    w.parents = <Parent*>(w.labels + s.tree_count * s.room)
+    w.runs = <Run*>(w.parents + s.beam)
+    w.odds = <float*>(w.runs + s.beam * FEATURES_AT_ONCE)
+    return w
+
+
 cdef void rank_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef Search* s = <Search*>job
-    cdef ptrdiff_t text, row, longest = 1
-    for text in range(start, stop):
-        row = s.rows[text] if s.rows else text
-        longest = max(longest, s.x.bounds[row + 1] - s.x.bounds[row])
-    cdef Workspace w = Workspace(
-        <Scored*>malloc(s.room * sizeof(Scored)), <Scored*>malloc(s.tree_count * s.room * sizeof(Scored)),
-        <Parent*>malloc(s.beam * sizeof(Parent)), <float*>malloc(s.room * sizeof(float)),
-        <Cursor*>malloc(longest * sizeof(Cursor)), <int32_t*>calloc(s.labels, sizeof(int32_t)),
-    )
-    if w.nodes and w.labels and w.parents and w.sums and w.cursors and w.place_of:
-        for text in range(start, stop):
-            rank(s, text, &w)
-    else:
+    cdef Workspace* w = workspace_for(s)
+    cdef ptrdiff_t text
+    if not w:
         s.has_failed = True
-    free(w.nodes)
-    free(w.labels)
-    free(w.parents)
-    free(w.sums)
-    free(w.cursors)
-    free(w.place_of)
+        return
+    for text in range(start, stop):
+        rank(s, text, w)
+    free_workspace(<Workspace*>__atomic_exchange_n(s.spare, w, __ATOMIC_ACQ_REL))
+
+
+cdef ptrdiff_t position_of_exp() except -1:
+    cdef const NamedMap* maps = kernels_for(NO_FLOATS).maps
+    cdef ptrdiff_t position = 0
+    while strcmp(maps[position].name, "exp"):
+        position += 1
+    return position
+
+
+cdef ptrdiff_t EXP = position_of_exp()
 
 
 cdef Tree checked(tuple arrays, ptrdiff_t label_count, ptrdiff_t features) except *:
-    """Whatever an address is computed from is checked. A weight's own node is checked as it is used."""
+    """Whatever an address is computed from is checked. A weight's own node is masked as it is used."""
     cdef const int64_t[::1] levels = arrays[0], bounds = arrays[2]
     cdef const int32_t[::1] labels = arrays[1]
     cdef const uint32_t[::1] weights = arrays[3]
@@ -203,7 +300,23 @@ cdef Tree checked(tuple arrays, ptrdiff_t label_count, ptrdiff_t features) excep
         raise ArgumentError("label tree: its bounds do not match its features and weights.")
     if (arrays[2][1:] < arrays[2][:features]).any():
         raise ArgumentError("label tree: its bounds must rise.")
-    return Tree(&levels[0], &labels[0], &bounds[0], &weights[0], &scales[0], &biases[0], levels.shape[0])
+    return Tree(
+        &levels[0], &labels[0], &bounds[0], &weights[0], &scales[0], &biases[0], NULL,
+        levels.shape[0], sum(sizes) - label_count,
+    )
+
+
+cdef object with_buckets(Tree* tree, list levels, ptrdiff_t features):
+    """Returns the owner of `tree.starts`."""
+    cdef ptrdiff_t i, size = tree.bounds[features] // WEIGHTS_A_BUCKET + 1
+    cdef uint32_t[::1] starts = np.zeros(size, np.uint32)
+    children = [np.diff(np.arange(above + 1) * below // above) for above, below in zip([1, *levels], levels)]
+    cdef uint32_t[::1] shares = np.repeat(np.arange(tree.parents, dtype=np.uint32), np.concatenate(children))
+    for i in range(shares.shape[0]):
+        shares[i] = share_before(tree, shares[i])
+    tree.starts = &starts[0]
+    fill_buckets(tree, features, &shares[0], shares.shape[0])
+    return starts
 
 
 @cython.final
@@ -212,17 +325,25 @@ cdef class Forest:
 
     cdef Tree[MAX_TREES] trees
     cdef list arrays
-    cdef ptrdiff_t labels, features, fewest_leaves
+    cdef ptrdiff_t count, labels, features, fewest_leaves, most_parents
+    cdef uint32_t node_mask
+    cdef void* spare  # A Workspace.
+
+    def __dealloc__(self):
+        free_workspace(<Workspace*>self.spare)
 
     def __cinit__(self, trees, ptrdiff_t labels, ptrdiff_t features):
         self.arrays, self.labels, self.features = [tuple(tree) for tree in trees], labels, features
         if not 1 <= len(self.arrays) <= MAX_TREES or features < 0:
             raise ArgumentError(f"label tree: a model has 1 to {<int>MAX_TREES} trees.")
-        self.fewest_leaves = labels
+        self.count, self.fewest_leaves = len(self.arrays), labels
         for i, arrays in enumerate(self.arrays):
             if len(arrays) != 6 or not all([isinstance(each, np.ndarray) for each in arrays]):
                 raise ArgumentError("label tree: a tree is six arrays.")
-            self.trees[i] = checked(arrays, labels, features)
+            self.trees[i], levels = checked(arrays, labels, features), arrays[0].tolist()
+            self.arrays[i] += (with_buckets(&self.trees[i], levels, features),)
+            self.node_mask |= (1 << sum(levels).bit_length()) - 1
+            self.most_parents = max(self.most_parents, self.trees[i].parents)
             if self.trees[i].depth > 1:
                 self.fewest_leaves = min(self.fewest_leaves, labels // self.trees[i].levels[self.trees[i].depth - 2])
 
@@ -239,13 +360,13 @@ cdef class Forest:
         for i in range(0 if rows is None else count):
             if not 0 <= chosen[i] < matrix.rows.count:
                 raise ArgumentError("label tree: a row lies outside the matrix.")
-        best, logits = np.empty((count, k), np.int32), np.empty((count, k))
-        cdef int32_t[:, ::1] best_view = best
-        cdef double[:, ::1] logit_view = logits
-        beam = min(max(beam, ceil_divide(k, self.fewest_leaves)), self.labels)
+        cdef cnp.ndarray best = cnp.PyArray_EMPTY(2, [count, k], cnp.NPY_INT32, 0)
+        cdef cnp.ndarray logits = cnp.PyArray_EMPTY(2, [count, k], cnp.NPY_FLOAT64, 0)
+        beam = min(max(beam, ceil_divide(k, self.fewest_leaves)), self.most_parents)
         cdef Search job = Search(
-            &self.trees[0], len(self.arrays), self.labels, beam, k, min(beam * MAX_CHILDREN, self.labels), sharpness,
-            matrix.rows, NULL, &best_view[0, 0], &logit_view[0, 0], False,
+            &self.trees[0], self.count, self.labels, beam, k, min(beam * MAX_CHILDREN, self.labels), self.node_mask,
+            sharpness, kernels_for(NO_FLOATS).maps[EXP].map, matrix.rows, NULL,
+            <int32_t*>cnp.PyArray_DATA(best), <double*>cnp.PyArray_DATA(logits), &self.spare, False,
         )
         if rows is not None:
             job.rows = &chosen[0]

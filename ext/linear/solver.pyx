@@ -6,14 +6,14 @@ from pydl.errors import ArgumentError, OutOfMemoryError
 
 from libc.math cimport copysignf, fabsf, lrintf, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc, free, realloc
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from pydl._core.cpu.native cimport Kernels
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
-from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, claim, random_below
-from pydl._core.linear.matrix cimport Entry, Rows, SparseMatrix, check_groups
-from pydl._core.text cimport extended
+from pydl._core.key_table cimport extended, fetch_to_read
+from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Buffer, claim, grown, mark_use, random_below
+from pydl._core.linear.matrix cimport Entry, Row, Rows, SparseMatrix, check_groups, fetch_row
 
 
 cdef extern from "dual_descent.h" nogil:
@@ -29,13 +29,9 @@ cdef extern from "dual_descent.h" nogil:
     ctypedef struct DualKernels:
         ptrdiff_t lanes
         void (*step)(const DualStep*) noexcept nogil
+        double (*largest)(ptrdiff_t width, const void* row) noexcept nogil
 
     const DualKernels* dual_descent_kernels(const Kernels*)
-
-
-cdef struct Buffer:
-    char* start
-    size_t size
 
 
 cdef struct Weight:
@@ -59,110 +55,137 @@ cdef struct Job:
     int64_t* kept_counts
 
 
+cdef struct Example:
+    # Its text belongs to children[first:stop]. From `at` in the node's `indices` and `values` it has `shared` rows,
+    # of which the first is the bias, and then up to `size` the features that no other example has.
+    int64_t first, stop, at
+    ptrdiff_t shared, size
+    float ridge, curvature
+
+
 cdef struct Node:
-    # The example e is the text texts[starts[e]], which belongs to children[starts[e]:starts[e + 1]].
-    ptrdiff_t first_child, children, width, examples, features, rows, found
-    int64_t* starts
-    float* duals  # (examples, width)
+    ptrdiff_t first_child, children, width, count, entries, features, rows, found
+    Example* examples
+    int32_t* indices
+    float* values
+    float* duals  # (count, width)
     float* weights  # (rows, width). Row 0 is the bias.
     # The rest is kept from node to node.
     int32_t* row_of  # For each feature, its row; or -1 if one example has it, and 0 if none has.
     int32_t* seen  # The features that examples have.
-    int32_t* step_rows
-    float* step_values
-    Buffer starts_buffer, order_buffer, block_buffer, found_buffer
-
-
-cdef void* grown(Buffer* buffer, size_t size) noexcept nogil:
-    cdef void* moved
-    if size > buffer.size:
-        moved = realloc(buffer.start, size + size // 4)
-        if not moved:
-            return NULL
-        buffer[0] = Buffer(<char*>moved, size + size // 4)
-    return buffer.start
+    Buffer example_buffer, entry_buffer, order_buffer, block_buffer, found_buffer
 
 
 cdef void index_examples(const Job* job, ptrdiff_t index, Node* node) noexcept nogil:
     """A feature of one example alone needs no row: its weights are its value times that example's duals."""
-    cdef ptrdiff_t at, i, features = 0, rows = 1
-    cdef int32_t column, text, state
-    node.examples = 0
-    for at in range(job.bounds[index], job.bounds[index + 1]):
-        text = job.texts[at]
-        if node.examples and text == job.texts[at - 1]:
-            continue
-        node.starts[node.examples] = at
-        node.examples += 1
-        for i in range(job.x.bounds[text], job.x.bounds[text + 1]):
-            column = job.x.entries[i].column
-            state = node.row_of[column]
-            node.seen[features] = column
-            features += state == 0
-            node.row_of[column] = state + (state == -1) * (rows + 1) - (state == 0)
-            rows += state == -1
-    node.starts[node.examples], node.features, node.rows = job.bounds[index + 1], features, rows
-
-
-cdef void descend(const Job* job, Node* node, ptrdiff_t example) noexcept nogil:
-    cdef float[MAX_CHILDREN] signs
-    cdef ptrdiff_t i, count = 1
-    cdef int32_t row, text = job.texts[node.starts[example]]
-    cdef float square, squares = 0, unshared = 0
+    cdef ptrdiff_t at, features = 0, stop = job.bounds[index + 1]
+    cdef int32_t rows = 1
+    cdef int32_t* row_of = node.row_of
+    cdef int32_t* seen = node.seen
     cdef Entry entry
+    cdef Row x
+    node.count = node.entries = 0
+    for at in range(job.bounds[index], stop):
+        fetch_row(job.x.rows[job.texts[min(at + 2, stop - 1)]])
+        if node.count and job.texts[at] == job.texts[at - 1]:
+            node.examples[node.count - 1].stop += 1
+            continue
+        x = job.x.rows[job.texts[at]]
+        node.examples[node.count] = Example(at, at + 1, node.entries, 0, x.size + 1, 0, 0)
+        node.count, node.entries = node.count + 1, node.entries + x.size + 1
+        for entry in x.entries[:x.size]:
+            seen[features] = entry.column
+            features += row_of[entry.column] == 0
+            rows += mark_use(row_of + entry.column, rows)
+    node.features, node.rows = features, rows
+
+
+cdef void copy_example(const Job* job, Node* node, Example* example) noexcept nogil:
+    """Every pass then reads the node's own rows, without looking them up."""
+    cdef Row x = job.x.rows[job.texts[example.first]]
+    cdef int32_t* indices = node.indices + example.at
+    cdef float* values = node.values + example.at
+    cdef ptrdiff_t front = 1, back = x.size
+    cdef float square, squares = 0, unshared = 0
+    cdef int32_t row
+    cdef Entry entry
+    indices[0], values[0] = 0, job.bias
+    for entry in x.entries[:x.size]:
+        row, square = node.row_of[entry.column], entry.value * entry.value
+        # Written at both ends and kept at one, since a branch could not be predicted.
+        indices[back], values[back] = entry.column, entry.value
+        indices[front], values[front] = row + (row < 0) * (entry.column + 1), entry.value
+        front, back = front + (row > 0), back - (row < 0)
+        squares += square
+        unshared += square * <float>(<int32_t>(<uint32_t>row >> 31))
+    example.shared, example.ridge = front, job.ridge + unshared
+    example.curvature = job.ridge + squares + job.bias * job.bias
+
+
+cdef inline void fetch_example(const Node* node, ptrdiff_t number) noexcept nogil:
+    cdef const Example* example = node.examples + number
+    fetch_to_read(<char*>(node.indices + example.at), min(example.shared, 256) * sizeof(int32_t))
+    fetch_to_read(<char*>(node.values + example.at), min(example.shared, 256) * sizeof(float))
+    fetch_to_read(<char*>(node.duals + number * node.width), node.width * sizeof(float))
+
+
+cdef void take_pass(const Job* job, Node* node, const int32_t* order) noexcept nogil:
+    cdef float[MAX_CHILDREN] signs
+    cdef ptrdiff_t at, i
+    cdef const Example* example
+    cdef DualStep step
     for i in range(node.width):
         signs[i] = -1 if i < node.children else 0
-    for i in range(node.starts[example], node.starts[example + 1]):
-        signs[job.children[i] - node.first_child] = 1
-    node.step_rows[0], node.step_values[0] = 0, job.bias
-    for i in range(job.x.bounds[text], job.x.bounds[text + 1]):
-        entry = job.x.entries[i]
-        row, square = node.row_of[entry.column], entry.value * entry.value
-        node.step_rows[count], node.step_values[count] = row, entry.value
-        count += row > 0
-        squares += square
-        unshared += square * <float>(<uint32_t>row >> 31)
-    cdef DualStep step = DualStep(
-        node.width, count, node.step_rows, node.step_values, node.weights, &signs[0],
-        node.duals + example * node.width,
-        job.ridge + unshared, job.ridge + squares + job.bias * job.bias,
-    )
-    job.kernels.step(&step)
+    for at in range(node.count):
+        fetch_to_read(<char*>(node.examples + order[min(at + 3, node.count - 1)]), 2 * sizeof(Example))
+        fetch_example(node, order[min(at + 1, node.count - 1)])
+        example = node.examples + order[at]
+        for i in range(example.first, example.stop):
+            signs[job.children[i] - node.first_child] = 1
+        step = DualStep(
+            node.width, example.shared, node.indices + example.at, node.values + example.at, node.weights, &signs[0],
+            node.duals + order[at] * node.width, example.ridge, example.curvature,
+        )
+        job.kernels.step(&step)
+        for i in range(example.first, example.stop):
+            signs[job.children[i] - node.first_child] = -1
 
 
 cdef inline bint keep_large(
     const Job* job, Node* node, int32_t feature, const float* values, float factor
 ) noexcept nogil:
+    cdef float largest = job.kernels.largest(node.width, values)
+    if fabsf(factor) * largest <= job.smallest:
+        return True
     cdef Weight* found = <Weight*>grown(&node.found_buffer, (node.found + node.children) * sizeof(Weight))
-    cdef ptrdiff_t child
+    cdef ptrdiff_t child, count = node.found
+    cdef float smallest = job.smallest
     if not found:
         return False
     for child in range(node.children):
-        if fabsf(factor * values[child]) > job.smallest:
-            found[node.found] = Weight(feature, child, factor * values[child])
-            node.found += 1
+        found[count] = Weight(feature, child, factor * values[child])
+        count += fabsf(factor * values[child]) > smallest
+    node.found = count
     return True
 
 
 cdef bint prune(const Job* job, Node* node) noexcept nogil:
-    cdef ptrdiff_t example, i
-    cdef int32_t row, text
+    cdef ptrdiff_t number, i
+    cdef int32_t row
     cdef float largest
     cdef float* duals
-    cdef Entry entry
+    cdef const Example* example
     node.found = 0
     for i in range(node.features):
         row = node.row_of[node.seen[i]]
         if row > 0 and not keep_large(job, node, node.seen[i], node.weights + row * node.width, 1):
             return False
-    for example in range(node.examples):
-        text, duals, largest = job.texts[node.starts[example]], node.duals + example * node.width, 0
-        for i in range(node.children):
-            largest = max(largest, fabsf(duals[i]))
-        for i in range(job.x.bounds[text], job.x.bounds[text + 1]):
-            entry = job.x.entries[i]
-            if fabsf(entry.value) * largest > job.smallest and node.row_of[entry.column] < 0:
-                if not keep_large(job, node, entry.column, duals, entry.value):
+    for number in range(node.count):
+        example, duals = node.examples + number, node.duals + number * node.width
+        largest = job.kernels.largest(node.width, duals)
+        for i in range(example.at + example.shared, example.at + example.size):
+            if fabsf(node.values[i]) * largest > job.smallest:
+                if not keep_large(job, node, node.indices[i], duals, node.values[i]):
                     return False
     return True
 
@@ -183,7 +206,7 @@ cdef void quantise(const Job* job, ptrdiff_t index, const Node* node) noexcept n
         kept[i] = <uint64_t>found[i].feature << 32 | <uint64_t>(node.first_child + found[i].child) << 8 | code
     for i in range(node.children):
         # Without examples a node has learnt nothing, which must not read as an even chance.
-        job.biases[node.first_child - job.firsts[0] + i] = node.weights[i] * job.bias if node.examples else -1
+        job.biases[node.first_child - job.firsts[0] + i] = node.weights[i] * job.bias if node.count else -1
     job.kept[index], job.kept_counts[index] = kept, node.found
 
 
@@ -191,24 +214,28 @@ cdef void solve_node(const Job* job, ptrdiff_t index, Node* node) noexcept nogil
     cdef ptrdiff_t i, other, _pass, pairs = job.bounds[index + 1] - job.bounds[index]
     node.first_child, node.children = job.firsts[index], job.firsts[index + 1] - job.firsts[index]
     node.width = ceil_divide(node.children, job.kernels.lanes) * job.kernels.lanes
-    node.starts = <int64_t*>grown(&node.starts_buffer, (pairs + 1) * sizeof(int64_t))
-    cdef int32_t* order = <int32_t*>grown(&node.order_buffer, (pairs + 1) * sizeof(int32_t))
-    if not node.starts or not order:
+    node.examples = <Example*>grown(&node.example_buffer, pairs * sizeof(Example))
+    cdef int32_t* order = <int32_t*>grown(&node.order_buffer, pairs * sizeof(int32_t))
+    if not node.examples or not order:
         return
     index_examples(job, index, node)
-    cdef size_t size = (node.rows + node.examples) * node.width * sizeof(float)
+    cdef size_t size = (node.rows + node.count) * node.width * sizeof(float)
     cdef uintptr_t block = <uintptr_t>grown(&node.block_buffer, size + 64)
     cdef uint64_t state = extended(job.seed, node.first_child)
-    if block:
+    node.indices = <int32_t*>grown(&node.entry_buffer, node.entries * (sizeof(int32_t) + sizeof(float)))
+    if block and node.indices:
+        node.values = <float*>(node.indices + node.entries)
+        for i in range(node.count):
+            order[i] = i
+            fetch_row(job.x.rows[job.texts[node.examples[min(i + 1, node.count - 1)].first]])
+            copy_example(job, node, node.examples + i)
         node.weights = <float*>memset(<void*>((block + 63) // 64 * 64), 0, size)
         node.duals = node.weights + node.rows * node.width
-        for i in range(node.examples):
-            order[i] = i
         for _pass in range(job.passes):
-            for i in range(node.examples):
-                other = i + random_below(&state, node.examples - i)
+            for i in range(node.count):
+                other = i + random_below(&state, node.count - i)
                 order[i], order[other] = order[other], order[i]
-                descend(job, node, order[i])
+            take_pass(job, node, order)
         if prune(job, node):
             quantise(job, index, node)
     for i in range(node.features):
@@ -217,20 +244,19 @@ cdef void solve_node(const Job* job, ptrdiff_t index, Node* node) noexcept nogil
 
 cdef void solve_nodes(void* argument, ptrdiff_t task, void* scratch) noexcept nogil:
     cdef Job* job = <Job*>argument
-    cdef ptrdiff_t index, size = 3 * job.x.columns + 2  # Terms of three kinds could share a hash, and so a column.
     cdef Node node
     memset(&node, 0, sizeof(Node))
-    node.row_of = <int32_t*>calloc(4 * size, sizeof(int32_t))
+    node.row_of = <int32_t*>calloc(2 * job.x.columns + 1, sizeof(int32_t))
     if not node.row_of:
         return
-    node.seen, node.step_rows = node.row_of + size, node.row_of + 2 * size
-    node.step_values = <float*>(node.row_of + 3 * size)
-    index = claim(&job.next)
+    node.seen = node.row_of + job.x.columns
+    cdef ptrdiff_t index = claim(&job.next)
     while index < job.nodes:
         solve_node(job, index, &node)
         index = claim(&job.next)
     free(node.row_of)
-    free(node.starts_buffer.start)
+    free(node.example_buffer.start)
+    free(node.entry_buffer.start)
     free(node.order_buffer.start)
     free(node.block_buffer.start)
     free(node.found_buffer.start)
@@ -251,8 +277,8 @@ def solve(
     cdef ptrdiff_t node, i, at = 0, nodes = bounds.shape[0] - 1
     if children.shape[0] != texts.shape[0] or firsts.shape[0] != nodes + 1:
         raise ArgumentError("label tree: each text needs a child, and each node a first child.")
-    if not (cost > 0 and smallest >= 1e-9):
-        raise ArgumentError("label tree: `cost` and `smallest` must be positive.")
+    if not (1e-9 < cost < 1e9 and smallest >= 1e-9 and abs(bias) < 1e6):
+        raise ArgumentError("label tree: `cost` and `smallest` must be positive, and `bias` finite.")
     for node in range(nodes):
         if not 0 <= firsts[node] < firsts[node + 1] < min(firsts[node] + MAX_CHILDREN + 1, <int64_t>MAX_NODES):
             raise ArgumentError(f"label tree: a node has 1 to {<int>MAX_CHILDREN} children, numbered below 2^24.")

@@ -20,6 +20,8 @@ typedef struct {
     ptrdiff_t lanes;
     /* alpha' = max(0, alpha - (y W'x - 1 + ridge alpha) / curvature);  W += x ((alpha' - alpha) y)' */
     void (*step)(const DualStep *);
+    /* The largest absolute value in a row of weights or duals. */
+    double (*largest)(ptrdiff_t width, const void *row);
 } DualKernels;
 
 DECLARE_FAMILY(DualKernels, dual_descent)

@@ -101,10 +101,11 @@ def test_a_label_is_the_largest_part_of_its_texts_sum(rng):
         np.testing.assert_allclose(vector, reference.unit(total * (vector > 0)), atol=1e-6)
 
 
-def test_like_labels_become_neighbours(rng, threads):
+@pytest.mark.parametrize("seed", range(10))
+def test_like_labels_become_neighbours(rng, threads, seed):
     topics = rng.permutation(np.arange(200) % 4)
     lines = [f"half{t // 2} half{t // 2} topic{t} own{at}" for at, t in enumerate(topics)]
-    order = cluster(matrix_of(lines), 2, 0)
+    order = cluster(matrix_of(lines), 2, seed)
     assert sorted(order) == list(range(200))
     assert [len(set(part)) for part in topics[order].reshape(4, 50).tolist()] == [1] * 4
 

@@ -56,7 +56,8 @@ def tfidf(words, settings, hashes, idf):
         part = np.zeros(len(hashes))
         for term, count in Counter(term for term, _ in found if term in columns).items():
             position = min(at for each, at in found if each == term)
-            part[columns[term]] = (1 + math.log(count)) * (1 + settings["emphasis"] / (8 + position))
+            part[columns[term]] = 1 + settings["repeat_weight"] * math.log(count)
+            part[columns[term]] *= 1 + settings["emphasis"] / (8 + position)
             size += 1
         vector += norm * unit(part * idf)
     vector = unit(vector)

@@ -62,7 +62,7 @@ def test_the_bytes_depend_on_the_seed_alone(tmp_path, forest, threads, monkeypat
     ("error", "is_damaged"), [(KeyboardInterrupt, False), (MemoryError, False), (MemoryError, True)]
 )
 def test_a_broken_run_goes_on(tmp_path, forest, monkeypatch, error, is_damaged):
-    """Its 6 models have 3 trees of 2 levels. Like a kill, an error leaves only what was saved before it."""
+    """Its 6 models have 3 trees. Like a kill, an error leaves only what was saved before it."""
     calls, solve = [], trees.solve
 
     def failing(*arguments, **options):
@@ -77,10 +77,10 @@ def test_a_broken_run_goes_on(tmp_path, forest, monkeypatch, error, is_damaged):
         train(tagged(2000, 300), tmp_path)
     with pytest.raises(FileAccessError, match="an unfinished run"):
         train(tagged(2000, 300), tmp_path, seed=1)
-    if is_damaged:  # The first tree's clusters and its two levels come before this.
+    if is_damaged:  # The first tree's clusters and weights, and the second's clusters, come before this.
         (tmp_path / "linear-steps-3.safetensors").write_bytes(b"damaged")
     train(tagged(2000, 300), tmp_path)
-    assert len(calls) == (10 + 36 - 2 if is_damaged else 36 + 1)
+    assert len(calls) == (10 + 18 - 1 if is_damaged else 18 + 1)
     assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {
         each.name: each.read_bytes() for each in forest.iterdir()
     }

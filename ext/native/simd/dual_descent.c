@@ -47,4 +47,12 @@ static void take_step(const DualStep *step) {
     }
 }
 
-const DualKernels THIS_VARIANT(dual_descent) = {.lanes = LANES, .step = take_step};
+static double largest_in(ptrdiff_t width, const void *row) {
+    vec peak = {0};
+    for (ptrdiff_t i = 0; i < width; i += LANES) peak = at_least(peak, absolute(load((const real *)row + i, LANES)));
+    real largest = 0;
+    UNROLLED for (int i = 0; i < LANES; i++) largest = peak[i] > largest ? peak[i] : largest;
+    return largest;
+}
+
+const DualKernels THIS_VARIANT(dual_descent) = {.lanes = LANES, .step = take_step, .largest = largest_in};

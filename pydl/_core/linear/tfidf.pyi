@@ -30,4 +30,5 @@ class Terms:
         norms: tuple[float, float, float],
         emphasis: float,
         floor: float,
+        repeat_weight: float,
     ) -> SparseMatrix: ...

@@ -6,13 +6,13 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
+from pydl._core.text import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
 from pydl.errors import FileFormatError
 from pydl.io._examples.labels import label_key
 from pydl.io._layout import Example, shown
@@ -40,7 +40,7 @@ class Ragged(NamedTuple):
     def lengths(self) -> Rows:
         return self.stops - self.starts
 
-    def only(self, rows: Rows) -> "Ragged":
+    def only(self, rows: Rows | slice) -> "Ragged":
         return Ragged(self.values, self.starts[rows], self.stops[rows])
 
     def joined(self) -> NDArray[np.int32]:
@@ -76,7 +76,7 @@ class Texts(NamedTuple):
     def has_several_labels(self) -> bool:
         return bool((self.labels.lengths > 1).any())
 
-    def only(self, rows: Rows) -> "Texts":
+    def only(self, rows: Rows | slice) -> "Texts":
         return self._replace(words=self.words.only(rows), labels=self.labels.only(rows))
 
     def labels_as(self, names: list[str]) -> Ragged:
@@ -98,21 +98,28 @@ def _folded_2(text: str) -> str:
     return unicodedata.normalize("NFC", folded)  # Case folding takes some accents off their letters.
 
 
-FOLDINGS = {1: _folded_1, 2: _folded_2}  # By the version of the model. Stored models depend on them.
+FOLDINGS = {1: Folding(_folded_1), 2: Folding(_folded_2)}  # By the version of the model. Stored models depend on them.
+NO_LABELS = Ragged.between([], [0])
+
+
+def cut_into_words(texts: Iterable[str], version: int) -> Texts:
+    """The result has no labels."""
+    tokenizer = Tokenizer(splits_marks=True, clusters=version > 1)
+    starts, stops = tokenizer.add_each(map(FOLDINGS[version], texts))
+    return Texts(Ragged(tokenizer.take(), starts, stops), hash_words(tokenizer.words), NO_LABELS, [], tokenizer.words)
 
 
 def tokenised(examples: Iterable[Example], version: int = max(FOLDINGS)) -> Texts:
-    tokenizer, word_bounds = Tokenizer(splits_marks=True, clusters=version > 1), array("q", [0])
-    folded = FOLDINGS[version]
     label_ids: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-    labels, label_bounds = array("i"), array("q", [0])
-    for example in examples:
-        word_bounds.append(tokenizer.add(folded(example.text)))
-        labels.extend(map(label_ids.__getitem__, example.labels))
-        label_bounds.append(len(labels))
-    words = Ragged.between(tokenizer.take(), word_bounds)
-    hashes = hash_words(tokenizer.words)
-    return Texts(words, hashes, Ragged.between(labels, label_bounds), list(label_ids), tokenizer.words)
+    labels, bounds = array("i"), array("q", [0])
+
+    def texts() -> Iterator[str]:
+        for example in examples:
+            labels.extend(map(label_ids.__getitem__, example.labels))
+            bounds.append(len(labels))
+            yield example.text
+
+    return cut_into_words(texts(), version)._replace(labels=Ragged.between(labels, bounds), label_names=list(label_ids))
 
 
 def spelled_one_way(texts: Texts, match: str | None, name: str) -> Texts:

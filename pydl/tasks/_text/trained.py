@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, TypeGuard, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pydl import io
+from pydl._core.linear.answers import named
 from pydl._core.ops.creation import from_numpy
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, FileFormatError, MissingFileError
@@ -27,8 +28,8 @@ from pydl.nn._tree import Tree
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
 from pydl.tasks._text.linear.model import LinearModel, stored_model
-from pydl.tasks._text.metrics import LabelMetrics, best_threshold, chosen
-from pydl.tasks._text.texts import Features, Ragged, Texts, tokenised
+from pydl.tasks._text.metrics import LabelMetrics, best_threshold
+from pydl.tasks._text.texts import Features, Ragged, Texts, cut_into_words, tokenised
 
 logger = logging.getLogger("pydl")
 
@@ -43,6 +44,7 @@ MOST_CHOSEN = 100  # By a threshold.
 
 Prediction: TypeAlias = list[tuple[str, float]]
 Threshold: TypeAlias = float | Literal["auto"]
+Ranked: TypeAlias = tuple[slice, NDArray[Any], NDArray[Any]]
 
 
 @final
@@ -83,12 +85,19 @@ def _chunks(examples: Examples) -> Iterator[list[Example]]:
         yield chunk
 
 
-def _batches(tokens: Ragged, most: int) -> Iterator[NDArray[np.int64]]:
+def _is_one_chunk(source: Source) -> TypeGuard[list[str]]:
+    """Whether it is a few strings, which need no reader. Setting one up takes longer than answering a text does."""
+    if type(source) is not list or not 0 < len(source) <= EXAMPLES_AT_ONCE:
+        return False
+    return {*map(type, source)} == {str} and sum(map(len, source)) <= CHARACTERS_AT_ONCE
+
+
+def _batches(tokens: Ragged, most: int) -> Iterator[slice]:
     """Runs of up to `most` rows and BATCH_TOKENS tokens. A longer text is a batch of its own."""
     start, ends = 0, np.cumsum(np.append(0, tokens.lengths))
     while start < len(tokens.starts):
         fitting = int(ends.searchsorted(ends[start] + BATCH_TOKENS, "right")) - 1
-        yield np.arange(start, start := min(max(fitting, start + 1), start + most))
+        yield slice(start, start := min(max(fitting, start + 1), start + most))
 
 
 def check_labels_known(unknown: list[str], any_known: bool, labels: list[str], name: str) -> None:
@@ -122,8 +131,8 @@ class TrainedTextClassifier:
         """The labels, by id: the commonest first, but after any that it began with."""
         return list(self._labels)
 
-    def _topk(self, texts: Texts, k: int) -> Iterator[tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]]:
-        """For each batch, its rows, and the probabilities and ids of their `k` likeliest labels."""
+    def _topk(self, texts: Texts, k: int) -> Iterable[Ranked]:
+        """For each batch, its rows, and the probabilities and ids of their likeliest labels: `k`, or more."""
         tokens, device, k = self._features.encode(texts), self.model.output.weight.device, min(k, len(self._labels))
         for rows in _batches(tokens, max(min(BATCH_SIZE, BATCH_RESULTS // k), 1)):
             batch = tokens.only(rows)
@@ -140,6 +149,19 @@ class TrainedTextClassifier:
         if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
             raise ArgumentError(f"`threshold` must be from 0 to 1, or 'auto', not {threshold!r}.")
         return float(threshold)
+
+    def _limits(self, k: int, threshold: Threshold | None) -> tuple[int, float]:
+        """The most labels that a text is given, and the least probability."""
+        if k is not ONE:
+            check_counts(k=k)
+        if threshold is None:
+            return k, 0.0
+        least = self._resolved(threshold)
+        return (1, 0.0) if least is None else (MOST_CHOSEN if k is ONE else k, least)
+
+    def _answers(self, texts: list[str], k: int, least: float) -> Iterator[Prediction]:
+        for _, chances, ids in self._topk(cut_into_words(texts, self._version), k):
+            yield from named(self._labels, ids, chances, k, least)
 
     def _choose_threshold(self, valid: Texts) -> None:
         chances, found = (np.concatenate(each) for each in list(zip(*self._topk(valid, MOST_CHOSEN), strict=True))[1:])
@@ -176,23 +198,14 @@ class TrainedTextClassifier:
         self, source: Source, k: int = ONE, *, threshold: Threshold | None = None, layout: TextLayout | None = None
     ) -> Iterator[tuple[Example, Prediction]]:
         """As `predict`, but a stream, with each example beside its prediction. A pipe's lines are answered at once."""
-        check_counts(k=k)
-        least = None if threshold is None else self._resolved(threshold)
-        if threshold is not None:
-            k = 1 if least is None else MOST_CHOSEN if k is ONE else k
+        limits = self._limits(k, threshold)
         if isinstance(source, str) and source != "-" and not os.path.lexists(source):
             raise MissingFileError(
                 f"{source[:200]}: there is no such file. Give texts in a file, on standard input as -, or from Python "
                 "in a list."
             )
-        name = self._labels.__getitem__
         for chunk in _chunks(Examples(source, layout, False, self._known, self._layout)):
-            for rows, chances, labels in self._topk(tokenised(chunk, self._version), k):
-                counts = [k] * len(rows) if least is None else chosen(chances, least).sum(1).tolist()
-                for row, ids, values, count in zip(
-                    rows.tolist(), labels.tolist(), chances.tolist(), counts, strict=True
-                ):
-                    yield chunk[row], list(zip(map(name, ids[:count]), values, strict=False))
+            yield from zip(chunk, self._answers([example.text for example in chunk], *limits), strict=True)
 
     def predict(
         self, source: Source, k: int = ONE, *, threshold: Threshold | None = None, layout: TextLayout | None = None
@@ -202,6 +215,8 @@ class TrainedTextClassifier:
         With a `threshold`, only those at least that probable, and `k` is 100 unless it is given. "auto" is the
         threshold that training chose, or the likeliest label alone if every training text had one label.
         """
+        if layout is None and _is_one_chunk(source):
+            return [*self._answers(source, *self._limits(k, threshold))]
         return [prediction for _, prediction in self.predictions(source, k=k, threshold=threshold, layout=layout)]
 
     def _contents(self) -> dict[str, Any]:
@@ -226,12 +241,18 @@ class TrainedLinearClassifier(TrainedTextClassifier):
         self._linear, self._run = linear, run
         self._describe(labels, layout, MODEL_VERSION)
 
-    def _topk(self, texts: Texts, k: int) -> Iterator[tuple[NDArray[np.int64], NDArray[Any], NDArray[Any]]]:
-        k = min(k, len(self._labels))
-        most = max(BATCH_RESULTS // max(k, self._linear.fewest_candidates), 1)
-        for start in range(0, texts.size, most):
-            rows = np.arange(start, min(start + most, texts.size))
-            yield rows, *self._linear.topk(texts if texts.size <= most else texts.only(rows), k)
+    @property
+    def model(self) -> TextClassifier:  # type: ignore[override]
+        raise AttributeError("A linear classifier has no network. Train with model='bag' to get one.")
+
+    def _topk(self, texts: Texts, k: int) -> Iterable[Ranked]:
+        linear, size = self._linear, texts.size
+        k = min(k, linear.label_count)
+        most = BATCH_RESULTS // max(k, linear.fewest_candidates) or 1
+        if size <= most:
+            return [(slice(size), *linear.topk(texts, k))]
+        parts = (slice(start, start + most) for start in range(0, size, most))
+        return ((rows, *linear.topk(texts.only(rows), k)) for rows in parts)
 
     def _contents(self) -> dict[str, Any]:
         return self._linear.contents() | {"run": self._run}

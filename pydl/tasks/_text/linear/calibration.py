@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pydl._core.linear.answers import calibrated
+
 Floats = NDArray[np.float64]
 
 PRIOR = np.array([1.0, 0.0, 0.0])  # The logits as they are. A few held-out texts cannot move far from it.
@@ -33,11 +35,7 @@ class Calibration:
 
     def __call__(self, logits: Floats) -> Floats:
         """`logits` is (texts, candidates), with the best first."""
-        if not self.is_exclusive:
-            return _sigmoid(self.slope * logits + (self.rival * logits[:, :1] + self.shift))
-        odds: Floats = np.exp(self.slope * (logits - logits[:, :1]))
-        odds /= odds.sum(1, keepdims=True)
-        return odds
+        return calibrated(logits, self.is_exclusive, self.slope, self.rival, self.shift)
 
 
 def _minimised(objective: Any, size: int) -> list[float]:

@@ -42,10 +42,10 @@ class LinearModel:
         return LinearModel, (self._vectorizer, self._trees, self._search, self._calibration)
 
     def topk(self, texts: Texts, k: int) -> tuple[Floats, NDArray[np.int32]]:
-        """The probabilities and ids of each text's `k` likeliest labels."""
+        """The probabilities and ids of each text's likeliest labels: `k` of them, or more."""
         search, wanted = self._search, max(k, self.fewest_candidates)
         labels, logits = self._forest.search(self._vectorizer(texts), wanted, search.beam, search.sharpness)
-        return self._calibration(logits)[:, :k], labels[:, :k]
+        return self._calibration(logits), labels
 
     def contents(self) -> dict[str, Any]:
         return {

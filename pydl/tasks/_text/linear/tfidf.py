@@ -25,6 +25,7 @@ class TermSettings:
     character_run_norm: float
     emphasis: float
     floor: float
+    repeat_weight: float = 1.0
 
     def __post_init__(self) -> None:
         if not (1 <= self.ngrams <= 8 and 1 <= self.shortest <= self.longest <= 8 and 0 <= self.lead < 1 << 31):
@@ -37,18 +38,18 @@ class TermSettings:
 
 class Vectorizer:
     def __init__(self, settings: TermSettings, hashes: NDArray[np.uint64], idf: NDArray[np.float32]) -> None:
-        factors = settings.word_run_norm, settings.character_run_norm, settings.emphasis, settings.floor
-        if len(hashes) != len(idf) or not all(0 <= each < 1e6 for each in (*factors, idf.min(), idf.max())):
+        norms = settings.word_run_norm, settings.character_run_norm
+        factors = settings.emphasis, settings.floor, settings.repeat_weight
+        if len(hashes) != len(idf) or not all(0 <= each < 1e6 for each in (*norms, *factors, idf.min(), idf.max())):
             raise ValueError("its terms' weights are damaged")
         self.settings, self.hashes, self.idf = settings, hashes, idf
-        self._index, self._norms = NgramIndex(hashes), (1.0, *factors[:2])
+        self._weighing = NgramIndex(hashes), idf, (1.0, *norms), *factors
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Vectorizer, (self.settings, self.hashes, self.idf)
 
     def __call__(self, texts: Texts) -> SparseMatrix:
-        settings = self.settings
-        return settings.terms(texts).vectors(self._index, self.idf, self._norms, settings.emphasis, settings.floor)
+        return self.settings.terms(texts).vectors(*self._weighing)
 
 
 def inverse_frequencies(counts: NDArray[np.int32], texts: int) -> NDArray[np.float32]:

@@ -18,7 +18,7 @@ from pydl.tasks._text.texts import Ragged, Rows
 MOST_LABELS_IN_ONE_NODE = 128
 LEAF_SIZE, FAN_OUT_BITS = 128, 5
 LABEL_VECTOR_SIZE = 256
-PAIRS_AT_ONCE = 1 << 19  # Of a text and a node. Ctrl-C is heard between such parts of a level.
+PAIRS_AT_ONCE = 1 << 20  # Of a text and a node. Ctrl-C is heard between such parts of a tree.
 
 
 class LabelTree(NamedTuple):
@@ -48,10 +48,10 @@ def level_sizes(labels: int) -> list[int]:
     return [1 << math.ceil(depth * (level + 1) / levels) for level in range(levels)] + [labels]
 
 
-def _grouped(keys: Rows, members: Rows, groups: int) -> tuple[Rows, Rows]:
-    """The order that sorts by key and then by member, and where each key starts in it."""
-    order = np.lexsort((members, keys))
-    return order, np.searchsorted(keys[order], np.arange(groups + 1))
+def _grouped(keys: Rows, groups: int) -> tuple[Rows, Rows]:
+    """The order that sorts by key and keeps equal ones as they are, and where each key starts in it."""
+    order = np.argsort(keys.astype(np.min_scalar_type(groups)), kind="stable")  # A radix sort, up to 16 bits.
+    return order, np.append(0, np.cumsum(np.bincount(keys, minlength=groups)))
 
 
 def _parts(bounds: Rows) -> Iterator[slice]:
@@ -66,30 +66,40 @@ class TreeTrainer:
     def __init__(self, matrix: SparseMatrix, targets: Ragged, rows: Rows, labels: int, journal: Journal) -> None:
         chosen = targets.only(rows)
         self._matrix, self._sizes, self._journal = matrix, level_sizes(labels), journal
-        self._texts, self._labels = np.repeat(rows, chosen.lengths), chosen.joined().astype(np.int64)
+        self._texts, self._labels = np.repeat(rows.astype(np.int32), chosen.lengths), chosen.joined().astype(np.int64)
 
     @cached_property
     def _vectors(self) -> SparseMatrix:
-        order, bounds = _grouped(self._labels, self._texts, self._sizes[-1])
-        return label_vectors(self._matrix, self._texts[order].astype(np.int32), bounds, LABEL_VECTOR_SIZE)
+        order, bounds = _grouped(self._labels, self._sizes[-1])
+        return label_vectors(self._matrix, self._texts[order], bounds, LABEL_VECTOR_SIZE)
 
     def _leaves(self, seed: int) -> Arrays:
         if len(self._sizes) == 1:
             return (np.arange(self._sizes[0], dtype=np.int32),)
         return (cluster(self._vectors, self._sizes[-2].bit_length() - 1, seed),)
 
+    def _nodes(self, leaves: NDArray[np.int32]) -> Arrays:
+        """The `texts`, `children`, `bounds` and `firsts` that `solve` takes, for the root and then level by level."""
+        sizes = self._sizes
+        offsets, levels = np.cumsum([0, *sizes]), zip([1, *sizes], sizes, strict=False)
+        firsts = [
+            offset + np.arange(above) * size // above for offset, (above, size) in zip(offsets, levels, strict=False)
+        ]
+        firsts = np.concatenate([*firsts, offsets[-1:]])
+        parents = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))  # The root is 0 here, and node j is j + 1.
+        children = [offsets[-2] + np.argsort(leaves)[self._labels]]
+        for _ in sizes[1:]:
+            children.append(parents[children[-1]] - 1)
+        nodes, texts = np.concatenate(children), np.tile(self._texts, len(sizes))
+        order, bounds = _grouped(parents[nodes], len(firsts) - 1)
+        return texts[order], nodes[order].astype(np.int32), bounds, firsts
+
     def train(self, settings: SolverSettings, seed: int) -> LabelTree:
-        (leaves,), sizes = self._journal.step(partial(self._leaves, seed)), [1, *self._sizes]
-        nodes, solved = np.argsort(leaves)[self._labels], list[Arrays]()
-        solver = partial(solve, self._matrix, **settings._asdict(), seed=seed)
-        for level in reversed(range(1, len(sizes))):
-            above, offset = sizes[level - 1], sum(sizes[1:level])
-            firsts = np.arange(above + 1) * sizes[level] // above
-            parents = np.searchsorted(firsts, nodes, "right") - 1
-            order, bounds = _grouped(parents, self._texts, above)
-            examples = self._texts[order].astype(np.int32), (offset + nodes[order]).astype(np.int32)
-            steps = [partial(solver, *examples, bounds[part], offset + firsts[part]) for part in _parts(bounds)]
-            solved[:0], nodes = map(self._journal.step, steps), parents
+        """No level depends on another's weights, so the other threads go on to those below while one has the root."""
+        (leaves,) = self._journal.step(partial(self._leaves, seed))
+        texts, children, bounds, firsts = self._nodes(leaves)
+        solver = partial(solve, self._matrix, texts, children, **settings._asdict(), seed=seed)
+        solved = [self._journal.step(partial(solver, bounds[part], firsts[part])) for part in _parts(bounds)]
         keys, scales, biases = map(np.concatenate, zip(*solved, strict=True))
         del solved
         keys.sort()
