@@ -45,7 +45,7 @@ cdef struct Tree:
     const float* scales
     const float* biases
     # A feature's weights are cut into buckets, each for the children of some neighbouring parents. Where they start
-    # among the feature's is listed from bounds[feature] // WEIGHTS_A_BUCKET on. The root is parent 0, and node j is j + 1.
+    # among its own is listed from bounds[feature] // WEIGHTS_A_BUCKET on. The root is parent 0, and node j is j + 1.
     uint32_t* starts
     ptrdiff_t depth, parents
 

@@ -38,7 +38,7 @@ def random_lines(rng, count):
 
 
 @pytest.mark.parametrize(
-    "settings", [TermSettings(3, 2, 5, 99, 0.5, 1.2, 8, 0), TermSettings(2, 4, 4, 2, 2, 1, 0, 0.6)]
+    "settings", [TermSettings(3, 2, 5, 99, 0.5, 1.2, 8, 0), TermSettings(2, 4, 4, 2, 2, 1, 0, 0.6, 0.3)]
 )
 def test_vectors(rng, settings):
     lines = [*random_lines(rng, 30), "", "a a a b a b", "grün 日", "x" * 50 + " " + "x" * 33, "ab cd " * 600]

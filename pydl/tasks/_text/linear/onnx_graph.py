@@ -205,7 +205,7 @@ def linear_program(model: LinearModel) -> ONNXProgram:
     arrays |= _typed(np.int64, shape_of_answers=[-1, model.label_count])
     arrays |= _typed(np.float32, real_one=1, real_eight=8, tiny_for_kinds=[1e-30] * 3, slope=calibration["slope"])
     arrays |= _typed(np.float32, kind_norms=[1, terms["word_run_norm"], terms["character_run_norm"]])
-    arrays |= _typed(np.float32, **{key: terms[key] for key in ("emphasis", "floor")}, repeat_weight=1)
+    arrays |= _typed(np.float32, **{key: terms[key] for key in ("emphasis", "floor", "repeat_weight")})
     arrays |= _typed(np.float64, exact_one=1, minus_sharpness=-search["sharpness"], tree_count=len(names))
     arrays |= _typed(np.float64, least_chance=1e-300, most_chance=1 - 1e-15)
     steps = [TFIDF]

@@ -33,9 +33,10 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     floor = 0.0 if is_small else 0.6
     naive_bayes = labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and not texts.has_several_labels
     if naive_bayes:
-        # Two classes are often told apart by phrases, wherever in the text they stand.
+        # Two classes are often told apart by phrases, wherever in the text they stand and however often.
         norms = (1.0, 1.0) if is_short else (2.0, 1.0)
-        terms = TermSettings(ngrams or 3, shortest, longest, lead if is_small or is_short else 0, *norms, 0.0, 0.0)
+        lead = lead if is_small or is_short else 0
+        terms = TermSettings(ngrams or 3, shortest, longest, lead, *norms, emphasis=0.0, floor=0.0, repeat_weight=0.0)
     elif labels == 2:
         terms = TermSettings(ngrams or 2, shortest, longest, lead, 0.5, 1.2, 0.0, floor)
     elif is_short:
