@@ -129,8 +129,8 @@ cdef SparseRows merge(list parts):
     cdef SparseRows part, first = <SparseRows?>parts[0]
     if len(parts) == 1:
         return first
-    xp, row_shape = first.backend.xp, first.full_shape[1:]
-    ids = xp.concatenate([part.ids for part in parts])
-    rows = xp.concatenate([part.rows for part in parts]).reshape(len(ids), prod(row_shape))
-    ids, rows = first.backend.rows.coalesce(ids, rows)
+    row_shape = first.full_shape[1:]
+    ids, rows = first.backend.rows.merge(
+        [part.ids for part in parts], [part.rows.reshape(len(part.ids), prod(row_shape)) for part in parts]
+    )
     return sparse_rows(ids, rows.reshape((len(ids), *row_shape)), first.full_shape, first.backend)

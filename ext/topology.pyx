@@ -45,6 +45,7 @@ cdef class Topology:
             )
         self.fan_outs, self.ids = frozen(fan_outs), frozen(ids)
         self.link_nodes()
+        self.measure_nodes()
         self.index_ids()
 
     cdef link_nodes(self):
@@ -58,9 +59,17 @@ cdef class Topology:
         strays = numpy.flatnonzero(self.parents >= numpy.arange(count))
         if len(strays):
             raise ArgumentError(f"The tree's fan-outs leave node {strays[0]} unreachable from the root.")
-        self.max_fan_out = fan_outs.max()
+
+    cdef measure_nodes(self):
+        self.max_fan_out = self.fan_outs.max()
+        cdef ndarray sizes = (self.fan_outs == 0).astype(numpy.float64)
+        cdef double* below = <double*>cnp.PyArray_DATA(sizes)
         cdef int64_t* parents = <int64_t*>cnp.PyArray_DATA(self.parents)
-        cdef int64_t node = count - 1
+        cdef int64_t node
+        for node in range(len(sizes) - 1, 0, -1):
+            below[parents[node]] += below[node]
+        self.log_sizes = numpy.log(sizes)
+        node = len(sizes) - 1
         self.depth = 0
         while node > 0:
             node = parents[node]
@@ -79,27 +88,29 @@ cdef class Topology:
         self.leaves = frozen(self.sorted_nodes[is_leaf[self.sorted_nodes]])
         self.classes = frozen(self.ids[self.leaves])
 
-    def nodes_of(self, str op, str noun, ndarray ids not None, ignored):
+    def nodes_of(self, str op, str noun, ndarray ids not None, int64_t ignored, bint only_classes):
         """The node of each of `ids`, which are contiguous int64. An ignored one gets the root, whose path is empty."""
         cdef ndarray nodes = cnp.PyArray_EMPTY(1, [cnp.PyArray_SIZE(ids)], cnp.NPY_INT64, 0)
         cdef const int64_t* wanted = <int64_t*>cnp.PyArray_DATA(ids)
-        cdef const int64_t* known = <int64_t*>cnp.PyArray_DATA(self.sorted_ids)
-        cdef const int64_t* their_nodes = <int64_t*>cnp.PyArray_DATA(self.sorted_nodes)
+        cdef ndarray allowed = self.classes if only_classes else self.sorted_ids
+        cdef const int64_t* known = <int64_t*>cnp.PyArray_DATA(allowed)
+        cdef const int64_t* their_nodes = <int64_t*>cnp.PyArray_DATA(self.leaves if only_classes else self.sorted_nodes)
         cdef int64_t* found = <int64_t*>cnp.PyArray_DATA(nodes)
-        cdef Py_ssize_t i, slot, count = cnp.PyArray_SIZE(self.sorted_ids)
-        cdef int64_t skipped = ignored
+        cdef Py_ssize_t i, slot, count = cnp.PyArray_SIZE(allowed)
         for i in range(cnp.PyArray_SIZE(ids)):
-            if wanted[i] == skipped:
+            if wanted[i] == ignored:
                 found[i] = 0
                 continue
             slot = position_in(known, count, wanted[i])
             if known[slot] != wanted[i]:
-                raise IndexRangeError(
-                    f"{op}: the {noun} {wanted[i]} is not in the tree, "
-                    f"whose {count} ids run from {known[0]} to {known[count - 1]}."
-                )
+                raise IndexRangeError(self.stray_message(op, noun, only_classes).format(wanted[i]))
             found[i] = their_nodes[slot]
         return nodes
+
+    def stray_message(self, str op, str noun, bint only_classes):
+        """The error for an id that is not in the tree, with {} in the id's place."""
+        ids, kind = (self.classes, "classes") if only_classes else (self.sorted_ids, "ids")
+        return f"{op}: the {noun} {{}} is not in the tree, whose {len(ids)} {kind} run from {ids[0]} to {ids[-1]}."
 
     def __deepcopy__(self, memo):
         return self

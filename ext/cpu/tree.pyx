@@ -1,7 +1,8 @@
 """The softmax tree's training path: the log-probability of each example's target, and its gradients.
 
-A visit is one example choosing a child at one node on its path. Visits are sorted by node, so the examples at a
-node are consecutive rows of one matrix and share a GEMM with that node's block of weights.
+A step is one choice of a child on one target's path. A visit is one example at one node, and the steps of all that
+example's targets there share its softmax. Visits are sorted by node, so the examples at a node are consecutive rows of
+one matrix and share a GEMM with that node's block of weights.
 """
 cimport cython
 cimport numpy as cnp
@@ -17,6 +18,7 @@ from pydl._core.topology cimport Topology
 
 import numpy
 
+from pydl._core.cpu import bags, tree_embedding
 from pydl._core.cpu.rows import gather, scatter
 
 cnp.import_array()
@@ -28,15 +30,20 @@ cdef struct Group:
 
 
 cdef struct Visit:
-    int64_t example, choice, first_logit, fan_out
+    int64_t first_step, end_step, first_logit, fan_out
+
+
+cdef struct Step:
+    int64_t target, choice
 
 
 cdef struct Choices:
     const Kernels* kernels
     Visit* visits
+    Step* steps
     Normaliser* normalisers
     char* logits
-    char* grads  # One for each example.
+    char* grads  # One for each target.
     char* logit_grads
 
 
@@ -56,74 +63,70 @@ cdef void differentiate_visits(void* job, ptrdiff_t start, ptrdiff_t stop, void*
     cdef Choices* choices = <Choices*>job
     cdef const Kernels* kernels = choices.kernels
     cdef ptrdiff_t i, offset
-    cdef double grad
+    cdef double total
+    cdef Step step
     for i in range(start, stop):
-        visit = choices.visits[i]
-        offset, grad = visit.first_logit * kernels.itemsize, read_real(kernels, choices.grads, visit.example)
+        visit, total = choices.visits[i], 0
+        for step in choices.steps[visit.first_step:visit.end_step]:
+            total += read_real(kernels, choices.grads, step.target)
+        offset = visit.first_logit * kernels.itemsize
         out = choices.logit_grads + offset
-        kernels.probabilities(visit.fan_out, out, choices.logits + offset, choices.normalisers[i], -grad)
-        write_real(kernels, out, visit.choice, read_real(kernels, out, visit.choice) + grad)
+        kernels.probabilities(visit.fan_out, out, choices.logits + offset, choices.normalisers[i], -total)
+        for step in choices.steps[visit.first_step:visit.end_step]:
+            total = read_real(kernels, out, step.choice) + read_real(kernels, choices.grads, step.target)
+            write_real(kernels, out, step.choice, total)
 
 
-cdef tuple walk_to_root(Topology tree, ndarray nodes):
-    """The example and the chosen child of every visit, sorted by the visited node and then by example."""
-    cdef int64_t* parents = indices(tree.parents)
-    cdef int64_t node
-    cdef ptrdiff_t example, count = 0
-    for example in range(length(nodes, 0)):
-        node = indices(nodes)[example]
-        while node > 0:
-            node = parents[node]
-            count += 1
-    cdef ndarray examples = new_indices(count), children = new_indices(count)
-    count = 0
-    for example in range(length(nodes, 0)):
-        node = indices(nodes)[example]
-        while node > 0:
-            indices(examples)[count], indices(children)[count] = example, node
-            node = parents[node]
-            count += 1
-    order = numpy.argsort(tree.parents[children], kind="stable")
-    return examples[order], children[order]
-
-
-def nodes_of(Topology tree not None, str op, str noun, ids, ignored):
-    return tree.nodes_of(op, noun, ids, ignored)
+def nodes_of(Topology tree not None, str op, str noun, ids, ignored, only_classes):
+    return tree.nodes_of(op, noun, ids, ignored, only_classes)
 
 
 @cython.final
 cdef class Paths:
-    """The paths from the root to `nodes`. `forward` keeps here what `backward` needs."""
+    """The paths to `nodes` (examples, targets of each). `forward` keeps here what `backward` needs."""
 
     cdef readonly ndarray rows  # The rows of the weights that the paths touch, ascending.
-    cdef ndarray examples, visit_memory, group_memory
+    cdef ndarray examples  # Of each visit.
+    cdef ndarray step_memory, visit_memory, group_memory
+    cdef Step* steps
     cdef Visit* visits
     cdef Group* groups
-    cdef ptrdiff_t example_count, visit_count, group_count, logit_count
+    cdef ptrdiff_t example_count, target_count, visit_count, group_count, logit_count
     cdef ndarray inputs, weight, logits, normalisers
 
     def __init__(self, Topology tree not None, ndarray nodes not None):
-        cdef ndarray children
-        self.examples, children = walk_to_root(tree, nodes)
-        self.example_count, self.visit_count = length(nodes, 0), length(children, 0)
-        self.visit_memory = new_indices(self.visit_count * sizeof(Visit) // sizeof(int64_t))
-        self.group_memory = new_indices(self.visit_count * sizeof(Group) // sizeof(int64_t))
-        self.visits, self.groups = <Visit*>data(self.visit_memory), <Group*>data(self.group_memory)
-        cdef Group* group = NULL
-        cdef int64_t child, parent, first_row, slots = 0
-        cdef ptrdiff_t i
-        for i in range(self.visit_count):
-            child = indices(children)[i]
-            parent = indices(tree.parents)[child]
-            first_row = indices(tree.first_children)[parent] - 1
-            if group == NULL or group.first_row != first_row:
-                group = &self.groups[self.group_count]
-                group[0] = Group(i, 0, first_row, indices(tree.fan_outs)[parent], self.logit_count, slots)
-                self.group_count += 1
-                slots += group.fan_out
-            self.visits[i] = Visit(indices(self.examples)[i], child - 1 - first_row, self.logit_count, group.fan_out)
-            group.visits += 1
-            self.logit_count += group.fan_out
+        cdef ndarray chosen_rows, parents, order, starts, targets
+        chosen_rows, bounds = tree_embedding.paths(tree, nodes.reshape(-1))
+        parents, order, starts = bags.group(tree.parents[1:][chosen_rows])
+        targets = bags.owners(bounds, order)
+        cdef ptrdiff_t i, number, step_count = length(order, 0)
+        self.example_count, self.target_count = length(nodes, 0), cnp.PyArray_SIZE(nodes)
+        self.group_count, self.examples = length(parents, 0), new_indices(step_count)
+        self.step_memory = new_indices(step_count * sizeof(Step) // sizeof(int64_t))
+        self.visit_memory = new_indices(step_count * sizeof(Visit) // sizeof(int64_t))
+        self.group_memory = new_indices(self.group_count * sizeof(Group) // sizeof(int64_t))
+        self.steps, self.visits = <Step*>data(self.step_memory), <Visit*>data(self.visit_memory)
+        self.groups = <Group*>data(self.group_memory)
+        cdef Group* group
+        cdef int64_t parent, example, slots = 0
+        for number in range(self.group_count):
+            group, parent = &self.groups[number], indices(parents)[number]
+            group[0] = Group(
+                self.visit_count, 0, indices(tree.first_children)[parent] - 1, indices(tree.fan_outs)[parent],
+                self.logit_count, slots,
+            )
+            slots += group.fan_out
+            for i in range(indices(starts)[number], indices(starts)[number + 1]):
+                self.steps[i] = Step(indices(targets)[i], indices(chosen_rows)[indices(order)[i]] - group.first_row)
+                example = self.steps[i].target // length(nodes, 1)
+                if group.visits == 0 or example != indices(self.examples)[self.visit_count - 1]:
+                    self.visits[self.visit_count] = Visit(i, i, self.logit_count, group.fan_out)
+                    indices(self.examples)[self.visit_count] = example
+                    self.visit_count += 1
+                    self.logit_count += group.fan_out
+                    group.visits += 1
+                self.visits[self.visit_count - 1].end_step += 1
+        self.examples = self.examples[:self.visit_count]
         self.rows = new_indices(slots)
         for group in self.groups[:self.group_count]:
             for i in range(group.fan_out):
@@ -131,13 +134,13 @@ cdef class Paths:
 
     cdef int run_visits(self, SpanTask task, ndarray grads, ndarray logit_grads) except -1:
         cdef Choices choices = Choices(
-            kernels_for(self.logits), self.visits, <Normaliser*>data(self.normalisers), data(self.logits),
-            data(grads), data(logit_grads),
+            kernels_for(self.logits), self.visits, self.steps, <Normaliser*>data(self.normalisers),
+            data(self.logits), data(grads), data(logit_grads),
         )
         return run_spans(task, &choices, self.visit_count, 1.5 * self.logit_count + 100 * self.visit_count)
 
     def forward(self, ndarray x not None, ndarray weight not None, ndarray bias):
-        """log p(node | x) for each example."""
+        """log p(node | x) for each target, as a vector."""
         cdef const Kernels* kernels = kernels_for(x)
         cdef ptrdiff_t i, itemsize = kernels.itemsize, width = length(x, 1)
         self.inputs, self.weight = gather(x, self.examples), aligned(weight)
@@ -160,15 +163,17 @@ cdef class Paths:
         multiply_all(kernels, products.items, products.count)
         self.run_visits(normalise_visits, None, None)
 
-        cdef ndarray totals = numpy.zeros(self.example_count)
+        cdef ndarray totals = numpy.zeros(self.target_count)
         cdef Normaliser* normalisers = <Normaliser*>data(self.normalisers)
         cdef double logit
+        cdef Step step
         for i in range(self.visit_count):
             visit = self.visits[i]
-            logit = read_real(kernels, data(self.logits), visit.first_logit + visit.choice)
-            (<double*>data(totals))[visit.example] += logit - normalisers[i].peak - normalisers[i].log_sum
-        cdef ndarray log_probs = empty((self.example_count,), x.dtype)
-        for i in range(self.example_count):
+            for step in self.steps[visit.first_step:visit.end_step]:
+                logit = read_real(kernels, data(self.logits), visit.first_logit + step.choice)
+                (<double*>data(totals))[step.target] += logit - normalisers[i].peak - normalisers[i].log_sum
+        cdef ndarray log_probs = empty((self.target_count,), x.dtype)
+        for i in range(self.target_count):
             write_real(kernels, data(log_probs), i, (<double*>data(totals))[i])
         return log_probs
 

@@ -52,6 +52,10 @@ def coalesce(ids, rows):
     return distinct, sums
 
 
+def merge(ids, rows):
+    return coalesce(cupy.concatenate(ids), cupy.concatenate(rows))
+
+
 def unpadded_length(ids):
     return int(cupy.count_nonzero(ids >= 0))
 

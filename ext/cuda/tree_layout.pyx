@@ -18,7 +18,9 @@ class Layout:
         named = numpy.flatnonzero(tree.ids != UNNAMED)
         named = named[numpy.argsort(tree.ids[named])]
         self.sorted_nodes, self.sorted_ids = from_host(named), from_host(tree.ids[named])
-        self.id_range = f"whose {len(named)} ids run from {tree.ids[named[0]]} to {tree.ids[named[-1]]}"
+        columns = numpy.full(len(fan_outs), len(tree.leaves), numpy.int64)  # An inner node's is one past the last.
+        columns[tree.leaves] = numpy.arange(len(tree.leaves))
+        self.leaves, self.columns = from_host(tree.leaves), from_host(columns)
 
         inner = numpy.flatnonzero(fan_outs)
         self.inner, self.inner_end, self.root_fan_out = from_host(inner), int(inner[-1]) + 1, int(fan_outs[0])
@@ -33,11 +35,11 @@ class Layout:
                 widths[nodes] = widths[tree.parents[nodes]] + fan_outs[nodes]
                 self.largest_sums.append(numpy.cumsum([0, *numpy.sort(fan_outs[nodes])[::-1]]))
             start, stop = stop, stop + fan_outs[nodes].sum()
-        self.path_width = int(widths.max())  # The most logits that one example needs below the root.
+        self.path_width = int(widths.max())  # The most logits that one target needs below the root.
 
-    def row_capacity(self, examples):
+    def row_capacity(self, paths):
         """The most rows that so many paths can touch."""
-        return self.root_fan_out + sum([int(sums[min(examples, len(sums) - 1)]) for sums in self.largest_sums])
+        return self.root_fan_out + sum([int(sums[min(paths, len(sums) - 1)]) for sums in self.largest_sums])
 
 
 def layout_of(tree):

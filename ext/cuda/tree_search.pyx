@@ -1,32 +1,32 @@
-"""Top-k and sampling in a softmax tree. A pruned search does not suit a GPU, so top-k scores every class."""
+"""The likeliest classes of a softmax tree. A pruned search does not suit a GPU, so this scores every class."""
+from math import inf, nan
+
 import cupy
 
 from pydl._core.cuda import tree_distribution
 from pydl._core.cuda.gemm import matmul
-from pydl._core.cuda.launcher import BLOCK, per_row
-from pydl._core.cuda.memory import empty
-from pydl._core.cuda.tree import KERNELS
+from pydl._core.cuda.memory import empty, zeros
 from pydl._core.cuda.tree_layout import layout_of
 
 ENTRIES_AT_ONCE = 1 << 24
 
 
-def topk(tree, x, weight, bias, k):
-    scores, classes = empty((len(x), k), x.dtype), empty((len(x), k), "int64")
+def topk(tree, x, weight, bias, k, excluded, padding):
+    layout, scores, classes = layout_of(tree), empty((len(x), k), x.dtype), empty((len(x), k), "int64")
     step = max(1, ENTRIES_AT_ONCE // len(weight))
     for start in range(0, len(x), step):
         part = slice(start, start + step)
         log_probs = tree_distribution.forward(tree, matmul(x[part], weight.T, bias))
-        best = cupy.argsort(-log_probs, 1, kind="stable")[:, :k]
-        scores[part], classes[part] = cupy.take_along_axis(log_probs, best, 1), layout_of(tree).classes[best]
-    return scores, classes
-
-
-def sample(tree, x, weight, bias, uniforms):
-    layout, count = layout_of(tree), len(x)
-    scores, classes = empty((count, 1), x.dtype), empty((count, 1), "int64")
-    KERNELS.draw_paths(
-        per_row(count, BLOCK), scores, classes, empty((count, tree.max_fan_out), x.dtype), x, weight, bias, uniforms,
-        layout.fan_outs, layout.first_rows, layout.ids,
-    )
+        keys = -log_probs
+        if excluded is not None:
+            is_out = zeros((len(keys), len(tree.classes) + 1), "bool")
+            columns = layout.columns[excluded[part] if len(excluded) > 1 else excluded]
+            is_out[cupy.arange(len(keys))[:, None], columns] = True
+            keys = cupy.where(is_out[:, :-1], nan, keys)  # Last, even after a class that is impossible.
+        best = cupy.argsort(keys, 1, kind="stable")[:, :k]
+        scores[part], classes[part] = cupy.take_along_axis(log_probs, best, 1), layout.classes[best]
+        if excluded is not None:
+            is_out = cupy.take_along_axis(is_out, best, 1)
+            scores[part] = cupy.where(is_out, -inf, scores[part])
+            classes[part] = cupy.where(is_out, padding, classes[part])
     return scores, classes

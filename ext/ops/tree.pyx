@@ -1,18 +1,23 @@
-"""The softmax tree. Every op takes features (N, D), and a row of weights and a bias for each node but the root."""
+"""The softmax tree. Every op takes features (..., D), and a row of weights and a bias for each node but the root."""
 from pydl._core.autograd cimport Deferred, needs_grad, record
 from pydl._core.ops.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.ops.random cimport random_source
 from pydl._core.ops.rows cimport limit_row_norms
+from pydl._core.ops.sampling cimport Options, as_rows, checked_exclude, checked_options, draw_columns, require_drawable
 from pydl._core.ops.scalars cimport checked_integer
 from pydl._core.ops.softmax cimport kept_count, reduce_losses
 from pydl._core.sparse_rows cimport SparseRows, sparse_rows
 from pydl._core.tensor cimport Tensor, shape_of, wrap
 from pydl._core.topology cimport Topology
 
+from math import prod
+
 from pydl._core.ops.gemm import linear
+from pydl._core.ops.sampling import sample_columns  # no-cython-lint
 from pydl.errors import ArgumentError, ShapeError
 
 OP = "SoftmaxTree"
+ENTRIES_AT_ONCE = 1 << 22  # Of the ranked classes that are sampled from.
 
 
 cdef int check_weight(str op, Topology tree, Tensor weight) except -1:
@@ -26,8 +31,8 @@ cdef Tensor checked_features(Topology tree, input, weight, bias):
     cdef Tensor x = require_floating(OP, "input", input)
     cdef Tensor w = require_like(OP, "weight", weight, "input", x, None)
     check_weight(OP, tree, w)
-    if len(shape_of(x)) != 2 or shape_of(x)[1] != shape_of(w)[1]:
-        raise ShapeError(f"{OP}: `input` has shape {shape_of(x)}, but it must be (N, {shape_of(w)[1]}).")
+    if shape_of(x)[-1:] != shape_of(w)[1:]:
+        raise ShapeError(f"{OP}: `input` has shape {shape_of(x)}, but it must be (..., {shape_of(w)[1]}).")
     if bias is not None:
         require_like(OP, "bias", bias, "weight", w, shape_of(w)[:1])
     return x
@@ -44,6 +49,10 @@ cdef inline object array_of(Tensor tensor):
     return None if tensor is None else tensor.array
 
 
+cdef inline object as_matrix(array):
+    return array if array.ndim == 2 else array.reshape(prod(array.shape[:-1]), array.shape[-1])
+
+
 cdef object row_gradient(ids, rows, tuple shape, backend, bint sparse):
     if rows is None:
         return None
@@ -52,28 +61,33 @@ cdef object row_gradient(ids, rows, tuple shape, backend, bint sparse):
 
 
 def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_index, max_norm, bint sparse):
-    """(N,): log p(target | input), the sum of the log-softmax at each node on the path. 0 for an ignored target."""
+    """log p(target | input), the sum of the log-softmax at each node on the path. 0 for an ignored target.
+
+    `target` and the result are (...), or (..., M) with several targets for each row of `input`.
+    """
     cdef Tensor x = checked_features(tree, input, weight, bias)
     targets, backend, shape = private_ids(OP, "target", target), x.backend, shape_of(weight)
     require_same_device(OP, x, target)
-    if shape_of(target) != shape_of(x)[:1]:
+    x_shape, target_shape, features = shape_of(x), shape_of(target), as_matrix(x.array)
+    if x_shape[:-1] not in (target_shape, target_shape[:-1]):
         raise ShapeError(
-            f"{OP}: `target` has shape {shape_of(target)}, but `input` of shape {shape_of(x)} needs {shape_of(x)[:1]}."
+            f"{OP}: `target` has shape {target_shape}, but `input` of shape {x_shape} needs {x_shape[:-1]}, "
+            "or that and one more dimension of candidates."
         )
-    ignored = checked_integer(OP, "ignore_index", ignore_index)
-    paths = backend.tree.Paths(tree, backend.tree.nodes_of(tree, OP, "target", targets, ignored))
+    nodes = backend.tree.nodes_of(tree, OP, "target", targets, checked_integer(OP, "ignore_index", ignore_index), False)
+    paths = backend.tree.Paths(tree, nodes.reshape(len(features), prod(target_shape[len(x_shape) - 1:])))
     limit_row_norms(OP, weight, paths.rows, max_norm)
     needed = needs_grad(x), needs_grad(weight), needs_grad(bias)
 
     def backward(grad):
-        x_grad, weight_rows, bias_rows = paths.backward(grad, *needed)
+        x_grad, weight_rows, bias_rows = paths.backward(grad.reshape(-1), *needed)
         return (
-            x_grad,
+            None if x_grad is None else x_grad.reshape(x_shape),
             row_gradient(paths.rows, weight_rows, shape, backend, sparse),
             row_gradient(paths.rows, bias_rows, shape[:1], backend, sparse),
         )
 
-    result = paths.forward(x.array, array_of(weight), array_of(bias))
+    result = paths.forward(features, array_of(weight), array_of(bias)).reshape(target_shape)
     reads_weight = needed[0]
     if reads_weight and max_norm is not None:  # Another call before backward may rescale other rows.
         paths.copy_weights()
@@ -88,7 +102,7 @@ def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm
     check_weight(op, tree, table)
     ids, backend, shape = private_ids(op, "input", input), table.backend, shape_of(table)
     require_same_device(op, table, input)
-    nodes = backend.tree.nodes_of(tree, op, "id", ids, checked_integer(op, "ignore_index", ignore_index))
+    nodes = backend.tree.nodes_of(tree, op, "id", ids, checked_integer(op, "ignore_index", ignore_index), False)
     rows, bounds = backend.tree_embedding.paths(tree, nodes)
     limit_row_norms(op, table, rows, max_norm)
 
@@ -109,52 +123,66 @@ def reduce_log_probs(Tensor log_probs not None, Tensor target not None, ignore_i
 
 
 def log_prob(Topology tree not None, input, weight, bias, max_norm):
-    """(N, classes). It reads every row of the weights, so their gradient is dense."""
+    """(..., classes). It reads every row of the weights, so their gradient is dense."""
     cdef Tensor logits = linear(features_for_whole_tree(tree, input, weight, bias, max_norm), weight, bias)
-    kernels, values = logits.backend.tree_distribution, logits.array
+    kernels, values, shape = logits.backend.tree_distribution, as_matrix(logits.array), shape_of(logits)
     return record(
-        "softmax_tree_log_prob", (logits,), kernels.forward(tree, values),
-        lambda grad: (kernels.backward(tree, values, grad),), (logits,),
+        "softmax_tree_log_prob", (logits,), kernels.forward(tree, values).reshape((*shape[:-1], len(tree.classes))),
+        lambda grad: (kernels.backward(tree, values, as_matrix(grad)).reshape(shape),), (logits,),
     )
 
 
-def topk(Topology tree not None, input, k, weight, bias, max_norm):
+cdef object excluded_leaves(Topology tree, exclude, Tensor x, ignored):
+    """None, or a row of nodes for each row of `x` or one for all of them, padded with the root."""
+    if exclude is None:
+        return None
+    ids = checked_exclude(OP, exclude, x)
+    return as_rows(x.backend.tree.nodes_of(tree, OP, "excluded class", ids, ignored, True), exclude)
+
+
+def topk(Topology tree not None, input, k, weight, bias, max_norm, exclude, ignore_index):
     cdef Tensor x = features_for_whole_tree(tree, input, weight, bias, max_norm)
-    k = checked_integer(OP, "k", k)
+    k, ignored = checked_integer(OP, "k", k), checked_integer(OP, "ignore_index", ignore_index)
     if k < 1:
         raise ArgumentError(f"{OP}: `k` must be at least 1, not {k}.")
-    k = min(k, len(tree.classes))
-    log_probs, classes = x.backend.tree_search.topk(tree, x.array, array_of(weight), array_of(bias), k)
+    k, excluded = min(k, len(tree.classes)), excluded_leaves(tree, exclude, x, ignored)
+    log_probs, classes = x.backend.tree_search.topk(
+        tree, as_matrix(x.array), array_of(weight), array_of(bias), k, excluded, ignored
+    )
+    if len(shape_of(x)) != 2:
+        log_probs, classes = log_probs.reshape((*shape_of(x)[:-1], k)), classes.reshape((*shape_of(x)[:-1], k))
     return wrap(log_probs, x.backend), wrap(classes, x.backend)
 
 
-cdef int require_distribution(log_probs, xp) except -1:
-    if xp.isnan(log_probs).any():
-        raise ArgumentError(f"{OP}: cannot sample, since the input or the weights hold NaN or infinity.")
-    return 0
+cdef object sample_ranked(Topology tree, backend, x, weight, bias, excluded, Options options, source):
+    """Draw from the classes that `topk` finds."""
+    k, drawn = min(options.top_k, len(tree.classes)), backend.xp.empty(len(x), "int64")
+    step = max(1, ENTRIES_AT_ONCE // k)
+    for start in range(0, len(x), step):
+        part = slice(start, start + step)
+        own = excluded if excluded is None or len(excluded) == 1 else excluded[part]
+        log_probs, classes = backend.tree_search.topk(tree, x[part], weight, bias, k, own, 0)
+        drawn[part] = classes[backend.xp.arange(len(classes)), draw_columns(OP, log_probs, backend, options, source)]
+    return drawn
 
 
-def likeliest(Topology tree not None, input, weight, bias, max_norm):
-    """(N,): what sampling tends to as the temperature falls."""
-    cdef Tensor log_probs
-    log_probs, classes = topk(tree, input, 1, weight, bias, max_norm)
-    require_distribution(log_probs.array, log_probs.backend.xp)
-    return classes.squeeze(1)
-
-
-def sample(Topology tree not None, input, weight, bias, max_norm, generator):
-    """(N,): one class for each row, by choosing a child at each node on the way down."""
+def sample(
+    Topology tree not None, input, weight, bias, max_norm, exclude, ignore_index, temperature, top_k, top_p, generator
+):
+    """(...): one class for each row."""
+    cdef Options options = checked_options(OP, temperature, top_k, top_p)
     cdef Tensor x = features_for_whole_tree(tree, input, weight, bias, max_norm)
-    uniforms = x.backend.memory.from_host(random_source(OP, generator).random((shape_of(x)[0], tree.depth)))
-    log_probs, classes = x.backend.tree_search.sample(tree, x.array, array_of(weight), array_of(bias), uniforms)
-    require_distribution(log_probs, x.backend.xp)
-    return wrap(classes.reshape(-1), x.backend)
-
-
-def sample_columns(logits, double temperature, generator):
-    """(N,): for each row of logits (N, C), a column drawn from softmax(logits / temperature)."""
-    cdef Tensor x = require_floating("sample", "logits", logits)
-    xp, values = x.backend.xp, x.array.astype("float64")
-    require_distribution(values, xp)
-    noise = x.backend.memory.from_host(random_source("sample", generator).gumbel(size=values.shape))
-    return wrap((values + temperature * noise).argmax(1), x.backend)
+    excluded = excluded_leaves(tree, exclude, x, checked_integer(OP, "ignore_index", ignore_index))
+    backend, features, source, drawn = x.backend, as_matrix(x.array), random_source(OP, generator), None
+    weights, biases = array_of(weight), array_of(bias)
+    if options.top_k >= len(tree.classes) and options.temperature > 0:
+        uniforms = backend.memory.from_host(source.random((len(features), tree.depth)))
+        drawn = backend.tree_sampling.sample(
+            tree, features, weights, biases, uniforms, options.temperature, options.top_p, excluded
+        )
+    if drawn is None:
+        classes = sample_ranked(tree, backend, features, weights, biases, excluded, options, source)
+    else:
+        log_probs, classes = drawn
+        require_drawable(OP, log_probs)
+    return wrap(classes.reshape(shape_of(x)[:-1]), backend)

@@ -107,8 +107,8 @@ class WindowMixture(Module):
 class SoftmaxForest(Module):
     """A mixture of SoftmaxTree layers over the same classes: p(class | x) = sum over k of gate[k] p_k(class | x).
 
-    The gate is the softmax of `gater(x)`, (N, len(trees)), by default a Linear layer. With `lower_bound`, `forward` and
-    `loss` average the trees' log-probabilities instead, which is never more than the mixture's.
+    The gate is the softmax of `gater(x)`, (..., len(trees)), by default a Linear layer. With `lower_bound`, `forward`
+    and `loss` average the trees' log-probabilities instead, which is never more than the mixture's.
     """
 
     def __init__(
@@ -139,16 +139,18 @@ class SoftmaxForest(Module):
         _require("SoftmaxForest", "`gater`", self.gater, Module)
 
     def _log_gate(self, input: Tensor) -> Tensor:
-        logits, needed = self.gater(input), (len(input), len(self.experts))
+        logits, needed = self.gater(input), (*input.shape[:-1], len(self.experts))
         _require("SoftmaxForest", "the result of `gater`", logits, Tensor)
         if logits.shape != needed:
             raise ShapeError(f"SoftmaxForest: `gater` must return logits of shape {needed}, not {tuple(logits.shape)}.")
-        return F.log_softmax(logits, 1)
+        return F.log_softmax(logits, -1)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        """log p(target | input), (N,), for input (N, in_features). It is 0 where the target is `ignore_index`."""
-        log_probs, log_gate = stack([expert(input, target) for expert in self.experts], 1), self._log_gate(input)
-        mixed = (log_gate.exp() * log_probs).sum(1) if self.lower_bound else (log_gate + log_probs).logsumexp(1)
+        """log p(target | input), for the shapes that SoftmaxTree takes. It is 0 where the target is `ignore_index`."""
+        log_probs, log_gate = stack([expert(input, target) for expert in self.experts], -1), self._log_gate(input)
+        if log_probs.ndim > log_gate.ndim:
+            log_gate = log_gate.unsqueeze(-2)
+        mixed = (log_gate.exp() * log_probs).sum(-1) if self.lower_bound else (log_gate + log_probs).logsumexp(-1)
         return mixed.masked_fill(target.long() == self.ignore_index, 0)
 
     def loss(self, input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
@@ -156,6 +158,6 @@ class SoftmaxForest(Module):
         return reduce_log_probs(self(input, target), target, self.ignore_index, reduction)
 
     def log_prob(self, input: Tensor) -> Tensor:
-        """The mixture's whole distribution, (N, n_classes), with columns in the order of the trees' `classes`."""
-        log_probs = stack([expert.log_prob(input) for expert in self.experts], 1)
-        return (self._log_gate(input).unsqueeze(2) + log_probs).logsumexp(1)
+        """The mixture's whole distribution, (..., n_classes), with columns in the order of the trees' `classes`."""
+        log_probs = stack([expert.log_prob(input) for expert in self.experts], -2)
+        return (self._log_gate(input).unsqueeze(-1) + log_probs).logsumexp(-2)

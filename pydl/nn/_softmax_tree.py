@@ -7,20 +7,15 @@ import numpy as np
 
 from pydl._core.ops import tree as ops
 from pydl._core.ops.creation import empty, from_numpy, tensor
-from pydl._core.ops.joining import cat, split
 from pydl._core.ops.random import Generator
 from pydl._core.tensor import Tensor
 from pydl._ops.arguments import checked_integer, checked_number
-from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import init
 from pydl.nn._arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module import Module
 from pydl.nn._tree import Tree
 from pydl.nn.parameter import Parameter
-
-# Sampling at a temperature builds the full distribution, for about this many entries at a time.
-_ENTRIES_AT_ONCE = 1 << 22
 
 
 class SoftmaxTree(Module):
@@ -85,9 +80,9 @@ class SoftmaxTree(Module):
             self.bias.detach().copy_(tensor(self._tree._log_priors()))
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
-        """log p(target | input), (N,), for input (N, in_features). A target may be an inner node of a hierarchy.
+        """log p(target | input), (...), for input (..., in_features). It is 0 where the target is `ignore_index`.
 
-        It is 0 where the target is `ignore_index`.
+        Targets (..., M) are M candidates for each row, and give (..., M). One may be an inner node of a hierarchy.
         """
         return ops.target_log_prob(
             self._tree._topology, input, target, self.weight, self.bias, self.ignore_index, self.max_norm, self.sparse
@@ -98,31 +93,37 @@ class SoftmaxTree(Module):
         return ops.reduce_log_probs(self(input, target), target, self.ignore_index, reduction)
 
     def log_prob(self, input: Tensor) -> Tensor:
-        """The whole distribution, (N, n_classes), with columns in the order of `tree.classes`."""
+        """The whole distribution, (..., n_classes), with columns in the order of `tree.classes`."""
         return ops.log_prob(self._tree._topology, input, self.weight, self.bias, self.max_norm)
 
-    def topk(self, input: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """(log_probs, classes) of the `k` likeliest classes, or of all if there are fewer, best first.
+    def topk(self, input: Tensor, k: int, *, exclude: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(log_probs, classes), each (..., k), of the `k` likeliest classes, or of all if there are fewer, best first.
 
-        Exact, by a search that skips unlikely branches. The results carry no gradient.
+        Exact, by a search that skips unlikely branches. The results carry no gradient. `exclude` holds classes to leave
+        out: (..., M) padded with `ignore_index`, or (M,) for every row. It does not change the others' probabilities.
+        A row with fewer than `k` classes left ends in -inf and `ignore_index`.
         """
-        return ops.topk(self._tree._topology, input, k, self.weight, self.bias, self.max_norm)
+        return ops.topk(
+            self._tree._topology, input, k, self.weight, self.bias, self.max_norm, exclude, self.ignore_index
+        )
 
-    @no_grad()
-    def sample(self, input: Tensor, temperature: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-        """One class for each row, (N,), with probability proportional to p^(1 / temperature); 0 picks the likeliest.
+    def sample(
+        self,
+        input: Tensor,
+        temperature: float = 1.0,
+        *,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        exclude: Tensor | None = None,
+        generator: Generator | None = None,
+    ) -> Tensor:
+        """One class for each row, (...), with probability proportional to p^(1 / temperature); 0 picks the likeliest.
 
-        At 1 this walks one path. Any other positive temperature costs as much as `log_prob`.
+        The classes in `exclude`, which is as in `topk`, are left out. Of the rest, `top_k` keeps the likeliest; of
+        those, `top_p` keeps the fewest likeliest whose share, at this temperature, reaches it. The draw is exact.
         """
-        if not 0 <= temperature < math.inf:
-            raise ArgumentError(f"SoftmaxTree: `temperature` must be finite and not negative, but it is {temperature}.")
-        if temperature == 1:
-            return ops.sample(self._tree._topology, input, self.weight, self.bias, self.max_norm, generator)
-        if temperature == 0:
-            return ops.likeliest(self._tree._topology, input, self.weight, self.bias, self.max_norm)
-        pieces = split(input, max(1, _ENTRIES_AT_ONCE // len(self.weight)))
-        columns = cat([ops.sample_columns(self.log_prob(piece), temperature, generator) for piece in pieces])
-        return from_numpy(self._tree.classes).to(columns.device)[columns]
+        layer = self.weight, self.bias, self.max_norm, exclude, self.ignore_index
+        return ops.sample(self._tree._topology, input, *layer, temperature, top_k, top_p, generator)
 
     def _stored_tree(self, where: str, given: dict[str, Tensor]) -> Tree:
         missing = sorted(self._own_state().keys() - given.keys())

@@ -6,7 +6,7 @@ from reference import tree as twin
 from support.checks import assert_close, assert_matches_twin
 from support.layouts import LAYOUTS, laid_out
 from support.modules import use_weights
-from support.trees import TREES, shape_of
+from support.trees import TREES, assert_drawn_from, shape_of
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 
@@ -26,11 +26,12 @@ def layer_and_inputs(rng, name, batch, features, **options):
 
 @each_case
 @pytest.mark.parametrize("options", [{}, {"sparse": False, "bias": False}], ids=str)
-def test_target_log_prob(rng, name, batch, features, layout, options):
+@pytest.mark.parametrize("candidates", [(), (6,)], ids=str)
+def test_target_log_prob(rng, name, batch, features, layout, options, candidates):
     layer, inputs = layer_and_inputs(rng, name, batch, features, **options)
     fan_outs, ids = shape_of(layer)
-    targets = rng.choice(ids[ids > -(2**63)], batch)
-    targets[2::5] = -100
+    targets = rng.choice(ids[ids > -(2**63)], (batch, *candidates))
+    targets.reshape(-1)[2::5] = -100
     assert_matches_twin(
         lambda x, *weights: use_weights(layer, weights)(x, pydl.from_numpy(targets)),
         lambda *arrays: twin.target_log_probs(fan_outs, ids, targets, *arrays),
@@ -63,16 +64,28 @@ def test_topk(rng, name, batch, features, layout, dtype):
         assert all(len(set(row)) == len(row) for row in classes.tolist())
 
 
-@pytest.mark.parametrize("temperature", [1, 0.5, 2])
+@each_case
+def test_topk_leaves_out_the_excluded(rng, name, batch, features, layout):
+    layer, inputs = layer_and_inputs(rng, name, batch, features)
+    x, *weights = (pydl.from_numpy(laid_out(values, layout, "float64")) for values in inputs)
+    classes, full = layer.tree.classes, twin.class_log_probs(*shape_of(layer), *(each.astype(float) for each in inputs))
+    columns = np.hstack([np.argsort(-full)[:, :5:2], rng.integers(len(classes), size=(batch, 8))])
+    excluded = np.where(rng.random(columns.shape) < 0.2, -100, classes[columns])
+    full[(excluded[:, :, None] == classes).any(1)] = -np.inf
+    for k in (1, 7, len(classes)):
+        log_probs, found = use_weights(layer, weights).topk(x, k, exclude=pydl.tensor(excluded))
+        best = np.argsort(-full)[:, :k]
+        expected = np.take_along_axis(full, best, 1)
+        assert_close(log_probs, expected)
+        assert_close(found, np.where(expected > -np.inf, classes[best], -100))
+
+
+@pytest.mark.parametrize("options", [{}, {"temperature": 0.5}, {"temperature": 2, "top_p": 0.8}], ids=str)
 @pytest.mark.parametrize(("dtype", "layout"), [("float32", "every_other"), ("float64", "transposed")])
-def test_samples_follow_the_distribution(rng, temperature, dtype, layout):
-    draws = 20_000
+def test_samples_follow_the_distribution(rng, options, dtype, layout):
     layer, inputs = layer_and_inputs(rng, "hierarchy", 2, 5)
     x, *weights = (pydl.from_numpy(laid_out(values, layout, dtype)) for values in inputs)
-    expected = np.exp(twin.class_log_probs(*shape_of(layer), *inputs) / temperature)
-    expected *= draws / expected.sum(1, keepdims=True)
-    samples = use_weights(layer, weights).sample(x[[0, 1] * draws], temperature=temperature).numpy()
-    counts = (samples.reshape(draws, 2, 1) == layer.tree.classes).sum(0)
-    assert counts.sum() == 2 * draws
-    assert (abs(counts - expected) < 5 * np.sqrt(expected) + 2).all()
-    assert layer.sample(x[:0], temperature=temperature).shape == (0,)
+    samples = use_weights(layer, weights).sample(x[[0, 1] * 10_000], **options).numpy().reshape(-1, 2)
+    for drawn, log_probs in zip(samples.T, twin.class_log_probs(*shape_of(layer), *inputs), strict=True):
+        assert_drawn_from(np.searchsorted(layer.tree.classes, drawn), twin.sampled_distribution(log_probs, **options))
+    assert layer.sample(x[:0], **options).shape == (0,)

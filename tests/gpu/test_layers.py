@@ -8,9 +8,12 @@ import pytest
 import pydl
 from pydl import nn
 from pydl._core.cuda import convolution
+from pydl._core.ops.sampling import sample_columns
 from pydl.nn import functional as F
+from reference.tree import sampled_distribution
 from support.checks import assert_close
 from support.devices import assert_same_on_both, with_input
+from support.trees import Tied, assert_drawn_from
 
 
 def shaken(module):
@@ -100,7 +103,8 @@ def test_softmax_tree_losses(name, options):
 
     def call(module, x):
         target = pydl.tensor(targets, device=x.device)
-        return module(x, target), module.loss(x[1:], target[:-1])
+        candidates = pydl.stack([target, target.flip(0), target], 1)
+        return module(x, target), module.loss(x[1:], target[:-1]), module(x[None], candidates[None])
 
     assert_same_on_both(shaken(nn.SoftmaxTree(9, tree, **options)), with_input(7, 9, call=call))
 
@@ -108,9 +112,35 @@ def test_softmax_tree_losses(name, options):
 @pytest.mark.parametrize("name", TREES)
 def test_softmax_tree_distributions(name):
     def call(module, x):
-        return module.log_prob(x), *module.topk(x, 4), *(module.sample(x, each) for each in (1, 0.5, 0))
+        best = module.topk(x, 4)
+        seen = best[1][:, :3].masked_fill(pydl.eye(3, device=x.device) > 0, -100)
+        unseen = *module.topk(x, 4, exclude=seen), *module.topk(x[None], 2, exclude=seen[0])
+        drawn = module.sample(x), module.sample(x, 0), module.sample(x, 0.5, top_k=3, top_p=0.9, exclude=seen)
+        column = sample_columns(x, 2, top_p=0.8, exclude=pydl.tensor([-100, 2], device=x.device))
+        return module.log_prob(x), *best, *unseen, *drawn, column
 
     assert_same_on_both(shaken(nn.SoftmaxTree(9, TREES[name]())), with_input(3, 9, call=call))
+
+
+@pytest.mark.parametrize("options", [{"temperature": 0.5}, {"top_p": 0.8}, {}], ids=str)
+def test_softmax_tree_samples_follow_the_distribution(options):
+    layer, x = shaken(nn.SoftmaxTree(2, pydl.Tree.huffman([5, 4, 3, 2, 1], 3))), pydl.randn(1, 2)
+    chances = sampled_distribution(layer.log_prob(x)[0].detach().double().numpy(), **options, exclude=[1])
+    drawn = layer.cuda().sample(x.cuda().expand(400, 2), **options, exclude=pydl.tensor([1], device="cuda"))
+    assert_drawn_from(drawn.cpu().numpy(), chances)
+
+
+@pytest.mark.parametrize("options", [{}, {"sparse": False}, {"max_norm": 0.5}])
+@pytest.mark.parametrize("name", TREES)
+def test_a_tied_embedding(name, options):
+    tree = TREES[name]()
+    ids = [*np.random.default_rng(0).choice(tree.classes, 4), -100, tree.classes[0], tree.classes[0]]
+
+    def call(module, x):
+        tokens = pydl.tensor(ids, device=x.device)
+        return module.embedding(tokens[None]) * x, module(tokens, tokens.flip(0))
+
+    assert_same_on_both(shaken(Tied(40, tree, **options)), with_input(7, 40, call=call))
 
 
 def test_a_tree_on_the_gpu_adopts_a_saved_one():

@@ -30,6 +30,7 @@ CPU_HELPERS = {
     "convolution_plan",
     "buffers",
     "shelves",
+    "tree_scoring",
 }  # No op asks a GPU for these.
 
 

@@ -59,6 +59,44 @@ def test_every_k_is_the_start_of_the_sorted_distribution(build):
     assert_close(layer.sample(x, temperature=0), full.argmax(1))
 
 
+@pytest.mark.parametrize("leading", [(), (1,), (2, 3), (2, 0, 3)])
+def test_leading_dimensions(leading, rng):
+    layer, x = nn.SoftmaxTree(4, TREES["huffman"]()), pydl.randn(*leading, 4, requires_grad=True)
+    ids = pydl.tensor(rng.integers(50, size=(*leading, 3)))
+
+    def results(x, ids):
+        pydl.manual_seed(0)
+        drawn = layer.sample(x, 0.7, exclude=ids), layer.sample(x, top_k=4)
+        return layer(x, ids), layer(x, ids[..., 0]), layer.log_prob(x), *layer.topk(x, 2, exclude=ids), *drawn
+
+    for result, of_matrix in zip(results(x, ids), results(x.reshape(-1, 4), ids.reshape(-1, 3)), strict=True):
+        assert result.shape == (*leading, *of_matrix.shape[1:])
+        assert_close(result, of_matrix.reshape(result.shape))
+        if result.requires_grad:
+            assert_close(*(pydl.autograd.grad(each.sum(), x, retain_graph=True)[0] for each in (result, of_matrix)))
+
+
+def test_candidates_may_repeat_or_be_padding():
+    layer, x, ids = uniform_hierarchy(), pydl.ones(2, 2), pydl.tensor([[24, 24, 8], [-100, 30, -100]])
+    assert_close(layer(x, ids), -np.log([[45, 45, 9], [1, 3, 1]]))
+    assert_close(layer.loss(x, ids), np.log(45 * 45 * 9 * 3) / 4)
+    assert layer(x, ids[:, :0]).shape == (2, 0)
+
+
+@pytest.mark.parametrize("lower_bound", [False, True])
+def test_a_forest_takes_the_same_shapes(lower_bound):
+    forest = nn.SoftmaxForest(4, [Tree.huffman(zipf(9)), Tree.from_counts(zipf(9))], lower_bound=lower_bound)
+    x, ids = pydl.randn(2, 2, 4), pydl.randint(9, (2, 2, 2))
+    one_by_one = [forest(x.reshape(4, 4), column.reshape(4)) for column in ids.unbind(2)]
+    assert_close(forest(x, ids), pydl.stack(one_by_one, 1).reshape(2, 2, 2))
+    assert_close(forest.log_prob(x), forest.log_prob(x.reshape(4, 4)).reshape(2, 2, 9))
+
+
+def test_only_classes_can_be_excluded():
+    with pytest.raises(IndexError, match="the excluded class 8 is not in the tree, whose 21 classes run from 9 to 30"):
+        uniform_hierarchy().topk(pydl.ones(1, 2), 2, exclude=pydl.tensor([[8]]))
+
+
 def test_ties_go_to_the_lowest_id():
     assert uniform_hierarchy().topk(pydl.ones(1, 2), 4)[1].tolist() == [[30, 9, 10, 11]]
 

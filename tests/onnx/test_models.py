@@ -11,6 +11,7 @@ from pydl import nn
 from pydl.nn import functional as F
 from pydl.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from support.graphs import Wrapped, assert_exports, assert_same, results_of, session_for
+from support.trees import Tied
 
 pytestmark = pytest.mark.onnx
 
@@ -175,6 +176,33 @@ def test_softmax_tree(shape, options, rng):
     cases[1][1][3] = -100
     model = Wrapped(tree_results, nn.SoftmaxTree(6, tree, **options))
     assert_exports(model, [BATCH, BATCH], *cases)
+
+
+def tied_results(model, ids, candidates):
+    x, layer = model.embedding(ids), model.output
+    best = layer.topk(x, 3, exclude=candidates), layer.topk(x, 2, exclude=candidates[0, 0])
+    return x, layer(x, candidates), layer(x, ids), layer.log_prob(x), *best, layer.sample(x, 0, exclude=ids[..., None])
+
+
+@pytest.mark.parametrize("shape", TREES)
+@pytest.mark.parametrize("options", [{}, {"max_norm": 0.3}], ids=["plain", "limited"])
+def test_a_tied_embedding_with_candidates_and_exclusions(shape, options, rng):
+    tree = TREES[shape]()
+    ids = [*tree.classes, -100]
+    cases = [
+        (pydl.tensor(rng.choice(ids, sizes[:2])), pydl.tensor(rng.choice(ids, sizes)))
+        for sizes in ((2, 3, 4), (5, 2, 7), (1, 1, 1))
+    ]
+    model = Tied(6, tree, **options)
+    nn.init.normal_(model.output.bias)
+    axes = {0: "steps", 1: "batch"}
+    assert_exports(Wrapped(tied_results, model), [axes, {**axes, 2: "candidates"}], *cases)
+
+
+def test_tied_weights_are_stored_once():
+    model, ids = Tied(64, pydl.Tree.from_counts(range(1, 2000))), pydl.tensor([1, 2])
+    size = pydl.onnx.export(model, (ids, ids)).model_proto.ByteSize()
+    assert 1 < size / (4 * model.output.weight.numel()) < 1.5
 
 
 def test_a_tree_has_as_many_nodes_for_any_number_of_classes():

@@ -113,7 +113,7 @@ MISTAKES = [
     (lambda: pack_padded_sequence(ones(3, 3, 1), [1, 3, 2]), RuntimeError, "enforce_sorted"),
     (lambda: pad_packed_sequence(pack_padded_sequence(ones(3, 1), [3]), total_length=2), ValueError, "total_length"),
     (lambda: nn.SoftmaxTree(3, [1, 2]), TypeError, "pydl.Tree"),
-    (lambda: tree_layer()(ones(2, 4), tensor([0, 1])), RuntimeError, r"must be \(N, 3\)"),
+    (lambda: tree_layer()(ones(2, 4), tensor([0, 1])), RuntimeError, r"must be \(\.\.\., 3\)"),
     (lambda: tree_layer()(ones(2, 3), tensor([0])), RuntimeError, "`target` has shape"),
     (lambda: tree_layer()(ones(2, 3), ones(2)), RuntimeError, "integers"),
     (lambda: with_weight(tree_layer(), "weight", ones(2, 3)).log_prob(ones(1, 3)), RuntimeError, "the tree needs"),

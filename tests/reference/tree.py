@@ -27,7 +27,19 @@ def nodes_of(ids, wanted):
 
 def target_log_probs(fan_outs, ids, targets, *arguments):
     """An id that is not in the tree stands for an ignored target."""
-    return node_log_probs(fan_outs, *arguments)[np.arange(len(targets)), nodes_of(ids, targets)]
+    examples = np.arange(len(targets)).reshape(-1, *[1] * (targets.ndim - 1))
+    return node_log_probs(fan_outs, *arguments)[examples, nodes_of(ids, targets)]
+
+
+def sampled_distribution(log_probs, temperature=1, top_k=None, top_p=None, exclude=()):
+    """The chance of each column, for one row of log-probabilities."""
+    ranked = [column for column in np.argsort(-log_probs, kind="stable") if column not in exclude][:top_k]
+    shares = np.exp(log_softmax((log_probs[None, ranked] - log_probs[ranked[0]]) / temperature))[0]
+    if top_p is not None:
+        shares[np.searchsorted(shares.cumsum(), top_p) + 1 :] = 0
+    chances = np.zeros(len(log_probs))
+    chances[ranked] = shares / shares.sum()
+    return chances
 
 
 def path_sums(fan_outs, ids, wanted, weight):

@@ -38,6 +38,18 @@ def shape_of(layer):
     return state["fan_outs"].numpy(), state["node_ids"].numpy()
 
 
+def assert_drawn_from(columns, chances):
+    """A chi-square test that fails once in a million, on runs of the ranked classes that expect 20 draws or so each."""
+    counts, order = np.bincount(columns, minlength=len(chances)), np.argsort(-chances)
+    assert not counts[chances < 1e-12].any()
+    expected = len(columns) * chances[order]
+    cells = np.unique(np.minimum(expected.cumsum() - expected, len(columns) - 20) // 20, return_inverse=True)[1]
+    seen, expected = np.bincount(cells, counts[order]), np.bincount(cells, expected)
+    seen, expected = np.append(seen[:-2], seen[-2:].sum()), np.append(expected[:-2], expected[-2:].sum())
+    statistic, degrees = ((seen - expected) ** 2 / expected).sum(), max(len(seen) - 1, 1)
+    assert statistic < degrees * (1 - 2 / (9 * degrees) + 4.75 * np.sqrt(2 / (9 * degrees))) ** 3  # Wilson-Hilferty.
+
+
 class Tied(nn.Module):
     """The loss of a bigram model whose embedding is tied to its tree."""
 

@@ -1,4 +1,4 @@
-// Paths in a softmax tree. Node i > 0 owns row i - 1 of the weights, and an ignored example's node is the root, 0.
+// Paths in a softmax tree. Node i > 0 owns row i - 1 of the weights, and an ignored target's node is the root, 0.
 #include "common.cuh"
 
 // The first position in [0, count) whose value is above `value`, or `count`.
@@ -34,12 +34,12 @@ __global__ void list_paths(View<Index> rows, const Index* bounds, View<const Ind
         for (Index node = nodes(i), at = bounds[i]; node > 0; node = parents[node]) rows(at++) = node - 1;
 }
 
-// Threads that visit the same node write the same value.
+// `nodes` is (examples, targets of each). Threads that visit the same node write the same value.
 __global__ void mark_visits(View<Index> sizes, Index* examples, View<const Index> nodes, const Index* parents,
                             const Index* fan_outs) {
-    FOR_EACH(i, nodes.size[0]) {
-        examples[i] = nodes(i) > 0 ? i : -1;
-        for (Index node = nodes(i); node > 0; node = parents[node]) sizes(parents[node]) = fan_outs[parents[node]];
+    FOR_EACH(i, nodes.size[0] * nodes.size[1]) {
+        if (nodes[i] > 0) examples[i / nodes.size[1]] = i / nodes.size[1];
+        for (Index node = nodes[i]; node > 0; node = parents[node]) sizes(parents[node]) = fan_outs[parents[node]];
     }
 }
 
@@ -71,42 +71,42 @@ __device__ void normalise(T* logits, Index count) {
     __syncthreads();
 }
 
-// `root` comes as logits. It and `lower` leave as the log-probabilities at each visited node, the deepest first.
+// `root` holds each example's log-probabilities there. `lower` gets each target's at its other nodes, deepest first.
 template <typename T>
-__global__ void follow_paths(T* totals, View<T> root, View<T> lower, View<const T> x, View<const T> weight,
-                             View<const T> bias, const Index* nodes, const Index* parents, const Index* fan_outs,
+__global__ void follow_paths(T* totals, View<const T> root, View<T> lower, View<const T> x, View<const T> weight,
+                             View<const T> bias, View<const Index> nodes, const Index* parents, const Index* fan_outs,
                              const Index* first_rows) {
-    FOR_EACH_ROW(example, x.size[0]) {
+    FOR_EACH_ROW(target, lower.size[0]) {
+        const Index example = target / nodes.size[1];
         double total = 0;
-        Index offset = 0;
-        for (Index node = nodes[example]; node > 0; node = parents[node]) {
+        Index node = nodes[target], offset = 0;
+        for (; node > 0 && parents[node] > 0; node = parents[node]) {
             const Index parent = parents[node], count = fan_outs[parent];
-            T* log_probs = parent > 0 ? &lower(example, offset) : &root(example, 0);
-            if (parent > 0) compute_logits(log_probs, count, x, example, weight, bias, first_rows[parent]);
+            T* log_probs = &lower(target, offset);
+            compute_logits(log_probs, count, x, example, weight, bias, first_rows[parent]);
             normalise(log_probs, count);
             total += log_probs[node - 1 - first_rows[parent]];
             offset += count;
         }
-        if (threadIdx.x == 0) totals[example] = total;
+        if (threadIdx.x == 0) totals[target] = node > 0 ? total + root(example, node - 1) : 0;
     }
 }
 
-// A delta is the gradient of a logit: grad * (onehot(choice) - probability). The root's are left for a GEMM to use.
+// A delta is the gradient of a logit: grad * (onehot(choice) - probability). This takes the nodes below the root.
 // A node's children start at `weight_rows` in `weight`, and at `first_slots` in the gradients, which start as zeros.
 template <typename T>
-__global__ void follow_paths_backward(View<T> root_deltas, View<T> lower_deltas, View<T> x_grad, View<T> weight_grad,
-                                      View<T> bias_grad, View<const T> grads, View<const T> root, View<const T> lower,
-                                      View<const T> x, View<const T> weight, const Index* nodes, const Index* parents,
-                                      const Index* fan_outs, const Index* first_rows, const Index* weight_rows,
-                                      const Index* first_slots) {
-    FOR_EACH_ROW(example, x.size[0]) {
-        const T grad = grads(example);
-        Index node = nodes[example], offset = 0;
-        for (; node > 0 && parents[node] > 0; node = parents[node]) {
+__global__ void follow_paths_backward(View<T> lower_deltas, View<T> x_grad, View<T> weight_grad, View<T> bias_grad,
+                                      View<const T> grads, View<const T> lower, View<const T> x, View<const T> weight,
+                                      View<const Index> nodes, const Index* parents, const Index* fan_outs,
+                                      const Index* first_rows, const Index* weight_rows, const Index* first_slots) {
+    FOR_EACH_ROW(target, lower.size[0]) {
+        const T grad = grads(target);
+        const Index example = target / nodes.size[1];
+        for (Index node = nodes[target], offset = 0; node > 0 && parents[node] > 0; node = parents[node]) {
             const Index parent = parents[node], count = fan_outs[parent], slot = first_slots[parent];
-            T* deltas = &lower_deltas(example, offset);
+            T* deltas = &lower_deltas(target, offset);
             FOR_IN_BLOCK(j, count) {
-                deltas[j] = grad * ((j == node - 1 - first_rows[parent]) - exp(lower(example, offset + j)));
+                deltas[j] = grad * ((j == node - 1 - first_rows[parent]) - exp(lower(target, offset + j)));
                 if (bias_grad) atomicAdd(&bias_grad(slot + j), deltas[j]);
             }
             __syncthreads();
@@ -116,17 +116,34 @@ __global__ void follow_paths_backward(View<T> root_deltas, View<T> lower_deltas,
                     if (x_grad) total += deltas[j] * weight(weight_rows[parent] + j, k);
                     if (weight_grad) atomicAdd(&weight_grad(slot + j, k), deltas[j] * x(example, k));
                 }
-                if (x_grad) x_grad(example, k) += total;
+                if (x_grad) atomicAdd(&x_grad(example, k), total);
             }
             offset += count;
         }
-        FOR_IN_BLOCK(j, root.size[1])
-            root_deltas(example, j) = node > 0 ? grad * ((j == node - 1) - exp(root(example, j))) : 0;
+    }
+}
+
+// The root's deltas, summed over each example's targets, for a GEMM to use.
+template <typename T>
+__global__ void root_backward(View<T> deltas, View<const T> grads, View<const T> root, View<const Index> nodes,
+                              const Index* parents) {
+    const Index targets = nodes.size[1];
+    FOR_EACH_ROW(example, root.size[0]) {
+        T total = 0;
+        FOR_IN_BLOCK(i, targets) total += nodes(example, i) > 0 ? grads(example * targets + i) : 0;
+        total = block_sum(total);
+        FOR_IN_BLOCK(j, root.size[1]) deltas(example, j) = total == 0 ? 0 : -total * exp(root(example, j));
+        __syncthreads();
+        FOR_IN_BLOCK(i, targets) {
+            Index node = nodes(example, i);
+            while (node > 0 && parents[node] > 0) node = parents[node];
+            if (node > 0) atomicAdd(&deltas(example, node - 1), grads(example * targets + i));
+        }
     }
 }
 
 template <typename T>
-__global__ void draw_paths(T* scores, Index* classes, View<T> scratch, View<const T> x, View<const T> weight,
+__global__ void draw_paths(double* scores, Index* classes, View<T> scratch, View<const T> x, View<const T> weight,
                            View<const T> bias, View<const double> uniforms, const Index* fan_outs,
                            const Index* first_rows, const Index* ids) {
     __shared__ Index choice;

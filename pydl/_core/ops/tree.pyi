@@ -18,15 +18,25 @@ def tree_embedding(
 def reduce_log_probs(log_probs: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor: ...
 def log_prob(tree: Topology, input: Tensor, weight: Tensor, bias: Tensor | None, max_norm: float | None) -> Tensor: ...
 def topk(
-    tree: Topology, input: Tensor, k: int, weight: Tensor, bias: Tensor | None, max_norm: float | None
+    tree: Topology,
+    input: Tensor,
+    k: int,
+    weight: Tensor,
+    bias: Tensor | None,
+    max_norm: float | None,
+    exclude: Tensor | None,
+    ignore_index: int,
 ) -> tuple[Tensor, Tensor]: ...
-def likeliest(tree: Topology, input: Tensor, weight: Tensor, bias: Tensor | None, max_norm: float | None) -> Tensor: ...
 def sample(
     tree: Topology,
     input: Tensor,
     weight: Tensor,
     bias: Tensor | None,
     max_norm: float | None,
+    exclude: Tensor | None,
+    ignore_index: int,
+    temperature: float,
+    top_k: int | None,
+    top_p: float | None,
     generator: Generator | None,
 ) -> Tensor: ...
-def sample_columns(logits: Tensor, temperature: float, generator: Generator | None) -> Tensor: ...

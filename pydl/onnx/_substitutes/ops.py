@@ -15,7 +15,7 @@ from pydl._ops import shapes, statistics
 from pydl.errors import ArgumentError
 from pydl.nn import _attention, _transformer
 from pydl.nn.functional import _element_losses
-from pydl.onnx._dispatch import run, substitute
+from pydl.onnx._dispatch import begin, run, substitute
 from pydl.onnx._nested import leaves
 from pydl.onnx._sizes import Symbol, as_size, broadcast
 from pydl.onnx._tensors import is_traced
@@ -135,6 +135,18 @@ def _reduce_log_probs(log_probs: Tensor, target: Tensor, ignore_index: int, redu
     return reduced_losses("SoftmaxTree", 0 - log_probs, reduction, (target != ignore_index).sum())
 
 
-@substitute(tree.likeliest)
-def _likeliest(topology: Any, input: Tensor, weight: Tensor, bias: Tensor | None, max_norm: float | None) -> Tensor:
-    return tree.topk(topology, input, 1, weight, bias, max_norm)[1].squeeze(1)
+@substitute(tree.sample)
+def _sample(
+    topology: Any,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    max_norm: float | None,
+    exclude: Tensor | None,
+    ignore_index: int,
+    temperature: float,
+    *options: Any,
+) -> Tensor:
+    if temperature != 0:
+        begin("sample")
+    return tree.topk(topology, input, 1, weight, bias, max_norm, exclude, ignore_index)[1].squeeze(-1)

@@ -16,6 +16,11 @@ def twin(weights, x, target):
     return chosen, -chosen.mean()
 
 
+def candidates_twin(weights, x, candidates):
+    every = class_log_probs(FAN_OUTS, IDS, x.reshape(-1, 4), weights["weight"], weights["bias"])
+    return np.take_along_axis(every.reshape(*x.shape[:-1], 6), candidates, -1)
+
+
 def tied(nn):
     output = nn.SoftmaxTree(4, pydl.Tree.from_hierarchy(HIERARCHY, 9), bias=False)
     return nn.ModuleDict({"embedding": nn.TreeEmbedding(output), "output": output})
@@ -29,6 +34,14 @@ ROWS = [
         "n 4",
         Ids("n", "6"),
         call=lambda layer, x, target: (layer(x, target), layer.loss(x, target)),
+        in_torch=False,
+    ),
+    Layer(
+        "SoftmaxTree with candidates",
+        lambda nn: nn.SoftmaxTree(4, pydl.Tree.from_hierarchy(HIERARCHY, 9)),
+        candidates_twin,
+        "... 4",
+        Ids("... m", "6"),
         in_torch=False,
     ),
     Layer(
