@@ -25,7 +25,7 @@ LAYERS = """
     autograd
     _ops _printing _hints _runtime
     _core.ops _journal _nested
-    _core.linear
+    _core.linear _core.cache_attention
     _core.engine
     _core.autograd _core.watching _core.totals _core.graph _core.rules
     _core.tensor _core.sparse_rows

@@ -64,10 +64,15 @@ def build_parser() -> ArgumentParser:
         add_layout_flags(command)
     score.add_argument("file", metavar="FILE", help="the lines to score; - is standard input")
     score.add_argument("--encoding", default=SUPPRESS, metavar="NAME", help=ENCODING_HELP)
+    for command in (evaluate, score, generate):
+        help = "let a language model favour words that came earlier in like contexts"
+        command.add_argument("--cache", action="store_true", default=SUPPRESS, help=help)
     option = options_of(TrainedLanguageModel.generate, generate)
     option("--prompt", "the text to continue", metavar="TEXT")
     option("--words", "how many tokens to write", type=int, metavar="N")
     option("--temperature", "below 1 is safer, above 1 bolder; 0 takes the likeliest word", type=float, metavar="X")
+    option("--top-k", "choose only among the N likeliest words", type=int, metavar="N")
+    option("--top-p", "choose only among the fewest words that together have this probability", type=float, metavar="P")
     option("--seed", "makes the result repeatable", type=int, metavar="N")
     option = options_of(TrainedImageGenerator.generate, generate)
     option("--out", "the PNG file for DRAW's images", metavar="FILE")

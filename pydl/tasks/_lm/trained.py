@@ -5,10 +5,12 @@ from __future__ import annotations
 import logging
 import math
 import os
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,6 @@ from numpy.typing import NDArray
 
 from pydl import io
 from pydl._core.ops.random import Generator
-from pydl._core.ops.tree import sample_columns
 from pydl._core.tensor import Tensor
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, DTypeError, MissingFileError
@@ -27,11 +28,14 @@ from pydl.io._text import BLOCK_BYTES, lines_in
 from pydl.models import LanguageModel
 from pydl.nn._module import in_mode
 from pydl.tasks._lm.batches import TokenBatches, next_word_loss
+from pydl.tasks._lm.cache import Cache, CacheSettings, stored_cache
+from pydl.tasks._lm.cache_fitting import default_cache, fitted_cache
 from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import (
     END_OF_LINE,
     Corpus,
     Text,
+    Tokens,
     Vocabulary,
     blocks_of,
     count_characters,
@@ -39,15 +43,17 @@ from pydl.tasks._lm.corpus import (
     read_spaced,
     storable,
 )
+from pydl.tasks._lm.generation import Sampling, continued
 from pydl.tasks._lm.prose import VERSION
-from pydl.tasks._lm.scoring import of_like_length, on_device_of, steps_through
+from pydl.tasks._lm.scoring import log_probs_of, steps_in_order
 from pydl.tasks._lm.settings import Settings
 from pydl.tasks._lm.spelling import SpellingModel
 from pydl.tasks._lm.subword import BYTES
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
-from pydl.tasks._runs import MODEL_FILE
+from pydl.tasks._runs import MODEL_FILE, PROGRESS_SECONDS
 from pydl.tasks._text.texts import Ragged
 from pydl.train import Trainer
+from pydl.train._report.progress import say
 
 logger = logging.getLogger("pydl")
 
@@ -85,11 +91,19 @@ def _groups_of_texts(source: Text, encoding: str | None) -> Iterator[list[str]]:
 class TrainedLanguageModel:
     """What `train_lm` and `load` return. Only they make one. `model` is the network, a `LanguageModel`."""
 
-    def __init__(self, model: LanguageModel, vocabulary: Vocabulary, settings: Settings, version: int) -> None:
+    def __init__(
+        self,
+        model: LanguageModel,
+        vocabulary: Vocabulary,
+        settings: Settings,
+        version: int,
+        cache: CacheSettings | None = None,
+    ) -> None:
         self.model = model.eval()
         self._vocabulary = vocabulary
         self._settings, self._version = settings, version
         self._codec = Codec(vocabulary, settings.tokenizer, version)
+        self._cache = cache
 
     @property
     def vocabulary(self) -> list[str]:
@@ -123,17 +137,51 @@ class TrainedLanguageModel:
             log_probs[missing] = self._spelling.log_prob([corpus.vocabulary.words[each] for each in missing.tolist()])
         return log_probs
 
-    def evaluate(self, path: Text, *, progress: bool = False, encoding: str | None = None) -> dict[str, float]:
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        with no_grad(), in_mode(self.model, training=False), np.errstate(all="ignore"):
+            yield
+
+    def _choose_cache(self, valid_tokens: Tokens) -> None:
+        with self._inference():
+            self._cache = fitted_cache(self.model, valid_tokens, self._vocabulary.end_of_line)
+
+    @cached_property
+    def _default_cache(self) -> CacheSettings:
+        with self._inference():
+            return default_cache(self.model, len(self._vocabulary), self._vocabulary.end_of_line)
+
+    def _cache_settings(self) -> CacheSettings:
+        return self._cache or self._default_cache
+
+    def _loss_with_cache(self, tokens: Tokens, progress: bool) -> float:
+        first, total, done, due = self._vocabulary.end_of_line, 0.0, 0, time.monotonic() + PROGRESS_SECONDS
+        cache = Cache(self._cache_settings(), first, len(tokens))
+        with self._inference():
+            for features, part, log_probs in steps_in_order(self.model, tokens, first):
+                total, done = total - cache.read(features, part, log_probs).sum(), done + len(part)
+                if time.monotonic() > due:
+                    say(f"evaluation: {done / len(tokens):.0%}, loss {total / done:.3f}", progress)
+                    due = time.monotonic() + PROGRESS_SECONDS
+        return float(total) / len(tokens)
+
+    def evaluate(
+        self, path: Text, *, cache: bool = False, progress: bool = False, encoding: str | None = None
+    ) -> dict[str, float]:
         """The `perplexity` and `loss` of a file or of lines, the number of `tokens`, and how many are `unknown`.
 
-        Those count an unknown word as `<unk>`. In `bits_per_character` it also pays for its spelling.
+        Those count an unknown word as `<unk>`. In `bits_per_character` it also pays for its spelling. With `cache`,
+        each prediction also draws on the text before it.
         """
         spaced = read_spaced(path, encoding)
         characters, corpus = count_characters(spaced), self._codec.cut_text(spaced)
         del spaced
         tokens = corpus.in_terms_of(self._vocabulary)
-        batches = TokenBatches.for_evaluation(tokens, self._vocabulary)
-        loss = Trainer(self.model, next_word_loss, progress=progress, batch_dim=1).evaluate(batches)["loss"]
+        if cache:
+            loss = self._loss_with_cache(tokens, progress)
+        else:
+            batches = TokenBatches.for_evaluation(tokens, self._vocabulary)
+            loss = Trainer(self.model, next_word_loss, progress=progress, batch_dim=1).evaluate(batches)["loss"]
         unknown = corpus.count_missing_from(self._vocabulary)
         if (share := unknown / len(tokens)) > MOST_UNKNOWN:
             notice = "%s: %.0f%% of its tokens are unknown and were scored as <unk>, which flatters the perplexity."
@@ -142,52 +190,55 @@ class TrainedLanguageModel:
         results = {"perplexity": perplexity(loss), "loss": loss, "tokens": len(tokens), "unknown": unknown}
         return results | {"bits_per_character": nats / math.log(2) / characters}
 
-    @no_grad()
-    def _score_group(self, texts: list[str]) -> list[float]:
+    def _score_group(self, texts: list[str], cache: CacheSettings | None) -> list[float]:
         corpus, bounds = self._codec.cut_each(normalised(text) + "\n" for text in texts)
         rows = Ragged.between(corpus.in_terms_of(self._vocabulary), bounds)
         totals = np.add.reduceat(self._spelling_log_probs(corpus)[corpus.tokens], rows.starts)
-        with in_mode(self.model, training=False):
-            for batch in of_like_length(rows.lengths):
-                firsts = np.full(len(batch), self._vocabulary.end_of_line, np.int32)
-                for steps in steps_through(self.model, rows.only(batch), firsts):
-                    totals[batch] += steps.log_probs.sum(0, dtype=np.float64)
+        with self._inference():
+            totals += log_probs_of(self.model, rows, self._vocabulary.end_of_line, cache)
         scores: list[float] = totals.tolist()
         return scores
 
-    def scores(self, texts: Text, *, encoding: str | None = None) -> Iterator[float]:
+    def scores(self, texts: Text, *, cache: bool = False, encoding: str | None = None) -> Iterator[float]:
         """What `score` returns, while the texts are still being read."""
         for group in _groups_of_texts(texts, encoding):
-            yield from self._score_group(group)
+            yield from self._score_group(group, self._cache_settings() if cache else None)
 
-    def score(self, texts: Text, *, encoding: str | None = None) -> list[float]:
+    def score(self, texts: Text, *, cache: bool = False, encoding: str | None = None) -> list[float]:
         """The natural log of the probability of each string of a list, or of each line of a file.
 
         That is log p(its tokens, then `<eos>` | `<eos>`), and an unknown word also pays for its spelling. Each text is
-        scored without any of the others.
+        scored without any of the others: a `cache` holds only its own earlier tokens.
         """
-        return list(self.scores(texts, encoding=encoding))
+        return list(self.scores(texts, cache=cache, encoding=encoding))
 
-    @no_grad()
-    def generate(self, prompt: str = "", *, words: int = 100, temperature: float = 1.0, seed: int | None = None) -> str:
-        """`prompt` and `words` more tokens, never `<unk>`. A temperature below 1 plays safer; 0 takes the likeliest."""
+    def generate(
+        self,
+        prompt: str = "",
+        *,
+        words: int = 100,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        cache: bool = False,
+        seed: int | None = None,
+    ) -> str:
+        """`prompt` and `words` more tokens, never `<unk>`. A temperature below 1 plays safer; 0 takes the likeliest.
+
+        `top_k` keeps only the likeliest tokens, and `top_p` the fewest of those whose share reaches it. With `cache`,
+        the words of the prompt and of the text so far become likelier.
+        """
         if not isinstance(words, Integral) or words < 0:
             raise ArgumentError(f"`words` must be a whole number and not negative, but it is {words!r}.")
-        if not (isinstance(temperature, Real) and 0 <= float(temperature) < math.inf):
-            raise ArgumentError(f"`temperature` must be finite and not negative, but it is {temperature!r}.")
         vocabulary, generator = self._vocabulary, None if seed is None else Generator().manual_seed(seed)
+        keeps_seeds = self._version == 1 and seed is not None  # A seed means the same text that it always has.
+        sampling = Sampling(temperature, top_k, top_p, generator, vocabulary.unknown, scores_all=keeps_seeds)
         given = [END_OF_LINE, *self._codec.words_in_prompt(_checked_string("prompt", prompt))]
         if unknown := [word for word in given if word not in vocabulary.ids]:
             logger.info("The model does not know %s.", shown(dict.fromkeys(unknown)))
-        context = vocabulary.encode(given)
-        tokens, state, written = on_device_of(self.model, context), None, []
-        with in_mode(self.model, training=False):
-            for _ in range(words):
-                features, state = self.model(tokens.unsqueeze(1), state)
-                log_probs = self.model.log_prob(features[-1:])
-                log_probs[0, vocabulary.unknown] = -math.inf
-                tokens = sample_columns(log_probs, temperature, generator)
-                written.append(int(tokens))
+        memory = Cache(self._cache_settings(), vocabulary.end_of_line, len(given) + words) if cache else None
+        with self._inference():
+            written = continued(self.model, vocabulary.encode(given), words, sampling, memory)
         text = self._codec.continuation(given[-1], written)
         return prompt + (text if prompt[-1:].strip() else text.removeprefix(" "))
 
@@ -199,6 +250,8 @@ class TrainedLanguageModel:
             "vocabulary": np.frombuffer("\n".join(self._vocabulary.words).encode(), np.uint8),
             "weights": self.model.state_dict(),
         }
+        if self._cache is not None:
+            contents["cache"] = self._cache._asdict()
         io.save(contents, folder / MODEL_FILE)
 
 
@@ -214,4 +267,5 @@ def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
         raise ValueError("its settings do not match its weights")
     tree = stored_tree(settings.softmax, weights, len(words))
     model = built_around(weights, lambda: settings.build(len(words), tree))
-    return TrainedLanguageModel(model, vocabulary, settings, contents["version"])
+    cache = stored_cache(contents["cache"], model.output.weight.shape[1]) if "cache" in contents else None
+    return TrainedLanguageModel(model, vocabulary, settings, contents["version"], cache)
