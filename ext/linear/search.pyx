@@ -117,8 +117,11 @@ cdef void sort_best(Scored* items, ptrdiff_t count, ptrdiff_t k) noexcept nogil:
 
 cdef struct Parent:
     double chance
-    uint64_t share
     uint32_t first, stop  # Of its children, among all nodes.
+
+
+cdef struct Stretch:
+    uint64_t first, last  # The shares of the ends of a row of neighbouring parents.
 
 
 cdef struct Run:
@@ -134,22 +137,20 @@ cdef struct Workspace:
     Scored* nodes
     Scored* labels
     Parent* parents
+    Stretch* stretches
     Run* runs
     float* odds
 
 
-cdef void add_features(
-    const Search* s, const Tree* tree, const Entry* x, ptrdiff_t size, ptrdiff_t beam, Workspace* w
+cdef ptrdiff_t list_runs(
+    const Tree* tree, const Entry* x, ptrdiff_t size, const Stretch* stretches, ptrdiff_t stretch_count, Run* runs
 ) noexcept nogil:
-    """The runs of weights are listed first, with no branch on the data, so that their cache misses overlap."""
-    cdef ptrdiff_t i, p, length, buckets, count = 0
-    cdef uint32_t weight, start, stop, mask = s.node_mask
+    """The weights that may be of the beam's children. With few branches on the data, the cache misses overlap."""
+    cdef ptrdiff_t i, length, buckets, count = 0
+    cdef uint32_t start, stop
     cdef const uint32_t* weights
     cdef const uint32_t* starts
-    cdef const uint32_t* bucket
-    cdef float* sums = w.sums
-    cdef Run* runs = w.runs
-    cdef Run run
+    cdef Stretch stretch
     for i in range(size):
         weights = tree.weights + tree.bounds[x[i].column]
         length = tree.bounds[x[i].column + 1] - tree.bounds[x[i].column]
@@ -159,12 +160,18 @@ cdef void add_features(
             count += length > 0
             continue
         starts, stop = tree.starts + tree.bounds[x[i].column] // WEIGHTS_A_BUCKET, 0
-        for p in range(beam):
-            bucket = starts + (w.parents[p].share * buckets >> 32)
-            start, stop = max(bucket[0], stop), bucket[1]  # Two parents may share a bucket.
-            fetch_to_read(<char*>(weights + start), 1)
+        for stretch in stretches[:stretch_count]:
+            start = max(starts[stretch.first * buckets >> 32], stop)  # Two stretches may share a bucket.
+            stop = starts[(stretch.last * buckets >> 32) + 1]
+            fetch_to_read(<char*>(weights + start), 128)
             runs[count] = Run(weights + start, stop - start, x[i].value)
             count += stop > start
+    return count
+
+
+cdef void add_runs(const Run* runs, ptrdiff_t count, float* sums, uint32_t mask) noexcept nogil:
+    cdef uint32_t weight
+    cdef Run run
     for run in runs[:count]:
         for weight in run.weights[:run.size]:
             sums[(weight >> 8) & mask] += run.value * DECODED[<uint8_t>weight]
@@ -172,7 +179,8 @@ cdef void add_features(
 
 cdef ptrdiff_t walk(const Search* s, const Tree* tree, Row x, Workspace* w) noexcept nogil:
     """Leave the leaves under the last beam in `w.nodes`, by place in their level, and return their number."""
-    cdef ptrdiff_t level, p, i, node, beam, count = 1, above = 1, offset = 0
+    cdef ptrdiff_t level, p, i, node, beam, stretches, size, count = 1, above = 1, offset = 0
+    cdef uint64_t share
     cdef Parent parent
     cdef MapRows powers = MapRows(1, 0, <char*>w.odds, <char*>w.odds, <char*>w.odds, 1, 1, 0, 0, 0, 0, 0)
     for i in range(x.size):
@@ -183,17 +191,24 @@ cdef ptrdiff_t walk(const Search* s, const Tree* tree, Row x, Workspace* w) noex
         beam = min(count, s.beam)
         sort_best(w.nodes, count, beam)
         qsort(w.nodes, beam, sizeof(Scored), by_id)
+        stretches = 0
         for p in range(beam):
             node = w.nodes[p].id
             w.parents[p] = parent = Parent(
-                w.nodes[p].score, share_before(tree, offset - above + node + 1),
+                w.nodes[p].score,
                 offset + node * tree.levels[level] // above, offset + (node + 1) * tree.levels[level] // above,
             )
             memset(w.sums + parent.first, 0, (parent.stop - parent.first) * sizeof(float))
+            share = share_before(tree, offset - above + node + 1)
+            if not p or w.nodes[p - 1].id != node - 1:
+                w.stretches[stretches].first = share
+                stretches += 1
+            w.stretches[stretches - 1].last = share
         i = 0
         while i < x.size:
-            add_features(s, tree, x.entries + i, min(x.size - i, <ptrdiff_t>FEATURES_AT_ONCE), beam, w)
-            i += FEATURES_AT_ONCE
+            size = min(x.size - i, <ptrdiff_t>FEATURES_AT_ONCE)
+            add_runs(w.runs, list_runs(tree, x.entries + i, size, w.stretches, stretches, w.runs), w.sums, s.node_mask)
+            i += size
         count = 0
         for parent in w.parents[:beam]:
             for node in range(parent.first, parent.stop):
@@ -244,7 +259,8 @@ cdef Workspace* workspace_for(const Search* s) noexcept nogil:
     if not w:
         w = <Workspace*>calloc(sizeof(Workspace) + (s.node_mask + 1) * sizeof(float) + s.labels * sizeof(int32_t), 1)
     cdef size_t size = s.room * ((s.tree_count + 1) * sizeof(Scored) + sizeof(float))
-    if not w or not grown(&w.buffer, size + s.beam * (sizeof(Parent) + FEATURES_AT_ONCE * sizeof(Run))):
+    size += s.beam * (sizeof(Parent) + sizeof(Stretch) + FEATURES_AT_ONCE * sizeof(Run))
+    if not w or not grown(&w.buffer, size):
         free_workspace(w)
         return NULL
     w.sums = <float*>(w + 1)
@@ -252,7 +268,8 @@ cdef Workspace* workspace_for(const Search* s) noexcept nogil:
     w.nodes = <Scored*>w.buffer.start
     w.labels = w.nodes + s.room
     w.parents = <Parent*>(w.labels + s.tree_count * s.room)
-    w.runs = <Run*>(w.parents + s.beam)
+    w.stretches = <Stretch*>(w.parents + s.beam)
+    w.runs = <Run*>(w.stretches + s.beam)
     w.odds = <float*>(w.runs + s.beam * FEATURES_AT_ONCE)
     return w
 

@@ -47,6 +47,6 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
         solver = SolverSettings(cost=1.0, bias=0.3, passes=3, smallest=0.16)
     else:
         solver = SolverSettings(cost=0.5 if naive_bayes else 1.0, bias=0.3, passes=10, smallest=0.003)
-    trees = 3 if is_tree and is_small else 1
+    trees, beam = (3, 4) if is_tree and is_small else (1, 6)
     min_count = min_count or (1 if is_small else 2)
-    return Recipe(terms, min_count, naive_bayes, solver, trees, SearchSettings(beam=6, sharpness=5.0))
+    return Recipe(terms, min_count, naive_bayes, solver, trees, SearchSettings(beam, sharpness=5.0))
