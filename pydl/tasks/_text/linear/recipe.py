@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pydl.tasks._text.linear.model import SearchSettings
-from pydl.tasks._text.linear.tfidf import TermSettings
+from pydl.tasks._text.linear.tfidf import NaiveBayes, TermSettings
 from pydl.tasks._text.linear.trees import SolverSettings, level_sizes
 from pydl.tasks._text.texts import Texts
 
@@ -18,7 +18,7 @@ EVERY_WORD = 1 << 30
 class Recipe(NamedTuple):
     terms: TermSettings
     min_count: int
-    naive_bayes: bool
+    naive_bayes: NaiveBayes | None
     solver: SolverSettings
     trees: int
     search: SearchSettings
@@ -31,10 +31,12 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     lead = EVERY_WORD if is_small else max(SPELLED_WORDS // texts.size, FEWEST_SPELLED)
     shortest, longest = (3, 5) if is_small else (4, 4)
     floor = 0.0 if is_small else 0.6
-    naive_bayes = labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and not texts.has_several_labels
-    if naive_bayes:
+    is_exclusive, naive_bayes = not texts.has_several_labels, None
+    if labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and is_exclusive:
         # Two classes are often told apart by phrases, wherever in the text they stand and however often.
         norms = (1.0, 1.0) if is_short else (2.0, 1.0)
+        # A long text has so many terms that the rare ones can be doubted.
+        naive_bayes = NaiveBayes(power=0.7, doubt=0.0) if is_short else NaiveBayes(power=1.0, doubt=5.0)
         lead = lead if is_small or is_short else 0
         terms = TermSettings(ngrams or 3, shortest, longest, lead, *norms, emphasis=0.0, floor=0.0, repeat_weight=0.0)
     elif labels == 2:
@@ -44,7 +46,8 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     else:
         terms = TermSettings(ngrams or (1 if is_tree else 2), shortest, longest, lead, 0.5, 0.9, 24.0, floor)
     if is_tree:
-        solver = SolverSettings(cost=1.0, bias=0.3, passes=3, smallest=0.16)
+        # A class of a few texts has only small weights.
+        solver = SolverSettings(cost=1.0, bias=0.3, passes=3, smallest=0.08 if is_small and is_exclusive else 0.16)
     else:
         solver = SolverSettings(cost=0.5 if naive_bayes else 1.0, bias=0.3, passes=10, smallest=0.003)
     trees, beam = (3, 4) if is_tree and is_small else (1, 6)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,10 +57,17 @@ def inverse_frequencies(counts: NDArray[np.int32], texts: int) -> NDArray[np.flo
     return idf
 
 
-def log_count_ratios(settings: TermSettings, hashes: NDArray[np.uint64], *classes: Texts) -> NDArray[np.float32]:
-    """With two labels these stand in for the idf. A power below 1 leaves the solver some say."""
-    index, counts = NgramIndex(hashes), np.ones((2, len(hashes)))
-    for row, texts in zip(counts, classes, strict=True):
-        row += settings.terms(texts).counts_of(index, len(hashes))
-    ratios: NDArray[np.float32] = (np.maximum(naive_bayes_ratios(counts), 1e-3) ** 0.7).astype(np.float32)
-    return ratios
+class NaiveBayes(NamedTuple):
+    """With two labels, |log-count ratio|^power n / (n + doubt) stands in for the idf of a term that n texts hold."""
+
+    power: float
+    doubt: float
+
+    def weights(self, settings: TermSettings, hashes: NDArray[np.uint64], *classes: Texts) -> NDArray[np.float32]:
+        index = NgramIndex(hashes)
+        counts = np.stack([settings.terms(texts).counts_of(index, len(hashes)) for texts in classes])
+        weights = np.maximum(naive_bayes_ratios(counts + 1.0), 1e-3) ** self.power
+        # A term of held-out texts alone gets 0, as one of a new text is unknown.
+        held = counts.sum(0)
+        result: NDArray[np.float32] = (weights * held / np.maximum(held + self.doubt, 1)).astype(np.float32)
+        return result

@@ -12,7 +12,7 @@ from pydl.tasks._text.linear.calibration import Calibration, Floats, fitted
 from pydl.tasks._text.linear.journal import Journal
 from pydl.tasks._text.linear.model import LinearModel
 from pydl.tasks._text.linear.recipe import MOST_TERMS, Recipe
-from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies, log_count_ratios
+from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies
 from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, TreeTrainer
 from pydl.tasks._text.texts import Ragged, Rows, Texts
 
@@ -50,7 +50,7 @@ class LinearTrainer:
             return self._shared
         if self._recipe.naive_bayes:
             classes = (self._texts.only(rows[self._targets.values[self._targets.starts[rows]] == c]) for c in (0, 1))
-            weights = log_count_ratios(self._recipe.terms, self.hashes, *classes)
+            weights = self._recipe.naive_bayes.weights(self._recipe.terms, self.hashes, *classes)
         else:
             weights = inverse_frequencies(self._counts, self._texts.size)
         vectorizer = Vectorizer(self._recipe.terms, self.hashes, weights)
