@@ -26,7 +26,7 @@ LARGEST_SETTING = 1e6
 # A row for each head: the weights of the cues, then those of the gate's inputs. The first head copies what followed the
 # same words, and the second favours the rare words of the topic.
 HEADS = np.array(
-    [[10, -0.6, -0.8, -3.5, 2.5, 3, 0.25, 0.3, -3], [8, 1.2, -0.9, -4.5, -1, -1, 0.8, 0.1, -6.5]], np.float32
+    [[13, -0.6, -0.55, -6, 3, 1.5, 0.3, 0.25, -4], [8, 1.4, -0.9, -5.5, -1, -1.3, 0.7, 0.1, -6]], np.float32
 )
 
 
