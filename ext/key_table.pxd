@@ -2,10 +2,6 @@ cimport cython
 from libc.stdint cimport int32_t, uint64_t
 
 
-cdef extern from "huge_pages.h" nogil:
-    void ask_for_huge_pages(void* start, size_t size)
-
-
 cdef extern from "fetch.h" nogil:
     void fetch_to_read(const char* start, ptrdiff_t size)
 
@@ -25,7 +21,7 @@ cdef inline uint64_t extended(uint64_t run, uint64_t item) noexcept nogil:
 cdef struct Slot:
     uint64_t key
     int32_t value  # 0 in a free slot.
-    int32_t last_text  # From 1, so that a text counts an n-gram once.
+    int32_t last_text  # From 1, so that a text counts an n-gram once. A Tokenizer has a spelling's place here.
 
 
 cdef struct Table:
@@ -53,6 +49,9 @@ cdef inline Slot* find(const Table* table, uint64_t key) noexcept nogil:
         slot = table.slots + ((slot - table.slots + 1) & table.mask)
     return slot
 
+
+# For `extra` more keys. False if memory is exhausted.
+cdef bint make_room(Table* table, size_t extra) noexcept nogil
 
 # Count `text` once for each distinct key. Texts come in rising order. False if memory is exhausted.
 cdef bint tally(Table* table, const uint64_t* keys, Py_ssize_t count, Py_ssize_t text) noexcept nogil

@@ -8,6 +8,8 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int64_t
 from libc.stdlib cimport calloc, free
 
+from pydl._core.buffer cimport ask_for_huge_pages
+
 # Differs between processes, so that no file can be built to crowd a table. It decides slots only, never ids.
 cdef uint64_t SALT = <uint64_t><int64_t>hash("pydl")
 

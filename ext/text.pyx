@@ -4,24 +4,28 @@ import unicodedata
 
 import numpy as np
 
-from pydl.errors import ArgumentError, OutOfMemoryError
+from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError
 
 cimport cython
 cimport numpy as cnp
-from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_GET_SIZE
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from cpython.ref cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from pydl._core.key_table cimport KeyTable, Slot, commonest, extended, fetch_slots, find, tally
+from pydl._core.buffer cimport Buffer, grown
+from pydl._core.key_table cimport (
+    KeyTable, Slot, commonest, extended, fetch_slots, fetch_to_read, find, make_room, tally,
+)
 
 cnp.import_array()
 
 
 cdef extern from "Python.h":
-    int PyByteArray_Resize(object buffer, Py_ssize_t size) except -1
     str PyUnicode_FromKindAndData(int kind, const void* data, Py_ssize_t size)
     bint PyUnicode_IS_ASCII(object text)
+    bint Py_UNICODE_ISSPACE(Py_UCS4 character) nogil
 
 
 cdef uint64_t FNV_START = 0xcbf29ce484222325ULL, FNV_PRIME = 0x100000001b3ULL, GOLDEN = 0x9e3779b97f4a7c15ULL
@@ -29,22 +33,37 @@ cdef uint64_t HASHED = 1ULL << 63  # In the key of a word that is too long to be
 
 cdef enum:
     WORDS_AT_ONCE = 64
+    LONG_WORK = 1 << 16  # In characters. Other threads run meanwhile.
 
 
-cdef inline int append(bytearray stream, const int32_t* numbers, Py_ssize_t count) except -1:
-    """A bytearray grows by an eighth and in place, so a corpus never needs twice its size."""
-    cdef Py_ssize_t size = PyByteArray_GET_SIZE(stream)
-    PyByteArray_Resize(stream, size + 4 * count)
-    memcpy(PyByteArray_AS_STRING(stream) + size, numbers, 4 * count)
-    return 0
+cdef int out_of_memory() except -1 with gil:
+    raise OutOfMemoryError("There is no room for all the words or n-grams of the text.")
 
 
-cdef cnp.ndarray viewed(bytearray stream, int dtype, Py_ssize_t itemsize):
-    """`np.frombuffer`, in a fifth of the time, for a stream that nobody else holds."""
-    cdef cnp.npy_intp size = len(stream) // itemsize
-    cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(1, &size, dtype, PyByteArray_AS_STRING(stream))
-    cnp.set_array_base(array, memoryview(stream))
-    return array
+@cython.final
+cdef class _Stream:
+    """A growing list of int32. It grows in place, so a corpus never needs twice its size."""
+
+    cdef Buffer buffer
+    cdef Py_ssize_t count
+
+    def __dealloc__(self):
+        free(self.buffer.start)
+
+    cdef inline int32_t* extend(self, Py_ssize_t count) except NULL nogil:
+        """Where to write that many more."""
+        cdef int32_t* numbers = <int32_t*>grown(&self.buffer, (self.count + count) * sizeof(int32_t))
+        if not numbers:
+            out_of_memory()
+        self.count += count
+        return numbers + self.count - count
+
+    cdef cnp.ndarray finished(self):
+        """Without a copy, so it must not grow again."""
+        cdef cnp.npy_intp count = self.count
+        cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(1, &count, cnp.NPY_INT32, self.extend(0) - count)
+        cnp.set_array_base(array, self)
+        return array
 
 
 # What a character is. One of the first three is its role in a word, and any of the others may be set beside it.
@@ -74,7 +93,7 @@ cdef bint is_among(long code, tuple ranges) except -1:
     return any([low <= code <= high for low, high in ranges])
 
 
-cdef int learn_traits(Py_UCS4 character) except -1:
+cdef int learn_traits(Py_UCS4 character) except -1 with gil:
     cdef str text = character
     cdef int traits = LETTER
     code, category = ord(text), unicodedata.category(text)
@@ -94,13 +113,13 @@ cdef int learn_traits(Py_UCS4 character) except -1:
     return traits
 
 
-cdef inline int traits_of(Py_UCS4 character) except -1:
+cdef inline int traits_of(Py_UCS4 character) except -1 nogil:
     return TRAITS[character] or learn_traits(character)
 
 
-cdef inline int role_of(Py_UCS4 character, bint splits_marks) except -1:
+cdef inline int role_of(Py_UCS4 character, bint splits_marks) except -1 nogil:
     if not splits_marks:
-        return SPACE if character.isspace() else LETTER
+        return SPACE if Py_UNICODE_ISSPACE(character) else LETTER
     return traits_of(character) & ROLE
 
 
@@ -202,25 +221,44 @@ def count_unspaced(words):
     return np.asarray(counts)
 
 
-cdef inline uint64_t key_of(int kind, const void* data, Py_ssize_t start, Py_ssize_t stop, uint64_t salt) noexcept:
+cdef inline Py_ssize_t checked_length(text) except -1:
+    if not isinstance(text, str):
+        raise DTypeError(f"Tokenizer: a text must be a str, not {type(text).__name__}.")
+    return length_of(<void*>text)
+
+
+cdef struct Span:
+    # Characters start to stop of a string.
+    int kind
+    const void* data
+    Py_ssize_t start, stop
+
+
+cdef inline Span whole(void* text) noexcept nogil:
+    return Span(kind_of(text), data_of(text), 0, length_of(text))
+
+
+cdef inline Py_UCS4 character_at(Span text, Py_ssize_t i) noexcept nogil:
+    return PyUnicode_READ(text.kind, text.data, i)
+
+
+cdef inline uint64_t key_of(Span word, uint64_t salt) noexcept nogil:
     """Up to seven characters of Latin-1 are their own key, so most words are found without being compared."""
     cdef uint64_t character, every = 0, packed = 1, key = salt
     cdef Py_ssize_t i
-    for i in range(start, stop):
-        character = PyUnicode_READ(kind, data, i)
+    for i in range(word.start, word.stop):
+        character = character_at(word, i)
         every, packed, key = every | character, packed << 8 | character, (key ^ character) * GOLDEN
         key ^= key >> 32
-    return packed if stop - start < 8 and every < 256 else key | HASHED
+    return packed if word.stop - word.start < 8 and every < 256 else key | HASHED
 
 
-cdef inline bint is_spelled(str word, int kind, const void* data, Py_ssize_t start, Py_ssize_t stop) noexcept:
-    cdef int word_kind = kind_of(<void*>word)
-    cdef const void* characters = data_of(<void*>word)
+cdef inline bint is_spelled(Span word, const int32_t* spelling) noexcept nogil:
     cdef Py_ssize_t i
-    if len(word) != stop - start:
+    if spelling[0] != word.stop - word.start:
         return False
-    for i in range(stop - start):
-        if PyUnicode_READ(word_kind, characters, i) != PyUnicode_READ(kind, data, start + i):
+    for i in range(spelling[0]):
+        if <Py_UCS4>spelling[i + 1] != character_at(word, word.start + i):
             return False
     return True
 
@@ -234,86 +272,133 @@ cdef class Tokenizer:
     combining marks that follow it, as a Thai consonant does its vowel and tone.
     """
 
-    cdef readonly list words
     cdef KeyTable keys
-    cdef bytearray stream
-    cdef bint splits_marks, clusters
+    cdef _Stream stream
+    cdef _Stream spellings  # Of each word: its length, and then its characters.
+    cdef list strings
+    cdef Py_ssize_t made  # How much of `spellings` is in `strings`.
+    cdef bint splits_marks, clusters, is_busy
 
     def __cinit__(self, words=(), *, bint splits_marks=False, bint clusters=False):
-        cdef str word
-        cdef uint64_t key
-        self.words, self.keys, self.stream, self.splits_marks = [], KeyTable(), bytearray(), splits_marks
-        self.clusters = clusters
-        for each in words:
-            word = <str?>each
-            key = key_of(kind_of(<void*>word), data_of(<void*>word), 0, len(word), self.keys.table.salt)
-            self.number_of(word, 0, len(word), key)
+        self.keys, self.stream, self.spellings, self.strings = KeyTable(), _Stream(), _Stream(), []
+        self.splits_marks, self.clusters = splits_marks, clusters
+        for word in words:
+            checked_length(word)
+            self.number_of(whole(<void*>word), key_of(whole(<void*>word), self.keys.table.salt))
 
-    cdef int32_t number_of(self, str text, Py_ssize_t start, Py_ssize_t stop, uint64_t key) except -1:
+    cdef int require_idle(self) except -1:
+        if self.is_busy:
+            raise ArgumentError("Tokenizer: another thread is adding to it.")
+        return 0
+
+    @property
+    def words(self):
+        self.require_idle()
+        cdef const int32_t* spelling
+        while self.made < self.spellings.count:
+            spelling = self.spelling_at(self.made)
+            self.strings.append(PyUnicode_FromKindAndData(sizeof(int32_t), spelling + 1, spelling[0]))
+            self.made += 1 + spelling[0]
+        return self.strings
+
+    cdef inline const int32_t* spelling_at(self, uint32_t place) noexcept nogil:
+        return <int32_t*>self.spellings.buffer.start + place
+
+    cdef int32_t number_of(self, Span word, uint64_t key) except -1 nogil:
         cdef Slot* slot = find(&self.keys.table, key)
+        cdef Py_ssize_t i, place = self.spellings.count, size = word.stop - word.start
         while slot.value:
-            if key < HASHED:
-                return slot.value - 1
-            word = self.words[slot.value - 1] if slot.value <= len(self.words) else ""
-            if is_spelled(<str?>word, kind_of(<void*>text), data_of(<void*>text), start, stop):
+            if key < HASHED or is_spelled(word, self.spelling_at(slot.last_text)):
                 return slot.value - 1
             key = (key + 1) | HASHED  # Another word has this key.
             slot = find(&self.keys.table, key)
-        self.words.append(text[start:stop])
-        slot.key, slot.value = key, len(self.words)
+        if size > INT32_MAX or (place + size + 1) >> 32 or not make_room(&self.keys.table, 1):
+            out_of_memory()
+        cdef int32_t* spelling = self.spellings.extend(size + 1)
+        spelling[0] = size
+        for i in range(size):
+            spelling[i + 1] = character_at(word, word.start + i)
         self.keys.table.count += 1
-        self.keys.reserve(1)
-        return len(self.words) - 1
+        find(&self.keys.table, key)[0] = Slot(key, self.keys.table.count, <uint32_t>place)
+        return self.keys.table.count - 1
 
-    cdef inline Py_ssize_t end_of_word(self, int kind, const void* data, Py_ssize_t i, Py_ssize_t size) except -1:
-        cdef int role = role_of(PyUnicode_READ(kind, data, i), self.splits_marks)
+    cdef inline Py_ssize_t end_of_word(self, Span text, int role) except -1 nogil:
+        cdef Py_ssize_t i = text.start + 1
         cdef Py_UCS4 character
-        i += 1
-        while role == LETTER and i < size:
-            character = PyUnicode_READ(kind, data, i)
-            if character == "'" and self.splits_marks and i + 1 < size:
-                character = PyUnicode_READ(kind, data, i + 1)
+        while role == LETTER and i < text.stop:
+            character = character_at(text, i)
+            if character == "'" and self.splits_marks and i + 1 < text.stop:
+                character = character_at(text, i + 1)
             if role_of(character, self.splits_marks) != LETTER:
                 break
             i += 1
-        while role == ALONE and self.clusters and i < size and traits_of(PyUnicode_READ(kind, data, i)) & COMBINING:
+        while role == ALONE and self.clusters and i < text.stop and traits_of(character_at(text, i)) & COMBINING:
             i += 1
         return i
 
-    cpdef Py_ssize_t add(self, str text, int32_t end=-1) except -1:
-        """Append the words of `text`, and then the number `end` unless it is -1. Returns the stream's length."""
-        cdef Py_ssize_t word, count, i = 0, size = len(text)
-        cdef int kind = kind_of(<void*>text)
-        cdef const void* data = data_of(<void*>text)
-        cdef Py_ssize_t[WORDS_AT_ONCE] starts, stops
+    cdef int cut(self, Span text) except -1 nogil:
+        """Words are looked up a batch at a time, so that their cache misses overlap."""
+        cdef Span[WORDS_AT_ONCE] words
         cdef uint64_t[WORDS_AT_ONCE] keys
         cdef int32_t[WORDS_AT_ONCE] numbers
-        while i < size:
+        cdef Py_ssize_t i, count
+        cdef int role
+        while text.start < text.stop:
             count = 0
-            while i < size and count < WORDS_AT_ONCE:
-                if role_of(PyUnicode_READ(kind, data, i), self.splits_marks) == SPACE:
-                    i += 1
+            while text.start < text.stop and count < WORDS_AT_ONCE:
+                role = role_of(character_at(text, text.start), self.splits_marks)
+                if role == SPACE:
+                    text.start += 1
                     continue
-                starts[count], i = i, self.end_of_word(kind, data, i, size)
-                stops[count], keys[count] = i, key_of(kind, data, starts[count], i, self.keys.table.salt)
+                words[count] = text
+                words[count].stop = text.start = self.end_of_word(text, role)
+                keys[count] = key_of(words[count], self.keys.table.salt)
+                fetch_slots(&self.keys.table, keys + count, 1)
                 count += 1
-            fetch_slots(&self.keys.table, keys, count)
-            for word in range(count):
-                numbers[word] = self.number_of(text, starts[word], stops[word], keys[word])
-            append(self.stream, numbers, count)
-        append(self.stream, &end, end != -1)
-        return len(self.stream) // 4
+            for i in range(count):
+                if keys[i] >= HASHED:
+                    fetch_to_read(<char*>self.spelling_at(find(&self.keys.table, keys[i]).last_text), 128)
+            for i in range(count):
+                numbers[i] = self.number_of(words[i], keys[i])
+            memcpy(self.stream.extend(count), numbers, count * sizeof(int32_t))
+        return 0
+
+    cdef int cut_each(self, PyObject** texts, Py_ssize_t count, int64_t* bounds) except -1 nogil:
+        cdef Py_ssize_t i
+        bounds[0] = self.stream.count
+        for i in range(count):
+            self.cut(whole(texts[i]))
+            bounds[i + 1] = self.stream.count
+        return 0
+
+    def add(self, str text not None, int32_t end=-1):
+        """Append the words of `text`, and then the number `end` unless it is -1. Returns the stream's length."""
+        self.require_idle()
+        self.cut(whole(<void*>text))
+        if end != -1:
+            self.stream.extend(1)[0] = end
+        return self.stream.count
 
     def add_each(self, texts):
-        """Append the words of each text. Returns the stream's length before each, and after each."""
-        cdef int64_t length = len(self.stream) // 4
-        cdef bytearray bounds = bytearray()
-        append(bounds, <int32_t*>&length, 2)
-        for text in texts:
-            length = self.add(text)
-            append(bounds, <int32_t*>&length, 2)
-        every = viewed(bounds, cnp.NPY_INT64, sizeof(int64_t))
-        return every[:len(every) - 1], every[1:]
+        """Append the words of each text. Returns their bounds in the stream."""
+        cdef tuple held = tuple(texts)
+        cdef cnp.npy_intp size = len(held) + 1, characters = 0
+        for text in held:
+            characters += checked_length(text)
+        cdef cnp.ndarray bounds = cnp.PyArray_EMPTY(1, &size, cnp.NPY_INT64, 0)
+        cdef int64_t* ends = <int64_t*>cnp.PyArray_DATA(bounds)
+        cdef PyObject** strings = PySequence_Fast_ITEMS(held)
+        self.require_idle()
+        self.is_busy = True
+        try:
+            if characters < LONG_WORK:
+                self.cut_each(strings, size - 1, ends)
+            else:
+                with nogil:
+                    self.cut_each(strings, size - 1, ends)
+        finally:
+            self.is_busy = False
+        return bounds
 
     def add_lines(self, str text not None, int32_t end):
         """Append the words of `text`, and the number `end` for each line feed."""
@@ -325,8 +410,10 @@ cdef class Tokenizer:
 
     def take(self):
         """The stream as int32, without a copy. A new one begins."""
-        stream, self.stream = self.stream, bytearray()
-        return viewed(stream, cnp.NPY_INT32, sizeof(int32_t))
+        self.require_idle()
+        cdef _Stream stream = self.stream
+        self.stream = _Stream()
+        return stream.finished()
 
 
 def hash_words(words):
@@ -407,7 +494,7 @@ def count_ngrams(tokens, starts, stops, word_hashes, longest, int32_t min_count)
     cdef Py_ssize_t text
     for text in range(ngrams.starts.shape[0]):
         if not tally(&counts.table, &ngrams.keys[0], ngrams.hash_text(text), text):
-            raise OutOfMemoryError(f"There is no room for {counts.table.count:,} different words or n-grams.")
+            out_of_memory()
     return commonest([counts], min_count)
 
 
@@ -429,21 +516,20 @@ cdef class NgramIndex:
         """The numbers of each text's known n-grams, once each, end to end; and the texts' bounds among them."""
         cdef _Ngrams ngrams = _Ngrams(tokens, starts, stops, word_hashes, longest)
         cdef int64_t[::1] bounds = np.zeros(len(starts) + 1, np.int64)
-        cdef bytearray numbers = bytearray()
+        cdef _Stream numbers = _Stream()
         cdef Py_ssize_t text, i, count
         cdef Slot* slot
-        cdef int32_t number
+        cdef int32_t* found
         for text in range(ngrams.starts.shape[0]):
             count = ngrams.hash_text(text)
             fetch_slots(&self.keys.table, &ngrams.keys[0], count)
-            try:
-                for i in range(count):
-                    slot = find(&self.keys.table, ngrams.keys[i])
-                    if slot.value and not slot.last_text:
-                        number, slot.last_text = slot.value - 1, 1
-                        append(numbers, &number, 1)
-            finally:
-                for i in range(count):
-                    find(&self.keys.table, ngrams.keys[i]).last_text = 0
-            bounds[text + 1] = len(numbers) // 4
-        return np.frombuffer(numbers, np.int32), np.asarray(bounds)
+            found, bounds[text + 1] = numbers.extend(count), bounds[text]
+            for i in range(count):
+                slot = find(&self.keys.table, ngrams.keys[i])
+                if slot.value and not slot.last_text:
+                    found[bounds[text + 1] - bounds[text]], slot.last_text = slot.value - 1, 1
+                    bounds[text + 1] += 1
+            for i in range(count):
+                find(&self.keys.table, ngrams.keys[i]).last_text = 0
+            numbers.count = bounds[text + 1]
+        return numbers.finished(), np.asarray(bounds)

@@ -1,5 +1,6 @@
 """The compiled tokeniser and n-gram hashes, against plain Python."""
 
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -7,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pydl._core.text import NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
-from pydl.errors import ArgumentError
+from pydl._core.text import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
+from pydl.errors import ArgumentError, DTypeError
+from pydl.io import Example
+from pydl.tasks._text import texts
 
 
 def words_of(text, **options):
@@ -55,6 +58,50 @@ def test_words_are_numbered_as_they_appear():
     assert tokenizer.add(" ".join(map(str, range(5000))) + " 😀 é") == 5007
     assert tokenizer.take().tolist() == [1, 2, 1, 0, 0, *range(3, 5004), 2]
     assert tokenizer.add("") == 0
+
+
+def test_words_that_nearly_share_a_key_stay_apart():
+    """A short word of Latin-1 is packed into its key, and any other is hashed."""
+    words = [
+        "a",
+        "\x01a",
+        "\x01\x01a",
+        "\u0161",
+        "abcdefg",
+        "\x01abcdefg",
+        "abcdefgh",
+        "bbcdefgh",
+        "\xff" * 7,
+        "\ud800",
+    ]
+    tokenizer = Tokenizer(words[:4])
+    bounds = tokenizer.add_each([" ".join(words), "", "\U0001f600 " + " ".join(words)])
+    assert (bounds.tolist(), tokenizer.words) == ([0, 10, 10, 21], [*words, "\U0001f600"])
+    assert tokenizer.take().tolist() == [*range(10), 10, *range(10)]
+    with pytest.raises(DTypeError, match="must be a str, not bytes"):
+        tokenizer.add_each([b"a"])
+
+
+def test_chunks_and_threads_change_no_word(rng, threads, monkeypatch):
+    lines = [" ".join(f"wörd{n}" * (1 + n % 2) for n in rng.zipf(1.2, rng.integers(200))) for _ in range(1000)]
+    monkeypatch.setattr(texts, "CHARACTERS_TO_CUT", 70_000)
+    found = texts.tokenised(Example(line, (str(len(line)),), "") for line in lines)
+    assert found.spellings == list(dict.fromkeys(" ".join(lines).split()))
+    words = [" ".join(found.spellings[word] for word in found.words.only([row]).joined()) for row in range(1000)]
+    assert words == lines
+    assert [found.label_names[label] for label in found.labels.joined()] == [str(len(line)) for line in lines]
+
+
+@pytest.mark.parametrize("fold", [texts._folded_1, texts._folded_2])
+def test_folding_by_character_is_folding_the_whole(fold):
+    """Each character stands in every pair that Unicode composes, and between letters that marks would join."""
+    every = list(map(chr, range(0x10000)))
+    parts = (unicodedata.decomposition(each).split() for each in every)
+    pairs = ["".join(chr(int(code, 16)) for code in each) for each in parts if len(each) == 2 and each[0][0] != "<"]
+    cases = [*pairs, *map(str.upper, pairs), "\u3131\u314f", "\uff76\uff9e", "\U00010400", "I\xad\u0307", "ΟΔΟΣ", ""]
+    cases += [f"{left}{each}{each}{left}" for each in every for left in "I\u1100\uac00\u304b"]
+    folding = Folding(fold)
+    assert [case for case in cases if folding(case) != fold(case)] == []
 
 
 def test_word_hashes_are_the_published_fnv_1a():

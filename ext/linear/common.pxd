@@ -1,8 +1,7 @@
 # What the terms, clustering, the solver and the search share.
 from libc.stdint cimport int32_t, uint64_t
-from libc.stdlib cimport realloc
 
-from pydl._core.key_table cimport ask_for_huge_pages, mix
+from pydl._core.key_table cimport mix
 
 
 cdef extern from * nogil:
@@ -18,24 +17,6 @@ cdef enum:
 cdef struct Scored:
     double score
     int32_t id
-
-
-cdef struct Buffer:
-    char* start
-    size_t size
-
-
-cdef inline void* grown(Buffer* buffer, size_t size) noexcept nogil:
-    """The buffer's memory, with its contents and at least `size` bytes, or NULL if there is none to be had."""
-    cdef void* moved
-    if size >= buffer.size:
-        size += size // 4 + 64
-        moved = realloc(buffer.start, size)
-        if not moved:
-            return NULL
-        ask_for_huge_pages(moved, size)
-        buffer[0] = Buffer(<char*>moved, size)
-    return buffer.start
 
 
 cdef inline int32_t mark_use(int32_t* state, int32_t number) noexcept nogil:

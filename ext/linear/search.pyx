@@ -11,10 +11,11 @@ from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64
 from libc.stdlib cimport calloc, free, qsort
 from libc.string cimport memset, strcmp
 
+from pydl._core.buffer cimport Buffer, grown
 from pydl._core.cpu.native cimport MapRows, NamedMap
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.key_table cimport fetch_to_read
-from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Buffer, Scored, grown, is_better, select_best
+from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Scored, is_better, select_best
 from pydl._core.linear.matrix cimport Entry, Row, Rows, SparseMatrix
 
 cnp.import_array()
@@ -152,6 +153,11 @@ cdef ptrdiff_t list_runs(
     cdef const uint32_t* starts
     cdef Stretch stretch
     for i in range(size):
+        buckets = buckets_for(tree, tree.bounds[x[i].column + 1] - tree.bounds[x[i].column])
+        starts = tree.starts + tree.bounds[x[i].column] // WEIGHTS_A_BUCKET
+        for stretch in stretches[:stretch_count]:
+            fetch_to_read(<char*>(starts + (stretch.first * buckets >> 32)), 1)
+    for i in range(size):
         weights = tree.weights + tree.bounds[x[i].column]
         length = tree.bounds[x[i].column + 1] - tree.bounds[x[i].column]
         buckets = buckets_for(tree, length)
@@ -185,7 +191,6 @@ cdef ptrdiff_t walk(const Search* s, const Tree* tree, Row x, Workspace* w) noex
     cdef MapRows powers = MapRows(1, 0, <char*>w.odds, <char*>w.odds, <char*>w.odds, 1, 1, 0, 0, 0, 0, 0)
     for i in range(x.size):
         fetch_to_read(<char*>(tree.weights + tree.bounds[x.entries[i].column]), 1)
-        fetch_to_read(<char*>(tree.starts + tree.bounds[x.entries[i].column] // WEIGHTS_A_BUCKET), 1)
     w.nodes[0] = Scored(1, 0)
     for level in range(tree.depth):
         beam = min(count, s.beam)

@@ -9,10 +9,11 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t, uintptr_
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
+from pydl._core.buffer cimport Buffer, ask_for_huge_pages, grown
 from pydl._core.cpu.native cimport Kernels
 from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
 from pydl._core.key_table cimport extended, fetch_to_read
-from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Buffer, claim, grown, mark_use, random_below
+from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, claim, mark_use, random_below
 from pydl._core.linear.matrix cimport Entry, Row, Rows, SparseMatrix, check_groups, fetch_row
 
 
@@ -224,6 +225,8 @@ cdef void solve_node(const Job* job, ptrdiff_t index, Node* node) noexcept nogil
     cdef uint64_t state = extended(job.seed, node.first_child)
     node.indices = <int32_t*>grown(&node.entry_buffer, node.entries * (sizeof(int32_t) + sizeof(float)))
     if block and node.indices:
+        ask_for_huge_pages(<void*>block, size)
+        ask_for_huge_pages(node.indices, node.entry_buffer.size)
         node.values = <float*>(node.indices + node.entries)
         for i in range(node.count):
             order[i] = i

@@ -12,9 +12,9 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
+from pydl._core.buffer cimport Buffer, grown
 from pydl._core.cpu.runtime cimport run_tasks, threads_for
 from pydl._core.key_table cimport KeyTable, Table, commonest, extended, fetch_slots, fetch_to_read, find, mix, tally
-from pydl._core.linear.common cimport Buffer, grown
 from pydl._core.linear.matrix cimport Arena, Entry, Row, RowTask, end_row, made_by, normalise, room_for
 from pydl._core.text cimport NgramIndex, PyUnicode_READ, check_texts, data_of, kind_of, length_of
 

@@ -1,13 +1,17 @@
 """The loops of the linear text classifier, against their float64 twins."""
 
+import pickle
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
+from pydl._core.linear.answers import named
 from pydl._core.linear.clustering import cluster, label_vectors
+from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.search import Forest
 from pydl._core.linear.solver import solve
 from pydl._core.text import NgramIndex
@@ -40,8 +44,8 @@ def random_lines(rng, count):
 @pytest.mark.parametrize(
     "settings", [TermSettings(3, 2, 5, 99, 0.5, 1.2, 8, 0), TermSettings(2, 4, 4, 2, 2, 1, 0, 0.6, 0.3)]
 )
-def test_vectors(rng, settings):
-    lines = [*random_lines(rng, 30), "", "a a a b a b", "grün 日", "x" * 50 + " " + "x" * 33, "ab cd " * 600]
+def test_vectors(rng, threads, settings):
+    lines = [*random_lines(rng, 200), "", "a a a b a b", "grün 日", "x" * 50 + " " + "x" * 33, "ab cd " * 600]
     texts = as_texts(lines)
     found = [{term for kind in reference.terms(line.split(), asdict(settings)) for term, _ in kind} for line in lines]
     expected = {term: count for term, count in Counter(term for each in found for term in each).items() if count > 1}
@@ -53,6 +57,27 @@ def test_vectors(rng, settings):
     idf = rng.uniform(1, 5, len(hashes)).astype(np.float32)
     twins = [reference.tfidf(line.split(), asdict(settings), hashes, idf) for line in lines]
     np.testing.assert_allclose(Vectorizer(settings, hashes, idf)(texts).to_dense(), twins, atol=1e-6)
+
+
+def test_a_matrix_is_its_arrays(rng, threads):
+    dense = (rng.random((300, 900)) * (rng.random((300, 900)) < rng.random((300, 1)) - 0.1)).astype(np.float32)
+    rows, columns = np.nonzero(dense)
+    arrays = columns.astype(np.int32), dense[rows, columns], np.searchsorted(rows, np.arange(301)), 900
+    matrix = pickle.loads(pickle.dumps(SparseMatrix.from_arrays(*arrays)))
+    assert np.array_equal(matrix.to_dense(), dense)
+    assert all(map(np.array_equal, matrix.arrays(), arrays))
+    for at, wrong in [(1, arrays[1][1:]), (1, arrays[1] * np.nan), (2, arrays[2] + 1), (3, 899), (3, 2**31)]:
+        with pytest.raises(ArgumentError, match="label tree"):
+            SparseMatrix.from_arrays(*arrays[:at], wrong, *arrays[at + 1 :])
+
+
+def test_a_column_may_come_any_number_of_times_in_a_row():
+    """Terms of different kinds can share a hash."""
+    matrix = SparseMatrix.from_arrays(np.zeros(900, "i4"), np.full(900, 1e-3, "f4"), np.array([0, 900, 900]), 1)
+    pair = np.int32([0, 1])
+    keys, _, _ = solve(matrix, pair, pair, np.array([0, 2]), np.array([0, 2]), **SOLVER)
+    assert np.sign(keys.astype(np.uint8).view(np.int8)).tolist() == [1, -1]
+    assert sorted(cluster(matrix, 1, 0)) == [0, 1]
 
 
 @pytest.mark.parametrize("widths", [(1, 2, 7), (9, 20, 27, 33), (41, 50, 64), (80, 100, 256)])
@@ -142,6 +167,35 @@ def test_beam_search(rng, threads, shapes, beam, k):
     np.testing.assert_allclose(1 / (1 + np.exp(-logits)), np.take_along_axis(means, labels, 1), rtol=1e-4)
     assert np.array_equal(forest.search(matrix, k, beam, 2.0, np.array([7, 2]))[1], logits[[7, 2]])
     assert sorted(forest.search(matrix, 101, 1, 2.0)[0][0]) == list(range(101))
+
+
+def test_a_text_of_many_terms_in_a_tree_of_many_parents(rng, isa):
+    """Its features are added in parts, and several parents share each bucket of a feature's weights."""
+    matrix = matrix_of([" ".join(f"w{word}" for word in range(600)), "w1 w2", ""])
+    tree = random_tree(rng, [20, 300, 700], 600)
+    forest = Forest([tree.values()], 700, 600)
+    for beam in (3, 40, 3):
+        labels, logits = forest.search(matrix, 4, beam, 2.0)
+        chances = np.array([reference.chances(tree, x, beam, 2.0) for x in matrix.to_dense()])
+        assert np.array_equal(labels, np.argsort(-chances)[:, :4])
+        np.testing.assert_allclose(1 / (1 + np.exp(-logits)), -np.sort(-chances)[:, :4], rtol=1e-4)
+
+
+def test_threads_share_a_forest(rng):
+    matrix = matrix_of(random_lines(rng, 200))
+    forest = Forest([random_tree(rng, [7, 500], matrix.shape[1]).values()], 500, matrix.shape[1])
+    beams = [1, 2, 7] * 10
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(lambda beam: forest.search(matrix, 5, beam, 2.0)[1], beams))
+    assert np.array_equal(found, [forest.search(matrix, 5, beam, 2.0)[1] for beam in beams])
+
+
+def test_answers_are_named_and_cut():
+    ids, chances = np.array([[1, 0, 2], [2, 1, 0]]), np.float32([[0.75, 0.5, 0.5], [0.25, 0.125, 0]])
+    assert named([*"abc"], ids, chances, 2, 0.5) == [[("b", 0.75), ("a", 0.5)], []]
+    for wrong in (ids + 1, ids - 1, ids[:1]):
+        with pytest.raises(ArgumentError, match="predict"):
+            named([*"abc"], wrong, chances, 3, 0)
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,14 @@ def test_a_networks_held_out_texts_do_not_favour_common_labels(tmp_path):
     data = [(f"w{at % 2}", f"easy{at % 2}") for at in range(2000)] + [("other", f"l{at % 400}") for at in range(2000)]
     pydl.tasks.train_text(data, tmp_path, epochs=1, progress=False)
     assert json.loads((tmp_path / "metrics.jsonl").read_text())["valid_accuracy"] == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"k": 4}, {"threshold": "auto"}, {"k": 2, "threshold": 0.1}])
+def test_a_list_of_strings_is_answered_as_any_other_source(run, options):
+    """A short one is not given to the reader."""
+    model, texts = pydl.tasks.load(run[0]), [*TEXTS[:20], "", " ", "__label__l1 T1X", "\ud800\0", "a,b\nc"]
+    assert model.predict(texts, **options) == model.predict(iter(texts), **options)
+    assert model.predict([], **options) == []
+    for wrong in ({"k": 0}, {"k": 1.0}, {"threshold": 2}):
+        with pytest.raises(ArgumentError, match=next(iter(wrong))):
+            model.predict(texts, **options | wrong)

@@ -6,12 +6,14 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pydl._core.cpu.runtime import thread_count
 from pydl._core.text import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
 from pydl.errors import FileFormatError
 from pydl.io._examples.labels import label_key
@@ -20,6 +22,7 @@ from pydl.io._layout import Example, shown
 logger = logging.getLogger("pydl")
 
 PADDED = re.compile(r"0\d")
+CHARACTERS_TO_CUT = 1 << 22  # At once.
 
 Rows = NDArray[np.int64]
 
@@ -102,24 +105,38 @@ FOLDINGS = {1: Folding(_folded_1), 2: Folding(_folded_2)}  # By the version of t
 NO_LABELS = Ragged.between([], [0])
 
 
+def _tokenizer(version: int) -> Tokenizer:
+    return Tokenizer(splits_marks=True, clusters=version > 1)
+
+
+def _taken(tokenizer: Tokenizer, bounds: Rows, labels: Ragged, label_names: list[str]) -> Texts:
+    words = tokenizer.words
+    return Texts(Ragged(tokenizer.take(), bounds[:-1], bounds[1:]), hash_words(words), labels, label_names, words)
+
+
 def cut_into_words(texts: Iterable[str], version: int) -> Texts:
     """The result has no labels."""
-    tokenizer = Tokenizer(splits_marks=True, clusters=version > 1)
-    starts, stops = tokenizer.add_each(map(FOLDINGS[version], texts))
-    return Texts(Ragged(tokenizer.take(), starts, stops), hash_words(tokenizer.words), NO_LABELS, [], tokenizer.words)
+    tokenizer = _tokenizer(version)
+    return _taken(tokenizer, tokenizer.add_each(map(FOLDINGS[version], texts)), NO_LABELS, [])
 
 
 def tokenised(examples: Iterable[Example], version: int = max(FOLDINGS)) -> Texts:
+    """Reading holds the GIL and cutting does not, so a second thread cuts each chunk while the next is read."""
+    tokenizer, folded, chunk, size = _tokenizer(version), FOLDINGS[version], list[str](), 0
     label_ids: defaultdict[str, int] = defaultdict(itertools.count().__next__)
-    labels, bounds = array("i"), array("q", [0])
-
-    def texts() -> Iterator[str]:
+    labels, label_bounds, cut = array("i"), array("q", [0]), list[Future[Rows]]()
+    with ThreadPoolExecutor(1) as cutter:
         for example in examples:
             labels.extend(map(label_ids.__getitem__, example.labels))
-            bounds.append(len(labels))
-            yield example.text
-
-    return cut_into_words(texts(), version)._replace(labels=Ragged.between(labels, bounds), label_names=list(label_ids))
+            label_bounds.append(len(labels))
+            chunk.append(folded(example.text))
+            if (size := size + len(example.text) + 1) >= CHARACTERS_TO_CUT:
+                cut.append(cutter.submit(tokenizer.add_each, chunk))
+                chunk, size = [], 0
+                wait(cut[-1:] if thread_count() == 1 else cut[-3:-2])
+        bounds = [each.result()[:-1] for each in cut]
+    bounds.append(tokenizer.add_each(chunk))
+    return _taken(tokenizer, np.concatenate(bounds), Ragged.between(labels, label_bounds), list(label_ids))
 
 
 def spelled_one_way(texts: Texts, match: str | None, name: str) -> Texts:

@@ -29,10 +29,11 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     is_small, is_short = words <= SMALL_SET_WORDS, words <= SHORT_TEXT_WORDS * texts.size
     is_tree = len(level_sizes(labels)) > 1
     lead = EVERY_WORD if is_small else max(SPELLED_WORDS // texts.size, FEWEST_SPELLED)
-    shortest, longest = (3, 5) if is_small else (4, 4)
+    # A tree drops its small weights, and more runs of characters would make more of them small.
+    shortest, longest = (3, 5) if is_small and not is_tree else (4, 4)
     floor = 0.0 if is_small else 0.6
-    is_exclusive, naive_bayes = not texts.has_several_labels, None
-    if labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and is_exclusive:
+    naive_bayes = None
+    if labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and not texts.has_several_labels:
         # Two classes are often told apart by phrases, wherever in the text they stand and however often.
         norms = (1.0, 1.0) if is_short else (2.0, 1.0)
         # A long text has so many terms that the rare ones can be doubted.
@@ -46,8 +47,7 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     else:
         terms = TermSettings(ngrams or (1 if is_tree else 2), shortest, longest, lead, 0.5, 0.9, 24.0, floor)
     if is_tree:
-        # A class of a few texts has only small weights.
-        solver = SolverSettings(cost=1.0, bias=0.3, passes=3, smallest=0.08 if is_small and is_exclusive else 0.16)
+        solver = SolverSettings(cost=1.0, bias=0.3, passes=3, smallest=0.16)
     else:
         solver = SolverSettings(cost=0.5 if naive_bayes else 1.0, bias=0.3, passes=10, smallest=0.003)
     trees, beam = (3, 4) if is_tree and is_small else (1, 6)
