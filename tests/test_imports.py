@@ -32,9 +32,10 @@ LAYERS = """
     _core.device
     _core.backend
     _core.cpu | _core.cuda
-    _core.delimited _core.pieces
-    _core._core _core.calling _core.capsules _core.dtypes _core.shapes _core.text _core.topology _core.vectorcall
-    errors _extras _handles _lazy _version
+    _core.delimited _core.pieces _core.text
+    _core.key_table
+    _core._core _core.calling _core.capsules _core.dtypes _core.shapes _core.topology _core.vectorcall
+    _core.buffer errors _extras _handles _lazy _version
 """
 PLACES = {
     name: (depth, half)

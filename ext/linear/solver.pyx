@@ -47,6 +47,7 @@ cdef struct Job:
     const int32_t* children
     const int64_t* bounds
     const int64_t* firsts
+    const int32_t* start_rows  # Or NULL.
     ptrdiff_t nodes, next, passes
     float ridge, bias, smallest
     uint64_t seed
@@ -77,6 +78,11 @@ cdef struct Node:
     Buffer example_buffer, entry_buffer, order_buffer, block_buffer, found_buffer
 
 
+cdef inline Row start_of(const Job* job, const Node* node, ptrdiff_t child) noexcept nogil:
+    cdef int32_t row = job.start_rows[node.first_child - job.firsts[0] + child]
+    return job.x.rows[row] if row >= 0 else Row(NULL, 0)
+
+
 cdef void index_examples(const Job* job, ptrdiff_t index, Node* node) noexcept nogil:
     """A feature of one example alone needs no row: its weights are its value times that example's duals."""
     cdef ptrdiff_t at, features = 0, stop = job.bounds[index + 1]
@@ -98,7 +104,25 @@ cdef void index_examples(const Job* job, ptrdiff_t index, Node* node) noexcept n
             seen[features] = entry.column
             features += row_of[entry.column] == 0
             rows += mark_use(row_of + entry.column, rows)
+    for at in range(node.children if job.start_rows else 0):
+        x = start_of(job, node, at)
+        for entry in x.entries[:x.size]:
+            seen[features] = entry.column
+            features += row_of[entry.column] == 0
+            if row_of[entry.column] <= 0:
+                row_of[entry.column], rows = rows, rows + 1
     node.features, node.rows = features, rows
+
+
+cdef void load_start(const Job* job, Node* node) noexcept nogil:
+    cdef ptrdiff_t child
+    cdef Entry entry
+    cdef Row start
+    for child in range(node.children):  # Until a child is solved, `biases` has that of its start.
+        start = start_of(job, node, child)
+        node.weights[child] = job.biases[node.first_child - job.firsts[0] + child] / job.bias
+        for entry in start.entries[:start.size]:
+            node.weights[node.row_of[entry.column] * node.width + child] += entry.value
 
 
 cdef void copy_example(const Job* job, Node* node, Example* example) noexcept nogil:
@@ -234,6 +258,8 @@ cdef void solve_node(const Job* job, ptrdiff_t index, Node* node) noexcept nogil
             copy_example(job, node, node.examples + i)
         node.weights = <float*>memset(<void*>((block + 63) // 64 * 64), 0, size)
         node.duals = node.weights + node.rows * node.width
+        if job.start_rows:
+            load_start(job, node)
         for _pass in range(job.passes):
             for i in range(node.count):
                 other = i + random_below(&state, node.count - i)
@@ -268,12 +294,15 @@ cdef void solve_nodes(void* argument, ptrdiff_t task, void* scratch) noexcept no
 def solve(
     SparseMatrix matrix not None, const int32_t[::1] texts not None, const int32_t[::1] children not None,
     const int64_t[::1] bounds not None, const int64_t[::1] firsts not None,
+    const int32_t[::1] start_rows=None, const float[::1] start_biases=None,
     *, float cost, float bias, ptrdiff_t passes, float smallest, uint64_t seed,
 ):
     """Train the children firsts[n] to firsts[n + 1] of each node n, on the rows of `matrix` that belong to any of them.
 
     For i from bounds[n] to bounds[n + 1], texts[i] belongs to children[i], and equal texts are neighbours. A child
     minimises |w|^2 / 2 + cost sum(max(0, 1 - y w.x)^2), where x has one more feature of the value `bias`.
+    With `start_rows`, |w - start|^2 stands for |w|^2. A child's start is that row of `matrix`, or 0 for -1, and its
+    `start_biases`. Both have an item for each child.
     Returns the weights above `smallest` as feature << 32 | child << 8 | byte, and each child's scale and bias.
     """
     check_groups(texts, bounds, matrix.rows.count)
@@ -289,14 +318,23 @@ def solve(
             if not firsts[node] <= children[i] < firsts[node + 1]:
                 raise ArgumentError("label tree: a text belongs to a child of another node.")
     scales, biases = np.zeros((2, firsts[nodes] - firsts[0] + 1), np.float32)
+    if start_rows is not None:
+        if start_biases is None or not start_rows.shape[0] == start_biases.shape[0] == len(biases) - 1:
+            raise ArgumentError("label tree: each child needs a row and a bias to start from.")
+        if np.max(start_rows, initial=-1) >= matrix.rows.count or not (np.abs(start_biases) < 1e6 * abs(bias)).all():
+            raise ArgumentError("label tree: a row or a bias to start from is out of range.")
+        biases[:len(biases) - 1] = start_biases
     cdef float[::1] scale_view = scales, bias_view = biases
     cdef int64_t[::1] counts = np.zeros(nodes + 1, np.int64)
     cdef uintptr_t[::1] kept = np.zeros(nodes + 1, np.uintp)
     cdef uint64_t[::1] weights
     cdef Job job = Job(
-        dual_descent_kernels(kernels_for(scales)), matrix.rows, &texts[0], &children[0], &bounds[0], &firsts[0], nodes,
-        0, passes, 0.5 / cost, bias, smallest, seed, &scale_view[0], &bias_view[0], <uint64_t**>&kept[0], &counts[0],
+        dual_descent_kernels(kernels_for(scales)), matrix.rows, &texts[0], &children[0], &bounds[0], &firsts[0], NULL,
+        nodes, 0, passes, 0.5 / cost, bias, smallest, seed,
+        &scale_view[0], &bias_view[0], <uint64_t**>&kept[0], &counts[0],
     )
+    if start_rows is not None:
+        job.start_rows = &start_rows[0]
     cdef double work = 1000.0 * passes * (bounds[nodes] - bounds[0])
     try:
         run_tasks(solve_nodes, &job, min(threads_for(work), nodes), work)

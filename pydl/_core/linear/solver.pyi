@@ -9,6 +9,8 @@ def solve(
     children: NDArray[np.int32],
     bounds: NDArray[np.int64],
     firsts: NDArray[np.int64],
+    start_rows: NDArray[np.int32] | None = None,
+    start_biases: NDArray[np.float32] | None = None,
     *,
     cost: float,
     bias: float,

@@ -66,7 +66,7 @@ class NaiveBayes(NamedTuple):
     def weights(self, settings: TermSettings, hashes: NDArray[np.uint64], *classes: Texts) -> NDArray[np.float32]:
         index = NgramIndex(hashes)
         counts = np.stack([settings.terms(texts).counts_of(index, len(hashes)) for texts in classes])
-        weights = np.maximum(naive_bayes_ratios(counts + 1.0), 1e-3) ** self.power
+        weights = np.maximum(naive_bayes_ratios(counts.astype(np.float64) + 1), 1e-3) ** self.power
         # A term of held-out texts alone gets 0, as one of a new text is unknown.
         held = counts.sum(0)
         result: NDArray[np.float32] = (weights * held / np.maximum(held + self.doubt, 1)).astype(np.float32)
