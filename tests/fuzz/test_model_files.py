@@ -127,6 +127,8 @@ def language_model(folder):
     def use(model):
         assert model.generate("dogs", words=2, seed=0).startswith("dogs")
         assert not model.evaluate(folder / "text")["perplexity"] < 0.999
+        assert model.generate("dogs", words=2, cache=True, seed=0).startswith("dogs")
+        assert not model.score(["dogs chase dogs, 猫"], cache=True)[0] > 0.001
 
     return damaged_models(folder, stored("lm-*"), use)
 

@@ -69,6 +69,11 @@ def test_bits_per_character_count_the_spelling_and_every_character(model):
     assert model.evaluate(text.split("\n"))["bits_per_character"] == pytest.approx(bits / (len(text) + 1), rel=1e-4)
 
 
+def test_half_a_surrogate_pair_is_a_question_mark(model, tmp_path):
+    (tmp_path / "text").write_bytes("a\ud800".encode("utf-7"))
+    assert model.score(tmp_path / "text", encoding="utf-7") == model.score(["a\ud800"]) == model.score(["a?"])
+
+
 def test_encode_and_decode(model):
     ids = model.encode("dogs  chase zebras\n\ncafe\u0301")
     assert [model.vocabulary[each] for each in ids] == ["dogs", "chase", "<unk>", "<eos>", "<eos>", "café"]

@@ -191,7 +191,7 @@ def blocks_of(text: Text, encoding: str | None, is_live: bool = False) -> Iterat
     TextLayout(encoding=encoding)  # Which checks it.
     if isinstance(text, PATH):
         with open_bytes(text, is_live) as stream:
-            yield from filter(None, read_blocks(stream, name_of(text), encoding, is_live))
+            yield from map(storable, filter(None, read_blocks(stream, name_of(text), encoding, is_live)))
         return
     for line in text if isinstance(text, Iterable) and not hasattr(text, "columns") else [text]:
         if not isinstance(line, str):
