@@ -1,5 +1,7 @@
 """The example scripts learn, and give PyTorch's losses from the same weights once their imports are changed."""
 
+import lzma
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +35,41 @@ def test_the_gated_mixture_learns_because_its_gater_does():
         model.gater.requires_grad_(learns)
         errors[learns] = script["train"](model, script["Task"](), steps=500)
     assert errors[True] < 0.4 < 0.6 < errors[False]
+
+
+def run_next_item(monkeypatch, *arguments):
+    monkeypatch.setattr(sys, "argv", ["next_item.py", *map(str, arguments)])
+    loaded("next_item", "pydl")["main"]()
+
+
+@pytest.mark.parametrize("is_predictable", [True, False])
+def test_the_recommender_finds_tastes_and_never_sees_the_test_items(is_predictable, tmp_path, rng, monkeypatch, capsys):
+    """Each user picks from one of 100 sets of 10 items. An unpredictable last item is from another set."""
+    users = [10 * rng.integers(100) + rng.permutation(10)[: rng.integers(3, 9)] for _ in range(800)]
+    for items in () if is_predictable else users:
+        items[-1] = (items[-1] + rng.integers(10, 990)) % 1000
+    text = "".join(" ".join(f"item{item}" for item in items) + "\n" for items in users)
+    (tmp_path / "users.txt.xz").write_bytes(lzma.compress(f"{text}\ntoo short\n".encode()))
+    run_next_item(monkeypatch, tmp_path / "users.txt.xz", "--refit")
+    first, *lines = capsys.readouterr().out.splitlines()
+    validation, *tests = (float(line.split()[-1]) for line in lines)
+    assert first.startswith("800 users")
+    assert validation > 0.6
+    assert [rate > 0.6 if is_predictable else rate < 0.03 for rate in tests] == [True, True]
+
+
+def test_the_recommender_leaves_out_what_a_user_has_had():
+    script, histories = loaded("next_item", "pydl"), [np.arange(70), np.array([75, 3])]
+    advice = script["recommend"](script["train"](histories, 80, epochs=1), histories).tolist()
+    assert sorted(advice[0]) == list(range(70, 80))
+    assert len(set(advice[1]) - {75, 3}) == 10
+
+
+def test_the_recommender_names_a_file_that_it_cannot_use(tmp_path, monkeypatch, capsys):
+    (tmp_path / "users.csv").write_text("1,2,3,4\n")
+    with pytest.raises(SystemExit):
+        run_next_item(monkeypatch, tmp_path / "users.csv")
+    assert "users.csv: no line has four items or more, with spaces" in capsys.readouterr().err
 
 
 @pytest.mark.torch

@@ -16,6 +16,7 @@ from pydl.train._cluster import connection, pool
 from support.clusters import EXAMPLES, counted_batches, counted_loss, counted_trainer
 from support.texts import labelled_texts, write_labelled, write_text
 from support.training import assert_same_weights, in_batches, new_tagger, tagging_data, tagging_loss
+from support.trees import Tied, zipf
 
 pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("default")]
 CPUS = 3
@@ -49,6 +50,26 @@ def test_each_example_counts_once_and_sparse_gradients_travel_as_rows():
     assert model.uses.tolist() == pytest.approx([3] * EXAMPLES, abs=1e-4)
     dense = 4 * (sum(each.numel() for each in model.parameters()) - model.table.weight.numel())
     assert all(dense < size <= dense + 40 * (8 * 4 + 8) for size in traffic[2])
+
+
+def test_a_tied_weight_travels_once_and_as_rows(rng):
+    tree, traffic = pydl.Tree.from_counts(zipf(30_000)), []
+    batches = [tuple(rng.integers(30_000, size=(2, 8))) for _ in range(4)]
+
+    def loss(model, ids, targets):
+        return model(ids, targets)
+
+    def new(**options):
+        pydl.manual_seed(0)
+        settings = {"method": "adam", "learning_rate": 0.01, "gradient_clipping": 0.25, "max_epochs": 2}
+        trainer = Trainer(Tied(8, tree), loss, settings, progress=False, **options)
+        if options:
+            trainer.add_iter_callback(lambda t: traffic.append((t._executor.bytes_sent, t._executor.bytes_received)))
+        return trainer
+
+    model = assert_same_runs(new, [batches]).model
+    assert model.embedding.output is model.output
+    assert all(0 < size < 4 * model.output.weight.numel() / 10 for size in traffic[2])
 
 
 def test_options_carried_state_and_a_tree_of_sums(monkeypatch):
