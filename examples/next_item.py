@@ -7,6 +7,7 @@ had, and HR@10 is the share of users with a hit.
 
 import argparse
 import lzma
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -106,19 +107,27 @@ def train(histories: list[History], items: int, epochs: int = EPOCHS) -> Recomme
 
 
 @pydl.no_grad()
-def recommend(model: Recommender, histories: list[History], count: int = 10) -> pydl.Tensor:
-    """(users, count): the likeliest next items that are not in the history."""
-    recent = [history[-LONGEST:] for history in histories]
-    users = model(padded(recent))[pydl.arange(len(recent)), pydl.tensor([len(each) - 1 for each in recent])]
-    return model.output.topk(users, count, exclude=padded(histories))[1]
+def recommend(models: list[Recommender], histories: list[History], count: int = 10) -> pydl.Tensor:
+    """(users, count): the likeliest next items that are not in the history, and then PADDING if too few are left.
+
+    Each model has another tree. Each proposes candidates, and all of them score every candidate.
+    """
+    recent, seen = [history[-LONGEST:] for history in histories], padded(histories)
+    items, last = padded(recent), (pydl.arange(len(recent)), pydl.tensor([len(each) - 1 for each in recent]))
+    views = [(model.output, model(items)[last]) for model in models]
+    candidates = pydl.cat([output.topk(users, 2 * count, exclude=seen)[1] for output, users in views], 1).sort(1)[0]
+    candidates = candidates.masked_fill(candidates == F.pad(candidates, (1, -1), value=PADDING), PADDING)  # Repeats.
+    scores = pydl.stack([output(users, candidates) for output, users in views]).sum(0)
+    best = scores.masked_fill(candidates == PADDING, -math.inf).argsort(1, descending=True)[:, :count]
+    return candidates.gather(1, best)
 
 
-def hit_rate(model: Recommender, histories: list[History]) -> float:
+def hit_rate(models: list[Recommender], histories: list[History]) -> float:
     """HR@10 of each history's last item, given the others."""
     hits = 0
     for batch in batches(histories):
         wanted = pydl.tensor([[history[-1]] for history in batch])
-        hits += int((recommend(model, [history[:-1] for history in batch]) == wanted).sum())
+        hits += int((recommend(models, [history[:-1] for history in batch]) == wanted).sum())
     return hits / len(histories)
 
 
@@ -126,23 +135,29 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", type=Path, metavar="FILE", help="text, which may be compressed as .xz")
     parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--trees", type=int, default=3, help="models, each with a tree of its own, that rank together")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--refit", action="store_true", help="train again with the validation items, and test that too")
     arguments = parser.parse_args()
-    if arguments.epochs < 1:
-        parser.error("--epochs must be at least 1")
+    if min(arguments.epochs, arguments.trees) < 1:
+        parser.error("--epochs and --trees must be at least 1")
     try:
         histories, items = read_histories(arguments.file)
     except (OSError, EOFError, ValueError, lzma.LZMAError) as error:
         parser.error(f"{arguments.file}: {error}")
     print(f"{len(histories):,} users with three items or more, and {items:,} items")
+
+    def trained(held_out: int) -> list[Recommender]:
+        known = [history[:-held_out] for history in histories]
+        return [train(known, items, arguments.epochs) for _ in range(arguments.trees)]
+
     pydl.manual_seed(arguments.seed)
-    model = train([history[:-2] for history in histories], items, arguments.epochs)
-    print(f"validation HR@10 {hit_rate(model, [history[:-1] for history in histories]):.4f}")
-    print(f"test HR@10 {hit_rate(model, histories):.4f}")
+    models = trained(held_out=2)
+    print(f"validation HR@10 {hit_rate(models, [history[:-1] for history in histories]):.4f}")
+    print(f"test HR@10 {hit_rate(models, histories):.4f}")
     if arguments.refit:
-        model = train([history[:-1] for history in histories], items, arguments.epochs)
-        print(f"test HR@10 after refitting {hit_rate(model, histories):.4f}")
+        models = trained(held_out=1)
+        print(f"test HR@10 after refitting {hit_rate(models, histories):.4f}")
 
 
 if __name__ == "__main__":

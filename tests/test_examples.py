@@ -50,7 +50,7 @@ def test_the_recommender_finds_tastes_and_never_sees_the_test_items(is_predictab
         items[-1] = (items[-1] + rng.integers(10, 990)) % 1000
     text = "".join(" ".join(f"item{item}" for item in items) + "\n" for items in users)
     (tmp_path / "users.txt.xz").write_bytes(lzma.compress(f"{text}\ntoo short\n".encode()))
-    run_next_item(monkeypatch, tmp_path / "users.txt.xz", "--refit")
+    run_next_item(monkeypatch, tmp_path / "users.txt.xz", "--refit", "--trees", 2, "--epochs", 4)
     first, *lines = capsys.readouterr().out.splitlines()
     validation, *tests = (float(line.split()[-1]) for line in lines)
     assert first.startswith("800 users")
@@ -60,7 +60,7 @@ def test_the_recommender_finds_tastes_and_never_sees_the_test_items(is_predictab
 
 def test_the_recommender_leaves_out_what_a_user_has_had():
     script, histories = loaded("next_item", "pydl"), [np.arange(70), np.array([75, 3])]
-    advice = script["recommend"](script["train"](histories, 80, epochs=1), histories).tolist()
+    advice = script["recommend"]([script["train"](histories, 80, epochs=1) for _ in range(2)], histories).tolist()
     assert sorted(advice[0]) == list(range(70, 80))
     assert len(set(advice[1]) - {75, 3}) == 10
 
