@@ -13,7 +13,6 @@ from pydl._core.topology cimport Topology
 from math import prod
 
 from pydl._core.ops.gemm import linear
-from pydl._core.ops.sampling import sample_columns  # no-cython-lint
 from pydl.errors import ArgumentError, ShapeError
 
 OP = "SoftmaxTree"
