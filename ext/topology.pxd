@@ -1,4 +1,5 @@
 cimport cython
+from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
 
@@ -19,3 +20,14 @@ cdef class Topology:
     cdef link_nodes(self)
     cdef measure_nodes(self)
     cdef index_ids(self)
+
+
+cdef inline Py_ssize_t count_below(const int64_t* ascending, Py_ssize_t size, int64_t value) noexcept nogil:
+    cdef Py_ssize_t middle, low = 0
+    while low < size:
+        middle = (low + size) // 2
+        if ascending[middle] < value:
+            low = middle + 1
+        else:
+            size = middle
+    return low

@@ -22,14 +22,7 @@ cdef Py_ssize_t position_in(const int64_t* ascending, Py_ssize_t count, int64_t 
     """Where `value` is; some other valid position if it is nowhere."""
     if 0 <= value < count and ascending[value] == value:
         return value
-    cdef Py_ssize_t middle, low = 0, high = count - 1
-    while low < high:
-        middle = (low + high) // 2
-        if ascending[middle] < value:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    return count_below(ascending, count - 1, value)
 
 
 @cython.final

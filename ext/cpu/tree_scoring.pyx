@@ -10,7 +10,7 @@ from pydl._core.cpu.grids cimport multiply
 from pydl._core.cpu.memory cimport aligned, contiguous, data, indices, length, new_matrix
 from pydl._core.cpu.products cimport multiply_here, product_of
 from pydl._core.cpu.runtime cimport kernels_for, threads_for
-from pydl._core.topology cimport Topology
+from pydl._core.topology cimport Topology, count_below
 
 import numpy
 
@@ -72,11 +72,4 @@ cdef Nodes excluded_from(const Scorer* scorer, ptrdiff_t example, int64_t first)
     if scorer.excluded_count == 0:
         return Nodes(NULL, NULL)
     cdef const int64_t* row = scorer.excluded + example * scorer.excluded_stride
-    cdef ptrdiff_t middle, low = 0, high = scorer.excluded_count
-    while low < high:
-        middle = (low + high) // 2
-        if row[middle] < first:
-            low = middle + 1
-        else:
-            high = middle
-    return Nodes(row + low, row + scorer.excluded_count)
+    return Nodes(row + count_below(row, scorer.excluded_count, first), row + scorer.excluded_count)

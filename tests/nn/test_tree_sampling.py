@@ -119,6 +119,33 @@ def test_a_seed_repeats_on_any_number_of_threads():
     assert drawn[0].equal(drawn[1])
 
 
+@pytest.mark.parametrize("name", ["huffman", "hierarchy", "chain"])
+def test_extreme_logits_give_a_possible_class(name, rng):
+    layer = nn.SoftmaxTree(1, TREES[name]())
+    classes, x, firsts = layer.tree.classes, pydl.zeros(8, 1), layer.tree._topology.first_children
+    for _ in range(150):
+        bias = rng.standard_normal(len(layer.bias)) * rng.choice([0, 1, 50, 1e6, 1e30])
+        bias[np.setdiff1d(rng.integers(len(bias), size=len(bias) // 4), firsts - 1)] = -np.inf
+        layer.bias.data = pydl.tensor(bias).float()
+        is_possible = layer.log_prob(x)[0].isfinite().numpy()
+        out = np.setdiff1d(rng.integers(len(classes), size=rng.integers(len(classes))), is_possible.argmax())
+        is_possible[out] = False
+        options = {
+            "temperature": rng.choice([1e-20, 0.01, 0.8, 1, 3, 1e40]),
+            "top_p": rng.choice([1e-9, 0.5, 0.999, 1]),
+        }
+        drawn = layer.sample(x, **options, exclude=pydl.tensor(classes[out]))
+        assert np.isin(drawn.numpy(), classes[is_possible]).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"temperature": 0}, {"top_k": 2, "top_p": 0.5}], ids=str)
+def test_no_rows(options):
+    layer, x = nn.SoftmaxTree(2, TREES["huffman"]()), pydl.ones(0, 2)
+    for exclude in (pydl.tensor([1]), pydl.zeros(0, 3).long()):
+        assert layer.sample(x, **options, exclude=exclude).shape == (0,)
+        assert sample_columns(x, **options, exclude=exclude).shape == (0,)
+
+
 def test_a_very_deep_tree():
     depth = 20_000
     layer = nn.SoftmaxTree(1, Tree.from_hierarchy({-i - 1: [-i - 2] for i in range(depth)}, -1), ignore_index=7)
