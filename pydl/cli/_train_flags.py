@@ -41,20 +41,24 @@ def _add_text(parser: ArgumentParser) -> None:
         help="CSV, TSV, JSON Lines, fastText lines, a workbook, Parquet, shards, or a folder per class",
     )
     option = options_of(train_text, parser)
-    option("--valid", "the validation examples (default: 5 to 10%% of TRAIN, held out)", metavar="FILE")
+    option(
+        "--valid",
+        "the validation examples, which are never learnt (default: a random part of TRAIN, learnt in the end)",
+        metavar="FILE",
+    )
     option(
         "--model",
         "linear SVMs on TF-IDF, or a network: a bag of n-grams, a convolution net or a stacked LSTM; "
         "auto is linear, or bag with a flag that only a network has",
         choices=MODELS,
     )
-    option("--init", "the folder of a trained network to go on from, with new texts and labels", metavar="DIR")
-    option("--softmax", "the output layer; auto takes a tree above 2,000 labels", choices=SOFTMAXES)
+    option("--init", "the folder of a trained classifier to go on from, with new texts and labels", metavar="DIR")
+    option("--softmax", "a network's output layer; auto takes a tree above 2,000 labels", choices=SOFTMAXES)
     option("--ngrams", "the longest run of words, for bag (default: 2) and linear", type=int, metavar="N")
     option("--min-count", "ignore words and n-grams that fewer texts hold", type=int, metavar="N")
     option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")
     option("--dropout", "the share of units dropped", type=float, metavar="P")
-    option("--epochs", "the most passes over the examples", type=int, metavar="N")
+    option("--epochs", "a network's passes over the examples, at most", type=int, metavar="N")
     option("--batch-size", "examples in a step", type=int, metavar="N")
     option("--lr", "Adam's first learning rate, which falls to 0", type=float, metavar="X")
     add_layout_flags(parser)
@@ -79,13 +83,13 @@ def _add_run_flags(recipe: Callable[..., Any], parser: ArgumentParser) -> None:
     option("--seed", "decides the first weights, the order, dropout and the held-out part", type=int, metavar="N")
     option("--device", "where to train", metavar="D")
     option("--checkpoint-every", "also checkpoint every N steps, not only each minute and epoch", type=int, metavar="N")
-    option("--workers", "share each step among N processes, on Ray", type=int, metavar="N")
+    option("--workers", "share the work among N processes, on Ray", type=int, metavar="N")
     option("--address", "a Ray cluster to join, or auto (default: a private one here)", metavar="HOST:PORT")
 
 
 def add_train(parser: ArgumentParser) -> None:
     tasks = parser.add_subparsers(dest="task", required=True)
-    _add_lm(tasks.add_parser("lm", help="a word-level language model"))
+    _add_lm(tasks.add_parser("lm", help="a language model, of words or of pieces of words"))
     _add_text(tasks.add_parser("text", help="a classifier of texts, with one label each or several"))
     _add_image(tasks.add_parser("image", help="a classifier of small images, or a model that draws them"))
     recipes: dict[str, Callable[..., Any]] = {"lm": train_lm, "text": train_text, "image": train_image}
