@@ -69,12 +69,16 @@ def require_folder(folder: Path) -> None:
         raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
 
 
-def check_run(folder: Path, device: str, workers: int | None, address: str | None) -> None:
-    """What can be found wrong with the place of a run before its data are read."""
-    backend_for(device)
+def check_workers(workers: int | None, address: str | None) -> None:
     TrainerConfig(workers=workers, address=address)
     if workers is not None:
         import_ray()
+
+
+def check_run(folder: Path, device: str, workers: int | None, address: str | None) -> None:
+    """What can be found wrong with the place of a run before its data are read."""
+    backend_for(device)
+    check_workers(workers, address)
     require_folder(folder)
     # Only a checkpoint can show that a model in the folder is this run's own.
     if os.path.exists(folder / MODEL_FILE) and not has_checkpoint(folder):

@@ -54,6 +54,12 @@ def first_time(path):
     return is_first
 
 
+def after_signal(number, flag, function, *arguments):
+    if flag is None or first_time(flag):
+        os.kill(os.getpid(), number)
+    return function(*arguments)
+
+
 def serve(folder, cpus):
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

@@ -10,7 +10,7 @@ import pytest
 import pydl
 from pydl.errors import ArgumentError, FileAccessError, FileFormatError
 from pydl.io._locks import locked
-from pydl.tasks._text.linear import calibration, journal, trees
+from pydl.tasks._text.linear import calibration, steps, trees
 from reference import linear as reference
 from support.texts import tagged
 
@@ -72,15 +72,15 @@ def test_a_broken_run_goes_on(tmp_path, forest, monkeypatch, error, is_damaged):
         return solve(*arguments, **options)
 
     monkeypatch.setattr(trees, "solve", failing)
-    monkeypatch.setattr(journal, "CHECKPOINT_SECONDS", 0 if error is MemoryError else 1e9)
+    monkeypatch.setattr(steps, "CHECKPOINT_SECONDS", 0 if error is MemoryError else 1e9)
     with pytest.raises(error):
         train(tagged(2000, 300), tmp_path)
     with pytest.raises(FileAccessError, match="an unfinished run"):
         train(tagged(2000, 300), tmp_path, seed=1)
-    if is_damaged:  # The first tree's clusters and weights, and the second's clusters, come before this.
-        (tmp_path / "linear-steps-3.safetensors").write_bytes(b"damaged")
+    if is_damaged:  # The first model's clusters come before this, its first tree.
+        (tmp_path / "linear-steps-1.safetensors").write_bytes(b"damaged")
     train(tagged(2000, 300), tmp_path)
-    assert len(calls) == (10 + 18 - 1 if is_damaged else 18 + 1)
+    assert len(calls) == 18 + 1 + is_damaged
     assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {
         each.name: each.read_bytes() for each in forest.iterdir()
     }
@@ -187,10 +187,18 @@ def test_auto_takes_a_network_for_its_options_and_its_folder(tmp_path):
         train(data, tmp_path / "linear", epochs=9)
 
 
-@pytest.mark.parametrize("option", [{"hidden": 4}, {"dropout": 0}, {"workers": 2}, {"device": "cuda"}, {"lr": 1}])
+@pytest.mark.parametrize("option", [{"hidden": 4}, {"dropout": 0}, {"epochs": 2}, {"device": "cuda"}, {"lr": 1}])
 def test_a_networks_option_is_refused(tmp_path, option):
     with pytest.raises(ArgumentError, match=f"`{next(iter(option))}` is for a network"):
         train("unread", tmp_path, model="linear", **option)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"workers": 0}, "`workers`"), ({"address": "auto"}, "needs `workers`")]
+)
+def test_the_options_of_workers_are_checked_first(tmp_path, options, message):
+    with pytest.raises(ArgumentError, match=message):
+        train("unread", tmp_path, **options)
 
 
 def test_a_set_without_common_words_is_refused(tmp_path):

@@ -16,7 +16,7 @@ import pytest
 import pydl
 from pydl import nn
 from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
-from support.texts import write_text
+from support.texts import tagged, write_text
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -64,6 +64,17 @@ def test_text_classifier(tmp_path, name):
     (tmp_path / "test.csv").write_text("label,text\n" + "".join(f"food,a {text}\n" for text in texts), "utf-8")
     requests = [partial(model.predict, texts[start::3], k=2) for start in range(3)]
     assert_same_at_once([*requests, partial(model.evaluate, tmp_path / "test.csv")])
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_the_default_text_classifier_with_many_labels(tmp_path, threads, most):
+    """Requests of many texts release the GIL, and those of one text share the model's smallest paths."""
+    pydl.tasks.train_text(tagged(1500, 300, most=most), tmp_path, valid=(new := tagged(600, 300, 1)), progress=False)
+    model, texts = pydl.tasks.load(tmp_path, mmap=True), [text for text, _ in new]
+    requests = [partial(model.predict, texts[start::3], k=5 + 60 * start) for start in range(3)]
+    requests += [partial(model.predict, [text], threshold="auto") for text in texts[:40]]
+    assert_same_at_once([*requests, partial(model.evaluate, new, k=3, report=True)])
+    assert lets_others_run(partial(model.predict, texts), tries=500)
 
 
 def test_image_models(tmp_path, rng):

@@ -1,4 +1,4 @@
-"""`--init`: a trained network goes on with new texts and labels."""
+"""`--init`: a trained classifier goes on with new texts and labels."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from pydl.errors import ArgumentError, PydlError
 from pydl.io import TextLayout
 from pydl.tasks import load, train_text
 from pydl.tasks._text.warm_start import WarmStart
+from support.texts import tagged
 
 STORED = Path(__file__).parents[1] / "stored"
 OLD = [(f"the {word}", label) for label in "abcde" for word in (f"{label}one", f"{label}two")] * 8
@@ -37,6 +38,51 @@ def test_it_keeps_the_old_and_learns_the_new(tmp_path, model, softmax):
     assert load(tmp_path / "old").predict(texts, 5) == before
 
 
+def renamed(examples):
+    """With other labels, and other words for them."""
+    return [(text.replace("t", "q"), [f"new {label}" for label in labels]) for text, labels in examples]
+
+
+@pytest.mark.parametrize(
+    ("before", "added", "most"), [(2, 1, 1), (2, 3, 2), (20, 20, 1), (20, 20, 3), (100, 100, 1), (300, 100, 3)]
+)
+def test_a_linear_model_keeps_labels_that_the_new_texts_lack(tmp_path, before, added, most):
+    """Two labels have naive Bayes weights, and 100 + 100 outgrow one node."""
+    old = train_text(tagged(2000, before, most=most), tmp_path / "old", progress=False)
+    train_text(renamed(tagged(1000, added, 1, most)), tmp_path / "new", init=tmp_path / "old", progress=False)
+    new, tests = load(tmp_path / "new"), tagged(300, before, 2, most)
+    assert new.labels[: len(old.labels)] == old.labels
+    assert new.evaluate(tests)["accuracy"] > old.evaluate(tests)["accuracy"] - 0.05 > 0.85
+    assert new.evaluate(renamed(tagged(300, added, 2, most)))["accuracy"] > 0.9
+    assert ("threshold" in new.evaluate(tests)) == (most > 1)
+
+
+def test_a_linear_model_learns_new_words_for_its_labels(tmp_path):
+    old = train_text(OLD, tmp_path / "old", progress=False)
+    data = [("the xylophone", "c"), ("the quartz", "e")] * 3
+    new = train_text(data, tmp_path / "new", init=tmp_path / "old", progress=False)
+    assert (new.labels, new.evaluate(data)["accuracy"], new.evaluate(OLD)["accuracy"]) == (old.labels, 1, 1)
+    assert old.evaluate(data)["accuracy"] < 1
+
+
+@pytest.mark.parametrize("data", [[("t1x", "l1")], [("t1x zebra", ["l1", "z"])] * 5])
+def test_a_few_new_texts_leave_the_threshold_as_it_was(tmp_path, data):
+    old, tests = train_text(tagged(1000, 20, noise=0.2), tmp_path / "old", progress=False), tagged(500, 20, 1)
+    new = train_text(data, tmp_path, init=tmp_path / "old", progress=False)
+    before, after = old.evaluate(tests), new.evaluate(tests)
+    assert after["threshold"] == before["threshold"]
+    assert after["micro_f1"] > before["micro_f1"] - 0.05
+
+
+def test_a_linear_run_keeps_to_its_start(tmp_path):
+    for folder in ("run", "run", "again"):
+        train_text(NEW, tmp_path / folder, init=STORED / "text-2-linear.safetensors", progress=False)
+    assert (tmp_path / "run/model.safetensors").read_bytes() == (tmp_path / "again/model.safetensors").read_bytes()
+    for init in (None, tmp_path / "run"):
+        with pytest.raises(PydlError, match="already holds a model"):
+            train_text(NEW, tmp_path / "run", init=init, progress=False)
+
+
 def test_a_run_keeps_to_its_start(tmp_path):
     first = train_text(NEW, tmp_path / "run", init=STORED / "text-1-bag.safetensors", **QUICK)
     again = train_text(NEW, tmp_path / "run", init=STORED / "text-1-bag.safetensors", **QUICK)
@@ -57,7 +103,9 @@ def test_labels_are_matched_as_they_were(tmp_path, match, expected):
     ("name", "options", "message"),
     [
         ("lm-1", {}, "needs a text classifier"),
-        ("text-2-linear", {}, "cannot be gone on from"),
+        ("text-2-linear", {"model": "bag"}, "`model` is 'bag', but"),
+        ("text-2-linear", {"ngrams": 7}, "`ngrams` is 7, but"),
+        ("text-2-linear", {"hidden": 4}, "`hidden` is for a network"),
         ("text-2-bag", {"model": "linear"}, "`model` is 'linear', but"),
         ("text-2-bag", {"model": "cnn"}, "`model` is 'cnn', but"),
         ("text-1-cnn", {"model": "bag"}, "`model` is 'bag', but"),

@@ -12,11 +12,26 @@ from pydl.io._files import PathArgument
 from pydl.io._layout import shown
 from pydl.io._streams import name_of
 from pydl.tasks._resuming import model_version, saved_facts
-from pydl.tasks._runs import SOFTMAXES, check_choice, check_numbers, check_run, has_checkpoint, prepare_folder
-from pydl.tasks._text.linear.run import check_folder, refuse_if_linear, train_linear
+from pydl.tasks._runs import (
+    SOFTMAXES,
+    check_choice,
+    check_numbers,
+    check_run,
+    check_workers,
+    has_checkpoint,
+    prepare_folder,
+)
+from pydl.tasks._text.linear.run import LinearOptions, check_folder, refuse_if_linear, train_linear
 from pydl.tasks._text.network import FEWEST_TO_HOLD_OUT, NetworkOptions, NetworkRun
 from pydl.tasks._text.texts import Texts, spelled_one_way, tokenised
-from pydl.tasks._text.trained import MAX_NGRAMS, MODEL_VERSION, MODELS, TrainedTextClassifier, check_labels_known
+from pydl.tasks._text.trained import (
+    MAX_NGRAMS,
+    MODEL_VERSION,
+    MODELS,
+    TrainedLinearClassifier,
+    TrainedTextClassifier,
+    check_labels_known,
+)
 from pydl.tasks._text.warm_start import WarmStart, classifier_in
 
 logger = logging.getLogger("pydl")
@@ -63,7 +78,7 @@ def _chosen_model(model: str, folder: Path, network_options: list[str]) -> str:
         return "bag" if network_options or has_checkpoint(folder) else "linear"
     if model == "linear" and network_options:
         raise ArgumentError(
-            f"`{network_options[0]}` is for a network, not the model 'linear'. Leave it out, or take 'bag'."
+            f"`{network_options[0]}` is for a network, not the model 'linear'. Leave it out, or train a 'bag'."
         )
     return model
 
@@ -104,17 +119,19 @@ def train_text(
     check_choice("softmax", softmax, SOFTMAXES)
     check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every, **sizes)
     given = {"hidden": hidden, "dropout": dropout, "epochs": epochs, "batch_size": batch_size, "lr": lr}
-    given |= {"checkpoint_every": checkpoint_every, "workers": workers}
-    is_given = {name: value is not None for name, value in given.items()} | {"address": address is not None}
+    is_given = {name: value is not None for name, value in (given | {"checkpoint_every": checkpoint_every}).items()}
     is_given |= {"softmax": softmax != "auto", "device": str(device) != "cpu"}
     old = None if init is None else classifier_in(init, model=model, softmax=softmax, ngrams=ngrams, hidden=hidden)
-    if old:
+    if isinstance(old, TrainedLinearClassifier):
+        model = "linear"
+    elif old:
         model, softmax, hidden = old._settings.model, old._settings.softmax, old._settings.hidden
         ngrams, dropout = old._settings.ngrams or None, old._settings.dropout if dropout is None else dropout
     model = _chosen_model(model, folder := Path(out), [name for name in is_given if is_given[name]])
     if ngrams is not None and (model not in ("bag", "linear") or ngrams > MAX_NGRAMS):
         raise ArgumentError(f"`ngrams` is for the models 'bag' and 'linear' only, and at most {MAX_NGRAMS}.")
     if model == "linear":
+        check_workers(workers, address)
         check_folder(folder)
     else:
         check_run(folder, device, workers, address)
@@ -127,7 +144,9 @@ def train_text(
     texts, valid_texts, labels = _read_sets(examples, valid, version, known)
     prepare_folder(folder)
     if model == "linear":
-        return train_linear(folder, examples, texts, valid_texts, labels, ngrams, min_count, seed, progress)
+        assert old is None or isinstance(old, TrainedLinearClassifier)
+        linear_options = LinearOptions(ngrams, min_count, seed, workers, address, progress)
+        return train_linear(folder, examples, texts, valid_texts, labels, old, linear_options)
     options = NetworkOptions(model, softmax, ngrams, min_count, hidden, dropout, epochs, batch_size, lr, seed, device)
     run = NetworkRun(examples, texts, valid_texts, labels, options, version, WarmStart(old) if old else None)
     del old

@@ -1,6 +1,7 @@
 """Going on from a trained text classifier, with new words and new labels beside its own."""
 
 import os
+from dataclasses import asdict
 
 import numpy as np
 
@@ -21,9 +22,11 @@ def classifier_in(folder: PathArgument, **shape: object) -> TrainedTextClassifie
     if not isinstance(trained, TrainedTextClassifier):
         raise ArgumentError(f"{name}: `init` needs a text classifier, and this is another kind of model.")
     if isinstance(trained, TrainedLinearClassifier):
-        raise ArgumentError(f"{name}: a linear model cannot be gone on from. Train one on the old and new texts.")
+        settings = {"model": "linear", "ngrams": trained._linear._vectorizer.settings.ngrams}
+    else:
+        settings = asdict(trained._settings)
     for option, value in shape.items():
-        if value not in (None, "auto", own := getattr(trained._settings, option)):
+        if value not in (None, "auto", own := settings.get(option, value)):
             raise ArgumentError(f"`{option}` is {value!r}, but the classifier in {name} has {own!r}. Leave it out.")
     return trained
 

@@ -18,16 +18,15 @@ import numpy as np
 from pydl._core.ops.creation import from_numpy, zeros_like
 from pydl._core.ops.random import default_generator
 from pydl._core.sparse_rows import summed_rows
-from pydl._runtime import get_num_threads
 from pydl.errors import ClusterError, UnsupportedError
 from pydl.io._shard_batches import Reader, UnreadBatch, unread
 from pydl.nn._module import in_mode
-from pydl.train._cluster.connection import connected, dumps, import_ray
+from pydl.train._cluster.connection import dumps, import_ray
 from pydl.train._cluster.mirror import Mirror, is_lazy, read, shared_tensors, takes_local_steps, write
 from pydl.train._cluster.parts import Cut, cut
 from pydl.train._cluster.pool import Pool
 from pydl.train._cluster.sums import Failure, Key, Result, Rows, add_results, add_totals, packed
-from pydl.train._cluster.worker import Task
+from pydl.train._cluster.worker import Task, Worker
 from pydl.train._state import RunState
 from pydl.train._step.batches import LossFunction, Means, Outcome
 from pydl.train._step.buffers import Buffers
@@ -64,14 +63,8 @@ class ClusterExecutor:
     def _workers(self) -> Pool:
         """Started on first use, so that a finished run does not start Ray."""
         if self._pool is None:
-            config, count = self._config, self._config.workers or 1
-            own_share = config.worker_threads or max(get_num_threads() // count, 1)
-            is_private = self._resources.enter_context(connected(config.address, count * own_share))
-            gpus = int(self._pipeline._gpu is not None)
-            threads = own_share if is_private else config.worker_threads or 1
-            self._pool = Pool(config, threads, gpus, is_private, lambda: self._run.stop_reason is not None)
-            self._resources.callback(self._pool.close)
-            self._pool.start()
+            gpus, run = int(self._pipeline._gpu is not None), self._run
+            self._pool = Pool(self._resources, self._config, Worker, gpus, lambda: run.stop_reason is not None)
         return self._pool
 
     def _news(self) -> tuple[bytes, bool]:

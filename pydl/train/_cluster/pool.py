@@ -4,13 +4,14 @@ import logging
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from pydl._runtime import get_num_threads
 from pydl.errors import ClusterError
-from pydl.train._cluster.connection import import_ray
+from pydl.train._cluster.connection import connected, import_ray
 from pydl.train._cluster.sums import Failure, Result, add_packed
-from pydl.train._cluster.worker import Worker
 from pydl.train._config import TrainerConfig
 
 logger = logging.getLogger("pydl")
@@ -38,23 +39,29 @@ class Pool:
     """It always asks Ray for `workers` actors. One that has no room yet waits, which is what an autoscaler watches."""
 
     def __init__(
-        self, config: TrainerConfig, threads: int, gpus: int, is_private: bool, is_stopping: Callable[[], bool]
+        self, stack: ExitStack, config: TrainerConfig, kind: type, gpus: int = 0, is_stopping: Callable[[], bool] = bool
     ) -> None:
+        """`kind` is `Worker` or a subclass. The workers, and any Ray that was started for them, end with `stack`."""
+        share = config.worker_threads or max(get_num_threads() // (config.workers or 1), 1)
+        is_private = stack.enter_context(connected(config.address, (config.workers or 1) * share))
+        threads = share if is_private else config.worker_threads or 1
         self._ray, self._config, self._is_stopping = import_ray(), config, is_stopping
         self._needs = {"CPU": threads, "GPU": gpus}
         self._arguments = threads, os.environ.get("HOME") if is_private else None
         resources = {"num_cpus": threads, "num_gpus": gpus, "enable_task_events": False}
-        self._kind = self._ray.remote(concurrency_groups={"health": 1}, max_concurrency=1, **resources)(Worker)
+        self._kind = self._ray.remote(concurrency_groups={"health": 1}, max_concurrency=1, **resources)(kind)
         self.members: list[Member] = []
         self._starting: list[Member] = []
         self._failed_starts = 0
         self._longest = 0.0  # Of the rounds that succeeded, in seconds.
+        stack.callback(self.close)
+        self._start()
 
     def _start_one(self) -> None:
         self._starting.append(Member(self._kind.remote(*self._arguments)))
         self._starting[-1].send_ping()
 
-    def start(self) -> None:
+    def _start(self) -> None:
         wanted, started = self._config.workers or 1, time.monotonic()
         for _ in range(wanted):
             self._start_one()

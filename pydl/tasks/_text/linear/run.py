@@ -3,25 +3,26 @@
 import json
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pydl._nested import digest
 from pydl._version import __version__
-from pydl.errors import FileAccessError, FileFormatError
+from pydl.errors import ClusterError, FileAccessError, FileFormatError
 from pydl.io._examples.reader import Examples
 from pydl.io._files import remove_leftovers, write_atomically
 from pydl.io._layout import shown
 from pydl.io._locks import locked
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE, has_checkpoint, require_folder
-from pydl.tasks._text.linear.journal import Journal
 from pydl.tasks._text.linear.recipe import recipe_for
+from pydl.tasks._text.linear.replay import FEWEST_TO_CALIBRATE, ReplayTrainer, continued
+from pydl.tasks._text.linear.steps import Runner, SavedSteps, remove_saved_steps
 from pydl.tasks._text.linear.training import CANDIDATES, LinearTrainer, Validation
 from pydl.tasks._text.metrics import best_threshold
 from pydl.tasks._text.texts import Ragged, Texts
@@ -32,6 +33,17 @@ from pydl.train._report.reporter import METRICS_FILE
 from pydl.train._trainer import BUSY
 
 LOSS_SAMPLE = 250  # The training texts that the training loss is measured on.
+
+
+class LinearOptions(NamedTuple):
+    """As for `train_text`."""
+
+    ngrams: int | None
+    min_count: int | None
+    seed: int
+    workers: int | None
+    address: str | None
+    progress: bool
 
 
 def check_folder(folder: Path) -> None:
@@ -85,7 +97,22 @@ def _report(folder: Path, loss: float, validation: Validation | None, tell: Call
         accuracy, size = float(validation.right.holds(validation.found[:, :1]).mean()), len(validation.found)
         row |= {"valid_loss": _loss(*validation), "valid_accuracy": accuracy, "valid_examples": size}
         tell(f"validation accuracy {accuracy:.3f} on {size:,} texts")
+    remove_leftovers(folder / METRICS_FILE)
     write_atomically(folder / METRICS_FILE, [json.dumps(row).encode() + b"\n"])
+
+
+def _runner(options: LinearOptions) -> Runner:
+    if options.workers is None:
+        return Runner()
+    from pydl.tasks._text.linear.workers import ClusterRunner  # Only here, as every other command would wait for it.
+
+    return ClusterRunner(options.workers, options.address)
+
+
+def _threshold(validation: Validation | None, old: TrainedLinearClassifier | None) -> float | None:
+    if old and old._threshold is not None and (not validation or len(validation.found) < FEWEST_TO_CALIBRATE):
+        return old._threshold
+    return best_threshold(*validation) if validation else None
 
 
 def train_linear(
@@ -94,37 +121,39 @@ def train_linear(
     texts: Texts,
     valid: Texts | None,
     labels: list[str],
-    ngrams: int | None,
-    min_count: int | None,
-    seed: int,
-    progress: bool,
+    old: TrainedLinearClassifier | None,
+    options: LinearOptions,
 ) -> TrainedLinearClassifier:
-    """`texts` were read from `source`. The same call on a finished run returns its model."""
-    recipe, tell = recipe_for(texts, len(labels), ngrams, min_count), partial(say, on_screen=progress)
+    """`texts` were read from `source`, and `old` is to be gone on from. The same call on a finished run returns it."""
+    recipe, seed = recipe_for(texts, len(labels), options.ngrams, options.min_count), options.seed
+    recipe, tell = continued(recipe, old._linear) if old else recipe, partial(say, on_screen=options.progress)
     data = [[*each.words, each.word_hashes, *each.labels, each.label_names] for each in (texts, valid) if each]
-    run = digest([data, seed, recipe.terms.ngrams, recipe.min_count])
+    run = digest([data, seed, recipe.terms.ngrams, recipe.min_count, *([old._run] if old else [])])
     with locked(folder, f"{folder}: {BUSY}"):
         check_folder(folder)
         if os.path.exists(folder / MODEL_FILE):
-            return _finished(folder, run)
-        journal = Journal(folder, digest([run, repr(recipe), __version__]))
-        trainer = LinearTrainer(texts, labels, recipe, seed, journal)
+            classifier = _finished(folder, run)
+            remove_saved_steps(folder)
+            return classifier
+        steps = SavedSteps(folder, digest([run, repr(recipe), __version__]), runner := _runner(options))
+        problem = texts, labels, recipe, seed, steps
+        trainer = ReplayTrainer(*problem, old._linear) if old else LinearTrainer(*problem)
         if not len(trainer.hashes):
             raise FileFormatError(f"{source.name}: no word is in {recipe.min_count} texts or more. Lower --min-count.")
         tell(f"{texts.size:,} texts, {len(labels):,} labels ({shown(labels)}), {len(trainer.hashes):,} terms; linear")
         try:
-            with deferred_signals(_interrupt):
+            with closing(runner), deferred_signals(_interrupt):
                 model, validation = trainer.train(valid, tell)
-        except (KeyboardInterrupt, SystemExit):
-            journal.save()
+        except (KeyboardInterrupt, SystemExit, ClusterError):
+            steps.save()
             tell(f"Run the same command to go on from the steps that are saved in {folder}.")
             raise
-        del trainer
+        del trainer, problem, steps
         classifier = TrainedLinearClassifier(model, labels, source.found, run)
-        if validation and texts.has_several_labels:
-            classifier._threshold = best_threshold(*validation)
+        if not model._calibration.is_exclusive:
+            classifier._threshold = _threshold(validation, old)
         _report(folder, _training_loss(classifier, texts), validation, tell)
         remove_leftovers(folder / MODEL_FILE)
         classifier._save(folder)
-        journal.remove()
+        remove_saved_steps(folder)
     return classifier

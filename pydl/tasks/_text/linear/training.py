@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.search import Forest
 from pydl.tasks._text.linear.calibration import Calibration, Floats, fitted
-from pydl.tasks._text.linear.journal import Journal
 from pydl.tasks._text.linear.model import LinearModel
 from pydl.tasks._text.linear.recipe import MOST_TERMS, Recipe
+from pydl.tasks._text.linear.steps import SavedSteps
 from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies
-from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, TreeTrainer
+from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, TreeTrainer, forests
 from pydl.tasks._text.texts import Ragged, Rows, Texts
 
 FOLDS, MOST_IN_A_FOLD, ENOUGH_HELD_OUT = 10, 5000, 1000
@@ -36,8 +36,8 @@ def folds(size: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
 
 
 class LinearTrainer:
-    def __init__(self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, journal: Journal) -> None:
-        self._texts, self._labels, self._recipe, self._seed, self._journal = texts, labels, recipe, seed, journal
+    def __init__(self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, steps: SavedSteps) -> None:
+        self._texts, self._labels, self._recipe, self._seed, self._steps = texts, labels, recipe, seed, steps
         self._targets = texts.labels_as(labels)
         self._is_exclusive = not texts.has_several_labels
         hashes, counts = recipe.terms.terms(texts).counted(recipe.min_count)
@@ -58,38 +58,50 @@ class LinearTrainer:
         self._shared = None if self._recipe.naive_bayes else features
         return features
 
-    def _trees(self, matrix: SparseMatrix, rows: Rows) -> list[LabelTree]:
-        trainer = TreeTrainer(matrix, self._targets, rows, len(self._labels), self._journal)
+    def _folds(self) -> Iterator[tuple[Rows, Rows]]:
+        return folds(self._texts.size, self._seed)
+
+    def _calibration(self, logits: Floats, is_right: NDArray[np.bool_]) -> Calibration:
+        return fitted(logits, is_right, self._is_exclusive)
+
+    def _models(self, kept: dict[str, Rows]) -> Iterator[tuple[Vectorizer, SparseMatrix, list[LabelTree]]]:
+        """One for each set of rows, with any that follow the texts'. Only workers gain by training several at once."""
         seeds = np.random.default_rng(self._seed).integers(1 << 63, size=self._recipe.trees).tolist()
-        return [trainer.train(self._recipe.solver, seed) for seed in seeds]
+        more, labels = np.arange(self._texts.size, len(self._targets.starts)), len(self._labels)
+        for names in [list(kept)] if self._steps.processes > 1 else [[name] for name in kept]:
+            features = [self._features(kept[name]) for name in names]
+            trainers = [
+                TreeTrainer(name, matrix, self._targets, np.append(kept[name], more), labels)
+                for name, (_, matrix) in zip(names, features, strict=True)
+            ]
+            trained = forests(trainers, labels, self._recipe.solver, seeds, self._steps)
+            del trainers
+            while trained:  # So that nothing here keeps a model that the caller is done with.
+                yield *features.pop(0), trained.pop(0)
 
     def _ranked(
-        self, trees: list[LabelTree], matrix: SparseMatrix, rows: Rows | None = None
+        self, matrix: SparseMatrix, trees: list[LabelTree], rows: Rows | None = None
     ) -> tuple[NDArray[np.int32], Floats]:
         k, search = MOST_LABELS_IN_ONE_NODE if self._is_exclusive else CANDIDATES, self._recipe.search
         forest = Forest(trees, len(self._labels), len(self.hashes))
         return forest.search(matrix, min(k, len(self._labels)), search.beam, search.sharpness, rows)
 
-    def _held_out(self, kept: Rows, held: Rows) -> tuple[NDArray[np.int32], Floats, Rows]:
-        matrix = self._features(kept)[1]
-        return *self._ranked(self._trees(matrix, kept), matrix, held), held
-
     def train(self, valid: Texts | None, say: Callable[[str], None]) -> tuple[LinearModel, Validation | None]:
         """Without `valid`, models of their own are trained to be validated. A single text cannot be."""
-        parts, everything = [], np.arange(self._texts.size)
-        if valid is None:
-            say("training without some of the texts, to validate on them")
-            parts = [self._held_out(*fold) for fold in folds(self._texts.size, self._seed)]
-        say("training on all the texts")
-        vectorizer, matrix = self._features(everything)
-        trees = self._trees(matrix, everything)
+        splits = [] if valid else list(self._folds())
+        say("training without some of the texts, to validate on them, and then on all" if splits else "training")
+        kept = {f"fold {number}": rows for number, (rows, _) in enumerate(splits)}
+        models = self._models(kept | {"all": np.arange(self._texts.size)})
+        parts = [(*self._ranked(*next(models)[1:], held), held) for _, held in splits]
+        vectorizer, _, trees = next(models)
         if valid is not None:
-            (found, logits), right = self._ranked(trees, vectorizer(valid)), valid.labels_as(self._labels)
+            (found, logits), right = self._ranked(vectorizer(valid), trees), valid.labels_as(self._labels)
         elif parts:
             found, logits, held = map(np.concatenate, zip(*parts, strict=True))
             right = self._targets.only(held)
         else:
-            return LinearModel(vectorizer, trees, self._recipe.search, Calibration(self._is_exclusive)), None
-        calibration = fitted(logits, right.holds(found), self._is_exclusive)
+            calibration = self._calibration(np.zeros((0, 1)), np.zeros((0, 1), bool))
+            return LinearModel(vectorizer, trees, self._recipe.search, calibration), None
+        calibration = self._calibration(logits, right.holds(found))
         model = LinearModel(vectorizer, trees, self._recipe.search, calibration)
         return model, Validation(calibration(logits), found, right)

@@ -1,8 +1,8 @@
-"""Training one label tree: its shape, which texts each node learns from, and its weights in order of feature."""
+"""Training label trees: their shape, which texts each node learns from, and their weights in order of feature."""
 
 import math
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from pydl._core.linear.clustering import cluster, label_vectors
 from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.solver import solve
-from pydl.tasks._text.linear.journal import Arrays, Journal
+from pydl.tasks._text.linear.steps import PAIRS_AT_ONCE, Arrays, SavedSteps, Step
 from pydl.tasks._text.texts import Ragged, Rows
 
 MOST_LABELS_IN_ONE_NODE = 128
 LEAF_SIZE, FAN_OUT_BITS = 128, 5
 LABEL_VECTOR_SIZE = 256
-PAIRS_AT_ONCE = 1 << 20  # Of a text and a node. Ctrl-C is heard between such parts of a tree.
 
 
 class LabelTree(NamedTuple):
@@ -54,29 +53,37 @@ def _grouped(keys: Rows, groups: int) -> tuple[Rows, Rows]:
     return order, np.append(0, np.cumsum(np.bincount(keys, minlength=groups)))
 
 
-def _parts(bounds: Rows) -> Iterator[slice]:
-    """Runs of nodes with about PAIRS_AT_ONCE examples, as slices of their bounds."""
-    cuts = np.searchsorted(bounds[:-1], np.arange(PAIRS_AT_ONCE, bounds[-1], PAIRS_AT_ONCE)).tolist()
-    return (slice(start, stop + 1) for start, stop in pairwise(sorted({0, *cuts, len(bounds) - 1})))
+def _parts(bounds: Rows, processes: int) -> Iterator[tuple[int, int]]:
+    """Runs of nodes with at most about PAIRS_AT_ONCE examples, and enough of them to share among several processes."""
+    size = min(PAIRS_AT_ONCE, 1 + int(bounds[-1]) // (4 * processes - 3))
+    cuts = np.searchsorted(bounds[:-1], np.arange(size, bounds[-1], size)).tolist()
+    return pairwise(sorted({0, *cuts, len(bounds) - 1}))
+
+
+def _clustered(texts: NDArray[np.int32], bounds: Rows, depth: int, seeds: list[int], matrix: SparseMatrix) -> Arrays:
+    vectors = label_vectors(matrix, texts, bounds, LABEL_VECTOR_SIZE)
+    return tuple(cluster(vectors, depth, seed) for seed in seeds)
+
+
+def _solved(nodes: Arrays, settings: SolverSettings, seed: int, matrix: SparseMatrix) -> Arrays:
+    return solve(matrix, *nodes, **settings._asdict(), seed=seed)
 
 
 class TreeTrainer:
-    """Trains trees on the texts `rows` of `matrix`. `targets` has the labels of all its texts."""
+    """The steps to trees on the texts `rows` of `matrix`. `targets` has the labels of all its texts."""
 
-    def __init__(self, matrix: SparseMatrix, targets: Ragged, rows: Rows, labels: int, journal: Journal) -> None:
+    def __init__(self, name: str, matrix: SparseMatrix, targets: Ragged, rows: Rows, labels: int) -> None:
         chosen = targets.only(rows)
-        self._matrix, self._sizes, self._journal = matrix, level_sizes(labels), journal
+        self.name, self._matrix, self._sizes = name, matrix, level_sizes(labels)
         self._texts, self._labels = np.repeat(rows.astype(np.int32), chosen.lengths), chosen.joined().astype(np.int64)
 
-    @cached_property
-    def _vectors(self) -> SparseMatrix:
-        order, bounds = _grouped(self._labels, self._sizes[-1])
-        return label_vectors(self._matrix, self._texts[order], bounds, LABEL_VECTOR_SIZE)
-
-    def _leaves(self, seed: int) -> Arrays:
+    def clustering(self, seeds: list[int]) -> list[Step]:
+        """The step that gives the leaves for each seed, unless there is only one node."""
         if len(self._sizes) == 1:
-            return (np.arange(self._sizes[0], dtype=np.int32),)
-        return (cluster(self._vectors, self._sizes[-2].bit_length() - 1, seed),)
+            return []
+        order, bounds = _grouped(self._labels, self._sizes[-1])
+        compute = partial(_clustered, self._texts[order], bounds, self._sizes[-2].bit_length() - 1, seeds)
+        return [Step(self.name, len(order), compute, self._matrix)]
 
     def _nodes(self, leaves: NDArray[np.int32]) -> Arrays:
         """The `texts`, `children`, `bounds` and `firsts` that `solve` takes, for the root and then level by level."""
@@ -94,14 +101,34 @@ class TreeTrainer:
         order, bounds = _grouped(parents[nodes], len(firsts) - 1)
         return texts[order], nodes[order].astype(np.int32), bounds, firsts
 
-    def train(self, settings: SolverSettings, seed: int) -> LabelTree:
+    def solving(self, leaves: NDArray[np.int32], settings: SolverSettings, seed: int, processes: int) -> list[Step]:
         """No level depends on another's weights, so the other threads go on to those below while one has the root."""
-        (leaves,) = self._journal.step(partial(self._leaves, seed))
-        texts, children, bounds, firsts = self._nodes(leaves)
-        solver = partial(solve, self._matrix, texts, children, **settings._asdict(), seed=seed)
-        solved = [self._journal.step(partial(solver, bounds[part], firsts[part])) for part in _parts(bounds)]
+        (texts, children, bounds, firsts), steps = self._nodes(leaves), []
+        for start, stop in _parts(bounds, processes):
+            pairs, ends = slice(bounds[start], bounds[stop]), slice(start, stop + 1)
+            nodes = texts[pairs], children[pairs], bounds[ends] - bounds[start], firsts[ends]
+            name = f"{self.name}, seed {seed}, nodes {start} to {stop}"
+            steps.append(Step(name, len(nodes[0]), partial(_solved, nodes, settings, seed), self._matrix))
+        return steps
+
+    def tree(self, leaves: NDArray[np.int32], solved: Iterable[Arrays]) -> LabelTree:
         keys, scales, biases = map(np.concatenate, zip(*solved, strict=True))
-        del solved
         keys.sort()
         starts = np.searchsorted(keys, np.arange(self._matrix.shape[1] + 1, dtype=np.uint64) << np.uint64(32))
         return LabelTree(np.array(self._sizes, np.int64), leaves, starts, keys.astype(np.uint32), scales, biases)
+
+
+def forests(
+    trainers: list[TreeTrainer], labels: int, settings: SolverSettings, seeds: list[int], steps: SavedSteps
+) -> list[list[LabelTree]]:
+    """A tree for each trainer and seed. All their steps are handed out together."""
+    clustered = steps.results([step for trainer in trainers for step in trainer.clustering(seeds)])
+    in_order = (np.arange(labels, dtype=np.int32),) * len(seeds)
+    plans = [
+        (trainer, leaves, trainer.solving(leaves, settings, seed, steps.processes))
+        for trainer in trainers
+        for leaves, seed in zip(clustered.get(trainer.name, in_order), seeds, strict=True)
+    ]
+    solved = steps.results([step for *_, parts in plans for step in parts])
+    trees = [trainer.tree(leaves, (solved.pop(step.name) for step in parts)) for trainer, leaves, parts in plans]
+    return [trees[start : start + len(seeds)] for start in range(0, len(trees), len(seeds))]
