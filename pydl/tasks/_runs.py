@@ -125,6 +125,7 @@ def train_into(
     try:
         trainer.run(*sets)
         if trainer.best_epoch:
+            remove_leftovers(folder / MODEL_FILE)
             (finish or save_model)()
     except TrainingError:
         if trainer.stop_reason == "error" and not os.path.exists(folder / MODEL_FILE):

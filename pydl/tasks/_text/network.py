@@ -229,7 +229,8 @@ class NetworkRun:
         batches = TextBatches(*encoded, self._batch_size, seed)
         with own_random_numbers(seed):
             result = self._classifier(start.network(self._settings, len(features), len(self._labels)), features)
-            trainer = self._trainer(result, TrainerConfig(max_epochs=1, progress=False), LAST_STAGE_RATE * self._lr)
+            config = TrainerConfig(max_epochs=1, monitor_frequency=2, progress=False)  # It is not one of the epochs.
+            trainer = self._trainer(result, config, LAST_STAGE_RATE * self._lr)
             _carry_moments(before.optimizer, trainer.optimizer, len(trained._features.hashes))
             trainer.run(batches, None, None, [_LinearDecay(len(batches))])
         result._threshold = trained._threshold

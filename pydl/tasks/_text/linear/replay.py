@@ -72,7 +72,8 @@ def made_up(model: LinearModel, idf: NDArray[np.float32], seed: int) -> tuple[Ro
     rate, own_terms = IN_A_TREE if len(model._trees[0].levels) > 1 else IN_ONE_NODE
     squares = np.bincount(owners, weights * weights, model.label_count) / len(model._trees)
     counts = np.clip(np.round(rate * squares), 1, MOST_FOR_A_LABEL).astype(np.int64) * (squares > 0)
-    labels, rng, parts = np.repeat(np.arange(model.label_count), counts), np.random.default_rng(seed), []
+    labels = np.repeat(np.arange(model.label_count, dtype=np.int64), counts)
+    rng, parts = np.random.default_rng(seed), list[Arrays]()
     sums, firsts = np.append(0, np.cumsum(weights**SHARPNESS)), owners.searchsorted(np.arange(model.label_count + 1))
     known = len(model._vectorizer.hashes)
     for start in range(0, len(labels), TEXTS_AT_ONCE):

@@ -89,10 +89,10 @@ class TreeTrainer:
         """The `texts`, `children`, `bounds` and `firsts` that `solve` takes, for the root and then level by level."""
         sizes = self._sizes
         offsets, levels = np.cumsum([0, *sizes]), zip([1, *sizes], sizes, strict=False)
-        firsts = [
+        starts = [
             offset + np.arange(above) * size // above for offset, (above, size) in zip(offsets, levels, strict=False)
         ]
-        firsts = np.concatenate([*firsts, offsets[-1:]])
+        firsts = np.concatenate([*starts, offsets[-1:]])
         parents = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))  # The root is 0 here, and node j is j + 1.
         children = [offsets[-2] + np.argsort(leaves)[self._labels]]
         for _ in sizes[1:]:
