@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import pydl
 from pydl.errors import ArgumentError, PydlError
 from pydl.io import TextLayout
 from pydl.tasks import load, train_text
 from pydl.tasks._text.warm_start import WarmStart
+from reference.linear import dense_weights
 from support.texts import tagged
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -55,6 +57,20 @@ def test_a_linear_model_keeps_labels_that_the_new_texts_lack(tmp_path, before, a
     assert new.evaluate(tests)["accuracy"] > old.evaluate(tests)["accuracy"] - 0.05 > 0.85
     assert new.evaluate(renamed(tagged(300, added, 2, most)))["accuracy"] > 0.9
     assert ("threshold" in new.evaluate(tests)) == (most > 1)
+
+
+def test_a_label_keeps_its_weights_through_runs_that_lack_it(tmp_path):
+    data = tagged(900, 10, noise=0.3)
+    old, rest = train_text(data[:300], tmp_path / "0", progress=False), [e for e in data[300:] if "l0" not in e[1]]
+    for number in (1, 2, 3):
+        train_text(rest[number::3], tmp_path / str(number), init=tmp_path / str(number - 1), progress=False)
+    first, last = (pydl.load(tmp_path / f"{number}/model.safetensors")["trees"][0] for number in (0, 3))
+
+    def weights(tree):
+        terms = np.repeat(np.arange(len(tree["bounds"]) - 1), np.diff(tree["bounds"]))
+        return dense_weights(terms, tree["weights"], tree["scales"], len(last["bounds"]))
+
+    assert (weights(first) != weights(last)).any(0).tolist() == [label != "l0" for label in old.labels]
 
 
 def test_a_linear_model_learns_new_words_for_its_labels(tmp_path):

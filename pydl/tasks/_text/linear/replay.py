@@ -1,11 +1,12 @@
-"""Going on from a trained linear model, whose texts are gone: made-up ones, drawn from its weights, stand in for them.
+"""Going on from a trained linear model, whose texts are gone.
 
-An SVM's weights are a sum of its texts, so a label's positive weights say which terms its texts had, and their squared
-length about how many it took. Trees are then trained anew on those and the new texts, so their shape may change.
+Trees are trained anew, so their shape may change, and each label's leaf starts from its old weights. Made-up texts
+stand in for the old ones: they place the old labels in the trees, and show the new labels what they are not. An SVM's
+weights are a sum of its texts, so a label's positive weights say which terms those had, and their squares how many.
 """
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +18,12 @@ from pydl.tasks._text.linear.recipe import Recipe
 from pydl.tasks._text.linear.steps import Arrays, SavedSteps
 from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies
 from pydl.tasks._text.linear.training import LinearTrainer
+from pydl.tasks._text.linear.trees import LabelTree, Start, by_term
 from pydl.tasks._text.texts import Ragged, Rows, Texts
 
-# A label's made-up texts for each unit of its squared weights, and the terms of each that are drawn by those weights.
-# A tree keeps only its large weights, and a single node nearly all, which take more to convey.
-IN_A_TREE, IN_ONE_NODE = (4, 15), (16, 40)
-MOST_FOR_A_LABEL = 1 << 17
-OTHER_TERMS, OTHERS_LENGTH = 50, 0.7  # Those drawn by how common they are, and their length beside its own terms'.
+TEXTS_FOR_A_SQUARE, MOST_FOR_A_LABEL = 3, 1 << 17
+OWN_TERMS, OTHER_TERMS = 20, 50  # In a made-up text: drawn by its label's weights, and by how common they are.
+OTHERS_LENGTH = 0.5  # Beside that of its own terms.
 SHARPNESS = 1.5  # The power of a weight that its chance of being drawn goes with.
 FLAT_RANKS = 30  # Zipf's law, with the commonest terms about equally likely.
 TEXTS_AT_ONCE = 1 << 14
@@ -37,18 +37,37 @@ def continued(recipe: Recipe, old: LinearModel) -> Recipe:
     return recipe._replace(terms=old._vectorizer.settings, naive_bayes=None)
 
 
-def _positive_weights(model: LinearModel) -> tuple[Rows, Rows, Floats]:
-    """The label, the term and the value of each, from the leaves of all the trees, in order of label."""
-    found = []
-    for tree in model._trees:
-        first_leaf, nodes = len(tree.scales) - len(tree.labels), (tree.weights >> 8).astype(np.int64)
-        codes = tree.weights.astype(np.uint8).view(np.int8)
-        places = np.flatnonzero((nodes >= first_leaf) & (nodes < len(tree.scales)) & (codes > 0))
-        values = np.abs(tree.scales[nodes[places]]) * codes[places].astype(np.float64) ** 2
-        found.append((tree.labels[nodes[places] - first_leaf], tree.bounds.searchsorted(places, "right") - 1, values))
-    labels, terms, values = map(np.concatenate, zip(*found, strict=True))
-    order = np.argsort(labels, kind="stable")
-    return labels[order], terms[order], values[order]
+def _leaves(tree: LabelTree) -> Rows:
+    """Each label's node."""
+    return len(tree.scales) - len(tree.labels) + np.argsort(tree.labels)
+
+
+def _weights_of(tree: LabelTree, nodes: Rows) -> tuple[Rows, NDArray[np.int32], NDArray[np.uint8]]:
+    """For each weight of those nodes: which of them it belongs to, its term and its byte."""
+    places = np.full(len(tree.scales) + 1, -1)  # The last is for a weight of no node, which a file may have.
+    places[nodes] = np.arange(len(nodes))
+    owners = places[np.minimum(tree.weights >> 8, len(tree.scales))]
+    terms, is_own = np.repeat(np.arange(len(tree.bounds) - 1, dtype=np.int32), np.diff(tree.bounds)), owners >= 0
+    return owners[is_own], terms[is_own], tree.weights[is_own].astype(np.uint8)
+
+
+def _leaf_weights(tree: LabelTree) -> Arrays:
+    """The label, the term and the value of each, in order of label."""
+    labels, terms, codes = _weights_of(tree, nodes := _leaves(tree))
+    order, q = np.argsort(labels, kind="stable"), codes.view(np.int8).astype(np.float32)
+    return labels[order], terms[order], (tree.scales[nodes[labels]] * q * np.abs(q))[order]
+
+
+def _with_old_leaves(tree: LabelTree, old: LabelTree, labels: Rows) -> LabelTree:
+    """`tree`, with the leaves of `labels` as they are in `old`."""
+    nodes, old_nodes = _leaves(tree)[labels], _leaves(old)[labels]
+    others, keys = np.delete(np.arange(len(tree.scales)), nodes), []
+    for source, there, here in ((tree, others, others), (old, old_nodes, nodes)):
+        owners, terms, codes = _weights_of(source, there)
+        keys.append((terms.astype(np.int64) << 32 | here[owners] << 8 | codes).view(np.uint64))
+    tree.scales[nodes], tree.biases[nodes] = old.scales[old_nodes], old.biases[old_nodes]
+    bounds, weights = by_term(np.concatenate(keys), len(tree.bounds) - 1)
+    return tree._replace(bounds=bounds, weights=weights)
 
 
 def _unit(values: Floats) -> Floats:
@@ -56,8 +75,8 @@ def _unit(values: Floats) -> Floats:
     return unit
 
 
-def _vectors(own: Rows, others: Rows, idf: NDArray[np.float32]) -> tuple[NDArray[np.int32], NDArray[np.float32], Rows]:
-    """The columns, values and lengths of rows of length 1. A term that was drawn twice counts once."""
+def _vectors(own: Rows, others: Rows, idf: NDArray[np.float32]) -> Arrays:
+    """The columns, values and sizes of rows of length 1. A term that was drawn twice counts once."""
     keys = np.sort(np.hstack([2 * own, 2 * others + 1]), 1)
     columns, is_other = keys >> 1, keys & 1
     is_first = np.diff(columns, prepend=-1) > 0
@@ -66,20 +85,20 @@ def _vectors(own: Rows, others: Rows, idf: NDArray[np.float32]) -> tuple[NDArray
     return columns[is_first].astype(np.int32), values[is_first].astype(np.float32), is_first.sum(1)
 
 
-def made_up(model: LinearModel, idf: NDArray[np.float32], seed: int) -> tuple[Rows, list[Arrays]]:
-    """The label of each made-up text, and their vectors in parts."""
-    owners, terms, weights = _positive_weights(model)
-    rate, own_terms = IN_A_TREE if len(model._trees[0].levels) > 1 else IN_ONE_NODE
-    squares = np.bincount(owners, weights * weights, model.label_count) / len(model._trees)
-    counts = np.clip(np.round(rate * squares), 1, MOST_FOR_A_LABEL).astype(np.int64) * (squares > 0)
-    labels = np.repeat(np.arange(model.label_count, dtype=np.int64), counts)
+def _made_up(leaves: list[Arrays], known: int, idf: NDArray[np.float32], seed: int) -> tuple[Rows, list[Arrays]]:
+    """The label of each made-up text, and their vectors in parts. `leaves` are each tree's, over `known` terms."""
+    owners, terms, weights = map(np.concatenate, zip(*leaves, strict=True))
+    order = np.flatnonzero(weights > 0)[np.argsort(owners[weights > 0], kind="stable")]
+    owners, terms, weights = owners[order], terms[order], weights[order].astype(np.float64)
+    squares = np.bincount(owners, weights * weights) / len(leaves)
+    counts = np.clip(np.round(TEXTS_FOR_A_SQUARE * squares), 1, MOST_FOR_A_LABEL).astype(np.int64) * (squares > 0)
+    labels = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
     rng, parts = np.random.default_rng(seed), list[Arrays]()
-    sums, firsts = np.append(0, np.cumsum(weights**SHARPNESS)), owners.searchsorted(np.arange(model.label_count + 1))
-    known = len(model._vectorizer.hashes)
+    sums, firsts = np.append(0, np.cumsum(weights**SHARPNESS)), owners.searchsorted(np.arange(len(counts) + 1))
     for start in range(0, len(labels), TEXTS_AT_ONCE):
         part = labels[start : start + TEXTS_AT_ONCE, None]
         first, stop = firsts[part], firsts[part + 1]
-        drawn = sums[first] + (sums[stop] - sums[first]) * rng.random((len(part), own_terms))
+        drawn = sums[first] + (sums[stop] - sums[first]) * rng.random((len(part), OWN_TERMS))
         own = terms[np.clip(sums.searchsorted(drawn, "right") - 1, first, stop - 1)]
         ranks = FLAT_RANKS * ((1 + known / FLAT_RANKS) ** rng.random((len(part), OTHER_TERMS)) - 1)
         parts.append(_vectors(own, np.minimum(ranks.astype(np.int64), known - 1), idf))
@@ -87,18 +106,22 @@ def made_up(model: LinearModel, idf: NDArray[np.float32], seed: int) -> tuple[Ro
 
 
 class ReplayTrainer(LinearTrainer):
-    """`labels` begin with those of `old`. The made-up texts come after `texts`, and are never held out."""
+    """`labels` begin with those of `old`. In the matrix, the made-up texts follow `texts`, and are never held out."""
 
     def __init__(
         self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, steps: SavedSteps, old: LinearModel
     ) -> None:
         super().__init__(texts, labels, recipe, seed, steps)
         self._old, self._is_exclusive = old, self._is_exclusive and old._calibration.is_exclusive
+        self._had_naive_bayes = not recipe.terms.repeat_weight and old.label_count == 2
         vectorizer = Vectorizer(recipe.terms, *self._merged_terms(old._vectorizer))
-        replayed, parts = made_up(old, vectorizer.idf, seed)
+        leaves = list(map(_leaf_weights, old._trees))
+        replayed, parts = _made_up(leaves, len(old._vectorizer.hashes), vectorizer.idf, seed)
+        if not self._had_naive_bayes or len(labels) == 2:  # Or an idf has replaced the ratios that the weights fit.
+            parts += self._start_from(leaves, texts.size + len(replayed))
         columns, values, bounds, width = vectorizer(texts).arrays()
         columns, values, lengths = map(np.concatenate, zip((columns, values, np.diff(bounds)), *parts, strict=True))
-        del parts
+        del leaves, parts
         self.hashes = vectorizer.hashes
         self._shared = vectorizer, SparseMatrix.from_arrays(columns, values, np.append(0, np.cumsum(lengths)), width)
         counts = np.concatenate([[0], self._targets.lengths, np.ones_like(replayed)])
@@ -111,15 +134,31 @@ class ReplayTrainer(LinearTrainer):
         is_new = old.hashes[places] != self.hashes
         places[is_new] = len(order) + np.arange(is_new.sum())
         hashes, counts, size = np.append(old.hashes, self.hashes[is_new]), np.zeros(len(order) + is_new.sum()), 0.0
-        if (
-            old.settings.repeat_weight
-        ):  # The idf gives the counts, if the rarest term is taken to have been in one text.
+        if not self._had_naive_bayes:  # The idf gives the counts, if the rarest term is taken to have been in one text.
             counts[: len(order)] = 2 * np.exp(np.minimum(old.idf.max() - old.idf, 30)) - 1
             size = float(counts.max())
-        elif len(self._labels) == 2:  # Naive Bayes ratios, which tell these two labels apart but no others.
+        elif len(self._labels) == 2:  # The ratios tell these two labels apart, but no others.
             return hashes, np.append(old.idf, np.full(is_new.sum(), np.median(old.idf), np.float32))
         counts[places] += self._counts
-        return hashes, inverse_frequencies(counts, round(size) + self._texts.size)
+        return hashes, inverse_frequencies(counts, round(size) + self._texts.size)  # type: ignore[arg-type]
+
+    def _start_from(self, leaves: list[Arrays], first_row: int) -> list[Arrays]:
+        """The matrix's rows from `first_row` on: the weights of each old label in each old tree."""
+        count, parts = self._old.label_count, list[Arrays]()
+        new = 0, len(self._labels) - count
+        for number, (tree, (owners, terms, weights)) in enumerate(zip(self._old._trees, leaves, strict=True)):
+            parts.append((terms, weights, np.bincount(owners, minlength=count)))
+            rows = np.arange(count, dtype=np.int32) + np.int32(first_row + number * count)
+            self._starts.append(Start(np.pad(rows, new, constant_values=-1), np.pad(tree.biases[_leaves(tree)], new)))
+        return parts
+
+    def _models(self, kept: dict[str, Rows]) -> Iterator[tuple[Vectorizer, SparseMatrix, list[LabelTree]]]:
+        """A label that no real text has keeps its old leaf, which other labels' texts would only wear down."""
+        for (vectorizer, matrix, trees), rows in zip(super()._models(kept), kept.values(), strict=True):
+            absent = np.setdiff1d(np.arange(self._old.label_count), self._targets.only(rows).joined())
+            if self._starts and len(absent):
+                trees = [_with_old_leaves(tree, old, absent) for tree, old in zip(trees, cycle(self._old._trees))]
+            yield vectorizer, matrix, trees
 
     def _folds(self) -> Iterator[tuple[Rows, Rows]]:
         """Each costs as much as the old model did."""

@@ -13,7 +13,7 @@ from pydl.tasks._text.linear.model import LinearModel
 from pydl.tasks._text.linear.recipe import MOST_TERMS, Recipe
 from pydl.tasks._text.linear.steps import SavedSteps
 from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies
-from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, TreeTrainer, forests
+from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, Start, TreeTrainer, forests
 from pydl.tasks._text.texts import Ragged, Rows, Texts
 
 FOLDS, MOST_IN_A_FOLD, ENOUGH_HELD_OUT = 10, 5000, 1000
@@ -43,6 +43,7 @@ class LinearTrainer:
         hashes, counts = recipe.terms.terms(texts).counted(recipe.min_count)
         self.hashes, self._counts = hashes[:MOST_TERMS].copy(), counts[:MOST_TERMS]
         self._shared: tuple[Vectorizer, SparseMatrix] | None = None
+        self._starts: list[Start] = []
 
     def _features(self, rows: Rows) -> tuple[Vectorizer, SparseMatrix]:
         """The vectors of all the texts. They may depend on the labels of `rows`, but on no others."""
@@ -74,7 +75,7 @@ class LinearTrainer:
                 TreeTrainer(name, matrix, self._targets, np.append(kept[name], more), labels)
                 for name, (_, matrix) in zip(names, features, strict=True)
             ]
-            trained = forests(trainers, labels, self._recipe.solver, seeds, self._steps)
+            trained = forests(trainers, labels, self._recipe.solver, seeds, self._starts, self._steps)
             del trainers
             while trained:  # So that nothing here keeps a model that the caller is done with.
                 yield *features.pop(0), trained.pop(0)

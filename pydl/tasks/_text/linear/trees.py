@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,13 @@ class SolverSettings(NamedTuple):
     smallest: float
 
 
+class Start(NamedTuple):
+    """What each label's leaf starts from: a row of the texts' matrix, or -1 for none, and a bias."""
+
+    rows: NDArray[np.int32]
+    biases: NDArray[np.float32]
+
+
 def level_sizes(labels: int) -> list[int]:
     """The number of nodes in each level below the root. The last has one for each label."""
     if labels <= MOST_LABELS_IN_ONE_NODE:
@@ -58,6 +65,12 @@ def _parts(bounds: Rows, processes: int) -> Iterator[tuple[int, int]]:
     size = min(PAIRS_AT_ONCE, 1 + int(bounds[-1]) // (4 * processes - 3))
     cuts = np.searchsorted(bounds[:-1], np.arange(size, bounds[-1], size)).tolist()
     return pairwise(sorted({0, *cuts, len(bounds) - 1}))
+
+
+def by_term(keys: NDArray[np.uint64], terms: int) -> tuple[Rows, NDArray[np.uint32]]:
+    """A tree's `bounds` and `weights`, from term << 32 | weight in any order. The keys are sorted in place."""
+    keys.sort()
+    return np.searchsorted(keys, np.arange(terms + 1, dtype=np.uint64) << np.uint64(32)), keys.astype(np.uint32)
 
 
 def _clustered(texts: NDArray[np.int32], bounds: Rows, depth: int, seeds: list[int], matrix: SparseMatrix) -> Arrays:
@@ -101,33 +114,43 @@ class TreeTrainer:
         order, bounds = _grouped(parents[nodes], len(firsts) - 1)
         return texts[order], nodes[order].astype(np.int32), bounds, firsts
 
-    def solving(self, leaves: NDArray[np.int32], settings: SolverSettings, seed: int, processes: int) -> list[Step]:
+    def solving(
+        self, leaves: NDArray[np.int32], start: Start | None, settings: SolverSettings, seed: int, processes: int
+    ) -> list[Step]:
         """No level depends on another's weights, so the other threads go on to those below while one has the root."""
         (texts, children, bounds, firsts), steps = self._nodes(leaves), []
-        for start, stop in _parts(bounds, processes):
-            pairs, ends = slice(bounds[start], bounds[stop]), slice(start, stop + 1)
-            nodes = texts[pairs], children[pairs], bounds[ends] - bounds[start], firsts[ends]
-            name = f"{self.name}, seed {seed}, nodes {start} to {stop}"
-            steps.append(Step(name, len(nodes[0]), partial(_solved, nodes, settings, seed), self._matrix))
+        inner = sum(self._sizes[:-1]), 0
+        starts = [
+            np.pad(each[leaves], inner, constant_values=none) for each, none in zip(start or (), (-1, 0), strict=False)
+        ]
+        for first, stop in _parts(bounds, processes):
+            pairs, ends = slice(bounds[first], bounds[stop]), slice(first, stop + 1)
+            nodes = texts[pairs], children[pairs], bounds[ends] - bounds[first], firsts[ends]
+            arrays = *nodes, *(each[firsts[first] : firsts[stop]] for each in starts)
+            name = f"{self.name}, seed {seed}, nodes {first} to {stop}"
+            steps.append(Step(name, len(nodes[0]), partial(_solved, arrays, settings, seed), self._matrix))
         return steps
 
     def tree(self, leaves: NDArray[np.int32], solved: Iterable[Arrays]) -> LabelTree:
         keys, scales, biases = map(np.concatenate, zip(*solved, strict=True))
-        keys.sort()
-        starts = np.searchsorted(keys, np.arange(self._matrix.shape[1] + 1, dtype=np.uint64) << np.uint64(32))
-        return LabelTree(np.array(self._sizes, np.int64), leaves, starts, keys.astype(np.uint32), scales, biases)
+        return LabelTree(np.array(self._sizes, np.int64), leaves, *by_term(keys, self._matrix.shape[1]), scales, biases)
 
 
 def forests(
-    trainers: list[TreeTrainer], labels: int, settings: SolverSettings, seeds: list[int], steps: SavedSteps
+    trainers: list[TreeTrainer],
+    labels: int,
+    settings: SolverSettings,
+    seeds: list[int],
+    starts: list[Start],
+    steps: SavedSteps,
 ) -> list[list[LabelTree]]:
-    """A tree for each trainer and seed. All their steps are handed out together."""
+    """A tree for each trainer and seed. All their steps are handed out together. The trees take `starts` in turn."""
     clustered = steps.results([step for trainer in trainers for step in trainer.clustering(seeds)])
     in_order = (np.arange(labels, dtype=np.int32),) * len(seeds)
     plans = [
-        (trainer, leaves, trainer.solving(leaves, settings, seed, steps.processes))
+        (trainer, leaves, trainer.solving(leaves, start, settings, seed, steps.processes))
         for trainer in trainers
-        for leaves, seed in zip(clustered.get(trainer.name, in_order), seeds, strict=True)
+        for leaves, seed, start in zip(clustered.get(trainer.name, in_order), seeds, cycle(starts or [None]))
     ]
     solved = steps.results([step for *_, parts in plans for step in parts])
     trees = [trainer.tree(leaves, (solved.pop(step.name) for step in parts)) for trainer, leaves, parts in plans]
