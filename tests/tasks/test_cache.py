@@ -158,6 +158,15 @@ def test_a_released_model_has_a_cache_too():
     assert model.evaluate(text, cache=True)["loss"] < model.evaluate(text)["loss"] / 2
 
 
+def test_a_stored_model_keeps_its_pieces_and_its_cache():
+    model, text = tasks.load(STORED / "lm-2-subword.safetensors"), "Жизнь  said, 猫 said, cat."
+    assert (
+        "|".join(model.vocabulary[each] for each in model.encode(text))
+        == "▁Жизнь|▁|▁said|,|▁|<0xE7>|<0x8C>|<0xAB>|▁said|,|▁cat|."
+    )
+    assert model.score([text]) + model.score([text], cache=True) == pytest.approx([-85.5872, -81.5101], rel=1e-4)
+
+
 @pytest.mark.parametrize(
     "change",
     [
