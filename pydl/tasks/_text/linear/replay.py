@@ -23,7 +23,8 @@ from pydl.tasks._text.texts import Ragged, Rows, Texts
 
 TEXTS_FOR_A_SQUARE, MOST_FOR_A_LABEL = 3, 1 << 17
 OWN_TERMS, OTHER_TERMS = 20, 50  # In a made-up text: drawn by its label's weights, and by how common they are.
-OTHERS_LENGTH = 0.5  # Beside that of its own terms.
+PARENT_TERMS = 25  # Of the others, those that are drawn by its parent's weights instead.
+OTHERS_LENGTH = 0.7  # Beside that of its own terms.
 SHARPNESS = 1.5  # The power of a weight that its chance of being drawn goes with.
 FLAT_RANKS = 30  # Zipf's law, with the commonest terms about equally likely.
 TEXTS_AT_ONCE = 1 << 14
@@ -51,11 +52,11 @@ def _weights_of(tree: LabelTree, nodes: Rows) -> tuple[Rows, NDArray[np.int32], 
     return owners[is_own], terms[is_own], tree.weights[is_own].astype(np.uint8)
 
 
-def _leaf_weights(tree: LabelTree) -> Arrays:
-    """The label, the term and the value of each, in order of label."""
-    labels, terms, codes = _weights_of(tree, nodes := _leaves(tree))
-    order, q = np.argsort(labels, kind="stable"), codes.view(np.int8).astype(np.float32)
-    return labels[order], terms[order], (tree.scales[nodes[labels]] * q * np.abs(q))[order]
+def _values_of(tree: LabelTree, nodes: Rows) -> Arrays:
+    """As `_weights_of`, with values for the bytes, in the order of `nodes`."""
+    owners, terms, codes = _weights_of(tree, nodes)
+    order, q = np.argsort(owners, kind="stable"), codes.view(np.int8).astype(np.float32)
+    return owners[order], terms[order], (tree.scales[nodes[owners]] * q * np.abs(q))[order]
 
 
 def _with_old_leaves(tree: LabelTree, old: LabelTree, labels: Rows) -> LabelTree:
@@ -85,23 +86,41 @@ def _vectors(own: Rows, others: Rows, idf: NDArray[np.float32]) -> Arrays:
     return columns[is_first].astype(np.int32), values[is_first].astype(np.float32), is_first.sum(1)
 
 
-def _made_up(leaves: list[Arrays], known: int, idf: NDArray[np.float32], seed: int) -> tuple[Rows, list[Arrays]]:
-    """The label of each made-up text, and their vectors in parts. `leaves` are each tree's, over `known` terms."""
-    owners, terms, weights = map(np.concatenate, zip(*leaves, strict=True))
-    order = np.flatnonzero(weights > 0)[np.argsort(owners[weights > 0], kind="stable")]
-    owners, terms, weights = owners[order], terms[order], weights[order].astype(np.float64)
-    squares = np.bincount(owners, weights * weights) / len(leaves)
-    counts = np.clip(np.round(TEXTS_FOR_A_SQUARE * squares), 1, MOST_FOR_A_LABEL).astype(np.int64) * (squares > 0)
-    labels = np.repeat(np.arange(len(counts), dtype=np.int64), counts)
+class _TermSampler:
+    """Draws a node's terms by its positive weights. The arrays are as from `_values_of`, in any order."""
+
+    def __init__(self, nodes: int, owners: Rows, terms: NDArray[np.int32], weights: NDArray[np.float32]) -> None:
+        order = np.flatnonzero(weights > 0)[np.argsort(owners[weights > 0], kind="stable")]
+        owners, positive, self._terms = owners[order], weights[order].astype(np.float64), terms[order]
+        self.squares = np.bincount(owners, positive * positive, nodes)
+        self._sums = np.append(0, np.cumsum(positive**SHARPNESS))
+        self._firsts = owners.searchsorted(np.arange(nodes + 1))
+
+    def __call__(self, nodes: Rows, count: int, rng: np.random.Generator) -> NDArray[np.int32]:
+        """(nodes, count). Each of the `nodes` must have such a weight."""
+        first, stop, sums = self._firsts[nodes, None], self._firsts[nodes + 1, None], self._sums
+        drawn = sums[first] + (sums[stop] - sums[first]) * rng.random((len(nodes), count))
+        terms: NDArray[np.int32] = self._terms[np.clip(sums.searchsorted(drawn, "right") - 1, first, stop - 1)]
+        return terms
+
+
+def _made_up(tree: LabelTree, leaves: list[Arrays], idf: NDArray[np.float32], seed: int) -> tuple[Rows, list[Arrays]]:
+    """The label of each made-up text, and their vectors in parts. `leaves` has the values of each tree's."""
+    size, known = len(tree.labels), len(tree.bounds) - 1
+    own = _TermSampler(size, *map(np.concatenate, zip(*leaves, strict=True)))
+    counts = np.clip(np.round(TEXTS_FOR_A_SQUARE * own.squares / len(leaves)), 1, MOST_FOR_A_LABEL).astype(np.int64)
+    labels = np.repeat(np.arange(size, dtype=np.int64), counts * (own.squares > 0))
+    # A leaf knows only what tells it from its siblings, and its parent what they share. The root has no weights.
+    above = int(tree.levels[-2]) if len(tree.levels) > 1 else 0
+    parents = ((np.argsort(tree.labels) + 1) * max(above, 1) - 1) // size
+    shared = _TermSampler(max(above, 1), *_values_of(tree, len(tree.scales) - size - above + np.arange(above)))
     rng, parts = np.random.default_rng(seed), list[Arrays]()
-    sums, firsts = np.append(0, np.cumsum(weights**SHARPNESS)), owners.searchsorted(np.arange(len(counts) + 1))
     for start in range(0, len(labels), TEXTS_AT_ONCE):
-        part = labels[start : start + TEXTS_AT_ONCE, None]
-        first, stop = firsts[part], firsts[part + 1]
-        drawn = sums[first] + (sums[stop] - sums[first]) * rng.random((len(part), OWN_TERMS))
-        own = terms[np.clip(sums.searchsorted(drawn, "right") - 1, first, stop - 1)]
+        part = labels[start : start + TEXTS_AT_ONCE]
         ranks = FLAT_RANKS * ((1 + known / FLAT_RANKS) ** rng.random((len(part), OTHER_TERMS)) - 1)
-        parts.append(_vectors(own, np.minimum(ranks.astype(np.int64), known - 1), idf))
+        others, has_parent = np.minimum(ranks.astype(np.int64), known - 1), shared.squares[parents[part]] > 0
+        others[has_parent, :PARENT_TERMS] = shared(parents[part[has_parent]], PARENT_TERMS, rng)
+        parts.append(_vectors(own(part, OWN_TERMS, rng).astype(np.int64), others, idf))
     return labels, parts
 
 
@@ -115,8 +134,8 @@ class ReplayTrainer(LinearTrainer):
         self._old, self._is_exclusive = old, self._is_exclusive and old._calibration.is_exclusive
         self._had_naive_bayes = not recipe.terms.repeat_weight and old.label_count == 2
         vectorizer = Vectorizer(recipe.terms, *self._merged_terms(old._vectorizer))
-        leaves = list(map(_leaf_weights, old._trees))
-        replayed, parts = _made_up(leaves, len(old._vectorizer.hashes), vectorizer.idf, seed)
+        leaves = [_values_of(tree, _leaves(tree)) for tree in old._trees]
+        replayed, parts = _made_up(old._trees[0], leaves, vectorizer.idf, seed)
         if not self._had_naive_bayes or len(labels) == 2:  # Or an idf has replaced the ratios that the weights fit.
             parts += self._start_from(leaves, texts.size + len(replayed))
         columns, values, bounds, width = vectorizer(texts).arrays()
@@ -140,7 +159,7 @@ class ReplayTrainer(LinearTrainer):
         elif len(self._labels) == 2:  # The ratios tell these two labels apart, but no others.
             return hashes, np.append(old.idf, np.full(is_new.sum(), np.median(old.idf), np.float32))
         counts[places] += self._counts
-        return hashes, inverse_frequencies(counts, round(size) + self._texts.size)  # type: ignore[arg-type]
+        return hashes, inverse_frequencies(counts, round(size) + self._texts.size)
 
     def _start_from(self, leaves: list[Arrays], first_row: int) -> list[Arrays]:
         """The matrix's rows from `first_row` on: the weights of each old label in each old tree."""
