@@ -9,10 +9,18 @@ from pydl.nn import functional as F
 from pydl.nn._tree import Tree
 
 CELLS: dict[str, type[nn.LSTM | nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
+WORD_DROPOUT = 0.25  # As a share of `dropout`.
 
 
 class LanguageModel(nn.Module):
-    """Embedding, stacked LSTM or GRU, and a softmax over the next word: along `tree` if given, else a full one."""
+    """Embedding, stacked LSTM or GRU, and a softmax over the next word: along `tree` if given, else a full one.
+
+    With `tied_width`, the embedding and the softmax share weights of that width. Word vectors are then normalised on
+    their way in, whole words are dropped too, and the last layer's output is projected to that width.
+    """
+
+    embedding: nn.Embedding | nn.TreeEmbedding
+    output: nn.Linear | nn.SoftmaxTree
 
     def __init__(
         self,
@@ -23,20 +31,45 @@ class LanguageModel(nn.Module):
         hidden: int = 200,
         layers: int = 2,
         dropout: float = 0.2,
+        tied_width: int | None = None,
     ) -> None:
         super().__init__()
         if cell not in CELLS:
             raise ArgumentError(f"LanguageModel: `cell` must be 'lstm' or 'gru', not {cell!r}.")
-        self.embedding = nn.Embedding(vocabulary_size, hidden, sparse=True)
+        width = hidden if tied_width is None else tied_width
+        if tied_width is None:
+            self.embedding = nn.Embedding(vocabulary_size, hidden, sparse=True)
         self.dropout = nn.Dropout(dropout)
-        self.rnn = CELLS[cell](hidden, hidden, layers, dropout=dropout)
-        self.output = nn.Linear(hidden, vocabulary_size) if tree is None else nn.SoftmaxTree(hidden, tree)
-        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        self.rnn = CELLS[cell](width, hidden, layers, dropout=dropout)
+        self.projection = None if tied_width is None else nn.Linear(hidden, width)
+        self.output = nn.Linear(width, vocabulary_size) if tree is None else nn.SoftmaxTree(width, tree)
+        if tied_width is None:
+            nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        elif isinstance(self.output, nn.SoftmaxTree):
+            self.embedding = nn.TreeEmbedding(self.output)
+        else:
+            self.embedding = nn.Embedding(vocabulary_size, width)
+            self.embedding.weight = self.output.weight
+
+    def _outputs(self, tokens: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """The last recurrent layer's, (steps, batch, hidden)."""
+        vectors = self.embedding(tokens)
+        if self.projection is not None:
+            # A softmax wants short rows for common words and long ones for rare words, and the cell wants neither.
+            vectors = F.layer_norm(vectors, vectors.shape[-1:])
+            if self.training and self.dropout.p:
+                vectors = vectors * F.dropout(vectors.new_ones(*tokens.shape, 1), WORD_DROPOUT * self.dropout.p)
+        outputs, state = self.rnn(self.dropout(vectors), state)
+        return outputs, state
+
+    def _features(self, outputs: Tensor) -> Tensor:
+        features: Tensor = self.dropout(outputs).flatten(0, 1)
+        return features if self.projection is None else self.projection(features)
 
     def forward(self, tokens: Tensor, state: Any = None) -> tuple[Tensor, Any]:
-        """Features (steps * batch, hidden) for tokens (steps, batch), and the state after them."""
-        features, state = self.rnn(self.dropout(self.embedding(tokens)), state)
-        return self.dropout(features).flatten(0, 1), state
+        """Features (steps * batch, tied_width or hidden) for tokens (steps, batch), and the state after them."""
+        outputs, state = self._outputs(tokens, state)
+        return self._features(outputs), state
 
     def loss(self, features: Tensor, targets: Tensor) -> Tensor:
         """The mean of -log p(target), leaving out targets of -100."""

@@ -12,6 +12,7 @@ from pydl.tasks._lm.corpus import Tokens, Vocabulary, count_tokens
 
 STEPS = 35
 IGNORED = -100
+STREAM_TOKENS, MOST_TURNS = 1000, 16
 EVALUATION_STREAMS = 32
 MIN_EVALUATION_STREAM = 2000  # Each stream starts without context, which must not show in the perplexity.
 
@@ -27,11 +28,9 @@ class TokenBatches:
     unit = "tokens"
 
     def __init__(self, tokens: Tokens, vocabulary: Vocabulary, streams: int) -> None:
-        length = -(-len(tokens) // streams)
-        self._stream_starts = np.arange(0, len(tokens), length)
-        self._length = length
-        self._tokens = tokens
-        self._vocabulary = vocabulary
+        self._length = -(-len(tokens) // streams)
+        self._stream_starts = np.arange(0, len(tokens), self._length)
+        self._tokens, self._vocabulary = tokens, vocabulary
 
     @classmethod
     def for_evaluation(cls, tokens: Tokens, vocabulary: Vocabulary) -> "TokenBatches":
@@ -41,45 +40,61 @@ class TokenBatches:
         return -(-self._length // STEPS)
 
     def __iter__(self) -> Iterator[Batch]:
-        return self._batches(self._tokens, 0)
-
-    def _batches(self, tokens: Tokens, first: int) -> Iterator[Batch]:
-        for start in range(first * STEPS, self._length, STEPS):
+        tokens = self._tokens
+        for start in range(0, self._length, STEPS):
             positions = np.arange(start, min(start + STEPS, self._length))[:, None] + self._stream_starts
             inputs = np.where(positions > 0, tokens.take(positions - 1, mode="clip"), self._vocabulary.end_of_line)
             yield inputs, np.where(positions < len(tokens), tokens.take(positions, mode="clip"), IGNORED)
 
 
-class TrainingBatches(TokenBatches):
-    """If the text has no `<unk>` of its own, each epoch shows half of its once-only words as `<unk>`.
+class TrainingBatches:
+    """The text as a ring, cut anew in each epoch into shuffled streams. Every token is a target once in an epoch.
 
-    Otherwise the model would learn that unknown words never happen, and be very wrong about any new text.
+    `turns` sets of streams take turns: a batch continues the one `turns` before it. If a batch continued the last, the
+    weights would learn each passage's rare words just in time, and the recurrent state would not have to.
+
+    With `disguises`, and no `<unk>` in the text, each epoch shows half of the once-only words as `<unk>`. Otherwise
+    the model would learn that unknown words never happen, and be very wrong about any new text.
     """
 
-    def __init__(self, tokens: Tokens, vocabulary: Vocabulary, streams: int, seed: int) -> None:
-        super().__init__(tokens, vocabulary, streams)
-        self._seed = seed
+    unit = "tokens"
+
+    def __init__(self, tokens: Tokens, vocabulary: Vocabulary, streams: int, seed: int, disguises: bool) -> None:
+        self._tokens, self._vocabulary, self._seed = tokens, vocabulary, seed
+        self.turns = min(max(len(tokens) // (streams * STREAM_TOKENS), 1), MOST_TURNS)
+        self._streams = min(streams, len(tokens))
+        self._length = -(-len(tokens) // (self._streams * self.turns))
         self._epoch = self._done = 0
         self.fingerprint: dict[str, object] = {}
         self.counts = count_tokens(tokens, len(vocabulary)).astype(np.float64)  # Expected, in one epoch.
-        is_disguisable = (self.counts == 1) & (self.counts[vocabulary.unknown] == 0)
+        is_disguisable = (self.counts == 1) & (disguises and self.counts[vocabulary.unknown] == 0)
         is_disguisable[vocabulary.end_of_line] = False
         self._disguisable = np.flatnonzero(is_disguisable[tokens])
         self.counts[is_disguisable] /= 2
         self.counts[vocabulary.unknown] += len(self._disguisable) / 2
 
-    def _epoch_tokens(self) -> Tokens:
+    def __len__(self) -> int:
+        return self.turns * -(-self._length // STEPS)
+
+    def _epoch_tokens(self, random: np.random.Generator) -> Tokens:
         if len(self._disguisable) == 0:
             return self._tokens
         tokens = self._tokens.copy()
-        draws = np.random.default_rng([self._seed, self._epoch]).random(len(self._disguisable))
-        tokens[self._disguisable[draws < 0.5]] = self._vocabulary.unknown
+        tokens[self._disguisable[random.random(len(self._disguisable)) < 0.5]] = self._vocabulary.unknown
         return tokens
 
     def __iter__(self) -> Iterator[Batch]:
-        for batch in self._batches(self._epoch_tokens(), self._done):
+        random, rounds = np.random.default_rng([self._seed, self._epoch]), len(self) // self.turns
+        tokens, streams = self._epoch_tokens(random), self.turns * self._streams
+        offset, numbers = random.integers(len(tokens)), random.permutation(streams).reshape(self.turns, -1)
+        starts, stops = numbers * len(tokens) // streams, (numbers + 1) * len(tokens) // streams
+        while self._done < len(self):
+            lap, turn = divmod(self._done, self.turns)
+            steps = np.arange(lap * self._length // rounds - 1, (lap + 1) * self._length // rounds)
+            positions = steps[:, None] + starts[turn]
+            window = tokens.take(positions + offset, mode="wrap")
             self._done += 1
-            yield batch
+            yield window[:-1], np.where(positions[1:] < stops[turn], window[1:], IGNORED)
         self._epoch, self._done = self._epoch + 1, 0
 
     def state_dict(self) -> dict[str, int]:
@@ -89,6 +104,13 @@ class TrainingBatches(TokenBatches):
         self._epoch, self._done = state_dict["epoch"], state_dict["done"]
 
 
-def next_word_loss(model: LanguageModel, inputs: Tensor, targets: Tensor, state: Any = None) -> dict[str, Any]:
-    features, state = model(inputs, state)
-    return {"loss": model.loss(features, targets), "weight": (targets != IGNORED).sum(), "state": state}
+def next_word_loss(
+    model: LanguageModel, inputs: Tensor, targets: Tensor, state: Any = None, *, turns: int = 1
+) -> dict[str, Any]:
+    """`state` is a queue: the recurrent state of each set of streams, in the order of their next turns."""
+    waiting = list(state or ())
+    has_begun = len(waiting) == (turns if model.training else 1)
+    outputs, after = model._outputs(inputs, waiting.pop(0) if has_begun else None)
+    loss = model.loss(model._features(outputs), targets)
+    changes = outputs[1:] - outputs[:-1] if model.training else None
+    return {"loss": loss, "weight": (targets != IGNORED).sum(), "state": [*waiting, after], "hidden": changes}

@@ -1,4 +1,7 @@
-"""A vector for each word, close for words that follow the same words: a low-rank SVD of their positive PMI."""
+"""A vector for each word, close for words that stand beside the same words and are written alike."""
+
+import zlib
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +12,8 @@ RANK = 64
 OVERSAMPLING = 8
 POWER_ITERATIONS = 2
 ENTRIES_AT_ONCE = 1 << 13
+FORM_RANK, FORM_BUCKETS = 32, 4096
+FORM_WEIGHTS = (0.6, 0.35, 0.35)  # Of capitals and digits, the last letter, and the last two.
 
 Matrix = NDArray[np.float32]
 
@@ -54,7 +59,10 @@ def _count_pairs(tokens: Tokens, vocabulary_size: int) -> tuple[NDArray[np.int64
 
 
 def context_vectors(tokens: Tokens, vocabulary_size: int, seed: int) -> Matrix:
-    """(vocabulary_size, at most RANK), each row of length 1, or 0 for a word that has no context."""
+    """A low-rank SVD of the positive pointwise mutual information between each word and the one before it.
+
+    It is (vocabulary_size, at most RANK), each row of length 1, or 0 for a word that has no context.
+    """
     pairs, counts = _count_pairs(tokens, vocabulary_size)
     words, previous = np.divmod(pairs, vocabulary_size)
     expected = np.bincount(words, counts)[words] * np.bincount(previous, counts)[previous] / max(counts.sum(), 1)
@@ -71,3 +79,21 @@ def context_vectors(tokens: Tokens, vocabulary_size: int, seed: int) -> Matrix:
     vectors = projected @ _principal_axes(projected)[0][:, :RANK]
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
     return vectors
+
+
+def _form_vectors(words: Sequence[str], seed: int) -> Matrix:
+    """All that a rare word shows of its kind is often its capital or its ending."""
+    table = np.random.default_rng(seed).standard_normal((FORM_BUCKETS, FORM_RANK), np.float32) / FORM_RANK**0.5
+    forms = (
+        (f"{word[0].isupper()} {word[0].isdigit()} {word.isupper()}", f"1 {word[-1:]}", f"2 {word[-2:]}")
+        for word in words
+    )
+    buckets = np.array([[zlib.crc32(each.encode()) % FORM_BUCKETS for each in form] for form in forms])
+    vectors: Matrix = sum(weight * table[column] for weight, column in zip(FORM_WEIGHTS, buckets.T, strict=True))
+    return vectors
+
+
+def word_vectors(tokens: Tokens, words: Sequence[str], seed: int) -> Matrix:
+    """Each word's left context, right context and form, side by side."""
+    contexts = [context_vectors(each, len(words), seed) for each in (tokens, tokens[::-1])]
+    return np.hstack([*contexts, _form_vectors(words, seed)])

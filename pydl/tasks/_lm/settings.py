@@ -1,6 +1,7 @@
 """The shape of a language model's network, as its file stores it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from pydl.models import LanguageModel
 from pydl.nn._tree import Tree
@@ -17,12 +18,12 @@ class Settings:
     layers: int
     dropout: float
     tokenizer: str = "whitespace"
+    tied_width: int | None = None
 
     def __post_init__(self) -> None:
         if self.tokenizer not in TOKENIZERS:
             raise ValueError(f"its tokenizer, {self.tokenizer!r}, is not one that this pydl has")
 
     def build(self, vocabulary_size: int, tree: Tree | None) -> LanguageModel:
-        return LanguageModel(
-            vocabulary_size, tree, cell=self.cell, hidden=self.hidden, layers=self.layers, dropout=self.dropout
-        )
+        sizes: dict[str, Any] = {"hidden": self.hidden, "layers": self.layers, "tied_width": self.tied_width}
+        return LanguageModel(vocabulary_size, tree, cell=self.cell, dropout=self.dropout, **sizes)

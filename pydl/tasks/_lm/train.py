@@ -2,28 +2,32 @@
 
 import logging
 import math
-from dataclasses import asdict
+import os
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from pydl._core.ops.creation import tensor
-from pydl.errors import TrainingError
+from pydl._nested import digest
+from pydl.errors import ArgumentError, TrainingError
 from pydl.io._files import PathArgument
 from pydl.models import LanguageModel
-from pydl.nn import Linear
-from pydl.nn._tree import Tree
+from pydl.models._language_model import CELLS
+from pydl.tasks._lm import recipe
 from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
-from pydl.tasks._lm.context_vectors import context_vectors
-from pydl.tasks._lm.corpus import Text, Tokens
+from pydl.tasks._lm.context_vectors import word_vectors
+from pydl.tasks._lm.corpus import Text
+from pydl.tasks._lm.migration import is_sgd_run, migrate
+from pydl.tasks._lm.networks import Counts, grown_network, new_network
 from pydl.tasks._lm.settings import Settings
 from pydl.tasks._lm.trained import TrainedLanguageModel, perplexity
-from pydl.tasks._lm.training_text import read_training_text
+from pydl.tasks._lm.training_text import TrainingText, read_training_text
 from pydl.tasks._loading import load
+from pydl.tasks._resuming import saved_facts
 from pydl.tasks._runs import (
+    MODEL_FILE,
     SOFTMAXES,
     check_choice,
-    check_counts,
     check_numbers,
     check_run,
     own_random_numbers,
@@ -32,36 +36,74 @@ from pydl.tasks._runs import (
     softmax_for,
     train_into,
 )
+from pydl.tasks._schedule import LinearSchedule
 from pydl.train import Trainer
 
 logger = logging.getLogger("pydl")
 
-DEFAULT_RATES = {"lstm": 20.0, "gru": 10.0}
-GRADIENT_CLIPPING = 0.25
-ANNEALING = 4  # The rate is divided by this after an epoch that is not the best so far.
 HOPELESS_LOSS = 50  # This much above a uniform guess's, training has diverged.
+KEPT_OPTIONS = {"cell": str, "hidden": int, "layers": int, "dropout": float, "batch size": int, "lr": float}
+
+Options = dict[str, Any]
 
 
-def _new_model(settings: Settings, tokens: Tokens, batches: TrainingBatches, seed: int) -> LanguageModel:
-    """A network whose output layer starts as the unigram distribution."""
-    size, tree = len(batches.counts), None
-    if settings.softmax == "tree":
-        tree = Tree.from_counts(batches.counts, context_vectors(tokens, size, seed))
-    model = settings.build(size, tree)
-    if isinstance(model.output, Linear) and model.output.bias is not None:
-        model.output.bias.detach().copy_(tensor(np.log(batches.counts.clip(0.5) / len(tokens))))
-    return model
+def _base_model(init: PathArgument, folder: Path, softmax: str, given: Options) -> TrainedLanguageModel:
+    """The model in `init`, whose shape the options must not contradict."""
+    base, name = load(init), os.fspath(init)
+    if not isinstance(base, TrainedLanguageModel):
+        raise ArgumentError(f"{name}: `init` needs a language model, and this is another kind of model.")
+    if os.path.realpath(init) in (os.path.realpath(folder), os.path.realpath(folder / MODEL_FILE)):
+        raise ArgumentError(f"{name}: `init` and `out` are the same run. Give a new folder as `out`.")
+    shape = {"softmax": softmax, **{option: given.get(option, "auto") for option in ("cell", "hidden", "layers")}}
+    for option, value in shape.items():
+        if value not in ("auto", own := getattr(base._settings, option)):
+            raise ArgumentError(f"`{option}` is {value!r}, but the model in {name} has {own!r}. Leave it out.")
+    return base
 
 
-def _anneal(trainer: Trainer, vocabulary_size: int) -> None:
+def _options(given: Options, saved: dict[str, str], tokens: int, base: TrainedLanguageModel | None) -> Options:
+    """What is not given comes from the run in the folder, or else from `base`, or else from the size of the text."""
+    sizes = recipe.sizes_for(tokens)
+    options = {"cell": "lstm", "hidden": sizes.hidden, "layers": 1, "batch size": sizes.batch_size}
+    options |= {"epochs": sizes.epochs, "dropout": recipe.dropout_for(given.get("epochs", sizes.epochs))}
+    options |= {name: getattr(base._settings, name) for name in ("cell", "hidden", "layers") if base}
+    options |= {name: kind(saved[name]) for name, kind in KEPT_OPTIONS.items() if name in saved}
+    if is_sgd_run(saved) or "lr" not in saved:
+        options["lr"] = recipe.RATE * (recipe.WARM_START_RATE if base or saved else 1)
+    return options | given
+
+
+def _settings(
+    options: Options, softmax: str, text: TrainingText, saved: dict[str, str], base: TrainedLanguageModel | None
+) -> Settings:
+    size, dropout = len(text.codec.vocabulary), float(options["dropout"])
+    if base:
+        may_change = base._settings.softmax == "full" and size > len(base._vocabulary)
+        softmax = softmax_for(softmax, size) if may_change else base._settings.softmax
+        return replace(base._settings, softmax=softmax, dropout=dropout)
+    is_tied = not is_sgd_run(saved) and saved.get("tied_width") != "None"
+    shape = options["cell"], int(options["hidden"]), int(options["layers"])
+    width = recipe.tied_width_for(shape[1]) if is_tied else None
+    return Settings(softmax_for(softmax, size), *shape, dropout, text.codec.tokenizer, width)
+
+
+def _network(
+    settings: Settings, text: TrainingText, counts: Counts, base: TrainedLanguageModel | None, seed: int
+) -> LanguageModel:
+    words = text.codec.vocabulary.words
+    needs_vectors = settings.softmax == "tree" and (base is None or len(words) > len(base._vocabulary))
+    vectors = word_vectors(text.tokens, words, seed) if needs_vectors else None
+    if base is None:
+        return new_network(settings, counts, vectors, seed)
+    return grown_network(base.model, base._vocabulary.unknown, settings, counts, vectors, seed)
+
+
+def _report_epoch(trainer: Trainer, vocabulary_size: int) -> None:
     row = trainer.history[-1]
     if not row["valid_loss"] < math.log(vocabulary_size) + HOPELESS_LOSS:
         raise TrainingError(f"Training diverged in epoch {trainer.epoch}. Try a lower learning rate.")
     row |= {"valid_perplexity": perplexity(row["valid_loss"]), "learning_rate": trainer.learning_rate}
-    outcome = "the best so far"
-    if trainer.best_epoch != trainer.epoch:
-        trainer.scale_learning_rate(1 / ANNEALING)
-        outcome = f"no better, so the learning rate falls to {trainer.learning_rate:.3g}"
+    outcome = "the best so far" if trainer.best_epoch == trainer.epoch else f"epoch {trainer.best_epoch} was better"
     logger.info("validation perplexity %.1f: %s", row["valid_perplexity"], outcome)
 
 
@@ -71,15 +113,16 @@ def train_lm(
     *,
     valid: Text | None = None,
     encoding: str | None = None,
+    init: PathArgument | None = None,
     tokenizer: str = "auto",
     max_words: int | None = None,
     softmax: str = "auto",
-    cell: str = "lstm",
-    hidden: int = 200,
-    layers: int = 2,
-    dropout: float = 0.2,
-    epochs: int = 6,
-    batch_size: int = 20,
+    cell: str | None = None,
+    hidden: int | None = None,
+    layers: int | None = None,
+    dropout: float | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
     lr: float | None = None,
     seed: int = 0,
     device: str = "cpu",
@@ -88,10 +131,11 @@ def train_lm(
     address: str | None = None,
     progress: bool = True,
 ) -> TrainedLanguageModel:
-    """Train a word-level language model on a text file or a list of lines, and return the one from the best epoch.
+    """Train a language model on a text file or a list of lines, and return the one from the best epoch.
 
     `out` gets model.safetensors after every best epoch, and metrics.jsonl with a row for each. Without `valid`,
-    a seeded 5% of `train` is held out. `lr` is for SGD; it defaults to 20 for an LSTM and 10 for a GRU.
+    a seeded 5% of `train` is held out. Options left as None follow the size of the text, as docs/language-models.md
+    says. `lr` is AdamW's highest rate. `init` is the folder of a trained model to go on from, with the new words added.
 
     `tokenizer` is "whitespace" for a text that is tokenised already, "prose" for a raw one, "subword" for pieces
     of words, or "auto" to tell. The vocabulary keeps at most `max_words` tokens, the commonest.
@@ -99,29 +143,37 @@ def train_lm(
     `out` also gets a checkpoint every minute, epoch and `checkpoint_every` steps. The same call goes on from there.
     """
     check_choice("softmax", softmax, SOFTMAXES)
-    check_choice("cell", cell, DEFAULT_RATES)
-    check_counts(hidden=hidden, layers=layers, epochs=epochs, batch_size=batch_size)
-    check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every)
+    check_choice("cell", "lstm" if cell is None else cell, CELLS)
+    counts = {"hidden": hidden, "layers": layers, "epochs": epochs, "batch_size": batch_size}
+    check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every, **counts)
+    if lr is not None and lr > recipe.HIGHEST_RATE:
+        raise ArgumentError(
+            f"`lr` is AdamW's rate and must be at most {recipe.HIGHEST_RATE}, but {lr} looks like one for SGD, which "
+            f"earlier versions used. Leave it out, to get {recipe.RATE}."
+        )
+    asked: Options = {"cell": cell, "dropout": dropout, "lr": lr, **counts}
+    given = {name.replace("_", " "): value for name, value in asked.items() if value is not None}
+    base = None if init is None else _base_model(init, Path(out), softmax, given)
     check_run(folder := Path(out), device, workers, address)
-    codec, tokens, valid_tokens, facts = read_training_text(
-        train, valid, folder, encoding=encoding, tokenizer=tokenizer, max_words=max_words, seed=seed
-    )
-    vocabulary, tokenizer = codec.vocabulary, codec.tokenizer
+    reading: Options = {"encoding": encoding, "tokenizer": tokenizer, "max_words": max_words, "seed": seed}
+    text = read_training_text(train, valid, folder, base=base and base._codec, **reading)
+    vocabulary, saved = text.codec.vocabulary, saved_facts(folder)
     prepare_folder(folder)
 
-    softmax = softmax_for(softmax, len(vocabulary))
-    network = f"{layers}x{hidden} {cell.upper()}, {softmax} softmax"
-    logger.info(f"{len(tokens):,} tokens, {len(vocabulary):,} words, by the {tokenizer} tokenizer; {network}")
-    settings = Settings(softmax, cell, hidden, layers, float(dropout), tokenizer)
-    sets = TrainingBatches(tokens, vocabulary, batch_size, seed), TokenBatches.for_evaluation(valid_tokens, vocabulary)
-    rate = DEFAULT_RATES[cell] if lr is None else lr
-    sets[0].fingerprint = facts | asdict(settings) | {"batch size": batch_size, "lr": float(rate)}
+    options = _options(given, saved, len(text.tokens), base)
+    settings = _settings(options, softmax, text, saved, base)
+    network = f"{settings.layers}x{settings.hidden} {settings.cell.upper()}, {settings.softmax} softmax"
+    words = f"{len(vocabulary):,} words, by the {settings.tokenizer} tokenizer"
+    logger.info(f"{len(text.tokens):,} tokens, {words}; {network}; {options['epochs']} epochs")
+    batches = TrainingBatches(text.tokens, vocabulary, options["batch size"], seed, settings.tokenizer != "subword")
+    origin = digest([base.vocabulary, base.model.state_dict()]) if base else None
+    batches.fingerprint = {"init": origin} | text.fingerprint | asdict(settings)
+    batches.fingerprint |= {"batch size": options["batch size"], "lr": float(options["lr"])}
     config = run_config(
         folder,
-        method="sgd",
-        learning_rate=rate,
-        gradient_clipping=GRADIENT_CLIPPING,
-        max_epochs=epochs,
+        gradient_clipping=recipe.GRADIENT_CLIPPING,
+        hidden_l2=recipe.TEMPORAL_PENALTY / settings.hidden,
+        max_epochs=options["epochs"],
         patience=None,
         checkpoint_every=checkpoint_every,
         batch_dim=1,
@@ -129,13 +181,19 @@ def train_lm(
         workers=workers,
         address=address,
     )
+    schedule = LinearSchedule(options["epochs"] * len(batches), recipe.WARM_UP, recipe.DECAY)
     with own_random_numbers(seed):
-        model = _new_model(settings, tokens, sets[0], seed).to(device)
-        trainer, result = (
-            Trainer(model, next_word_loss, config),
-            TrainedLanguageModel(model, vocabulary, settings, codec.version),
-        )
-        trainer.add_epoch_callback(lambda trainer: _anneal(trainer, len(vocabulary)))
+        model = _network(settings, text, batches.counts, base, seed).to(device)
+        is_new = base is None and settings.tied_width is not None
+        del base
+        optimizer = recipe.optimizer_for(model, options["lr"], len(batches), 1 if is_new else recipe.WARM_START_DECAY)
+        schedule.set_rates(optimizer, 0)
+        trainer = Trainer(model, partial(next_word_loss, turns=batches.turns), config, optimizer=optimizer)
+        if is_sgd_run(saved):
+            migrate(folder, trainer, batches)
+        result = TrainedLanguageModel(model, vocabulary, settings, text.codec.version)
+        trainer.add_epoch_callback(lambda trainer: _report_epoch(trainer, len(vocabulary)))
+        sets = batches, TokenBatches.for_evaluation(text.valid_tokens, vocabulary), None, [schedule]
         train_into(folder, trainer, sets, lambda: result._save(folder))
     best: TrainedLanguageModel = load(folder)
     return best

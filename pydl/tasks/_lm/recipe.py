@@ -1,0 +1,52 @@
+"""The sizes and the regularisation of a language model, from the size of its text, and its optimizer."""
+
+import math
+from typing import NamedTuple
+
+from pydl.models import LanguageModel
+from pydl.optim import AdamW
+
+REFERENCE_TOKENS = 2_000_000
+RATE = 0.008
+HIGHEST_RATE = 0.1  # AdamW learns nothing above it, and SGD, which `lr` was once for, nothing below it.
+WARM_START_RATE = 0.25  # Trained weights get this share of the rate,
+WARM_START_DECAY = 0.1  # and this share of the decay, which would otherwise erase what the new text does not teach.
+DENSE_RATE = 0.5  # The recurrent layers' share of the word vectors' rate.
+DECAY_PER_EPOCH, MOST_DECAY_PER_STEP = 1.5, 0.005  # Of lr x weight_decay.
+WARM_UP, DECAY = 0.02, 0.6  # As shares of the run.
+GRADIENT_CLIPPING = 0.25
+TEMPORAL_PENALTY = 3.0  # On the mean squared change of the recurrent output from one step to the next.
+
+
+class Sizes(NamedTuple):
+    hidden: int
+    epochs: int
+    batch_size: int
+
+
+def sizes_for(tokens: int) -> Sizes:
+    """A longer text can feed a wider network and larger batches, and needs fewer passes."""
+    scale = tokens / REFERENCE_TOKENS
+    hidden = min(max(32 * round(12 * scale**0.25), 64), 1024)
+    epochs = min(max(round(4 * scale**-0.25), 1), 12)
+    return Sizes(hidden, epochs, min(max(4 * round(16 * scale**0.4), 4), 256))
+
+
+def tied_width_for(hidden: int) -> int:
+    return max(hidden // 2, min(hidden, 32))
+
+
+def dropout_for(epochs: int) -> float:
+    """A text that is seen once cannot be learnt by heart."""
+    return round(min(0.08 * math.log2(epochs), 0.5), 2)
+
+
+def optimizer_for(model: LanguageModel, rate: float, steps_per_epoch: int, decay_share: float) -> AdamW:
+    """Weight decay forgets at a fixed pace in epochs, whatever the rate and the size of the text."""
+    shrink = decay_share * min(DECAY_PER_EPOCH / steps_per_epoch, MOST_DECAY_PER_STEP)
+    named = dict(model.named_parameters())
+    priors = [named.pop("output.bias")]
+    words = [named.pop(name) for name in ("output.weight", "embedding.weight") if name in named]
+    groups = [(words, rate, shrink), (priors, rate, 0), (list(named.values()), DENSE_RATE * rate, shrink)]
+    options = [{"params": each, "lr": lr, "initial_lr": lr, "weight_decay": pace / lr} for each, lr, pace in groups]
+    return AdamW(options, betas=(0.9, 0.99))
