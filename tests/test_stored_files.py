@@ -1,5 +1,6 @@
 """A file of each format version must open in every later release. Add files to stored/; never rewrite one."""
 
+import json
 import math
 import shutil
 from pathlib import Path
@@ -116,10 +117,19 @@ def test_a_run_that_makes_a_classifier_of_version_1_goes_on(tmp_path):
 
 
 def test_a_run_that_makes_a_language_model_of_version_1_goes_on(tmp_path):
-    shutil.copy(STORED / "checkpoint-1-lm.safetensors", tmp_path / "checkpoint.safetensors")
-    options = {"hidden": 4, "layers": 1, "batch_size": 2, "lr": 1, "dropout": 0, "epochs": 2, "progress": False}
-    model = pydl.tasks.train_lm(lines := ["मैं खाना है। won\xadder"] * 60, tmp_path, **options)
-    assert model.evaluate(lines)["loss"] == pytest.approx(1.612260, rel=1e-4)
+    shutil.copy(STORED / "checkpoint-1-lm.safetensors", path := tmp_path / "checkpoint.safetensors")
+    old, lines = pydl.load(path), ["मैं खाना है। won\xadder"] * 60
+    with pytest.raises(pydl.errors.TrainingError, match="hidden: 4 there, 5 here"):
+        pydl.tasks.train_lm(lines, tmp_path, hidden=5, progress=False)
+    assert path.read_bytes() == (STORED / "checkpoint-1-lm.safetensors").read_bytes()
+    model = pydl.tasks.train_lm(lines, tmp_path, epochs=1, progress=False)
+    assert all(model.model.state_dict()[name].equal(weight) for name, weight in old["model"].items())
+    before = model.evaluate(lines)["loss"]
+    for epochs in (2, 9):  # The second time, from a checkpoint of today.
+        model = pydl.tasks.train_lm(lines, tmp_path, epochs=epochs, progress=False)
+    rows = [*map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())]
+    assert (len(rows), rows[0], model.model.projection) == (9, old["history"][0], None)
+    assert model.evaluate(lines)["loss"] < before
     assert "है।" in model.vocabulary
 
 

@@ -6,12 +6,12 @@ import pytest
 
 import pydl
 from pydl import tasks
-from pydl.tasks._lm.batches import TokenBatches
-from pydl.tasks._lm.context_vectors import context_vectors
-from pydl.tasks._lm.corpus import read_corpus
+from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
+from pydl.tasks._lm.context_vectors import context_vectors, word_vectors
+from pydl.tasks._lm.corpus import Vocabulary, read_corpus
 from support.texts import BEST_PERPLEXITY, SENTENCES, write_text
 
-SMALL = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "lr": 5, "progress": False}
+SMALL = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "progress": False}
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,8 @@ def test_perplexity_is_that_of_one_pass_over_every_token(trained, tmp_path):
     log_probs = model.model.log_prob(model.model(ids[:-1, None])[0])[pydl.arange(len(ids) - 1), ids[1:]]
     loss = -log_probs.mean().item()
     expected = {"perplexity": math.exp(loss), "loss": loss, "tokens": 58, "unknown": 1}
-    assert model.evaluate(tmp_path / "text") == pytest.approx(expected, rel=1e-4)
+    results = model.evaluate(tmp_path / "text")
+    assert {name: results[name] for name in expected} == pytest.approx(expected, rel=1e-4)
 
 
 def test_generation_continues_the_prompt(trained):
@@ -92,9 +93,10 @@ def test_a_seed_decides_the_model_file(trained, tmp_path):
 def test_running_again_goes_on_but_not_with_other_settings_or_text(trained, tmp_path, caplog):
     text, options = trained / "train.txt", SMALL | {"softmax": "tree"}
     tasks.train_lm(text, tmp_path, **options | {"epochs": 2})
+    first_rows = metrics_in(tmp_path)
     for changes, message in [
         ({"seed": 1}, "different model or data"),
-        ({"lr": 4}, "lr: 5.0 there, 4.0 here"),
+        ({"lr": 0.001}, "lr: 0.032 there, 0.001 here"),
         ({"hidden": 8}, "hidden: 24 there, 8 here"),
         ({"batch_size": 5}, "batch size: 4 there, 5 here"),
         ({"valid": text}, "differ"),
@@ -102,9 +104,24 @@ def test_running_again_goes_on_but_not_with_other_settings_or_text(trained, tmp_
         with pytest.raises(pydl.errors.TrainingError, match=message):
             tasks.train_lm(text, tmp_path, **options | changes)
     caplog.set_level("INFO", "pydl")
-    tasks.train_lm(text, tmp_path, **options)
+    model = tasks.train_lm(text, tmp_path, softmax="tree", epochs=4, progress=False)  # The run keeps its own sizes.
     assert ("going on from" in caplog.text, "state_dict" in caplog.text) == (True, False)
-    assert (tmp_path / "model.safetensors").read_bytes() == (trained / "model.safetensors").read_bytes()
+    rows = metrics_in(tmp_path)
+    assert (len(rows), rows[:2], model.model.rnn.hidden_size, model.model.dropout.p) == (4, first_rows, 24, 0)
+    assert rows[1]["learning_rate"] == rows[3]["learning_rate"] == 0 < rows[2]["learning_rate"]
+    assert rows[3]["loss"] < rows[0]["loss"]
+
+
+def test_a_rate_that_was_meant_for_sgd_is_refused(tmp_path):
+    with pytest.raises(pydl.errors.ArgumentError, match=r"AdamW.*SGD.*Leave it out"):
+        tasks.train_lm(["a b"], tmp_path / "run", lr=20)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("softmax", ["tree", "full"])
+def test_the_embedding_and_the_softmax_are_one_matrix(tmp_path, softmax):
+    model = tasks.train_lm(write_text(tmp_path / "text", 50), tmp_path, softmax=softmax, **SMALL).model
+    assert model.embedding.weight.data_ptr() == model.output.weight.data_ptr()
 
 
 def test_a_perplexity_that_is_mostly_of_unknown_words_gets_a_notice(trained, tmp_path, caplog):
@@ -181,3 +198,47 @@ def test_words_that_follow_the_same_words_get_close_vectors(rng):
     vectors = context_vectors(tokens, 19, seed=0)
     np.testing.assert_allclose(vectors[2:18] @ vectors[2:18].T, np.kron(np.eye(2), np.ones((8, 8))), atol=1e-3)
     assert not vectors[18].any()
+
+
+def test_words_that_stand_or_look_alike_get_close_vectors():
+    words, tokens = ["a", "b", "walked", "talked", "Paris", "end"], np.tile([0, 2, 5, 0, 3, 5, 1, 4, 0], 20)
+    vectors = word_vectors(tokens.astype(np.int32), words, seed=0)
+    assert np.linalg.norm(vectors[2] - vectors[3]) < 0.01 < 1 < np.linalg.norm(vectors[2] - vectors[4])
+
+
+def numbered_batches(size, streams):
+    """Of a text whose tokens are their own positions."""
+    vocabulary = Vocabulary([*map(str, range(size)), "<eos>", "<unk>"])
+    return TrainingBatches(np.arange(size, dtype=np.int32), vocabulary, streams, seed=0, disguises=False)
+
+
+@pytest.mark.parametrize(("size", "streams"), [(2, 20), (71, 1), (100, 7), (9001, 3), (40_000, 2)])
+def test_an_epoch_predicts_every_token_once_in_streams_that_take_turns(size, streams):
+    batches = numbered_batches(size, streams)
+    epoch, turns = list(batches), batches.turns
+    assert (len(epoch), turns) == (len(batches), min(max(size // streams // 1000, 1), 16))
+    inputs, targets = (np.concatenate(part) for part in zip(*epoch, strict=True))
+    is_kept = targets != -100
+    assert sorted(targets[is_kept]) == list(range(size))
+    assert np.array_equal((inputs[is_kept] + 1) % size, targets[is_kept])
+    for (_, before), (after, _) in zip(epoch, epoch[turns:], strict=False):
+        assert np.array_equal(before[-1], after[0])
+    assert size < 100 or not np.array_equal(next(iter(batches))[0], epoch[0][0])
+
+
+def test_each_set_of_streams_gets_its_own_state_back():
+    model, batches, state = (
+        pydl.models.LanguageModel(6002, hidden=3, dropout=0, tied_width=2),
+        numbered_batches(6000, 2),
+        None,
+    )
+    epoch, losses = [tuple(map(pydl.tensor, batch)) for batch in list(batches)[:9]], []
+    for batch in epoch:
+        result = next_word_loss(model, *batch, state, turns=3)
+        state = result["state"]
+        losses.append(result["loss"].item())
+    for turn in range(3):
+        inputs, targets = (pydl.cat(part) for part in zip(*epoch[turn::3], strict=True))
+        last = epoch[turn + 6][1].numel()
+        whole = model.loss(model(inputs)[0][-last:], targets.flatten()[-last:])
+        assert losses[turn + 6] == pytest.approx(whole.item(), rel=1e-6)

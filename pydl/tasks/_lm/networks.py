@@ -57,7 +57,7 @@ def new_network(settings: Settings, counts: Counts, vectors: Matrix | None, seed
 
 
 def _grafted(tree: Tree, branch: Tree) -> tuple[Tree, NDArray[np.int64]]:
-    """`branch` as the root's last child, with its classes after the tree's; and the new order of the two trees' rows."""
+    """`branch` as the root's last child, with its classes after the tree's; and the new order of both trees' rows."""
     old, new = tree._topology, branch._topology
     order = np.argsort(np.concatenate([_depths(tree), _depths(branch) + 1]), kind="stable")
     fan_outs = np.concatenate([old.fan_outs, new.fan_outs])

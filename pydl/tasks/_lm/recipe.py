@@ -7,7 +7,6 @@ from pydl.models import LanguageModel
 from pydl.optim import AdamW
 
 REFERENCE_TOKENS = 2_000_000
-RATE = 0.008
 HIGHEST_RATE = 0.1  # AdamW learns nothing above it, and SGD, which `lr` was once for, nothing below it.
 WARM_START_RATE = 0.25  # Trained weights get this share of the rate,
 WARM_START_DECAY = 0.1  # and this share of the decay, which would otherwise erase what the new text does not teach.
@@ -34,6 +33,11 @@ def sizes_for(tokens: int) -> Sizes:
 
 def tied_width_for(hidden: int) -> int:
     return max(hidden // 2, min(hidden, 32))
+
+
+def rate_for(hidden: int) -> float:
+    """Adam moves every weight equally far, which changes a wide layer's output more."""
+    return round(0.008 * math.sqrt(384 / max(hidden, 16)), 4)
 
 
 def dropout_for(epochs: int) -> float:

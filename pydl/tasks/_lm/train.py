@@ -69,7 +69,8 @@ def _options(given: Options, saved: dict[str, str], tokens: int, base: TrainedLa
     options |= {name: getattr(base._settings, name) for name in ("cell", "hidden", "layers") if base}
     options |= {name: kind(saved[name]) for name, kind in KEPT_OPTIONS.items() if name in saved}
     if is_sgd_run(saved) or "lr" not in saved:
-        options["lr"] = recipe.RATE * (recipe.WARM_START_RATE if base or saved else 1)
+        share = recipe.WARM_START_RATE if base or saved else 1
+        options["lr"] = share * recipe.rate_for((options | given)["hidden"])
     return options | given
 
 
@@ -81,7 +82,7 @@ def _settings(
         may_change = base._settings.softmax == "full" and size > len(base._vocabulary)
         softmax = softmax_for(softmax, size) if may_change else base._settings.softmax
         return replace(base._settings, softmax=softmax, dropout=dropout)
-    is_tied = not is_sgd_run(saved) and saved.get("tied_width") != "None"
+    is_tied = not is_sgd_run(saved) and saved.get("tied_width") != "0"
     shape = options["cell"], int(options["hidden"]), int(options["layers"])
     width = recipe.tied_width_for(shape[1]) if is_tied else None
     return Settings(softmax_for(softmax, size), *shape, dropout, text.codec.tokenizer, width)
@@ -149,7 +150,7 @@ def train_lm(
     if lr is not None and lr > recipe.HIGHEST_RATE:
         raise ArgumentError(
             f"`lr` is AdamW's rate and must be at most {recipe.HIGHEST_RATE}, but {lr} looks like one for SGD, which "
-            f"earlier versions used. Leave it out, to get {recipe.RATE}."
+            "earlier versions used. Leave it out, or give about 0.01."
         )
     asked: Options = {"cell": cell, "dropout": dropout, "lr": lr, **counts}
     given = {name.replace("_", " "): value for name, value in asked.items() if value is not None}
@@ -166,8 +167,10 @@ def train_lm(
     words = f"{len(vocabulary):,} words, by the {settings.tokenizer} tokenizer"
     logger.info(f"{len(text.tokens):,} tokens, {words}; {network}; {options['epochs']} epochs")
     batches = TrainingBatches(text.tokens, vocabulary, options["batch size"], seed, settings.tokenizer != "subword")
-    origin = digest([base.vocabulary, base.model.state_dict()]) if base else None
-    batches.fingerprint = {"init": origin} | text.fingerprint | asdict(settings)
+    origin = digest([base.vocabulary, base.model.state_dict()]) if base else "none"
+    batches.fingerprint = (
+        {"init": origin} | text.fingerprint | asdict(settings) | {"tied_width": settings.tied_width or 0}
+    )
     batches.fingerprint |= {"batch size": options["batch size"], "lr": float(options["lr"])}
     config = run_config(
         folder,
