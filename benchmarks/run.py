@@ -9,7 +9,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from chart import draw_chart
-from epoch import compare_epochs
 from peak import peak_gflops
 from peers import PEERS
 from products import compare_products
@@ -32,8 +31,6 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="how often the libraries take turns")
     parser.add_argument("--torch-only", action="store_true", help="leave out JAX and ONNX Runtime")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the steps' speed-ups")
-    parser.add_argument("--corpus", nargs=2, type=Path, metavar=("TRAIN", "VALID"), help="also train on real text")
-    parser.add_argument("--epochs", type=int, default=3, help="on that text")
     arguments = parser.parse_args()
     parts = arguments.parts or PARTS
     if not set(parts) <= set(PARTS):
@@ -66,8 +63,6 @@ def main() -> int:
         time_unrolled()
     if "startup" in parts:
         time_startup()
-    if arguments.corpus:
-        compare_epochs(*arguments.corpus, arguments.epochs)
     return 0 if is_right else 1
 
 
