@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from pydl._core.ops.creation import tensor
 from pydl._core.topology import UNNAMED
 from pydl.models import LanguageModel
-from pydl.nn import SoftmaxTree
+from pydl.nn import LSTM, SoftmaxTree
 from pydl.nn._tree import Tree
 from pydl.tasks._lm.context_vectors import Matrix
 from pydl.tasks._lm.settings import Settings
 
 FIRST_SCALE = 0.1  # The spread of the word vectors' first values.
+LONGEST_MEMORY = 100
 
 Counts = NDArray[np.float64]
 Arrays = dict[str, NDArray[Any]]
@@ -45,9 +46,22 @@ def _first_rows(tree: Tree, vectors: Matrix, width: int, seed: int) -> Matrix:
     return rows
 
 
+def _start_with_long_memories(lstm: LSTM, seed: int) -> None:
+    """Half of the cells forget over up to LONGEST_MEMORY steps (Tallec and Ollivier 2018).
+
+    Gradients reach back only a few dozen steps, too few to teach a cell to hold a passage's subject.
+    """
+    random, hidden, count = np.random.default_rng(seed), lstm.hidden_size, lstm.hidden_size // 2
+    for _, _, biases, _ in lstm.all_weights:
+        keeping = tensor(np.log(random.uniform(1, LONGEST_MEMORY, count)))
+        biases.detach()[:count], biases.detach()[hidden : hidden + count] = -keeping, keeping
+
+
 def new_network(settings: Settings, counts: Counts, vectors: Matrix | None, seed: int) -> LanguageModel:
     """It starts near the unigram distribution. A tree needs the words' `vectors`, and starts from them."""
     model = settings.build(len(counts), None if vectors is None else Tree.from_counts(counts, vectors))
+    if isinstance(model.rnn, LSTM):
+        _start_with_long_memories(model.rnn, seed)
     output = model.output
     if isinstance(output, SoftmaxTree) and vectors is not None:
         output.weight.detach().copy_(tensor(_first_rows(output.tree, vectors, output.in_features, seed)))

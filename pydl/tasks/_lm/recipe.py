@@ -49,8 +49,8 @@ def optimizer_for(model: LanguageModel, rate: float, steps_per_epoch: int, decay
     """Weight decay forgets at a fixed pace in epochs, whatever the rate and the size of the text."""
     shrink = decay_share * min(DECAY_PER_EPOCH / steps_per_epoch, MOST_DECAY_PER_STEP)
     named = dict(model.named_parameters())
-    priors = [named.pop("output.bias")]
     words = [named.pop(name) for name in ("output.weight", "embedding.weight") if name in named]
-    groups = [(words, rate, shrink), (priors, rate, 0), (list(named.values()), DENSE_RATE * rate, shrink)]
+    matrices, biases = ([each for each in named.values() if each.ndim == ndim] for ndim in (2, 1))
+    groups = [(words, rate, shrink), (matrices, DENSE_RATE * rate, shrink), (biases, DENSE_RATE * rate, 0)]
     options = [{"params": each, "lr": lr, "initial_lr": lr, "weight_decay": pace / lr} for each, lr, pace in groups]
     return AdamW(options, betas=(0.9, 0.99))
