@@ -27,14 +27,4 @@ def demo(*, progress: bool = True) -> TrainedLanguageModel:
     with tempfile.TemporaryDirectory() as folder:
         text = Path(folder, "topics.txt")
         text.write_text("\n".join(_paragraphs()), encoding="utf-8")
-        return train_lm(
-            text,
-            folder,
-            tokenizer="prose",
-            softmax="tree",
-            layers=1,
-            dropout=0.3,
-            epochs=10,
-            batch_size=12,
-            progress=progress,
-        )
+        return train_lm(text, folder, tokenizer="prose", softmax="tree", progress=progress)

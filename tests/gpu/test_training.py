@@ -187,7 +187,7 @@ def trained_and_evaluated(capsys, tmp_path, task, data, options):
 @pytest.mark.parametrize("softmax", ["full", "tree"])
 def test_the_command_line_trains_a_language_model(capsys, tmp_path, softmax):
     text, options = write_text(tmp_path / "text", 60), ["--hidden", "8", "--softmax", softmax, "--batch-size", "2"]
-    expected, got = trained_and_evaluated(capsys, tmp_path, "lm", text, [*options, "--lr", "1"])
+    expected, got = trained_and_evaluated(capsys, tmp_path, "lm", text, options)
     assert got == pytest.approx(expected, rel=1e-3)
 
 

@@ -107,7 +107,7 @@ def test_a_prompt_may_end_with_an_opening_quote(tmp_path):
 def test_a_model_of_a_book_writes_prose(tmp_path, caplog):
     (tmp_path / "book").write_text(as_book(paragraphs()), encoding="utf-8-sig", newline="\r\n")
     (tmp_path / "plain").write_text("\n".join(paragraphs()))
-    options = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "lr": 5, "progress": False}
+    options = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "progress": False}
     tasks.train_lm(tmp_path / "book", tmp_path / "prose", **options)
     model = tasks.load(tmp_path / "prose")
     assert model.generate("“Well,” said", words=7, temperature=0) == '“Well,” said Anne, "it\'s late."'

@@ -39,7 +39,7 @@ def train_tagger(folder):
 
 
 def train_lm(folder):
-    options = "--softmax tree --hidden 8 --layers 2 --epochs 6 --batch-size 2 --lr 5 --checkpoint-every 5"
+    options = "--softmax tree --hidden 8 --layers 2 --epochs 6 --batch-size 2 --checkpoint-every 5"
     sys.stdout = sys.stderr = open(folder.parent / "log", "a")  # noqa: SIM115
     if command_line(["train", "lm", str(folder.parent / "text"), "--out", str(folder), *options.split()]):
         sys.stdout.flush()

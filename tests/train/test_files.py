@@ -88,7 +88,7 @@ def test_a_finished_folder_has_each_tensor_once(tmp_path, goal, copies):
 
 def test_a_recipes_best_weights_are_in_its_model_file_alone(tmp_path, caplog):
     def train(folder, epochs):
-        options = {"valid": tmp_path / "valid", "hidden": 8, "lr": 20, "batch_size": 2, "progress": False}
+        options = {"valid": tmp_path / "valid", "hidden": 8, "lr": 0.1, "batch_size": 2, "progress": False}
         train_lm(tmp_path / "text", tmp_path / folder, epochs=epochs, **options)
         return (tmp_path / folder / "model.safetensors").read_bytes()
 

@@ -27,7 +27,7 @@ def test_fifty_kills_change_no_byte(tmp_path, job):
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_the_command_stops_on_a_signal_and_goes_on(tmp_path, number, status):
     def command(folder, epochs):
-        return f"train lm {tmp_path}/text --out {tmp_path / folder} --hidden 8 --lr 5 --epochs {epochs}".split()
+        return f"train lm {tmp_path}/text --out {tmp_path / folder} --hidden 8 --epochs {epochs}".split()
 
     write_text(tmp_path / "text", 500)
     with subprocess.Popen(

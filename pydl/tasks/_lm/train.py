@@ -199,4 +199,6 @@ def train_lm(
         sets = batches, TokenBatches.for_evaluation(text.valid_tokens, vocabulary), None, [schedule]
         train_into(folder, trainer, sets, lambda: result._save(folder))
     best: TrainedLanguageModel = load(folder)
+    best._choose_cache(text.valid_tokens)
+    best._save(folder)
     return best
