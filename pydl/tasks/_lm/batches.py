@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from pydl._core.tensor import Tensor
 from pydl.models import LanguageModel
-from pydl.tasks._lm.corpus import Tokens, Vocabulary, count_tokens
+from pydl.tasks._lm.corpus import TOKENS_AT_ONCE, Tokens, Vocabulary, count_tokens
 
 STEPS = 35
 IGNORED = -100
 STREAM_TOKENS, MOST_TURNS = 1000, 16
+PASSAGES = 200  # In a text.
 EVALUATION_STREAMS = 32
 MIN_EVALUATION_STREAM = 2000  # Each stream starts without context, which must not show in the perplexity.
 
@@ -47,14 +48,25 @@ class TokenBatches:
             yield inputs, np.where(positions < len(tokens), tokens.take(positions, mode="clip"), IGNORED)
 
 
+def _is_local(tokens: Tokens, vocabulary_size: int) -> NDArray[np.bool_]:
+    """Whether a word comes in one passage only, as any once-only word does."""
+    firsts, lasts = np.full(vocabulary_size, len(tokens)), np.full(vocabulary_size, -1)
+    for start in range(0, len(tokens), TOKENS_AT_ONCE):
+        part = tokens[start : start + TOKENS_AT_ONCE]
+        positions = np.arange(start, start + len(part))
+        np.minimum.at(firsts, part, positions)
+        np.maximum.at(lasts, part, positions)
+    return lasts - firsts <= len(tokens) // PASSAGES
+
+
 class TrainingBatches:
     """The text as a ring, cut anew in each epoch into shuffled streams. Every token is a target once in an epoch.
 
     `turns` sets of streams take turns: a batch continues the one `turns` before it. If a batch continued the last, the
     weights would learn each passage's rare words just in time, and the recurrent state would not have to.
 
-    With `disguises`, and no `<unk>` in the text, each epoch shows half of the once-only words as `<unk>`. Otherwise
-    the model would learn that unknown words never happen, and be very wrong about any new text.
+    With `disguises`, each epoch shows half of the tokens of local words as `<unk>`, which is what such words are in a
+    new text. Otherwise the model would expect too few unknown words, or none, and too many of this text's names.
     """
 
     unit = "tokens"
@@ -67,8 +79,8 @@ class TrainingBatches:
         self._epoch = self._done = 0
         self.fingerprint: dict[str, object] = {}
         self.counts = count_tokens(tokens, len(vocabulary)).astype(np.float64)  # Expected, in one epoch.
-        is_disguisable = (self.counts == 1) & (disguises and self.counts[vocabulary.unknown] == 0)
-        is_disguisable[vocabulary.end_of_line] = False
+        is_disguisable = _is_local(tokens, len(vocabulary)) & disguises
+        is_disguisable[[vocabulary.end_of_line, vocabulary.unknown]] = False
         self._disguisable = np.flatnonzero(is_disguisable[tokens])
         self.counts[is_disguisable] /= 2
         self.counts[vocabulary.unknown] += len(self._disguisable) / 2

@@ -1,6 +1,5 @@
 """AdamW for word vectors and biases, and whitened momentum for the dense matrices."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from pydl._core.ops.creation import tensor, zeros_like
 from pydl._core.tensor import Tensor
 from pydl.autograd import no_grad
 from pydl.optim import AdamW
+from pydl.optim._fused import Group
 
 FIRST_STEPS = 20  # While the statistics are young, they are renewed at every step.
 COVARIANCE_PERIOD, ROOT_PERIOD = 2, 10
@@ -54,19 +54,13 @@ class WhitenedAdamW(AdamW):
     along a few directions, which Adam's scaling of each number cannot undo.
     """
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        groups = self.param_groups
-        self.param_groups = [group for group in groups if not group.get("whitened")]
-        try:
-            loss = super().step(closure)
-        finally:
-            self.param_groups = groups
-        with no_grad():
-            for group in (group for group in groups if group.get("whitened")):
-                for matrix in (each for each in group["params"] if each.grad is not None):
-                    is_tall = matrix.shape[0] >= matrix.shape[1]
-                    grad = matrix.grad if is_tall else matrix.grad.t().contiguous()
-                    update = _direction(grad, self.state[matrix], group["betas"][0])
-                    matrix.mul_(1 - group["lr"] * group["weight_decay"])
-                    matrix.add_(update if is_tall else update.t(), alpha=-STEP_SIZE * group["lr"])
-        return loss
+    @no_grad()
+    def _update(self, groups: list[Group]) -> None:
+        super()._update([group for group in groups if not group.get("whitened")])
+        for group in (group for group in groups if group.get("whitened")):
+            for matrix in (each for each in group["params"] if each.grad is not None):
+                is_tall = matrix.shape[0] >= matrix.shape[1]
+                grad = matrix.grad if is_tall else matrix.grad.t().contiguous()
+                update = _direction(grad, self.state[matrix], group["betas"][0])
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+                matrix.add_(update if is_tall else update.t(), alpha=-STEP_SIZE * group["lr"])
