@@ -58,17 +58,14 @@ class FusedOptimizer(Optimizer):
                         f"but its parameter has {tuple(parameter.shape)}."
                     )
 
-    def _update(self, groups: list[Group]) -> None:
-        """Of a parameter with a sparse gradient, only that gradient's rows may change."""
-        step(type(self).__name__, self._rule, groups, self.state, self._buffers, self._settings, self._counts_steps)
-
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        op = type(self).__name__
         try:
-            self._update(self.param_groups)
+            step(op, self._rule, self.param_groups, self.state, self._buffers, self._settings, self._counts_steps)
         except (TypeError, ValueError, ArithmeticError):
             for group in self.param_groups:  # Options can be edited at any time. Only a failed step pays to check them.
                 self._check_options(group)

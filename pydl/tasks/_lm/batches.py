@@ -122,7 +122,7 @@ def next_word_loss(
     """`state` is a queue: the recurrent state of each set of streams, in the order of their next turns."""
     waiting = list(state or ())
     has_begun = len(waiting) == (turns if model.training else 1)
-    outputs, after = model._outputs(inputs, waiting.pop(0) if has_begun else None)
-    loss = model.loss(model._features(outputs), targets)
+    features, after, outputs = model._run(inputs, waiting.pop(0) if has_begun else None)
+    loss = model.loss(features, targets)
     changes = outputs[1:] - outputs[:-1] if model.training else None
     return {"loss": loss, "weight": (targets != IGNORED).sum(), "state": [*waiting, after], "hidden": changes}

@@ -1,17 +1,17 @@
 """The sizes and the regularisation of a language model, from the size of its text, and its optimizer."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydl.models import LanguageModel
-from pydl.tasks._lm.optimizer import WhitenedAdamW
+from pydl.optim import AdamW
 
 REFERENCE_TOKENS = 2_000_000
 HIGHEST_RATE = 0.1  # AdamW learns nothing above it, and SGD, which `lr` was once for, nothing below it.
 WARM_START_RATE = 0.25  # Trained weights get this share of the rate,
 WARM_START_DECAY = 0.1  # and this share of the decay, which would otherwise erase what the new text does not teach.
-MATRIX_RATE, BIAS_RATE = 1.0, 0.5  # As shares of the word vectors' rate.
-DECAY_PER_EPOCH, MOST_DECAY_PER_STEP = 2.0, 0.005  # Of lr x weight_decay.
+DENSE_RATE = 0.5  # The recurrent layers' share of the word vectors' rate.
+DECAY_PER_EPOCH, MOST_DECAY_PER_STEP = 1.5, 0.005  # Of lr x weight_decay.
 WARM_UP, DECAY = 0.02, 0.6  # As shares of the run.
 GRADIENT_CLIPPING = 0.25
 TEMPORAL_PENALTY = 3.0  # On the mean squared change of the recurrent output from one step to the next.
@@ -32,7 +32,7 @@ def sizes_for(tokens: int) -> Sizes:
 
 
 def tied_width_for(hidden: int) -> int:
-    return max(hidden // 2, min(hidden, 32))
+    return max(hidden // 2, 1)
 
 
 def rate_for(hidden: int) -> float:
@@ -45,15 +45,12 @@ def dropout_for(epochs: int) -> float:
     return round(min(0.08 * math.log2(epochs), 0.5), 2)
 
 
-def optimizer_for(model: LanguageModel, rate: float, steps_per_epoch: int, decay_share: float) -> WhitenedAdamW:
+def optimizer_for(model: LanguageModel, rate: float, steps_per_epoch: int, decay_share: float) -> AdamW:
     """Weight decay forgets at a fixed pace in epochs, whatever the rate and the size of the text."""
     shrink = decay_share * min(DECAY_PER_EPOCH / steps_per_epoch, MOST_DECAY_PER_STEP)
     named = dict(model.named_parameters())
     words = [named.pop(name) for name in ("output.weight", "embedding.weight") if name in named]
     matrices, biases = ([each for each in named.values() if each.ndim == ndim] for ndim in (2, 1))
-    groups: list[dict[str, Any]] = [
-        {"params": words, "lr": rate, "weight_decay": shrink / rate},
-        {"params": matrices, "lr": MATRIX_RATE * rate, "weight_decay": shrink / rate / MATRIX_RATE, "whitened": True},
-        {"params": biases, "lr": BIAS_RATE * rate, "weight_decay": 0},
-    ]
-    return WhitenedAdamW([group | {"initial_lr": group["lr"]} for group in groups], betas=(0.9, 0.99))
+    groups = [(words, rate, shrink), (matrices, DENSE_RATE * rate, shrink), (biases, DENSE_RATE * rate, 0)]
+    options = [{"params": each, "lr": lr, "initial_lr": lr, "weight_decay": pace / lr} for each, lr, pace in groups]
+    return AdamW(options, betas=(0.9, 0.99))
