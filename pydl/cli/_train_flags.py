@@ -18,6 +18,7 @@ def _add_lm(parser: ArgumentParser) -> None:
     option = options_of(train_lm, parser)
     option("--valid", "the validation text (default: 5%% of TRAIN, held out)", metavar="FILE")
     option("--encoding", ENCODING_HELP, metavar="NAME")
+    option("--init", "the folder of a trained language model to go on from, with new text", metavar="DIR")
     option(
         "--tokenizer",
         "whitespace is for tokenised text; prose cuts punctuation off words; subword cuts words into pieces",
@@ -25,13 +26,15 @@ def _add_lm(parser: ArgumentParser) -> None:
     )
     option("--max-words", "the largest vocabulary; rarer words become <unk>, or smaller pieces", type=int, metavar="N")
     option("--softmax", "the output layer; auto takes a tree above 2,000 words", choices=SOFTMAXES)
-    option("--cell", "the recurrent cell", choices=("lstm", "gru"))
-    option("--hidden", "the width of the embedding and of each layer", type=int, metavar="N")
-    option("--layers", "the number of recurrent layers", type=int, metavar="N")
-    option("--dropout", "the share of units dropped around each layer", type=float, metavar="P")
-    option("--epochs", "passes over the text", type=int, metavar="N")
-    option("--batch-size", "streams of text trained side by side", type=int, metavar="N")
-    option("--lr", "the first learning rate of SGD (default: 20 for lstm, 10 for gru)", type=float, metavar="X")
+    option("--cell", "the recurrent cell (default: lstm)", choices=("lstm", "gru"))
+    option("--hidden", "the width of each layer (default: by the size of TRAIN)", type=int, metavar="N")
+    option("--layers", "the number of recurrent layers (default: 1)", type=int, metavar="N")
+    option("--dropout", "the share of units dropped (default: by the epochs)", type=float, metavar="P")
+    option("--epochs", "passes over the text (default: by the size of TRAIN)", type=int, metavar="N")
+    option(
+        "--batch-size", "streams of text trained side by side (default: by the size of TRAIN)", type=int, metavar="N"
+    )
+    option("--lr", "AdamW's highest learning rate (default: by the width)", type=float, metavar="X")
 
 
 def _add_text(parser: ArgumentParser) -> None:

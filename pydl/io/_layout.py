@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from pydl.errors import ArgumentError
@@ -67,5 +68,5 @@ class TextLayout:
 
 def shown(values: Iterable[str]) -> str:
     """A few values, cut short, for a message."""
-    quoted = [repr(value if len(value) <= 30 else value[:27] + "...") for value in map(str, values)]
+    quoted = [repr(value if len(value) <= 30 else value[:27] + "...") for value in map(str, islice(values, 9))]
     return ", ".join(quoted[:8] + ["..."] * (len(quoted) > 8))

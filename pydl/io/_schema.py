@@ -23,7 +23,11 @@ def require_type(value: Any, hint: Any, place: str) -> None:
         return
     if kind is Annotated:
         require_type(value, arguments[0], place)
-        _require(arguments[1](value), value, place)
+        try:
+            is_sound = arguments[1](value)
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+            is_sound = False
+        _require(is_sound, value, place)
     elif kind in (Union, UnionType):
         _require_any(value, arguments, place)
     elif is_typeddict(hint) or dataclasses.is_dataclass(hint):

@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from pydl import nn
 from pydl._core.dtypes import int64
 from pydl._core.ops.creation import ones, zeros
+from pydl._core.ops.joining import cat
 from pydl._core.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.io._files import PathArgument, require_writable
+from pydl.models._context_layer import SPANS
+from pydl.nn import functional as F
 from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerator
 from pydl.tasks._lm.trained import TrainedLanguageModel
 from pydl.tasks._loading import load
@@ -41,14 +44,23 @@ class _Served(nn.Module):
 
 
 def _language_model(trained: TrainedLanguageModel) -> _Plan:
+    """A context layer's sums travel as further layers of `h`, so that a server treats every model alike."""
+    settings, width = trained._settings, trained._settings.tied_width
+
     def run(model: Any, tokens: Tensor, *state: Tensor) -> Any:
-        features, after = model(tokens, state if len(state) > 1 else state[0])
+        if width is None:
+            features, after = model(tokens, state if len(state) > 1 else state[0])
+        else:
+            own, extra = zip(*((each[: settings.layers], each[settings.layers :]) for each in state), strict=True)
+            features, (*after, sums), _ = model._run(tokens, (*own, extra[0][:, :, :width]), is_traced=True)
+            extra = F.pad(sums, (0, settings.hidden - width)), *extra[1:]
+            after = [cat(pair) for pair in zip(after, extra, strict=True)]
         return model.log_prob(features).view(*tokens.shape, len(trained.vocabulary)), after
 
-    settings = trained._settings
+    layers = settings.layers + (len(SPANS) if width else 0)
     parts = ["h", "c"] if settings.cell == "lstm" else ["h"]
     inputs = {"tokens": (zeros(1, 1, dtype=int64), {0: "steps", 1: "batch"})}
-    inputs |= {part: (zeros(settings.layers, 1, settings.hidden), {1: "batch"}) for part in parts}
+    inputs |= {part: (zeros(layers, 1, settings.hidden), {1: "batch"}) for part in parts}
     metadata = {"task": "lm", "version": trained._version}
     metadata |= {"vocabulary": trained.vocabulary, "tokenizer": settings.tokenizer}
     return _Plan(run, inputs, ["log_probs", *(f"next_{part}" for part in parts)], metadata)

@@ -11,7 +11,7 @@ from pydl.cli import main
 from support.processes import run_python
 from support.texts import BEST_PERPLEXITY, write_text
 
-SMALL = "--hidden 24 --layers 1 --dropout 0 --epochs 4 --batch-size 4 --lr 5"
+SMALL = "--hidden 24 --layers 1 --dropout 0 --epochs 4 --batch-size 4"
 
 
 @pytest.fixture
@@ -86,11 +86,12 @@ def test_a_mistake_gets_one_line_and_status_2_and_leaves_nothing(run, tmp_path, 
 
 
 @pytest.mark.parametrize("rate", [1e4, 1e30])
-def test_divergence_is_reported(run, rate):
+def test_divergence_is_reported(run, monkeypatch, rate):
+    monkeypatch.setattr("pydl.tasks._lm.recipe.HIGHEST_RATE", rate)
     status, _, messages = run(f"train lm text.txt --out model --hidden 8 --lr {rate}")
     assert status == 2
     assert "lower learning rate" in messages.splitlines()[-1]
-    assert run("train lm text.txt --out model --hidden 8 --epochs 1 --lr 1")[0] == 0
+    assert run("train lm text.txt --out model --hidden 8 --epochs 1")[0] == 0
 
 
 def test_a_windows_file_in_an_ascii_locale_gives_the_same_model(run, tmp_path):

@@ -174,7 +174,7 @@ def test_what_cannot_be_sent_is_explained():
 @pytest.mark.parametrize("recipe", ["lm", "text", "image"])
 def test_recipes(tmp_path, nodes, rng, recipe, capsys):
     if recipe == "lm":
-        flags = [write_text(tmp_path / "in", 200), "--hidden", 8, "--dropout", 0, "--softmax", "tree", "--lr", 1]
+        flags = [write_text(tmp_path / "in", 200), "--hidden", 8, "--dropout", 0, "--softmax", "tree"]
     elif recipe == "text":
         flags = [write_labelled(tmp_path / "in", labelled_texts()), "--model", "lstm", "--hidden", 8, "--dropout", 0]
     else:

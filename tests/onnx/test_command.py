@@ -143,11 +143,11 @@ def test_language_model(cell, softmax, tmp_path, rng):
     session, metadata = exported(tmp_path / "run", tmp_path)
     assert metadata["pydl.vocabulary"] == trained.vocabulary
     assert (metadata["pydl.task"], metadata["pydl.tokenizer"], metadata["pydl.version"]) == ("lm", "whitespace", 2)
-    tokens = rng.integers(len(trained.vocabulary), size=(7, 3))
+    tokens = rng.integers(len(trained.vocabulary), size=(200, 3))
     state = [np.zeros((each.shape[0], 3, each.shape[2]), np.float32) for each in session.get_inputs()[1:]]
     first, *state = results_of(session, tokens[:5], *state)
     rest, *_ = results_of(session, tokens[5:], *state)
-    wanted = trained.model.log_prob(trained.model(pydl.tensor(tokens))[0]).detach().view(7, 3, -1)
+    wanted = trained.model.log_prob(trained.model(pydl.tensor(tokens))[0]).detach().view(200, 3, -1)
     np.testing.assert_allclose(np.concatenate([first, rest]), wanted, atol=1e-5)
 
 

@@ -34,9 +34,7 @@ def stories(count, seed=0):
 @pytest.fixture(scope="module", params=["tree", "full"])
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stories")
-    model = tasks.train_lm(stories(40), folder, valid=stories(20, 1), softmax=request.param, **TINY)
-    model._choose_cache(np.array(model.encode("\n".join(stories(20, 1))), np.int32))
-    model._save(folder)
+    tasks.train_lm(stories(40), folder, valid=stories(20, 1), softmax=request.param, **TINY)
     return folder
 
 
@@ -141,7 +139,6 @@ def test_where_nothing_recurs_the_cache_does_no_harm(tmp_path):
     choices = random.Random(0)
     train, valid, test = ([" ".join(choices.choices("abcdefghijklmnop", k=999))] for _ in range(3))
     model = tasks.train_lm(train, tmp_path, valid=valid, **TINY)
-    model._choose_cache(np.array(model.encode(valid[0]), np.int32))
     assert model.evaluate(test, cache=True)["loss"] < model.evaluate(test)["loss"] + 0.01
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import pydl
 from pydl import tasks
+from pydl.models._context_layer import ContextLayer
 from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.tasks._lm.context_vectors import context_vectors, word_vectors
 from pydl.tasks._lm.corpus import Vocabulary, read_corpus
@@ -242,3 +243,29 @@ def test_each_set_of_streams_gets_its_own_state_back():
         last = epoch[turn + 6][1].numel()
         whole = model.loss(model(inputs)[0][-last:], targets.flatten()[-last:])
         assert losses[turn + 6] == pytest.approx(whole.item(), rel=1e-6)
+
+
+def test_only_local_words_are_shown_as_unknown_and_half_of_the_time():
+    vocabulary, tokens = Vocabulary(["common", "rare", "local", "<eos>", "<unk>"]), np.zeros(200_000, np.int32)
+    tokens[::5000], tokens[7001:7801] = 1, 2
+    for disguises, unknown in ((True, 400), (False, 0)):
+        batches = TrainingBatches(tokens, vocabulary, 50, 0, disguises)
+        targets = np.concatenate([each.ravel() for _, each in batches])
+        counts = np.bincount(targets[targets >= 0], minlength=5)
+        assert (counts[1], counts[2] + counts[4], counts[4]) == (40, 800, pytest.approx(unknown, rel=0.15))
+        assert batches.counts[4] == unknown
+
+
+def test_the_context_is_its_recurrence_however_the_steps_are_cut(rng):
+    layer, vectors = ContextLayer(3).double(), pydl.tensor(rng.standard_normal((300, 2, 3)))
+    gate, bias, mixing, gain = (
+        each.detach().normal_().numpy() for each in (*layer.gate.parameters(), layer.mixing.weight, layer.gain)
+    )
+    sums, spans, expected = np.zeros((2, 2, 3)), np.array([30, 300]).reshape(2, 1, 1), []
+    for x in vectors.numpy():
+        sums = (1 - 1 / spans) * sums + 2 / (1 + np.exp(-x @ gate.T - bias)) * x / np.sqrt(spans)
+        expected.append(0.1 * (np.hstack(sums) @ mixing.T + sums.sum(0) * gain))
+    first, state = layer(vectors[:1])
+    rest, state = layer(vectors[1:], state)
+    np.testing.assert_allclose(pydl.cat([first, rest]).detach(), expected, atol=1e-10)
+    np.testing.assert_allclose(state.detach(), sums, atol=1e-10)

@@ -279,7 +279,7 @@ def test_a_broken_run_resumes_to_the_same_bytes(file, tmp_path, trained, monkeyp
             raise OSError("power cut")
 
     with monkeypatch.context() as patch:
-        patch.setattr(text_training._LinearDecay, "after_step", _then(text_training._LinearDecay.after_step, failing))
+        patch.setattr(LinearSchedule, "after_step", _then(LinearSchedule.after_step, failing))
         with pytest.raises(OSError, match="power cut"):
             train_text(file, tmp_path, checkpoint_every=7, **QUICK)
     train_text(file, tmp_path, **QUICK)

@@ -30,7 +30,7 @@ def run(folder, epochs):
         (("history", 0, "loss"), "x", "must hold only numbers"),
         (("optimizer", "param_groups", 0, "params"), [math.inf], "not an optimizer's state"),
         (("run", "means", "loss"), [1.0], "means.loss` cannot be"),
-        (("run", "carried"), {"(named tuple)": 3}, "checkpoint is damaged"),
+        (("run", "carried"), {"(named tuple)": 3}, "`checkpoint.run.carried` cannot be"),
         (("run", "random", "numpy", 1), 10**7, "cannot be at 10000000"),
         (("run", "data", "train", "set", "streams", "numpy", "state", "pos"), 10**7, "cannot be at 10000000"),
         (("run", "data", "train", "set", "lap"), None, "`lap`"),

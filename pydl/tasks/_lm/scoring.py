@@ -18,8 +18,8 @@ from pydl.tasks._text.texts import Ragged
 IGNORED = -100
 TOKENS_AT_ONCE = 2048
 LOGITS_AT_ONCE = 1 << 22
-STREAM, STREAMS = 1024, 16  # One long text is read as so many parts of this length at a time.
-RUN_UP = 48  # The tokens before such a part, which give the network its context.
+STREAM, STREAMS = 2048, 8  # One long text is read as so many parts of this length at a time.
+RUN_UP = 256  # The tokens before such a part, which give the network its context.
 MOST_TEXTS = 64  # Side by side.
 BATCH_TOKENS = 1 << 14  # Long texts go few at a time, as each may fill a cache.
 LEAST_FILL = 0.7  # The shortest text of a batch, as a share of the longest.

@@ -64,7 +64,7 @@ def _base_model(init: PathArgument, folder: Path, softmax: str, given: Options) 
 def _options(given: Options, saved: dict[str, str], tokens: int, base: TrainedLanguageModel | None) -> Options:
     """What is not given comes from the run in the folder, or else from `base`, or else from the size of the text."""
     sizes = recipe.sizes_for(tokens)
-    options = {"cell": "lstm", "hidden": sizes.hidden, "layers": 1, "batch size": sizes.batch_size}
+    options: Options = {"cell": "lstm", "hidden": sizes.hidden, "layers": 1, "batch size": sizes.batch_size}
     options |= {"epochs": sizes.epochs, "dropout": recipe.dropout_for(given.get("epochs", sizes.epochs))}
     options |= {name: getattr(base._settings, name) for name in ("cell", "hidden", "layers") if base}
     options |= {name: kind(saved[name]) for name, kind in KEPT_OPTIONS.items() if name in saved}
@@ -157,7 +157,7 @@ def train_lm(
     base = None if init is None else _base_model(init, Path(out), softmax, given)
     check_run(folder := Path(out), device, workers, address)
     reading: Options = {"encoding": encoding, "tokenizer": tokenizer, "max_words": max_words, "seed": seed}
-    text = read_training_text(train, valid, folder, base=base and base._codec, **reading)
+    text = read_training_text(train, valid, folder, base=base._codec if base else None, **reading)
     vocabulary, saved = text.codec.vocabulary, saved_facts(folder)
     prepare_folder(folder)
 

@@ -20,11 +20,12 @@ from pydl.models import BagOfNgrams, TextClassifier
 from pydl.nn._tree import Tree
 from pydl.optim import Adam, Optimizer
 from pydl.tasks._runs import own_random_numbers, run_config, softmax_for, train_into
+from pydl.tasks._schedule import LinearSchedule
 from pydl.tasks._text.batches import TextBatches, label_loss, split_texts
 from pydl.tasks._text.texts import Features, Ragged, Rows, Texts, naive_bayes_ratios
 from pydl.tasks._text.trained import Settings, TrainedTextClassifier
 from pydl.tasks._text.warm_start import WarmStart
-from pydl.train import Controller, Trainer, TrainerConfig
+from pydl.train import Trainer, TrainerConfig
 from pydl.train._report.progress import say
 
 logger = logging.getLogger("pydl")
@@ -74,18 +75,6 @@ def _recipe(model: str, label_count: int) -> Recipe:
     hidden = min(2 * max(label_count, 2), 128)
     epochs = 3 if label_count <= 2 else 5
     return Recipe(epochs, batch_size=64, lr=0.1, hidden=hidden, dropout=round(0.7 * hidden / 128, 1), min_count=2)
-
-
-class _LinearDecay(Controller):
-    def __init__(self, steps: int) -> None:
-        self._steps = steps
-
-    def after_step(self, trainer: Trainer) -> None:
-        for group in trainer.optimizer.param_groups:
-            group["lr"] = group["initial_lr"] * max(1 - trainer.step / self._steps, 0)
-
-    def _settings(self) -> list[object]:
-        return []  # A finished run may be given more epochs.
 
 
 def held_out_rows(texts: Texts, seed: int, is_fair: bool) -> Rows:
@@ -232,7 +221,7 @@ class NetworkRun:
             config = TrainerConfig(max_epochs=1, monitor_frequency=2, progress=False)  # It is not one of the epochs.
             trainer = self._trainer(result, config, LAST_STAGE_RATE * self._lr)
             _carry_moments(before.optimizer, trainer.optimizer, len(trained._features.hashes))
-            trainer.run(batches, None, None, [_LinearDecay(len(batches))])
+            trainer.run(batches, None, None, [LinearSchedule(len(batches))])
         result._threshold = trained._threshold
         return result
 
@@ -265,7 +254,7 @@ class NetworkRun:
                 result = self._with_held_out(result, trainer, config.progress)
                 result._save(folder)
 
-            sets = batches, valid_batches, None, [_LinearDecay(epochs * len(batches))]
+            sets = batches, valid_batches, None, [LinearSchedule(epochs * len(batches))]
             train_into(folder, trainer, sets, save, finish if len(self._held) else None)
         result.model.zero_grad()
         return result
