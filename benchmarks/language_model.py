@@ -12,7 +12,9 @@ import shlex
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from isolation import import_library, in_fresh_process
 
@@ -56,7 +58,7 @@ def _train_pytorch(train: Path, valid: Path, seconds: float) -> tuple[Curve, flo
     nn.init.uniform_(embed.weight, -0.1, 0.1)
     optimizer = torch.optim.SGD(layers.parameters(), lr=20)
 
-    def losses(batches: TokenBatches, reduction: str):
+    def losses(batches: TokenBatches, reduction: str) -> Iterator[Any]:
         state = None
         for batch in batches:
             inputs, targets = (torch.from_numpy(part).long() for part in batch)

@@ -31,9 +31,7 @@ def _add_lm(parser: ArgumentParser) -> None:
     option("--layers", "the number of recurrent layers (default: 1)", type=int, metavar="N")
     option("--dropout", "the share of units dropped (default: by the epochs)", type=float, metavar="P")
     option("--epochs", "passes over the text (default: by the size of TRAIN)", type=int, metavar="N")
-    option(
-        "--batch-size", "streams of text trained side by side (default: by the size of TRAIN)", type=int, metavar="N"
-    )
+    option("--batch-size", "streams of text side by side (default: by the size of TRAIN)", type=int, metavar="N")
     option("--lr", "AdamW's highest learning rate (default: by the width)", type=float, metavar="X")
 
 

@@ -14,6 +14,7 @@ from pydl.cli import main
 from pydl.errors import ArgumentError, DTypeError, FileFormatError
 from pydl.io import Example, TextLayout
 from pydl.tasks import _runs, load, train_text
+from pydl.tasks._schedule import LinearSchedule
 from pydl.tasks._text import network as text_training
 from pydl.tasks._text import trained as text_models
 from pydl.tasks._text.batches import TextBatches
