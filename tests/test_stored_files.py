@@ -131,6 +131,7 @@ def test_a_run_that_makes_a_language_model_of_version_1_goes_on(tmp_path):
     assert (len(rows), rows[0], model.model.projection) == (9, old["history"][0], None)
     assert model.evaluate(lines)["loss"] < before
     assert "है।" in model.vocabulary
+    assert "tied_width" not in pydl.load(tmp_path / "model.safetensors")["settings"]  # Version 1 has no such key.
 
 
 @pytest.mark.parametrize("name", ["lm-1", "text-1-bag", "image-1"])

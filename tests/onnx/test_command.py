@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import pydl
 from pydl.cli import main
 from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
+from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import Vocabulary
 from pydl.tasks._text.linear import recipe, trees
 from pydl.tasks._text.texts import tokenised
@@ -124,7 +125,7 @@ def test_the_manual_cuts_words_of_any_script_as_pydl_does(text):
     word_hashes, pieces, folded, prose_words = from_the_manual("word_hashes", "pieces", "folded", "prose_words")
     texts = tokenised([pydl.io.Example(text, (), "")])
     assert list(word_hashes(pieces(folded(text)))) == texts.word_hashes[texts.words.values].tolist()
-    assert prose_words(text) == Vocabulary(["<eos>", "<unk>"]).words_in(f"{text} ", "prose")
+    assert prose_words(text) == Codec(Vocabulary(["<eos>", "<unk>"]), "prose", 2).words_in(text)
 
 
 def test_the_manual_cuts_prose_as_pydl_does():
@@ -133,7 +134,7 @@ def test_the_manual_cuts_prose_as_pydl_does():
         *TEXTS,
         "\u201cWell,\u201d she said--_twice_... (3.5%) <unk> cafe\u0301\nIt\u2019s 'tis \u200b a\uffedb",
     ):
-        assert prose_words(text) == Vocabulary(["<eos>", "<unk>"]).words_in(f"{text} ", "prose")
+        assert prose_words(text) == Codec(Vocabulary(["<eos>", "<unk>"]), "prose", 2).words_in(text)
 
 
 @pytest.mark.parametrize(("cell", "softmax"), [("lstm", "tree"), ("gru", "full")])

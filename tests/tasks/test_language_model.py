@@ -10,6 +10,7 @@ from pydl.models._context_layer import ContextLayer
 from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.tasks._lm.context_vectors import context_vectors, word_vectors
 from pydl.tasks._lm.corpus import Vocabulary, read_corpus
+from pydl.tasks._lm.training_text import read_training_text
 from support.texts import BEST_PERPLEXITY, SENTENCES, write_text
 
 SMALL = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "progress": False}
@@ -122,7 +123,7 @@ def test_a_rate_that_was_meant_for_sgd_is_refused(tmp_path):
 @pytest.mark.parametrize("softmax", ["tree", "full"])
 def test_the_embedding_and_the_softmax_are_one_matrix(tmp_path, softmax):
     model = tasks.train_lm(write_text(tmp_path / "text", 50), tmp_path, softmax=softmax, **SMALL).model
-    assert model.embedding.weight.data_ptr() == model.output.weight.data_ptr()
+    assert model.embedding.weight is model.output.weight
 
 
 def test_a_perplexity_that_is_mostly_of_unknown_words_gets_a_notice(trained, tmp_path, caplog):
@@ -167,6 +168,7 @@ def test_the_callers_random_numbers_are_left_alone(trained, tmp_path):
     ("damage", "message"),
     [
         (lambda contents: contents.update(version=99), "newer pydl"),
+        (lambda contents: contents["settings"].update(softmax="x"), "its softmax, 'x'"),
         (lambda contents: contents.pop("task"), "not a model"),
         (lambda contents: contents["settings"].update(hidden=10**9), "do not match"),
         (lambda contents: contents["settings"].update(cell="gru"), "size mismatch"),
@@ -210,7 +212,7 @@ def test_words_that_stand_or_look_alike_get_close_vectors():
 def numbered_batches(size, streams):
     """Of a text whose tokens are their own positions."""
     vocabulary = Vocabulary([*map(str, range(size)), "<eos>", "<unk>"])
-    return TrainingBatches(np.arange(size, dtype=np.int32), vocabulary, streams, seed=0, disguises=False)
+    return TrainingBatches(np.arange(size, dtype=np.int32), vocabulary, streams, seed=0, established=size)
 
 
 @pytest.mark.parametrize(("size", "streams"), [(2, 20), (71, 1), (100, 7), (9001, 3), (40_000, 2)])
@@ -248,8 +250,8 @@ def test_each_set_of_streams_gets_its_own_state_back():
 def test_only_local_words_are_shown_as_unknown_and_half_of_the_time():
     vocabulary, tokens = Vocabulary(["common", "rare", "local", "<eos>", "<unk>"]), np.zeros(200_000, np.int32)
     tokens[::5000], tokens[7001:7801] = 1, 2
-    for disguises, unknown in ((True, 400), (False, 0)):
-        batches = TrainingBatches(tokens, vocabulary, 50, 0, disguises)
+    for established, unknown in ((2, 400), (3, 0)):
+        batches = TrainingBatches(tokens, vocabulary, 50, 0, established)
         targets = np.concatenate([each.ravel() for _, each in batches])
         counts = np.bincount(targets[targets >= 0], minlength=5)
         assert (counts[1], counts[2] + counts[4], counts[4]) == (40, 800, pytest.approx(unknown, rel=0.15))
@@ -269,3 +271,14 @@ def test_the_context_is_its_recurrence_however_the_steps_are_cut(rng):
     rest, state = layer(vectors[1:], state)
     np.testing.assert_allclose(pydl.cat([first, rest]).detach(), expected, atol=1e-10)
     np.testing.assert_allclose(state.detach(), sums, atol=1e-10)
+
+
+@pytest.mark.parametrize(("lines", "options"), [(["a b"], {}), (["a b c d"] * 20, {"batch_size": 256, "hidden": 1})])
+def test_the_smallest_runs_end_well(tmp_path, lines, options):
+    assert math.isfinite(tasks.train_lm(lines, tmp_path, progress=False, **options).evaluate(lines)["loss"])
+
+
+def test_a_share_of_one_long_line_without_spaces_is_held_out(tmp_path, rng):
+    line = "".join(map(chr, rng.integers(0x4E00, 0x4E20, 12_000)))
+    text = read_training_text([line], None, tmp_path, encoding=None, tokenizer="subword", max_words=None, seed=0)
+    assert len(text.valid_tokens) / len(text.tokens) == pytest.approx(0.05, abs=0.015)

@@ -42,7 +42,7 @@ def test_growing_keeps_the_odds_of_the_old_words(rng, tied_width, before, after,
 
 def test_it_learns_new_words_and_knows_the_old_text_better_than_a_new_model(base, tmp_path):
     old = tasks.load(base)
-    model = tasks.train_lm(NEW_LINES, tmp_path / "on", init=base, epochs=10, progress=False)
+    model = tasks.train_lm(NEW_LINES, tmp_path / "on", init=base, epochs=20, progress=False)
     assert model.vocabulary == [*old.vocabulary, "zebras", "graze", "on", "grass"]
     assert model.generate("zebras graze", words=2, temperature=0) == "zebras graze on grass"
     fresh = tasks.train_lm(NEW_LINES, tmp_path / "fresh", hidden=32, epochs=10, progress=False)
@@ -72,3 +72,19 @@ def test_what_cannot_be_gone_on_from_is_named(base, tmp_path):
     ]:
         with pytest.raises(pydl.errors.ArgumentError, match=message):
             tasks.train_lm(NEW_LINES, out, **options)
+
+
+def test_the_new_branch_starts_as_likely_as_unknown_words_were_however_deep(rng):
+    settings, counts = Settings("tree", "lstm", 8, 1, 0.0, tied_width=4), np.arange(1000.0, 0, -1)
+    vectors = rng.standard_normal((1000, 4), np.float32)
+    new = grown_network(new_network(settings, counts[:900], vectors[:900], 0), 899, settings, counts, vectors, 0)
+    chances = new.log_prob(pydl.zeros(1, 4))[0].exp()
+    assert chances[900:].sum().item() == pytest.approx(chances[899].item(), rel=1e-4)
+
+
+def test_a_run_that_only_does_harm_keeps_the_model_that_it_began_with(base, tmp_path, caplog):
+    for _ in range(2):  # The second time it has ended already.
+        lines = ["mice small chase cats"] * 200
+        model = tasks.train_lm(lines, tmp_path, valid=base / "text", init=base, progress=False)
+        assert model.score(lines[:1]) == tasks.load(base).score(lines[:1])
+    assert "its weights are kept" in caplog.text

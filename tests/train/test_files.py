@@ -100,7 +100,7 @@ def test_a_recipes_best_weights_are_in_its_model_file_alone(tmp_path, caplog):
     shutil.copytree(tmp_path / "run", tmp_path / "bereft", ignore=shutil.ignore_patterns("model*"))
     assert train("run", 3) == train("unbroken", 3) != train("bereft", 3)
     assert caplog.text.count("no longer has the best weights") == 1
-    assert train("run", 5) == train("longer", 5)
+    assert train("run", 5) == (tmp_path / "unbroken/model.safetensors").read_bytes()  # No later epoch is better.
 
 
 def test_resuming_within_the_first_epoch_keeps_another_runs_metrics(tmp_path):

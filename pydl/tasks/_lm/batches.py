@@ -65,13 +65,14 @@ class TrainingBatches:
     `turns` sets of streams take turns: a batch continues the one `turns` before it. If a batch continued the last, the
     weights would learn each passage's rare words just in time, and the recurrent state would not have to.
 
-    With `disguises`, each epoch shows half of the tokens of local words as `<unk>`, which is what such words are in a
-    new text. Otherwise the model would expect too few unknown words, or none, and too many of this text's names.
+    Each epoch shows half of the tokens of local words as `<unk>`, which is what such words are in a new text.
+    Otherwise the model would expect too few unknown words, or none, and too many of this text's names.
+    The first `established` ids are never local.
     """
 
     unit = "tokens"
 
-    def __init__(self, tokens: Tokens, vocabulary: Vocabulary, streams: int, seed: int, disguises: bool) -> None:
+    def __init__(self, tokens: Tokens, vocabulary: Vocabulary, streams: int, seed: int, established: int) -> None:
         self._tokens, self._vocabulary, self._seed = tokens, vocabulary, seed
         self.turns = min(max(len(tokens) // (streams * STREAM_TOKENS), 1), MOST_TURNS)
         self._streams = min(streams, len(tokens))
@@ -79,7 +80,8 @@ class TrainingBatches:
         self._epoch = self._done = 0
         self.fingerprint: dict[str, object] = {}
         self.counts = count_tokens(tokens, len(vocabulary)).astype(np.float64)  # Expected, in one epoch.
-        is_disguisable = _is_local(tokens, len(vocabulary)) & disguises
+        is_disguisable = _is_local(tokens, len(vocabulary))
+        is_disguisable[:established] = False
         is_disguisable[[vocabulary.end_of_line, vocabulary.unknown]] = False
         self._disguisable = np.flatnonzero(is_disguisable[tokens])
         self.counts[is_disguisable] /= 2

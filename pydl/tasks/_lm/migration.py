@@ -28,7 +28,8 @@ def migrate(folder: Path, trainer: Trainer, batches: TrainingBatches) -> None:
         if saved is None or not is_sgd_run(saved["identity"]):
             return
         facts = {f"training set's {name}": str(fact) for name, fact in batches.fingerprint.items()}
-        if difference := first_difference(saved["identity"] | {"training set's lr": facts["training set's lr"]}, facts):
+        implied = {"training set's init": "none", "training set's lr": facts["training set's lr"]}
+        if difference := first_difference(saved["identity"] | implied, facts):
             raise TrainingError(f"{folder}: it holds a run with a different model or data ({difference}).")
         fresh = trainer._store.params()
         changes = {"identity": fresh["identity"] | facts, "step": saved["epoch"] * len(batches)}

@@ -1,5 +1,6 @@
 """The network that a run starts from: a new one, or a trained one with rows for new words."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -89,10 +90,14 @@ def _with_branch(
     while parent := int(tree._topology.parents[path[-1]]):
         path.append(parent)
     top, below = rows[np.array(path) - 1].sum(0), _first_rows(branch, vectors, rows.shape[1], seed)
+    prior = float(biases[path[-1] - 1])
+    for node, parent in pairwise(path):
+        first = tree._topology.first_children[parent] - 1
+        prior += biases[node - 1] - np.logaddexp.reduce(biases[first : first + tree._topology.fan_outs[parent]])
     tree, order = _grafted(tree, branch)
     return tree, {
         "output.weight": np.vstack([rows, top, below])[order],
-        "output.bias": np.hstack([biases, biases[path[-1] - 1], branch._log_priors()])[order],
+        "output.bias": np.hstack([biases, prior, branch._log_priors()])[order],
         "output.fan_outs": tree._topology.fan_outs,
         "output.node_ids": tree._topology.ids,
     }

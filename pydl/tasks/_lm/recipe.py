@@ -8,6 +8,7 @@ from pydl.optim import AdamW
 
 REFERENCE_TOKENS = 2_000_000
 HIGHEST_RATE = 0.1  # AdamW learns nothing above it, and SGD, which `lr` was once for, nothing below it.
+MOST_EPOCHS, MOST_WARM_EPOCHS = 12, 3
 WARM_START_RATE = 0.25  # Trained weights get this share of the rate,
 WARM_START_DECAY = 0.1  # and this share of the decay, which would otherwise erase what the new text does not teach.
 DENSE_RATE = 0.5  # The recurrent layers' share of the word vectors' rate.
@@ -23,11 +24,11 @@ class Sizes(NamedTuple):
     batch_size: int
 
 
-def sizes_for(tokens: int) -> Sizes:
+def sizes_for(tokens: int, is_warm: bool) -> Sizes:
     """A longer text can feed a wider network and larger batches, and needs fewer passes."""
     scale = tokens / REFERENCE_TOKENS
     hidden = min(max(32 * round(12 * scale**0.25), 64), 1024)
-    epochs = min(max(round(4 * scale**-0.25), 1), 12)
+    epochs = min(max(round(4 * scale**-0.25), 1), MOST_WARM_EPOCHS if is_warm else MOST_EPOCHS)
     return Sizes(hidden, epochs, min(max(4 * round(16 * scale**0.4), 4), 256))
 
 

@@ -21,6 +21,8 @@ class Settings:
     tied_width: int | None = None
 
     def __post_init__(self) -> None:
+        if self.softmax not in ("tree", "full"):
+            raise ValueError(f"its softmax, {self.softmax!r}, is not one that this pydl has")
         if self.tokenizer not in TOKENIZERS:
             raise ValueError(f"its tokenizer, {self.tokenizer!r}, is not one that this pydl has")
 

@@ -3,12 +3,13 @@
 import logging
 import math
 import os
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydl._nested import digest
+from pydl._nested import copied, digest
 from pydl.errors import ArgumentError, TrainingError
 from pydl.io._files import PathArgument
 from pydl.models import LanguageModel
@@ -63,7 +64,7 @@ def _base_model(init: PathArgument, folder: Path, softmax: str, given: Options) 
 
 def _options(given: Options, saved: dict[str, str], tokens: int, base: TrainedLanguageModel | None) -> Options:
     """What is not given comes from the run in the folder, or else from `base`, or else from the size of the text."""
-    sizes = recipe.sizes_for(tokens)
+    sizes = recipe.sizes_for(tokens, is_warm=base is not None)
     options: Options = {"cell": "lstm", "hidden": sizes.hidden, "layers": 1, "batch size": sizes.batch_size}
     options |= {"epochs": sizes.epochs, "dropout": recipe.dropout_for(given.get("epochs", sizes.epochs))}
     options |= {name: getattr(base._settings, name) for name in ("cell", "hidden", "layers") if base}
@@ -78,6 +79,7 @@ def _settings(
     options: Options, softmax: str, text: TrainingText, saved: dict[str, str], base: TrainedLanguageModel | None
 ) -> Settings:
     size, dropout = len(text.codec.vocabulary), float(options["dropout"])
+    softmax = saved.get("softmax", softmax) if softmax == "auto" else softmax
     if base:
         may_change = base._settings.softmax == "full" and size > len(base._vocabulary)
         softmax = softmax_for(softmax, size) if may_change else base._settings.softmax
@@ -106,6 +108,16 @@ def _report_epoch(trainer: Trainer, vocabulary_size: int) -> None:
     row |= {"valid_perplexity": perplexity(row["valid_loss"]), "learning_rate": trainer.learning_rate}
     outcome = "the best so far" if trainer.best_epoch == trainer.epoch else f"epoch {trainer.best_epoch} was better"
     logger.info("validation perplexity %.1f: %s", row["valid_perplexity"], outcome)
+
+
+def _save_the_better(trainer: Trainer, first_weights: Any, valid: TokenBatches, save: Callable[[], None]) -> None:
+    """Of the best epoch and the trained model that the run began with."""
+    trainer.model.load_state_dict(first_weights)
+    if trainer.evaluate(valid)["loss"] < trainer.best_cost:
+        logger.warning("No epoch did better on the validation text than the model in `init`, so its weights are kept.")
+    else:
+        trainer.restore_best()
+    save()
 
 
 def train_lm(
@@ -166,7 +178,8 @@ def train_lm(
     network = f"{settings.layers}x{settings.hidden} {settings.cell.upper()}, {settings.softmax} softmax"
     words = f"{len(vocabulary):,} words, by the {settings.tokenizer} tokenizer"
     logger.info(f"{len(text.tokens):,} tokens, {words}; {network}; {options['epochs']} epochs")
-    batches = TrainingBatches(text.tokens, vocabulary, options["batch size"], seed, settings.tokenizer != "subword")
+    established = len(vocabulary) if settings.tokenizer == "subword" else len(base._vocabulary) if base else 0
+    batches = TrainingBatches(text.tokens, vocabulary, options["batch size"], seed, established)
     origin = digest([base.vocabulary, base.model.state_dict()]) if base else "none"
     batches.fingerprint = (
         {"init": origin} | text.fingerprint | asdict(settings) | {"tied_width": settings.tied_width or 0}
@@ -187,7 +200,7 @@ def train_lm(
     schedule = LinearSchedule(options["epochs"] * len(batches), recipe.WARM_UP, recipe.DECAY)
     with own_random_numbers(seed):
         model = _network(settings, text, batches.counts, base, seed).to(device)
-        is_new = base is None and settings.tied_width is not None
+        is_new, first_weights = base is None and settings.tied_width is not None, base and copied(model.state_dict())
         del base
         optimizer = recipe.optimizer_for(model, options["lr"], len(batches), 1 if is_new else recipe.WARM_START_DECAY)
         schedule.set_rates(optimizer, 0)
@@ -196,8 +209,9 @@ def train_lm(
             migrate(folder, trainer, batches)
         result = TrainedLanguageModel(model, vocabulary, settings, text.codec.version)
         trainer.add_epoch_callback(lambda trainer: _report_epoch(trainer, len(vocabulary)))
-        sets = batches, TokenBatches.for_evaluation(text.valid_tokens, vocabulary), None, [schedule]
-        train_into(folder, trainer, sets, lambda: result._save(folder))
+        valid_batches, save = TokenBatches.for_evaluation(text.valid_tokens, vocabulary), partial(result._save, folder)
+        finish = partial(_save_the_better, trainer, first_weights, valid_batches, save) if first_weights else None
+        train_into(folder, trainer, (batches, valid_batches, None, [schedule]), save, finish)
     best: TrainedLanguageModel = load(folder)
     best._choose_cache(text.valid_tokens)
     best._save(folder)

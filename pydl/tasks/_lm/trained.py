@@ -26,6 +26,7 @@ from pydl.io._layout import shown
 from pydl.io._streams import PATH, is_pipe, name_of
 from pydl.io._text import BLOCK_BYTES, lines_in
 from pydl.models import LanguageModel
+from pydl.nn import Embedding
 from pydl.nn._module import in_mode
 from pydl.tasks._lm.batches import TokenBatches, next_word_loss
 from pydl.tasks._lm.cache import Cache, CacheSettings, stored_cache
@@ -246,7 +247,7 @@ class TrainedLanguageModel:
         contents: dict[str, Any] = {
             "task": "lm",
             "version": self._version,
-            "settings": asdict(self._settings),
+            "settings": {name: value for name, value in asdict(self._settings).items() if value is not None},
             "vocabulary": np.frombuffer("\n".join(self._vocabulary.words).encode(), np.uint8),
             "weights": self.model.state_dict(),
         }
@@ -261,11 +262,13 @@ def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
     vocabulary = Vocabulary(words)
     if settings.tokenizer == "subword" and not set(words).issuperset(BYTES):
         raise ValueError("its pieces lack some of the 256 bytes")
-    if len(vocabulary.ids) < len(words):
-        raise ValueError("its vocabulary repeats a word")
+    if len(vocabulary.ids) < len(words) or "" in vocabulary.ids:
+        raise ValueError("its vocabulary repeats a word, or has an empty one")
     if settings.layers > len(weights):
         raise ValueError("its settings do not match its weights")
     tree = stored_tree(settings.softmax, weights, len(words))
     model = built_around(weights, lambda: settings.build(len(words), tree))
+    if settings.tied_width and isinstance(model.embedding, Embedding):  # Loading gave each name a Parameter.
+        model.embedding.weight = model.output.weight
     cache = stored_cache(contents["cache"], model.output.weight.shape[1]) if "cache" in contents else None
     return TrainedLanguageModel(model, vocabulary, settings, contents["version"], cache)

@@ -59,6 +59,15 @@ def _vocabulary_of_words(train: Corpus, most: int | None, old: Vocabulary | None
     return vocabulary if old is not None else corpus_of(vocabulary.words, train.in_terms_of(vocabulary)).vocabulary
 
 
+def _in_spans(spaced: Corpus) -> Corpus:
+    """A line of Chinese is one word. Cut into even spans, a part of it can be held out."""
+    cuts = []
+    for word in spaced.vocabulary.words:
+        count = -(-len(word) // subword.LONGEST_SPAN)
+        cuts.append([word[len(word) * part // count : len(word) * (part + 1) // count] for part in range(count)])
+    return corpus.replaced(spaced.tokens, cuts)
+
+
 def _in_pieces(
     train: Corpus, valid: Corpus, most: int | None, old: Vocabulary | None
 ) -> tuple[Corpus, Corpus, Vocabulary]:
@@ -135,7 +144,7 @@ def read_training_text(
         if is_open and tokenizer == "prose" and _prefers_pieces(unknown, most):
             tokenizer = "subword"
     if tokenizer == "subword":
-        spaced = corpus.paragraphs_of(spaced)
+        spaced = _in_spans(corpus.paragraphs_of(spaced))
         parts = hold_out(spaced, seed) if own_valid is None else (spaced, corpus.paragraphs_of(own_valid))
         text, valid_text, vocabulary = _in_pieces(*parts, most, old)
 
