@@ -3,20 +3,9 @@ cimport cython
 from libc.stdlib cimport free
 from posix.stdlib cimport posix_memalign
 
+from pydl._core.buffer cimport ask_for_huge_pages
 from pydl._core.cpu.blocks cimport LINE_BYTES
 from pydl._core.cpu.poison cimport poison, unpoison
-
-
-cdef extern from *:
-    """
-    #include <sys/mman.h>
-    #ifdef MADV_HUGEPAGE
-    #define prefer_huge_pages(start, size) madvise(start, size, MADV_HUGEPAGE)
-    #else
-    #define prefer_huge_pages(start, size) ((void)0)
-    #endif
-    """
-    void prefer_huge_pages(void* start, size_t size)
 
 
 cdef enum:
@@ -80,7 +69,7 @@ cdef Buffer take_buffer(size_t size):
         buffer.start = NULL
         return None
     if size >= HUGE_PAGE:
-        prefer_huge_pages(buffer.start, buffer.size // HUGE_PAGE * HUGE_PAGE)
+        ask_for_huge_pages(buffer.start, buffer.size)
     poison(<char*>buffer.start + size, buffer.size - size)
     return buffer
 

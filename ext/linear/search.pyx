@@ -83,7 +83,6 @@ cdef struct Search:
     double sharpness
     void (*exp)(const MapRows*) noexcept nogil
     Rows x
-    const int64_t* rows
     int32_t* best
     double* logits
     void** spare
@@ -235,7 +234,7 @@ cdef void rank(const Search* s, ptrdiff_t text, Workspace* w) noexcept nogil:
     cdef int32_t label, place
     cdef double chance
     for tree in range(s.tree_count):
-        for i in range(walk(s, s.trees + tree, s.x.rows[s.rows[text] if s.rows else text], w)):
+        for i in range(walk(s, s.trees + tree, s.x.rows[text], w)):
             label = s.trees[tree].labels[w.nodes[i].id]
             place = w.place_of[label]
             if place:
@@ -369,29 +368,23 @@ cdef class Forest:
             if self.trees[i].depth > 1:
                 self.fewest_leaves = min(self.fewest_leaves, labels // self.trees[i].levels[self.trees[i].depth - 2])
 
-    def search(self, SparseMatrix matrix not None, ptrdiff_t k, ptrdiff_t beam, double sharpness, rows=None):
-        """The `k` best labels of each row, or of those in `rows`, and the logits of their mean chance in the trees.
+    def search(self, SparseMatrix matrix not None, ptrdiff_t k, ptrdiff_t beam, double sharpness):
+        """The `k` best labels of each row, and the logits of their mean chance in the trees.
 
         A leaf's chance is the product of sigmoid(sharpness (w.x + b)) along its path, or 0 if the path left the beam.
         The beam is widened if it could hold fewer than `k` leaves.
         """
         if not 1 <= k <= self.labels or beam < 1 or not 0 < sharpness < 1e3 or matrix.rows.columns != self.features:
             raise ArgumentError("label tree: `k`, `beam`, `sharpness` or the number of features is out of range.")
-        cdef const int64_t[::1] chosen = rows
-        cdef ptrdiff_t i, count = matrix.rows.count if rows is None else chosen.shape[0]
-        for i in range(0 if rows is None else count):
-            if not 0 <= chosen[i] < matrix.rows.count:
-                raise ArgumentError("label tree: a row lies outside the matrix.")
+        cdef ptrdiff_t count = matrix.rows.count
         cdef cnp.ndarray best = cnp.PyArray_EMPTY(2, [count, k], cnp.NPY_INT32, 0)
         cdef cnp.ndarray logits = cnp.PyArray_EMPTY(2, [count, k], cnp.NPY_FLOAT64, 0)
         beam = min(max(beam, ceil_divide(k, self.fewest_leaves)), self.most_parents)
         cdef Search job = Search(
             &self.trees[0], self.count, self.labels, beam, k, min(beam * MAX_CHILDREN, self.labels), self.node_mask,
-            sharpness, kernels_for(NO_FLOATS).maps[EXP].map, matrix.rows, NULL,
+            sharpness, kernels_for(NO_FLOATS).maps[EXP].map, matrix.rows,
             <int32_t*>cnp.PyArray_DATA(best), <double*>cnp.PyArray_DATA(logits), &self.spare, False,
         )
-        if rows is not None:
-            job.rows = &chosen[0]
         run_spans(rank_span, &job, count, 10.0 * count * job.tree_count * job.room)
         if job.has_failed:
             raise MemoryError("Could not allocate a beam.")

@@ -8,7 +8,7 @@ cimport cython
 from cpython.ref cimport PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.math cimport logf, sqrtf
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memset
 
@@ -229,6 +229,22 @@ cdef bint weigh_texts(
             size += row[i].value > least
         rows[text] = end_row(arena, size)
     return True
+
+
+def hash_texts(
+    const int32_t[::1] tokens not None, const int64_t[::1] starts not None, const int64_t[::1] stops not None
+):
+    """A number for each text, tokens[starts[t]:stops[t]], that is the same for equal texts."""
+    check_texts(tokens, starts, stops, INT32_MAX)
+    cdef uint64_t[::1] hashes = np.empty(starts.shape[0], np.uint64)
+    cdef Py_ssize_t text, i
+    cdef uint64_t key
+    for text in range(starts.shape[0]):
+        key = 0
+        for i in range(starts[text], stops[text]):
+            key = (key << 7 | key >> 57) * 5 + mix(tokens[i] + 1)  # The mixing need not wait for the token before.
+        hashes[text] = key
+    return np.asarray(hashes)
 
 
 @cython.final

@@ -14,6 +14,7 @@ from pydl.tasks import _image_models
 from pydl.tasks._lm import trained as language_models
 from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._text import trained as text_models
+from pydl.tasks._text.linear.steps import PATTERN as STEPS_PATTERN
 from pydl.train._checkpoint.folder import NEWEST
 
 TASKS = {"lm": language_models, "text": text_models, "image": _image_models}
@@ -34,6 +35,11 @@ def load(folder: PathArgument, *, mmap: bool = False) -> Any:
             raise MissingFileError(
                 f"{os.fspath(folder)}: it has a checkpoint but no {MODEL_FILE}, which `pydl train` writes after its "
                 "first epoch. Let it go on, or run the same command again."
+            ) from None
+        if os.path.exists(Path(folder, STEPS_PATTERN.format(0))):
+            raise MissingFileError(
+                f"{os.fspath(folder)}: its run is unfinished, so it has no {MODEL_FILE} yet. Let it go on, or run the "
+                "same command again to finish it."
             ) from None
         cause = f"it has no {MODEL_FILE}" if os.path.isdir(folder) else "there is no such folder"
         raise MissingFileError(f"{os.fspath(folder)}: {cause}. Give the --out folder of `pydl train`.") from None

@@ -165,7 +165,6 @@ def test_beam_search(rng, threads, shapes, beam, k):
     means = np.mean([[reference.chances(tree, x, beam, 2.0) for x in matrix.to_dense()] for tree in trees], 0)
     np.testing.assert_allclose(np.take_along_axis(means, labels, 1), -np.sort(-means)[:, :k], rtol=1e-4)
     np.testing.assert_allclose(1 / (1 + np.exp(-logits)), np.take_along_axis(means, labels, 1), rtol=1e-4)
-    assert np.array_equal(forest.search(matrix, k, beam, 2.0, np.array([7, 2]))[1], logits[[7, 2]])
     assert sorted(forest.search(matrix, 101, 1, 2.0)[0][0]) == list(range(101))
 
 

@@ -104,5 +104,6 @@ def probabilities(contents, words):
     logits = np.log(mean / (1 - mean))
     if fit["is_exclusive"]:
         odds = np.exp(fit["slope"] * (logits - logits.max()))
-        return odds / np.sort(odds)[-128:].sum()
+        odds[np.argsort(-logits, kind="stable")[128:]] = 0
+        return odds / odds.sum()
     return np.exp(-np.logaddexp(0, -(fit["slope"] * logits + fit["rival"] * logits.max() + fit["shift"])))

@@ -40,10 +40,11 @@ def read_lines(path, encoding=None):
 
 
 def tagged(count, labels, seed=0, most=3, noise=0.0):
-    """Each label of a text has a word in it, or with the chance `noise` another label's. Few labels are common."""
+    """Each label of a text has a word in it, or with the chance `noise` another label's. Few labels are common,
+    but two are equally so."""
     rng, examples = np.random.default_rng(seed), []
     for _ in range(count):
-        own = np.unique((labels * rng.random(rng.integers(1, most + 1)) ** 2).astype(int))
+        own = np.unique((labels * rng.random(rng.integers(1, most + 1)) ** (1 if labels == 2 else 2)).astype(int))
         shown = np.where(rng.random(len(own)) < noise, rng.integers(labels, size=len(own)), own)
         words = [*(f"t{each}x" for each in shown), *(f"w{each}" for each in rng.integers(30, size=2))]
         examples.append((" ".join(rng.permutation(words)), [f"l{each}" for each in own]))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pydl
-from pydl.errors import ArgumentError, FileAccessError, FileFormatError
+from pydl.errors import ArgumentError, FileAccessError, FileFormatError, MissingFileError
 from pydl.io._locks import locked
 from pydl.tasks._text.linear import calibration, steps, trees
 from reference import linear as reference
@@ -77,6 +77,8 @@ def test_a_broken_run_goes_on(tmp_path, forest, monkeypatch, error, is_damaged):
         train(tagged(2000, 300), tmp_path)
     with pytest.raises(FileAccessError, match="an unfinished run"):
         train(tagged(2000, 300), tmp_path, seed=1)
+    with pytest.raises(MissingFileError, match=r"its run is unfinished.*the same command"):
+        pydl.tasks.load(tmp_path)
     if is_damaged:  # The first model's clusters come before this, its first tree.
         (tmp_path / "linear-steps-1.safetensors").write_bytes(b"damaged")
     train(tagged(2000, 300), tmp_path)
@@ -91,6 +93,20 @@ def test_an_answer_depends_on_no_other_text(forest, threads):
     together = model.predict(texts, k=len(model.labels) + 1)
     assert all(sorted(label for label, _ in row) == sorted(model.labels) for row in together)
     assert [model.predict([text], k=len(model.labels))[0] for text in texts[::50]] == together[::50]
+
+
+def test_one_labels_probabilities_do_not_depend_on_k(tmp_path):
+    model, texts = train(tagged(3000, 1200, most=1, noise=0.5), tmp_path), ["t1x t900x w3", "", "unheard"]
+    for few, every in zip(model.predict(texts, k=128), model.predict(texts, k=1200), strict=True):
+        assert every[:128] == few
+        assert sorted(label for label, _ in every) == sorted(model.labels)
+        assert sum(chance for _, chance in every) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("rare", "has_naive_bayes"), [(15, False), (599, False), (600, True)])
+def test_naive_bayes_needs_enough_texts_of_each_label(tmp_path, rare, has_naive_bayes):
+    train([(f"w{row} x{row % 9}", "ab"[row < rare]) for row in range(1500)], tmp_path)
+    assert (pydl.load(tmp_path / "model.safetensors")["terms"]["repeat_weight"] == 0) == has_naive_bayes
 
 
 def test_copies_answer_alike(forest):
@@ -124,7 +140,7 @@ def test_its_metrics_are_those_of_a_networks_epoch(tmp_path):
 def test_the_model_learns_from_every_text(tmp_path):
     data = [(f"word{each}", f"label{each}") for each in range(60)]
     assert train(data, tmp_path).evaluate(data)["accuracy"] == 1
-    assert metrics(tmp_path)["valid_accuracy"] == 0
+    assert "valid_accuracy" not in metrics(tmp_path)
 
 
 def test_given_validation_texts_are_not_learnt_from(tmp_path):

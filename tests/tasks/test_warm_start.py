@@ -94,9 +94,28 @@ def test_a_linear_run_keeps_to_its_start(tmp_path):
     for folder in ("run", "run", "again"):
         train_text(NEW, tmp_path / folder, init=STORED / "text-2-linear.safetensors", progress=False)
     assert (tmp_path / "run/model.safetensors").read_bytes() == (tmp_path / "again/model.safetensors").read_bytes()
-    for init in (None, tmp_path / "run"):
+    for init in (None, tmp_path / "again"):
         with pytest.raises(PydlError, match="already holds a model"):
             train_text(NEW, tmp_path / "run", init=init, progress=False)
+
+
+@pytest.mark.parametrize("model", ["linear", "bag"])
+def test_a_run_cannot_go_on_into_its_own_start(tmp_path, model):
+    train_text(OLD, tmp_path / "run", model=model, progress=False)
+    for init in ("run", "run/model.safetensors", "run/../run"):
+        with pytest.raises(ArgumentError, match=r"`out` must be another folder\.$"):
+            train_text(NEW, tmp_path / "run", init=tmp_path / init, progress=False)
+
+
+def test_a_third_label_keeps_what_naive_bayes_learnt(tmp_path, rng):
+    leanings = rng.normal(size=600)
+    words = (600 * rng.random((4000, 12)) ** 2).astype(int)
+    data = [(" ".join(chr(0x4E00 + each) for each in row), "ab"[int(leanings[row].sum() > 0)]) for row in words]
+    old, added = train_text(data[:3000], tmp_path / "old", progress=False), [(f"soup {n}", "c") for n in range(5)]
+    new = train_text(added, tmp_path / "new", init=tmp_path / "old", progress=False)
+    assert pydl.load(tmp_path / "old/model.safetensors")["terms"]["repeat_weight"] == 0
+    assert new.evaluate(data[3000:])["accuracy"] > old.evaluate(data[3000:])["accuracy"] - 0.015
+    assert new.evaluate(added)["accuracy"] == 1
 
 
 def test_a_run_keeps_to_its_start(tmp_path):

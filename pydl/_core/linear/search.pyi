@@ -10,5 +10,5 @@ from pydl._core.linear.matrix import SparseMatrix
 class Forest:
     def __new__(cls, trees: Iterable[Iterable[NDArray[Any]]], labels: int, features: int) -> Forest: ...
     def search(
-        self, matrix: SparseMatrix, k: int, beam: int, sharpness: float, rows: NDArray[np.int64] | None = None
+        self, matrix: SparseMatrix, k: int, beam: int, sharpness: float
     ) -> tuple[NDArray[np.int32], NDArray[np.float64]]: ...

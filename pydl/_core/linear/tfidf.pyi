@@ -32,3 +32,7 @@ class Terms:
         floor: float,
         repeat_weight: float,
     ) -> SparseMatrix: ...
+
+def hash_texts(
+    tokens: NDArray[np.int32], starts: NDArray[np.int64], stops: NDArray[np.int64]
+) -> NDArray[np.uint64]: ...

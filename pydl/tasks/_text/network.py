@@ -22,6 +22,7 @@ from pydl.optim import Adam, Optimizer
 from pydl.tasks._runs import own_random_numbers, run_config, softmax_for, train_into
 from pydl.tasks._schedule import LinearSchedule
 from pydl.tasks._text.batches import TextBatches, label_loss, split_texts
+from pydl.tasks._text.holding_out import MOST_IN_A_FOLD, sample
 from pydl.tasks._text.texts import Features, Ragged, Rows, Texts, naive_bayes_ratios
 from pydl.tasks._text.trained import Settings, TrainedTextClassifier
 from pydl.tasks._text.warm_start import WarmStart
@@ -79,13 +80,12 @@ def _recipe(model: str, label_count: int) -> Recipe:
 
 def held_out_rows(texts: Texts, seed: int, is_fair: bool) -> Rows:
     """5%, or up to 10% of a small set. Runs that make a model of version 1 spared the first text of each label."""
-    order = np.random.default_rng(seed).permutation(texts.size)
-    if not is_fair:
-        shuffled = texts.labels.only(order)
-        _, firsts = np.unique(shuffled.joined(), return_index=True)
-        order = np.delete(order, np.searchsorted(np.cumsum(shuffled.lengths), firsts, side="right"))
-    count = min(max(texts.size // 20, min(texts.size // 10, 200)), 10_000)
-    return np.sort(order[: count if texts.size >= FEWEST_TO_HOLD_OUT else 0])
+    count = min(max(texts.size // 20, min(texts.size // 10, 200)), 10_000) if texts.size >= FEWEST_TO_HOLD_OUT else 0
+    if is_fair:
+        return np.sort(sample(texts, count, seed))
+    shuffled = texts.labels.only(order := np.random.default_rng(seed).permutation(texts.size))
+    _, firsts = np.unique(shuffled.joined(), return_index=True)
+    return np.sort(np.delete(order, np.searchsorted(np.cumsum(shuffled.lengths), firsts, side="right"))[:count])
 
 
 def _log_count_ratios(tokens: Ragged, labels: Ragged, size: int) -> NDArray[np.float64]:
@@ -200,7 +200,10 @@ class NetworkRun:
 
     def _choose_threshold(self, classifier: TrainedTextClassifier) -> None:
         if self._version > 1 and self._texts.has_several_labels:
-            classifier._choose_threshold(self._valid)
+            texts = self._valid
+            if self._has_own_valid and texts.size < min(FEWEST_GIVEN_TO_CHOOSE, self._texts.size):
+                texts = self._texts.only(slice(0, None, -(-self._texts.size // MOST_IN_A_FOLD)))
+            classifier._choose_threshold(texts)
 
     def _with_held_out(self, trained: TrainedTextClassifier, before: Trainer, progress: bool) -> TrainedTextClassifier:
         """Learn the held-out texts and their words, as often as the others, and among at least as many of those.

@@ -121,7 +121,8 @@ def train_text(
     given = {"hidden": hidden, "dropout": dropout, "epochs": epochs, "batch_size": batch_size, "lr": lr}
     is_given = {name: value is not None for name, value in (given | {"checkpoint_every": checkpoint_every}).items()}
     is_given |= {"softmax": softmax != "auto", "device": str(device) != "cpu"}
-    old = None if init is None else classifier_in(init, model=model, softmax=softmax, ngrams=ngrams, hidden=hidden)
+    shape = {"model": model, "softmax": softmax, "ngrams": ngrams, "hidden": hidden}
+    old = None if init is None else classifier_in(init, out, **shape)
     if isinstance(old, TrainedLinearClassifier):
         model = "linear"
     elif old:

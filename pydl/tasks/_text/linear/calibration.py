@@ -63,7 +63,8 @@ def _minimised(objective: Any, size: int) -> list[float]:
 def fitted(logits: Floats, is_right: NDArray[np.bool_], is_exclusive: bool) -> Calibration:
     """The calibration that makes `is_right` likeliest. Both arrays are (texts, candidates)."""
     if is_exclusive:
-        gaps, is_right = ((logits - logits[:, :1])[is_right.any(1)], is_right[is_right.any(1)])
+        gaps, is_right = logits - logits[:, :1], is_right.copy()
+        is_right[~is_right.any(1), -1] = True  # A label that was not found counts as the last that was.
 
         def softmax_loss(point: Floats) -> Any:
             scaled = point[0] * gaps

@@ -11,7 +11,7 @@ from pydl.tasks._networks import stored_record, stored_vector
 from pydl.tasks._text.linear.calibration import Calibration, Floats
 from pydl.tasks._text.linear.tfidf import TermSettings, Vectorizer
 from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree
-from pydl.tasks._text.texts import Texts
+from pydl.tasks._text.texts import Ragged, Texts
 
 TREE_DTYPES: tuple[type[np.generic], ...] = (np.int64, np.int32, np.int64, np.uint32, np.float32, np.float32)
 
@@ -43,9 +43,16 @@ class LinearModel:
 
     def topk(self, texts: Texts, k: int) -> tuple[Floats, NDArray[np.int32]]:
         """The probabilities and ids of each text's likeliest labels: `k` of them, or more."""
-        search, wanted = self._search, max(k, self.fewest_candidates)
-        labels, logits = self._forest.search(self._vectorizer(texts), wanted, search.beam, search.sharpness)
-        return self._calibration(logits), labels
+        matrix, search, rivals = self._vectorizer(texts), self._search, self.fewest_candidates
+        wanted = rivals if self._calibration.is_exclusive else k
+        labels, logits = self._forest.search(matrix, wanted, search.beam, search.sharpness)
+        if k <= wanted:
+            return self._calibration(logits), labels
+        # The rivals share all the probability, whatever `k` is. A wider search only ranks the labels after them.
+        wider, _ = self._forest.search(matrix, k, search.beam, search.sharpness)
+        is_rival = Ragged.between(labels.ravel(), np.arange(len(labels) + 1) * rivals).holds(wider)
+        others = np.take_along_axis(wider, np.argsort(is_rival, 1, kind="stable")[:, : k - rivals], 1)
+        return np.hstack([self._calibration(logits), np.zeros(others.shape)]), np.hstack([labels, others])
 
     def contents(self) -> dict[str, Any]:
         return {

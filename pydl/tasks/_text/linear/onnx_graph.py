@@ -148,13 +148,13 @@ LOGITS = """
     scores = Mul(logits, slope)
 """
 
+# The rivals share all the probability. The others get a finite logarithm, whose exponential is 0.
 SOFTMAX = """
     rivals, rival_labels = TopK(scores, rival_count)
-    best = ReduceMax(rivals)
-    rival_gaps = Sub(rivals, best)
-    log_sum = ReduceLogSumExp(rival_gaps)
-    gaps = Sub(scores, best)
-    answer = Sub(gaps, log_sum)
+    rival_answers = LogSoftmax(rivals)
+    label_count = Shape(scores)
+    no_chances = Expand(no_chance, label_count)
+    answer = ScatterElements(no_chances, rival_labels, rival_answers)
 """
 
 SIGMOID = """
@@ -216,7 +216,7 @@ def linear_program(model: LinearModel) -> ONNXProgram:
     steps.append(LOGITS.format(chances=", ".join(f"{name}_chances" for name in names)))
     if calibration["is_exclusive"]:
         steps.append(SOFTMAX)
-        arrays |= _typed(np.int64, rival_count=[model.fewest_candidates])
+        arrays |= _typed(np.int64, rival_count=[model.fewest_candidates]) | _typed(np.float32, no_chance=-1e4)
     else:
         steps.append(SIGMOID)
         arrays |= _typed(np.float32, rival=calibration["rival"], shift=calibration["shift"])

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pydl.tasks._text.linear.model import SearchSettings
 from pydl.tasks._text.linear.tfidf import NaiveBayes, TermSettings
 from pydl.tasks._text.linear.trees import SolverSettings, level_sizes
@@ -12,6 +14,7 @@ SMALL_SET_WORDS = 1_000_000  # Up to here, time and memory are spent freely.
 SPELLED_WORDS, FEWEST_SPELLED = 2_000_000, 24  # Words whose characters are read: in all, and in each text.
 SHORT_TEXT_WORDS = 32
 FEWEST_FOR_NAIVE_BAYES = 1000  # In fewer texts, the ratios are mostly noise.
+LEAST_SHARE_FOR_NAIVE_BAYES = 0.4  # Of the texts, for each label. The ratios lose much of a rarer one.
 EVERY_WORD = 1 << 30
 
 
@@ -24,6 +27,11 @@ class Recipe(NamedTuple):
     search: SearchSettings
 
 
+def _suits_naive_bayes(texts: Texts) -> bool:
+    is_balanced = np.bincount(texts.labels.values, minlength=2).min() / texts.size >= LEAST_SHARE_FOR_NAIVE_BAYES
+    return bool(is_balanced) and texts.size >= FEWEST_FOR_NAIVE_BAYES and not texts.has_several_labels
+
+
 def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | None) -> Recipe:
     words = int(texts.words.lengths.sum())
     is_small, is_short = words <= SMALL_SET_WORDS, words <= SHORT_TEXT_WORDS * texts.size
@@ -33,7 +41,7 @@ def recipe_for(texts: Texts, labels: int, ngrams: int | None, min_count: int | N
     shortest, longest = (3, 5) if is_small and not is_tree else (4, 4)
     floor = 0.0 if is_small else 0.6
     naive_bayes = None
-    if labels == 2 and texts.size >= FEWEST_FOR_NAIVE_BAYES and not texts.has_several_labels:
+    if labels == 2 and _suits_naive_bayes(texts):
         # Two classes are often told apart by phrases, wherever in the text they stand and however often.
         norms = (1.0, 1.0) if is_short else (2.0, 1.0)
         # A long text has so many terms that the rare ones can be doubted.

@@ -6,7 +6,7 @@ weights are a sum of its texts, so a label's positive weights say which terms th
 """
 
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from pydl.tasks._text.linear.model import LinearModel
 from pydl.tasks._text.linear.recipe import Recipe
 from pydl.tasks._text.linear.steps import Arrays, SavedSteps
 from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies
-from pydl.tasks._text.linear.training import LinearTrainer
+from pydl.tasks._text.linear.training import FEWEST_TO_CALIBRATE, LinearTrainer
 from pydl.tasks._text.linear.trees import LabelTree, Start, by_term
 from pydl.tasks._text.texts import Ragged, Rows, Texts
 
@@ -28,7 +28,6 @@ OTHERS_LENGTH = 0.7  # Beside that of its own terms.
 SHARPNESS = 1.5  # The power of a weight that its chance of being drawn goes with.
 FLAT_RANKS = 30  # Zipf's law, with the commonest terms about equally likely.
 TEXTS_AT_ONCE = 1 << 14
-FEWEST_TO_CALIBRATE = 200  # With fewer validation texts, the old calibration and threshold are the better guess.
 
 
 def continued(recipe: Recipe, old: LinearModel) -> Recipe:
@@ -69,6 +68,14 @@ def _with_old_leaves(tree: LabelTree, old: LabelTree, labels: Rows) -> LabelTree
     tree.scales[nodes], tree.biases[nodes] = old.scales[old_nodes], old.biases[old_nodes]
     bounds, weights = by_term(np.concatenate(keys), len(tree.bounds) - 1)
     return tree._replace(bounds=bounds, weights=weights)
+
+
+def _rescaling(old: NDArray[np.float32], new: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The factor for each term's weights that keeps about the same margins when its idf goes from `old` to `new`."""
+    shares = 1 / (FLAT_RANKS + np.arange(len(old)))  # Of the texts that hold each term, up to a factor.
+    lengths = np.sqrt((shares * new * new).sum() / max((shares * old * old).sum(), 1e-30))
+    factors: NDArray[np.float32] = (lengths * old / new).astype(np.float32)
+    return factors
 
 
 def _unit(values: Floats) -> Floats:
@@ -127,6 +134,8 @@ def _made_up(tree: LabelTree, leaves: list[Arrays], idf: NDArray[np.float32], se
 class ReplayTrainer(LinearTrainer):
     """`labels` begin with those of `old`. In the matrix, the made-up texts follow `texts`, and are never held out."""
 
+    _most_folds = 1  # Each costs as much as the old model did.
+
     def __init__(
         self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, steps: SavedSteps, old: LinearModel
     ) -> None:
@@ -134,14 +143,19 @@ class ReplayTrainer(LinearTrainer):
         self._old, self._is_exclusive = old, self._is_exclusive and old._calibration.is_exclusive
         self._had_naive_bayes = not recipe.terms.repeat_weight and old.label_count == 2
         vectorizer = Vectorizer(recipe.terms, *self._merged_terms(old._vectorizer))
-        leaves = [_values_of(tree, _leaves(tree)) for tree in old._trees]
+        leaves, known = [_values_of(tree, _leaves(tree)) for tree in old._trees], len(old._vectorizer.idf)
+        self._is_rescaled = self._had_naive_bayes and len(labels) > 2
+        if self._is_rescaled:  # An idf has replaced the ratios that the weights fit.
+            factors = _rescaling(old._vectorizer.idf, vectorizer.idf[:known])
+            leaves = [(owners, terms, values * factors[terms]) for owners, terms, values in leaves]
         replayed, parts = _made_up(old._trees[0], leaves, vectorizer.idf, seed)
-        if not self._had_naive_bayes or len(labels) == 2:  # Or an idf has replaced the ratios that the weights fit.
-            parts += self._start_from(leaves, texts.size + len(replayed))
+        parts += self._start_from(leaves, texts.size + len(replayed))
         columns, values, bounds, width = vectorizer(texts).arrays()
         columns, values, lengths = map(np.concatenate, zip((columns, values, np.diff(bounds)), *parts, strict=True))
         del leaves, parts
-        self.hashes = vectorizer.hashes
+        # No fold can take all the texts of an old term.
+        new_counts = self._counts[~np.isin(self.hashes, old._vectorizer.hashes)]
+        self.hashes, self._counts = vectorizer.hashes, np.pad(new_counts, (known, 0), constant_values=texts.size + 1)
         self._shared = vectorizer, SparseMatrix.from_arrays(columns, values, np.append(0, np.cumsum(lengths)), width)
         counts = np.concatenate([[0], self._targets.lengths, np.ones_like(replayed)])
         self._targets = Ragged.between(np.append(self._targets.joined(), replayed), np.cumsum(counts))
@@ -171,17 +185,13 @@ class ReplayTrainer(LinearTrainer):
             self._starts.append(Start(np.pad(rows, new, constant_values=-1), np.pad(tree.biases[_leaves(tree)], new)))
         return parts
 
-    def _models(self, kept: dict[str, Rows]) -> Iterator[tuple[Vectorizer, SparseMatrix, list[LabelTree]]]:
+    def _models(self, kept: dict[str, Rows]) -> Iterator[tuple[Vectorizer, list[LabelTree]]]:
         """A label that no real text has keeps its old leaf, which other labels' texts would only wear down."""
-        for (vectorizer, matrix, trees), rows in zip(super()._models(kept), kept.values(), strict=True):
+        for (vectorizer, trees), rows in zip(super()._models(kept), kept.values(), strict=True):
             absent = np.setdiff1d(np.arange(self._old.label_count), self._targets.only(rows).joined())
-            if self._starts and len(absent):
+            if len(absent) and not self._is_rescaled:
                 trees = [_with_old_leaves(tree, old, absent) for tree, old in zip(trees, cycle(self._old._trees))]
-            yield vectorizer, matrix, trees
-
-    def _folds(self) -> Iterator[tuple[Rows, Rows]]:
-        """Each costs as much as the old model did."""
-        return islice(super()._folds(), 1)
+            yield vectorizer, trees
 
     def _calibration(self, logits: Floats, is_right: NDArray[np.bool_]) -> Calibration:
         if len(logits) < FEWEST_TO_CALIBRATE and self._is_exclusive == self._old._calibration.is_exclusive:

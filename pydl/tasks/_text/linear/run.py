@@ -1,6 +1,7 @@
 """A linear model's run: its folder, its messages and its metrics."""
 
 import json
+import logging
 import os
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -21,9 +22,9 @@ from pydl.io._locks import locked
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE, has_checkpoint, require_folder
 from pydl.tasks._text.linear.recipe import recipe_for
-from pydl.tasks._text.linear.replay import FEWEST_TO_CALIBRATE, ReplayTrainer, continued
+from pydl.tasks._text.linear.replay import ReplayTrainer, continued
 from pydl.tasks._text.linear.steps import Runner, SavedSteps, remove_saved_steps
-from pydl.tasks._text.linear.training import CANDIDATES, LinearTrainer, Validation
+from pydl.tasks._text.linear.training import CANDIDATES, FEWEST_TO_CALIBRATE, LinearTrainer, Validation
 from pydl.tasks._text.metrics import best_threshold
 from pydl.tasks._text.texts import Ragged, Texts
 from pydl.tasks._text.trained import TrainedLinearClassifier
@@ -31,6 +32,8 @@ from pydl.train._control.signals import deferred_signals
 from pydl.train._report.progress import say
 from pydl.train._report.reporter import METRICS_FILE
 from pydl.train._trainer import BUSY
+
+logger = logging.getLogger("pydl")
 
 LOSS_SAMPLE = 250  # The training texts that the training loss is measured on.
 
@@ -109,10 +112,10 @@ def _runner(options: LinearOptions) -> Runner:
     return ClusterRunner(options.workers, options.address)
 
 
-def _threshold(validation: Validation | None, old: TrainedLinearClassifier | None) -> float | None:
+def _threshold(validation: Validation | None, old: TrainedLinearClassifier | None) -> float:
     if old and old._threshold is not None and (not validation or len(validation.found) < FEWEST_TO_CALIBRATE):
         return old._threshold
-    return best_threshold(*validation) if validation else None
+    return best_threshold(*validation) if validation else 0.5
 
 
 def train_linear(
@@ -143,16 +146,20 @@ def train_linear(
         tell(f"{texts.size:,} texts, {len(labels):,} labels ({shown(labels)}), {len(trainer.hashes):,} terms; linear")
         try:
             with closing(runner), deferred_signals(_interrupt):
-                model, validation = trainer.train(valid, tell)
+                model, validation, reported = trainer.train(valid, tell)
         except (KeyboardInterrupt, SystemExit, ClusterError):
             steps.save()
             tell(f"Run the same command to go on from the steps that are saved in {folder}.")
             raise
         del trainer, problem, steps
+        if not validation:
+            is_kept = old and old._linear._calibration is model._calibration
+            result = "the old calibration is kept" if is_kept else "the probabilities are not calibrated"
+            logger.warning("%s: too few texts to hold any out, so %s.", source.name, result)
         classifier = TrainedLinearClassifier(model, labels, source.found, run)
         if not model._calibration.is_exclusive:
             classifier._threshold = _threshold(validation, old)
-        _report(folder, _training_loss(classifier, texts), validation, tell)
+        _report(folder, _training_loss(classifier, texts), reported, tell)
         remove_leftovers(folder / MODEL_FILE)
         classifier._save(folder)
         remove_saved_steps(folder)

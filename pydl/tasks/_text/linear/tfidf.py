@@ -51,6 +51,12 @@ class Vectorizer:
     def __call__(self, texts: Texts) -> SparseMatrix:
         return self.settings.terms(texts).vectors(*self._weighing)
 
+    def held_out(self, texts: Texts, counts: NDArray[np.int32]) -> SparseMatrix:
+        """Without the terms that only they hold, as a new text's are unknown. `counts` are of these and all others."""
+        terms, index = self.settings.terms(texts), self._weighing[0]
+        is_known = terms.counts_of(index, len(self.idf)) < counts
+        return terms.vectors(index, self.idf * is_known, *self._weighing[2:])
+
 
 def inverse_frequencies(counts: NDArray[np.int32], texts: int) -> NDArray[np.float32]:
     idf: NDArray[np.float32] = (1 + math.log(texts + 1) - np.log(counts + 1.0)).astype(np.float32)

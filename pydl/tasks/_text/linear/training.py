@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 
 from pydl._core.linear.matrix import SparseMatrix
 from pydl._core.linear.search import Forest
+from pydl.tasks._text.holding_out import FEWEST_TO_VALIDATE, FOLDS, MOST_IN_A_FOLD, folds
 from pydl.tasks._text.linear.calibration import Calibration, Floats, fitted
 from pydl.tasks._text.linear.model import LinearModel
 from pydl.tasks._text.linear.recipe import MOST_TERMS, Recipe
-from pydl.tasks._text.linear.steps import SavedSteps
+from pydl.tasks._text.linear.steps import Arrays, SavedSteps
 from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies
 from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, Start, TreeTrainer, forests
 from pydl.tasks._text.texts import Ragged, Rows, Texts
 
-FOLDS, MOST_IN_A_FOLD, ENOUGH_HELD_OUT = 10, 5000, 1000
+FEWEST_TO_CALIBRATE = 200  # With fewer texts, folds or an old calibration are the better guess.
 CANDIDATES = 32  # The labels of a held-out text that calibration learns from, where they do not exclude each other.
 
 
@@ -28,14 +29,17 @@ class Validation(NamedTuple):
     right: Ragged
 
 
-def folds(size: int, seed: int) -> Iterator[tuple[Rows, Rows]]:
-    """The rows to train on and those held out. These are a fair sample: a label may lose its only text to them."""
-    order, count = np.random.default_rng(seed).permutation(size), min(-(-size // FOLDS), MOST_IN_A_FOLD)
-    for start in range(0, min(size, ENOUGH_HELD_OUT) if size > 1 else 0, count):
-        yield np.sort(np.delete(order, slice(start, start + count))), order[start : start + count]
+class Trained(NamedTuple):
+    """`calibrated_on` and `reported` differ only where the validation texts that were given are too few."""
+
+    model: LinearModel
+    calibrated_on: Validation | None
+    reported: Validation | None
 
 
 class LinearTrainer:
+    _most_folds = FOLDS
+
     def __init__(self, texts: Texts, labels: list[str], recipe: Recipe, seed: int, steps: SavedSteps) -> None:
         self._texts, self._labels, self._recipe, self._seed, self._steps = texts, labels, recipe, seed, steps
         self._targets = texts.labels_as(labels)
@@ -59,13 +63,10 @@ class LinearTrainer:
         self._shared = None if self._recipe.naive_bayes else features
         return features
 
-    def _folds(self) -> Iterator[tuple[Rows, Rows]]:
-        return folds(self._texts.size, self._seed)
-
     def _calibration(self, logits: Floats, is_right: NDArray[np.bool_]) -> Calibration:
         return fitted(logits, is_right, self._is_exclusive)
 
-    def _models(self, kept: dict[str, Rows]) -> Iterator[tuple[Vectorizer, SparseMatrix, list[LabelTree]]]:
+    def _models(self, kept: dict[str, Rows]) -> Iterator[tuple[Vectorizer, list[LabelTree]]]:
         """One for each set of rows, with any that follow the texts'. Only workers gain by training several at once."""
         seeds = np.random.default_rng(self._seed).integers(1 << 63, size=self._recipe.trees).tolist()
         more, labels = np.arange(self._texts.size, len(self._targets.starts)), len(self._labels)
@@ -78,31 +79,38 @@ class LinearTrainer:
             trained = forests(trainers, labels, self._recipe.solver, seeds, self._starts, self._steps)
             del trainers
             while trained:  # So that nothing here keeps a model that the caller is done with.
-                yield *features.pop(0), trained.pop(0)
+                yield features.pop(0)[0], trained.pop(0)
 
-    def _ranked(
-        self, matrix: SparseMatrix, trees: list[LabelTree], rows: Rows | None = None
-    ) -> tuple[NDArray[np.int32], Floats]:
+    def _ranked(self, matrix: SparseMatrix, trees: list[LabelTree]) -> tuple[NDArray[np.int32], Floats]:
         k, search = MOST_LABELS_IN_ONE_NODE if self._is_exclusive else CANDIDATES, self._recipe.search
         forest = Forest(trees, len(self._labels), len(self.hashes))
-        return forest.search(matrix, min(k, len(self._labels)), search.beam, search.sharpness, rows)
+        return forest.search(matrix, min(k, len(self._labels)), search.beam, search.sharpness)
 
-    def train(self, valid: Texts | None, say: Callable[[str], None]) -> tuple[LinearModel, Validation | None]:
-        """Without `valid`, models of their own are trained to be validated. A single text cannot be."""
-        splits = [] if valid else list(self._folds())
+    def _held_out(self, vectorizer: Vectorizer, trees: list[LabelTree], rows: Rows) -> Arrays:
+        """The likeliest labels and their logits for a fold's texts, and which texts those are."""
+        rows = rows[:MOST_IN_A_FOLD]
+        return *self._ranked(vectorizer.held_out(self._texts.only(rows), self._counts), trees), rows
+
+    def train(self, valid: Texts | None, say: Callable[[str], None]) -> Trained:
+        """Unless `valid` has enough texts, models of their own are trained to be validated, if the texts allow it."""
+        given, rows = valid.size if valid else 0, np.arange(self._texts.size)
+        is_enough = given >= max(min(FEWEST_TO_CALIBRATE, len(rows)), FEWEST_TO_VALIDATE)
+        splits = [] if is_enough else folds(self._texts, self._seed, self._most_folds)
         say("training without some of the texts, to validate on them, and then on all" if splits else "training")
-        kept = {f"fold {number}": rows for number, (rows, _) in enumerate(splits)}
-        models = self._models(kept | {"all": np.arange(self._texts.size)})
-        parts = [(*self._ranked(*next(models)[1:], held), held) for _, held in splits]
-        vectorizer, _, trees = next(models)
-        if valid is not None:
-            (found, logits), right = self._ranked(vectorizer(valid), trees), valid.labels_as(self._labels)
-        elif parts:
+        kept = {f"fold {number}": np.delete(rows, held) for number, held in enumerate(splits)}
+        models = self._models(kept | {"all": rows})
+        parts = [self._held_out(*next(models), held) for held in splits]
+        (vectorizer, trees), measured = next(models), []
+        if parts:
             found, logits, held = map(np.concatenate, zip(*parts, strict=True))
-            right = self._targets.only(held)
+            measured.append((found, logits, self._targets.only(held)))
+        if valid:
+            measured.append((*self._ranked(vectorizer(valid), trees), valid.labels_as(self._labels)))
+        if is_calibrated := bool(parts) or given >= FEWEST_TO_VALIDATE:
+            found, logits, right = measured[0]
+            calibration = self._calibration(logits, right.holds(found))
         else:
             calibration = self._calibration(np.zeros((0, 1)), np.zeros((0, 1), bool))
-            return LinearModel(vectorizer, trees, self._recipe.search, calibration), None
-        calibration = self._calibration(logits, right.holds(found))
+        results = [Validation(calibration(logits), found, right) for found, logits, right in measured]
         model = LinearModel(vectorizer, trees, self._recipe.search, calibration)
-        return model, Validation(calibration(logits), found, right)
+        return Trained(model, results[0] if is_calibrated else None, results[-1] if results else None)
