@@ -56,7 +56,8 @@ def _is_local(tokens: Tokens, vocabulary_size: int) -> NDArray[np.bool_]:
         positions = np.arange(start, start + len(part))
         np.minimum.at(firsts, part, positions)
         np.maximum.at(lasts, part, positions)
-    return lasts - firsts <= len(tokens) // PASSAGES
+    is_local: NDArray[np.bool_] = lasts - firsts <= len(tokens) // PASSAGES
+    return is_local
 
 
 class TrainingBatches:

@@ -89,7 +89,7 @@ def _form_vectors(words: Sequence[str], seed: int) -> Matrix:
         for word in words
     )
     buckets = np.array([[zlib.crc32(each.encode()) % FORM_BUCKETS for each in form] for form in forms])
-    vectors: Matrix = sum(weight * table[column] for weight, column in zip(FORM_WEIGHTS, buckets.T, strict=True))
+    vectors: Matrix = np.einsum("f,wfd->wd", np.array(FORM_WEIGHTS, np.float32), table[buckets])
     return vectors
 
 
