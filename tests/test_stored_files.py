@@ -99,6 +99,11 @@ def test_language_model_version_2():
     assert model.generate("It's", words=8, temperature=0) == "It's wonderful, ข้าว है।\n"
 
 
+def test_language_model_version_2_with_tied_weights_and_a_grown_tree():
+    model = pydl.tasks.load(STORED / "lm-2-tied.safetensors")
+    assert model.score(["dogs chase big zebras\ncats chase"]) == [pytest.approx(-24.28096, rel=1e-4)]
+
+
 def test_models_of_version_1_keep_their_own_words():
     classifier, writer = (pydl.tasks.load(STORED / f"{name}.safetensors") for name in ("text-1-bag", "lm-1-prose"))
     assert classifier.predict(["ca\xadfé"]) == classifier.predict(["unheard"]) != classifier.predict(["café"])
