@@ -130,10 +130,10 @@ def test_a_run_that_makes_a_language_model_of_version_1_goes_on(tmp_path):
     model = pydl.tasks.train_lm(lines, tmp_path, epochs=1, progress=False)
     assert all(model.model.state_dict()[name].equal(weight) for name, weight in old["model"].items())
     before = model.evaluate(lines)["loss"]
-    for epochs in (2, 9):  # The second time, from a checkpoint of today.
+    for epochs in (2, None):  # The second time, from a checkpoint of today.
         model = pydl.tasks.train_lm(lines, tmp_path, epochs=epochs, progress=False)
     rows = [*map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())]
-    assert (len(rows), rows[0], model.model.projection) == (9, old["history"][0], None)
+    assert (len(rows), rows[0], model.model.projection) == (6, old["history"][0], None)
     assert model.evaluate(lines)["loss"] < before
     assert "है।" in model.vocabulary
     assert "tied_width" not in pydl.load(tmp_path / "model.safetensors")["settings"]  # Version 1 has no such key.

@@ -11,11 +11,17 @@ from pydl.train import Trainer
 from pydl.train._checkpoint.folder import NEWEST, read_newest
 from pydl.train._trainer import BUSY
 
+SGD_EPOCHS = 6  # The default that such a run was begun with.
 KEPT = ("model", "best", "best_elsewhere", "epoch", "last_cost", "history", "earlier_history")
 
 
 def is_sgd_run(facts: dict[str, str]) -> bool:
     return facts.get("optimizer") == "SGD"
+
+
+def began_with_sgd(facts: dict[str, str]) -> bool:
+    """Of a run without `init`. No other has an untied embedding."""
+    return is_sgd_run(facts) or facts.get("tied_width") == "0"
 
 
 def migrate(folder: Path, trainer: Trainer, batches: TrainingBatches) -> None:

@@ -18,7 +18,7 @@ from pydl.tasks._lm import recipe
 from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.tasks._lm.context_vectors import word_vectors
 from pydl.tasks._lm.corpus import Text
-from pydl.tasks._lm.migration import is_sgd_run, migrate
+from pydl.tasks._lm.migration import SGD_EPOCHS, began_with_sgd, is_sgd_run, migrate
 from pydl.tasks._lm.networks import Counts, grown_network, new_network
 from pydl.tasks._lm.settings import Settings
 from pydl.tasks._lm.trained import TrainedLanguageModel, perplexity
@@ -66,7 +66,8 @@ def _options(given: Options, saved: dict[str, str], tokens: int, base: TrainedLa
     """What is not given comes from the run in the folder, or else from `base`, or else from the size of the text."""
     sizes = recipe.sizes_for(tokens, is_warm=base is not None)
     options: Options = {"cell": "lstm", "hidden": sizes.hidden, "layers": 1, "batch size": sizes.batch_size}
-    options |= {"epochs": sizes.epochs, "dropout": recipe.dropout_for(given.get("epochs", sizes.epochs))}
+    epochs = SGD_EPOCHS if base is None and began_with_sgd(saved) else sizes.epochs
+    options |= {"epochs": epochs, "dropout": recipe.dropout_for(given.get("epochs", epochs))}
     options |= {name: getattr(base._settings, name) for name in ("cell", "hidden", "layers") if base}
     options |= {name: kind(saved[name]) for name, kind in KEPT_OPTIONS.items() if name in saved}
     if is_sgd_run(saved) or "lr" not in saved:
@@ -84,9 +85,8 @@ def _settings(
         may_change = base._settings.softmax == "full" and size > len(base._vocabulary)
         softmax = softmax_for(softmax, size) if may_change else base._settings.softmax
         return replace(base._settings, softmax=softmax, dropout=dropout)
-    is_tied = not is_sgd_run(saved) and saved.get("tied_width") != "0"
     shape = options["cell"], int(options["hidden"]), int(options["layers"])
-    width = recipe.tied_width_for(shape[1]) if is_tied else None
+    width = None if began_with_sgd(saved) else recipe.tied_width_for(shape[1])
     return Settings(softmax_for(softmax, size), *shape, dropout, text.codec.tokenizer, width)
 
 
