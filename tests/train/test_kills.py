@@ -26,12 +26,12 @@ def test_fifty_kills_change_no_byte(tmp_path, job):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_the_command_stops_on_a_signal_and_goes_on(tmp_path, number, status):
-    def command(folder, epochs):
-        return f"train lm {tmp_path}/text --out {tmp_path / folder} --hidden 8 --epochs {epochs}".split()
+    def command(folder):
+        return f"train lm {tmp_path}/text --out {tmp_path / folder} --hidden 8 --epochs 100".split()
 
     write_text(tmp_path / "text", 500)
     with subprocess.Popen(
-        [sys.executable, "-m", "pydl", *command("stopped", 10**6)],
+        [sys.executable, "-m", "pydl", *command("stopped")],
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits it ignored.
@@ -40,7 +40,7 @@ def test_the_command_stops_on_a_signal_and_goes_on(tmp_path, number, status):
         process.send_signal(number)
         assert "Run the same command" in process.stderr.read()
     assert process.returncode == status
-    epochs = len((tmp_path / "stopped/metrics.jsonl").read_text().splitlines()) + 2
-    assert main(command("stopped", epochs)) == main(command("unbroken", epochs)) == 0
+    assert len((tmp_path / "stopped/metrics.jsonl").read_text().splitlines()) < 100
+    assert main(command("stopped")) == main(command("unbroken")) == 0
     for name in ("model.safetensors", "metrics.jsonl"):
         assert (tmp_path / "stopped" / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
