@@ -96,7 +96,7 @@ def draw(curves: dict[str, Curve], unit: float, path: Path) -> None:
         axes.annotate(f"{perplexities[-1]:.0f}", (minutes[-1], perplexities[-1]), (5, -3), textcoords="offset points")
     axes.axvline(unit / 60, color="0.3", linewidth=0.8, linestyle="--", label="One epoch of PyTorch's")
     axes.set(xlabel="Minutes", ylabel="Validation perplexity", yscale="log", xlim=(0, None))
-    axes.set_yticks(ticks := [100, 150, 200, 300, 400], map(str, ticks))
+    axes.set_yticks(ticks := [100, 200, 400, 800, 1600], map(str, ticks))
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="upper center", frameon=False)
