@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydl._core.device import backend_for
 from pydl._core.ops.random import default_generator
 from pydl.errors import ArgumentError, FileAccessError, TrainingError
-from pydl.io._files import naming, remove_leftovers
+from pydl.io._files import PathArgument, naming, remove_leftovers
 from pydl.train import Trainer, TrainerConfig
 from pydl.train._checkpoint.folder import NEWEST, PREVIOUS
 from pydl.train._cluster.connection import import_ray
@@ -67,6 +67,12 @@ def has_checkpoint(folder: Path) -> bool:
 def require_folder(folder: Path) -> None:
     if os.path.isfile(folder):
         raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
+
+
+def check_init(init: PathArgument, out: PathArgument) -> None:
+    """A run must not replace the model that it goes on from."""
+    if os.path.realpath(Path(out, MODEL_FILE)) in map(os.path.realpath, (init, Path(init, MODEL_FILE))):
+        raise ArgumentError(f"{os.fspath(init)}: `init` and `out` are the same run, so `out` must be another folder.")
 
 
 def check_workers(workers: int | None, address: str | None) -> None:

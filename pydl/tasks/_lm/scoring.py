@@ -11,11 +11,11 @@ from pydl._core.tensor import Tensor
 from pydl.models import LanguageModel
 from pydl.nn import SoftmaxTree
 from pydl.nn import functional as F
+from pydl.tasks._lm.batches import IGNORED
 from pydl.tasks._lm.cache import Cache, CacheSettings
 from pydl.tasks._lm.corpus import Tokens
 from pydl.tasks._text.texts import Ragged
 
-IGNORED = -100
 TOKENS_AT_ONCE = 2048
 LOGITS_AT_ONCE = 1 << 22
 STREAM, STREAMS = 2048, 8  # One long text is read as so many parts of this length at a time.

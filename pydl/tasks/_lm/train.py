@@ -26,9 +26,9 @@ from pydl.tasks._lm.training_text import TrainingText, read_training_text
 from pydl.tasks._loading import load
 from pydl.tasks._resuming import saved_facts
 from pydl.tasks._runs import (
-    MODEL_FILE,
     SOFTMAXES,
     check_choice,
+    check_init,
     check_numbers,
     check_run,
     own_random_numbers,
@@ -53,8 +53,7 @@ def _base_model(init: PathArgument, folder: Path, softmax: str, given: Options) 
     base, name = load(init), os.fspath(init)
     if not isinstance(base, TrainedLanguageModel):
         raise ArgumentError(f"{name}: `init` needs a language model, and this is another kind of model.")
-    if os.path.realpath(init) in (os.path.realpath(folder), os.path.realpath(folder / MODEL_FILE)):
-        raise ArgumentError(f"{name}: `init` and `out` are the same run. Give a new folder as `out`.")
+    check_init(init, folder)
     shape = {"softmax": softmax, **{option: given.get(option, "auto") for option in ("cell", "hidden", "layers")}}
     for option, value in shape.items():
         if value not in ("auto", own := getattr(base._settings, option)):

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import asdict
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from pydl.io._files import PathArgument
 from pydl.models import TextClassifier
 from pydl.nn._tree import Tree
 from pydl.tasks._loading import load
-from pydl.tasks._runs import MODEL_FILE
+from pydl.tasks._runs import check_init
 from pydl.tasks._text.texts import Features
 from pydl.tasks._text.trained import Settings, TrainedLinearClassifier, TrainedTextClassifier
 
@@ -23,8 +22,7 @@ def classifier_in(folder: PathArgument, out: PathArgument, **shape: object) -> T
     trained, name = load(folder), os.fspath(folder)
     if not isinstance(trained, TrainedTextClassifier):
         raise ArgumentError(f"{name}: `init` needs a text classifier, and this is another kind of model.")
-    if os.path.realpath(Path(out, MODEL_FILE)) in map(os.path.realpath, (folder, Path(folder, MODEL_FILE))):
-        raise ArgumentError(f"{name}: it is the classifier to go on from, so `out` must be another folder.")
+    check_init(folder, out)
     if isinstance(trained, TrainedLinearClassifier):
         settings = {"model": "linear", "ngrams": trained._linear._vectorizer.settings.ngrams}
     else:
