@@ -160,7 +160,8 @@ def cython_units() -> list[Unit]:
 
 
 def native_units() -> list[Unit]:
-    units = [Unit(source.stem, source, NATIVE_FLAGS) for source in sorted(NATIVE.glob("*.c"))]
+    plain = sorted([*NATIVE.glob("*.c"), *NATIVE.glob("threads/*.c")])
+    units = [Unit(source.stem, source, NATIVE_FLAGS) for source in plain]
     for isa, isa_flags in instruction_sets().items():
         for bits in (32, 64):
             flags = [*NATIVE_FLAGS, *isa_flags, f"-DREAL_BITS={bits}", f"-DVARIANT={isa}_{bits}"]

@@ -21,13 +21,13 @@ cdef extern from "linked_modules.h":  # Written by setup.py.
 
 
 cdef dict positions = {LINKED_MODULES[i].name.decode(): i for i in range(LINKED_MODULE_COUNT)}
-cdef set packages = {name.rpartition(".")[0] for name in positions} - {__name__}
+cdef set packages = {name.rsplit(".", depth)[0] for name in positions for depth in range(1, name.count(".") - 1)}
 
 
 def linked_families(device_type):
     """The names of a device's kernel modules."""
     prefix = f"{__name__}.{device_type}."
-    return [name.removeprefix(prefix) for name in positions if name.startswith(prefix)]
+    return [name.removeprefix(prefix) for name in positions if name.startswith(prefix) and f"{prefix}_" not in name]
 
 
 class _LinkedImporter:

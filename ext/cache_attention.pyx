@@ -13,8 +13,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from pydl._core.cpu.native cimport POOL_SCRATCH_BYTES, Kernels, Normaliser, Product
-from pydl._core.cpu.runtime cimport kernels_for, run_spans
+from pydl._core.cpu._runtime.native cimport POOL_SCRATCH_BYTES, Kernels, Normaliser, Product
+from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans
 
 import numpy as np
 

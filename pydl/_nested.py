@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 NAMED_TUPLE = "(named tuple)"
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pydl._core.dtypes import bool_, get_default_dtype, int64
-from pydl._core.tensor import Tensor, attach
+from pydl._core.tensor.dtypes import bool_, get_default_dtype, int64
+from pydl._core.tensor.tensor import Tensor, attach
 from pydl.errors import ArgumentError
 
 

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 
-from pydl._core.cpu import runtime
+from pydl._core.cpu._runtime import runtime
 from pydl.errors import ArgumentError
 
 

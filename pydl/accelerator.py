@@ -1,6 +1,6 @@
 """The GPU, for scripts that do not care which kind it is."""
 
-from pydl._core.device import device
+from pydl._core.tensor.device import device
 from pydl.cuda import device_count, is_available, synchronize
 
 __all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]

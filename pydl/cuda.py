@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
-from pydl._core.backend import Backend
-from pydl._core.device import available_devices, backend_for, started_backends
+from pydl._core.dispatch.backend import Backend
+from pydl._core.tensor.device import available_devices, backend_for, started_backends
 from pydl._ops.arguments import DeviceLike
 from pydl.errors import OutOfMemoryError
 

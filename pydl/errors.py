@@ -94,7 +94,7 @@ class TrainingError(PydlError, RuntimeError):
 
 _CONVERSIONS = {
     "numpy.ndarray": "ndarray. Convert it with pydl.from_numpy()",
-    "pydl._core.sparse_rows.SparseRows": "SparseRows. Convert it with .to_dense()",
+    "pydl._core.tensor.sparse_rows.SparseRows": "SparseRows. Convert it with .to_dense()",
     "torch.Tensor": "a PyTorch tensor. Convert it with pydl.from_dlpack(tensor.detach())",
 }
 

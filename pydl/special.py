@@ -4,13 +4,13 @@ import math
 
 from pydl._core.ops.reductions import logsumexp
 from pydl._core.ops.softmax import log_softmax, softmax
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_tensor
-from pydl._ops.combining import log_base, xlogy
+from pydl._ops.arithmetic import log_base, xlogy
 
 # isort: off
 # fmt: off
-from pydl._ops.elementwise import (
+from pydl._ops.pointwise import (
     acot, acoth, acsc, acsch, asec, asech, cbrt, cosc, cospi, cot, coth, csc, csch, dawson, digamma, erf, erfc,
     erfcinv, erfcx, erfi, erfinv, exp2, exp10, expm1, gamma, invdigamma, lgamma as gammaln, log1p, logit, mod2pi,
     polygamma, rem2pi, round, sec, sech, sigmoid as expit, significand, sinc, sinpi, trigamma,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pydl
-from pydl._core.cpu import runtime
+from pydl._core.cpu._runtime import runtime
 
 pytest.register_assert_rewrite("support")
 

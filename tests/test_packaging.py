@@ -41,7 +41,7 @@ def test_the_wheel_is_small_typed_and_has_one_extension(repository):
         names = archive.namelist()
     assert wheel.stat().st_size <= 6_000_000
     assert [name.partition(".")[0] for name in names if name.endswith(".so")] == ["pydl/_core"]
-    assert {"pydl/py.typed", "pydl/_core/tensor.pyi", "pydl/_core/ops/rnn.pyi"} <= set(names)
+    assert {"pydl/py.typed", "pydl/_core/tensor/tensor.pyi", "pydl/_core/ops/rnn.pyi"} <= set(names)
     assert {"pydl/_core/kernels/rows.cu", "pydl/_core/kernels/special_functions.h"} <= set(names)
     assert all(name.startswith(("pydl/", "pydl_nn-")) for name in names)
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import pydl
-from pydl._core.cpu import runtime
+from pydl._core.cpu._runtime import runtime
 from pydl._runtime import default_thread_count
 from support.processes import output_of, run_python
 
@@ -88,7 +88,7 @@ def test_a_program_loads_only_the_layers_that_it_uses():
         import sys, pydl
         assert "LSTM" in dir(pydl.nn) and "Adam" in dir(pydl.optim) and "Trainer" in dir(pydl)
         pydl.nn.Linear
-        print(*[name in sys.modules for name in ("pydl.nn._linear", "pydl.nn._recurrent", "pydl.optim._adam")])
+        print(*[name in sys.modules for name in ("pydl.nn._layers.linear", "pydl.nn._layers.recurrent", "pydl.optim._adam")])
     """
     assert output_of(code) == "True False False"
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import pydl
-from pydl.io._serialization import FORMAT_VERSION
-from pydl.io._shard_files import VERSION as SHARD_VERSION
+from pydl.io._container.serialization import FORMAT_VERSION
+from pydl.io._shards.files import VERSION as SHARD_VERSION
 from pydl.optim.lr_scheduler import ExponentialLR
 from pydl.tasks._loading import TASKS
 from pydl.train import LearningRateAnnealer

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pydl._core.text import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
+from pydl._core.text.tokenizer import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
 from pydl.errors import ArgumentError, DTypeError
 from pydl.io import Example
 from pydl.tasks._text import texts

@@ -12,12 +12,12 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
-from pydl._core.cpu.blocks cimport fetch_to_read
+from pydl._core.cpu._gemm.blocks cimport fetch_to_read
+from pydl._core.cpu._gemm.serial cimport multiply_here
+from pydl._core.cpu._runtime.native cimport Kernels, Product, Task, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, shape_of, stride, zeros
-from pydl._core.cpu.native cimport Kernels, Product, Task, read_real, write_real
 from pydl._core.cpu.pointwise cimport sum_over
-from pydl._core.cpu.products cimport multiply_here
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
 from pydl._core.cpu.stacks cimport Stack, row_at, stack_of
 
 import numpy

@@ -7,11 +7,11 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.native cimport Kernels, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans
 from pydl._core.cpu.memory cimport (
     contiguous, data, empty, indices, length, new_indices, stride, with_contiguous_rows, zeros,
 )
-from pydl._core.cpu.native cimport Kernels, read_real, write_real
-from pydl._core.cpu.runtime cimport kernels_for, run_spans
 
 import numpy
 

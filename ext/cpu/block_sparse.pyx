@@ -7,11 +7,11 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
-from pydl._core.cpu.blocks cimport LINE_BYTES
+from pydl._core.cpu._gemm.blocks cimport LINE_BYTES
+from pydl._core.cpu._gemm.serial cimport multiply_here
+from pydl._core.cpu._runtime.native cimport Kernels, Product
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length
-from pydl._core.cpu.native cimport Kernels, Product
-from pydl._core.cpu.products cimport multiply_here
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
 
 cnp.import_array()
 

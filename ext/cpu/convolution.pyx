@@ -5,11 +5,11 @@
 cimport numpy as cnp
 from numpy cimport ndarray
 
-from pydl._core.cpu.convolution_plan cimport Convolution, Plan, convolution_kernels
-from pydl._core.cpu.copying cimport copy_into
+from pydl._core.cpu._conv.one_by_one cimport LONG_PLANE, mix_each_example, tried_mixing
+from pydl._core.cpu._conv.plan cimport Convolution, Plan, convolution_kernels
+from pydl._core.cpu._memory.copying cimport copy_into
+from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of, zeros
-from pydl._core.cpu.mixing cimport LONG_PLANE, mix_each_example, tried_mixing
-from pydl._core.cpu.runtime cimport kernels_for, run_spans
 
 from pydl._core.cpu import gemm
 

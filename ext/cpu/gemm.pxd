@@ -1,6 +1,6 @@
 from numpy cimport ndarray
 
-from pydl._core.cpu.native cimport Kernels, Product
+from pydl._core.cpu._runtime.native cimport Kernels, Product
 
 
 cpdef ndarray matmul(ndarray a, ndarray b, ndarray bias=*)

@@ -2,10 +2,10 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
-from pydl._core.cpu.grids cimport multiply, multiply_together
+from pydl._core.cpu._gemm.parallel cimport multiply, multiply_together
+from pydl._core.cpu._gemm.serial cimport block_of, column_sums_of, cost_of, multiply_here, product_of
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, has_tuned_kernels, kernels_for, run_spans, threads_for
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, new_matrix, new_vector
-from pydl._core.cpu.products cimport block_of, column_sums_of, cost_of, multiply_here, product_of
-from pydl._core.cpu.runtime cimport ceil_divide, has_tuned_kernels, kernels_for, run_spans, threads_for
 
 import numpy
 

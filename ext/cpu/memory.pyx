@@ -5,11 +5,11 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, _Py_REFCNT
 from libc.string cimport memcpy, memset
 
-from pydl._core.cpu.blocks cimport LINE_BYTES
-from pydl._core.cpu.buffers cimport cached_size
-from pydl._core.cpu.copying cimport SMALLEST_SHARED, copy_into, has_conversion
-from pydl._core.cpu.runtime cimport run_spans
-from pydl._core.cpu.shelves cimport allocated_size, cached_references, free_all, new_array, new_like
+from pydl._core.cpu._gemm.blocks cimport LINE_BYTES
+from pydl._core.cpu._memory.array_cache cimport allocated_size, cached_references, free_all, new_array, new_like
+from pydl._core.cpu._memory.buffers cimport cached_size
+from pydl._core.cpu._memory.copying cimport SMALLEST_SHARED, copy_into, has_conversion
+from pydl._core.cpu._runtime.runtime cimport run_spans
 
 from itertools import accumulate
 from math import prod

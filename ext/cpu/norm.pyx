@@ -13,10 +13,10 @@ cimport numpy as cnp
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
+from pydl._core.cpu._memory.array_cache cimport new_like
+from pydl._core.cpu._runtime.native cimport Kernels, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_tasks, share_of, threads_for
 from pydl._core.cpu.memory cimport contiguous, data, length, new_matrix, new_vector
-from pydl._core.cpu.native cimport Kernels, read_real, write_real
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, share_of, threads_for
-from pydl._core.cpu.shelves cimport new_like
 
 import numpy
 

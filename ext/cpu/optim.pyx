@@ -3,9 +3,9 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.native cimport Kernels
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, indices, length
-from pydl._core.cpu.native cimport Kernels
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
 
 cnp.import_array()
 

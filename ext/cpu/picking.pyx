@@ -3,8 +3,8 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.runtime cimport run_spans
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices
-from pydl._core.cpu.runtime cimport run_spans
 
 cnp.import_array()
 

@@ -2,16 +2,16 @@
 cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
 
+from pydl._core.cpu._memory.array_cache cimport new_like
+from pydl._core.cpu._runtime.native cimport Kernels, MapRows, write_real
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length
-from pydl._core.cpu.native cimport Kernels, MapRows, write_real
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
-from pydl._core.cpu.shelves cimport new_like
 
 from sys import intern
 
 import numpy
 
-from pydl._core.cpu import special
+from pydl._core.cpu._runtime import special
 from pydl._core.cpu.memory import assign
 
 cnp.import_array()

@@ -7,10 +7,10 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.native cimport Kernels, Task
+from pydl._core.cpu._runtime.runtime cimport SpanTask, ceil_divide, even_part, kernels_for, run_spans
+from pydl._core.cpu._runtime.workspace cimport run_with_workspace, tasks_for
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, shape_of
-from pydl._core.cpu.native cimport Kernels, Task
-from pydl._core.cpu.runtime cimport SpanTask, ceil_divide, even_part, kernels_for, run_spans
-from pydl._core.cpu.workspace cimport run_with_workspace, tasks_for
 
 import numpy
 

@@ -4,9 +4,9 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.native cimport Kernels
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.cpu.memory cimport data, empty
-from pydl._core.cpu.native cimport Kernels
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
 
 import numpy
 

@@ -3,8 +3,8 @@ cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.runtime cimport run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, shape_of
-from pydl._core.cpu.runtime cimport run_spans
 
 import numpy
 

@@ -3,13 +3,13 @@ cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
 from numpy cimport ndarray
 
-from pydl._core.cpu.along cimport Span, map_along, reduce_along, span_of, suits_columns
-from pydl._core.cpu.columns cimport ColumnKernels, column_kernels
+from pydl._core.cpu._runtime.along cimport Span, map_along, reduce_along, span_of, suits_columns
+from pydl._core.cpu._runtime.columns cimport ColumnKernels, column_kernels
+from pydl._core.cpu._runtime.native cimport Kernels, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, copy, data, empty
-from pydl._core.cpu.native cimport Kernels, read_real, write_real
 from pydl._core.cpu.pointwise cimport binary, sum_over, unary
-from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
-from pydl._core.shapes cimport shared_shape, with_shape
+from pydl._core.tensor.shapes cimport shared_shape, with_shape
 
 from math import prod
 

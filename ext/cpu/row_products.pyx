@@ -8,26 +8,26 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 from numpy cimport ndarray
 
-from pydl._core.cpu.grids cimport multiply, multiply_aside
+from pydl._core.cpu._gemm.parallel cimport multiply, multiply_aside
+from pydl._core.cpu._gemm.serial cimport cost_of
+from pydl._core.cpu._runtime.native cimport Kernels, Product, Task
+from pydl._core.cpu._runtime.runtime cimport check_status, kernels_for
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices
-from pydl._core.cpu.native cimport Kernels, Product, Task
-from pydl._core.cpu.products cimport cost_of
-from pydl._core.cpu.runtime cimport check_status, kernels_for
 
 cnp.import_array()
 
 
-cdef extern from "errands.h" nogil:
-    ctypedef struct Errand:
+cdef extern from "threads/async_task.h" nogil:
+    ctypedef struct AsyncTask:
         Task task
         void* job
 
-    void pool_post(Errand* errand)
-    int pool_finish(Errand* errand)
+    void pool_post(AsyncTask* task)
+    int pool_finish(AsyncTask* task)
 
 
 cdef enum:
-    MAX_ERRAND_COST = 300000  # A larger product is quicker on all threads.
+    MAX_ASYNC_COST = 300000  # A larger product is quicker on all threads.
 
 
 cdef struct Piece:
@@ -60,19 +60,19 @@ cdef void stack_and_multiply(void* job, ptrdiff_t index, void* scratch) noexcept
 @cython.no_gc
 cdef class Sum:
     cdef ndarray result, stacks
-    cdef tuple in_use  # By the errand, while there is one.
+    cdef tuple in_use  # By the async task, while there is one.
     cdef Job job
-    cdef Errand errand
+    cdef AsyncTask pending
 
     def __dealloc__(self):
         if self.in_use is not None:
-            pool_finish(&self.errand)
+            pool_finish(&self.pending)
 
     cdef int wait(self) except -1:
         if self.in_use is None:
             return 0
         with nogil:
-            status = pool_finish(&self.errand)
+            status = pool_finish(&self.pending)
         self.in_use = None
         return check_status(status)
 
@@ -96,9 +96,9 @@ cdef class Sum:
             b=data(self.stacks) + rows * height * self.job.kernels.itemsize, b_row=width, b_column=1,
             c=data(self.result), c_row=width, bias=NULL, accumulate=accumulate,
         )
-        if may_run_on and cost_of(&self.job.product) <= MAX_ERRAND_COST:
-            self.in_use, self.errand.task, self.errand.job = (lefts, rights, table), stack_and_multiply, &self.job
-            pool_post(&self.errand)
+        if may_run_on and cost_of(&self.job.product) <= MAX_ASYNC_COST:
+            self.in_use, self.pending.task, self.pending.job = (lefts, rights, table), stack_and_multiply, &self.job
+            pool_post(&self.pending)
             return 0
         stack_rows(&self.job)
         multiply(self.job.kernels, &self.job.product)

@@ -4,10 +4,10 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
-from pydl._core.cpu.blocks cimport fetch_to_read, fetch_to_write
+from pydl._core.cpu._gemm.blocks cimport fetch_to_read, fetch_to_write
+from pydl._core.cpu._runtime.native cimport POOL_MAX_THREADS, Kernels, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans, run_tasks, threads_for
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, new_indices, with_contiguous_rows, zeros
-from pydl._core.cpu.native cimport POOL_MAX_THREADS, Kernels, read_real, write_real
-from pydl._core.cpu.runtime cimport kernels_for, run_spans, run_tasks, threads_for
 
 import numpy
 

@@ -3,8 +3,8 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t, uint32_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.runtime cimport run_spans
 from pydl._core.cpu.memory cimport aligned, data, empty, length, shape_of
-from pydl._core.cpu.runtime cimport run_spans
 
 import numpy
 

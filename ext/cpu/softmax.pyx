@@ -4,12 +4,12 @@ from libc.stdint cimport int64_t
 from libc.string cimport memset
 from numpy cimport ndarray
 
-from pydl._core.cpu.along cimport Span, map_along, span_of, suits_columns
-from pydl._core.cpu.columns cimport ColumnKernels, column_kernels
+from pydl._core.cpu._runtime.along cimport Span, map_along, span_of, suits_columns
+from pydl._core.cpu._runtime.columns cimport ColumnKernels, column_kernels
+from pydl._core.cpu._runtime.native cimport Kernels, Normaliser, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, with_contiguous_rows, zeros
-from pydl._core.cpu.native cimport Kernels, Normaliser, read_real, write_real
-from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
-from pydl._core.shapes cimport shared_shape
+from pydl._core.tensor.shapes cimport shared_shape
 
 import numpy
 

@@ -1,11 +1,11 @@
 """Products of stacks of matrices. A broadcast or permuted operand is read where it lies."""
 from libc.string cimport memset
 
+from pydl._core.cpu._gemm.serial cimport cost_of, multiply_here
+from pydl._core.cpu._runtime.native cimport Kernels, Product
+from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans, threads_for
 from pydl._core.cpu.gemm cimport Products, multiply_all
 from pydl._core.cpu.memory cimport aligned, data, empty, length, shape_of, stride
-from pydl._core.cpu.native cimport Kernels, Product
-from pydl._core.cpu.products cimport cost_of, multiply_here
-from pydl._core.cpu.runtime cimport kernels_for, run_spans, threads_for
 
 cnp.import_array()
 

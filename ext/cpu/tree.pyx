@@ -9,11 +9,11 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._gemm.serial cimport column_sums_of
+from pydl._core.cpu._runtime.native cimport Kernels, Normaliser, Product, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.cpu.gemm cimport Products, multiply_all
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, indices, length, new_indices, stride
-from pydl._core.cpu.native cimport Kernels, Normaliser, Product, read_real, write_real
-from pydl._core.cpu.products cimport column_sums_of
-from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.topology cimport Topology
 
 import numpy

@@ -3,9 +3,9 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.native cimport Kernels, read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, shape_of
-from pydl._core.cpu.native cimport Kernels, read_real, write_real
-from pydl._core.cpu.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.topology cimport Topology
 
 cnp.import_array()

@@ -13,10 +13,10 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.native cimport Kernels, Normaliser, read_real
+from pydl._core.cpu._runtime.runtime cimport kernels_for, run_tasks
+from pydl._core.cpu._tree.scoring cimport Nodes, Scorer, Scoring, children_log_probs, excluded_from, first_example
 from pydl._core.cpu.memory cimport contiguous, data, indices, length, new_indices, new_vector
-from pydl._core.cpu.native cimport Kernels, Normaliser, read_real
-from pydl._core.cpu.runtime cimport kernels_for, run_tasks
-from pydl._core.cpu.tree_scoring cimport Nodes, Scorer, Scoring, children_log_probs, excluded_from, first_example
 from pydl._core.topology cimport Topology
 
 import numpy

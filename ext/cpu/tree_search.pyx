@@ -4,10 +4,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.native cimport read_real, write_real
+from pydl._core.cpu._runtime.runtime cimport run_tasks
+from pydl._core.cpu._tree.scoring cimport Nodes, Scorer, Scoring, children_log_probs, excluded_from, first_example
 from pydl._core.cpu.memory cimport data, indices, length, new_indices, new_matrix
-from pydl._core.cpu.native cimport read_real, write_real
-from pydl._core.cpu.runtime cimport run_tasks
-from pydl._core.cpu.tree_scoring cimport Nodes, Scorer, Scoring, children_log_probs, excluded_from, first_example
 from pydl._core.topology cimport Topology
 
 cnp.import_array()

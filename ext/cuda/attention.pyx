@@ -2,7 +2,7 @@
 import cupy
 
 from pydl._core.cuda import pointwise
-from pydl._core.cuda.launcher import load, per_element, per_row
+from pydl._core.cuda._runtime.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import empty
 from pydl._core.cuda.stacks import matmul
 

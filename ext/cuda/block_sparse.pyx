@@ -1,5 +1,5 @@
 """Products with chosen blocks of a weight. Run r is the rows [bounds[r], bounds[r + 1]); padding is an empty run."""
-from pydl._core.cuda.launcher import WARP, load, per_element, per_row
+from pydl._core.cuda._runtime.launcher import WARP, load, per_element, per_row
 from pydl._core.cuda.memory import empty
 
 KERNELS = load("block_sparse")

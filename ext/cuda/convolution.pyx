@@ -2,7 +2,7 @@
 from math import prod
 
 from pydl._core.cuda import gemm, stacks
-from pydl._core.cuda.launcher import load, per_element
+from pydl._core.cuda._runtime.launcher import load, per_element
 from pydl._core.cuda.memory import empty, zeros
 from pydl._core.cuda.pointwise import update
 

@@ -8,7 +8,7 @@ from math import prod
 import cupy
 import numpy
 
-from pydl._core.shapes import may_repeat
+from pydl._core.tensor.shapes import may_repeat
 from pydl.errors import OutOfMemoryError, ShapeError
 
 MAX_DIMENSIONS = 25  # CuPy's limit.

@@ -1,5 +1,5 @@
 """Normalisation of (batch, channels, size). A block takes one set of elements that share their moments."""
-from pydl._core.cuda.launcher import load, per_element, per_row
+from pydl._core.cuda._runtime.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import contiguous, empty
 
 KERNELS = load("norm")

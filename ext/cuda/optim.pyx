@@ -1,5 +1,5 @@
 """Optimizer updates, on a whole parameter or on chosen rows of it."""
-from pydl._core.cuda.launcher import load, per_element
+from pydl._core.cuda._runtime.launcher import load, per_element
 
 KERNELS = load("optim")
 RULES = ("sgd", "adam", "adagrad", "adadelta", "rmsprop")  # As in optim.cu, like the order of the settings.

@@ -3,7 +3,7 @@ import re
 
 import cupy
 
-from pydl._core.cuda.launcher import MAX_DIMENSIONS, load, per_element, per_row
+from pydl._core.cuda._runtime.launcher import MAX_DIMENSIONS, load, per_element, per_row
 from pydl._core.cuda.memory import contiguous, empty
 
 KERNELS, SPECIAL = load("pointwise"), load("special")

@@ -1,5 +1,5 @@
 """Pooling and interpolation of the last two axes."""
-from pydl._core.cuda.launcher import load, per_element
+from pydl._core.cuda._runtime.launcher import load, per_element
 from pydl._core.cuda.memory import empty, zeros
 
 KERNELS = load("pooling")

@@ -1,8 +1,8 @@
 """One direction of one recurrent layer: one GEMM for the whole input, then a GEMM and one kernel for each step."""
 import itertools
 
+from pydl._core.cuda._runtime.launcher import load, per_row
 from pydl._core.cuda.gemm import column_sums, matmul, multiply_into
-from pydl._core.cuda.launcher import load, per_row
 from pydl._core.cuda.memory import contiguous, copy, empty, zeros
 from pydl._core.cuda.pointwise import binary, update
 

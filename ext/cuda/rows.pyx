@@ -6,7 +6,7 @@ row: it reads as zeros, and nothing is written for it.
 import cupy
 
 from pydl._core.cuda import faults
-from pydl._core.cuda.launcher import load, per_element, per_row
+from pydl._core.cuda._runtime.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import empty, zeros
 
 KERNELS = load("rows")

@@ -1,5 +1,5 @@
 """Softmax and cross-entropy along the rows of a matrix. Softmax also takes (outer, classes, inner)."""
-from pydl._core.cuda.launcher import load, per_element, per_row
+from pydl._core.cuda._runtime.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import empty
 
 KERNELS = load("softmax")

@@ -5,12 +5,12 @@ Nothing here depends on which nodes are visited, so nothing waits for the GPU: s
 import cupy
 
 from pydl._core.cuda import faults
+from pydl._core.cuda._runtime.launcher import BLOCK, load, per_element, per_row
+from pydl._core.cuda._runtime.tree_layout import layout_of
 from pydl._core.cuda.gemm import column_sums, matmul, multiply_into
-from pydl._core.cuda.launcher import BLOCK, load, per_element, per_row
 from pydl._core.cuda.memory import empty, zeros
 from pydl._core.cuda.rows import gather
 from pydl._core.cuda.softmax import softmax
-from pydl._core.cuda.tree_layout import layout_of
 from pydl.errors import IndexRangeError
 
 KERNELS = load("tree")

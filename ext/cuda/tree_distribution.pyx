@@ -1,7 +1,7 @@
 """From the logits of every node of a softmax tree to the log-probability of every class, and back, level by level."""
-from pydl._core.cuda.launcher import load, per_row
+from pydl._core.cuda._runtime.launcher import load, per_row
+from pydl._core.cuda._runtime.tree_layout import layout_of
 from pydl._core.cuda.memory import empty
-from pydl._core.cuda.tree_layout import layout_of
 
 KERNELS = load("tree_distribution")
 

@@ -1,11 +1,11 @@
 """A vector for each node of a softmax tree: the sum of the rows on its path. Each path is a bag."""
 import cupy
 
-from pydl._core.cuda.launcher import per_element
+from pydl._core.cuda._runtime.launcher import per_element
+from pydl._core.cuda._runtime.tree_layout import layout_of
 from pydl._core.cuda.memory import empty, zeros
 from pydl._core.cuda.rows import coalesce, gather
 from pydl._core.cuda.tree import KERNELS
-from pydl._core.cuda.tree_layout import layout_of
 
 
 def paths(tree, nodes):

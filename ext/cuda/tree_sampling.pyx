@@ -1,8 +1,8 @@
 """Drawing a class of a softmax tree. Only the plain distribution has a kernel, which walks down one path."""
-from pydl._core.cuda.launcher import BLOCK, per_row
+from pydl._core.cuda._runtime.launcher import BLOCK, per_row
+from pydl._core.cuda._runtime.tree_layout import layout_of
 from pydl._core.cuda.memory import empty
 from pydl._core.cuda.tree import KERNELS
-from pydl._core.cuda.tree_layout import layout_of
 
 
 def sample(tree, x, weight, bias, uniforms, temperature, top_p, excluded):

@@ -4,9 +4,9 @@ from math import inf, nan
 import cupy
 
 from pydl._core.cuda import tree_distribution
+from pydl._core.cuda._runtime.tree_layout import layout_of
 from pydl._core.cuda.gemm import matmul
 from pydl._core.cuda.memory import empty, zeros
-from pydl._core.cuda.tree_layout import layout_of
 
 ENTRIES_AT_ONCE = 1 << 24
 

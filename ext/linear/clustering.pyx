@@ -9,12 +9,12 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from pydl._core.cpu.runtime cimport run_tasks, threads_for
-from pydl._core.key_table cimport extended
+from pydl._core.cpu._runtime.runtime cimport run_tasks, threads_for
 from pydl._core.linear.common cimport Scored, claim, mark_use, random_below, select_best
 from pydl._core.linear.matrix cimport (
     Arena, Entry, Row, Rows, RowTask, SparseMatrix, check_groups, end_row, fetch_row, made_by, normalise, room_for,
 )
+from pydl._core.text.key_table cimport extended
 
 cdef enum:
     MOST_ROUNDS = 4

@@ -1,7 +1,7 @@
 # What the terms, clustering, the solver and the search share.
 from libc.stdint cimport int32_t, uint64_t
 
-from pydl._core.key_table cimport mix
+from pydl._core.text.key_table cimport mix
 
 
 cdef extern from * nogil:

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from pydl._core.key_table cimport fetch_to_read
+from pydl._core.text.key_table cimport fetch_to_read
 
 
 cdef struct Entry:

@@ -11,7 +11,7 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from pydl._core.buffer cimport ask_for_huge_pages
-from pydl._core.cpu.runtime cimport ceil_divide, run_tasks, threads_for
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, run_tasks, threads_for
 from pydl._core.linear.common cimport claim
 
 cdef enum:

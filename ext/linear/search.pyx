@@ -12,11 +12,11 @@ from libc.stdlib cimport calloc, free, qsort
 from libc.string cimport memset, strcmp
 
 from pydl._core.buffer cimport Buffer, grown
-from pydl._core.cpu.native cimport MapRows, NamedMap
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_spans
-from pydl._core.key_table cimport fetch_to_read
+from pydl._core.cpu._runtime.native cimport MapRows, NamedMap
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Scored, is_better, select_best
 from pydl._core.linear.matrix cimport Entry, Row, Rows, SparseMatrix
+from pydl._core.text.key_table cimport fetch_to_read
 
 cnp.import_array()
 

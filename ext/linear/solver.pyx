@@ -10,11 +10,11 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from pydl._core.buffer cimport Buffer, ask_for_huge_pages, grown
-from pydl._core.cpu.native cimport Kernels
-from pydl._core.cpu.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
-from pydl._core.key_table cimport extended, fetch_to_read
+from pydl._core.cpu._runtime.native cimport Kernels
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
 from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, claim, mark_use, random_below
 from pydl._core.linear.matrix cimport Entry, Row, Rows, SparseMatrix, check_groups, fetch_row
+from pydl._core.text.key_table cimport extended, fetch_to_read
 
 
 cdef extern from "dual_descent.h" nogil:

@@ -1,4 +1,4 @@
-/* Two-dimensional convolution. kernels.h has the conventions; ext/cpu/convolution_plan.pyx cuts it into tasks.
+/* Two-dimensional convolution. kernels.h has the conventions; ext/cpu/_conv/plan.pyx cuts it into tasks.
 
    image (batch, groups * inputs, y.size, x.size) and weights (groups * outputs, inputs, y.taps, x.taps) give
    features (batch, groups * outputs, y.outputs, x.outputs). Each pass computes one of the three from the other two. */
@@ -6,7 +6,7 @@
 #define PYDL_CONVOLUTION_H
 
 #include "kernels.h"
-#include "pool.h"
+#include "threads/pool.h"
 
 /* Output o reads the image at o * stride + tap * dilation - before, and zeros outside it.
    `padded` is a length that holds the image, its leading zeros and all that is read. */

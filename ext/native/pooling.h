@@ -3,7 +3,7 @@
 #define PYDL_POOLING_H
 
 #include "kernels.h"
-#include "pool.h"
+#include "threads/pool.h"
 
 /* Along one axis, output o reads the inputs sources[starts[o] : starts[o + 1]], which ascend, with those `weights`. */
 typedef struct {

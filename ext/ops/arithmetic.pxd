@@ -1,4 +1,4 @@
-from pydl._core.tensor cimport Tensor
+from pydl._core.tensor.tensor cimport Tensor
 
 
 # Two operands (Tensors, arrays or numbers) as Tensors of their promoted dtype, which is a float if `floating`.

@@ -1,20 +1,20 @@
 """Arithmetic between two tensors, with broadcasting and PyTorch's type promotion."""
 from cpython.object cimport PyObject
 
-from pydl._core.autograd cimport READS_FIRST, READS_SECOND, needs_grad, record, record_few, two
-from pydl._core.backend cimport Backend
-from pydl._core.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_number, promote_types
-from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
+from pydl._core.autograd.record cimport READS_FIRST, READS_SECOND, needs_grad, record, record_few, two
+from pydl._core.autograd.rule cimport Rule, may_overwrite, new_rule
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport broadcast_shapes, require_same_device, require_tensor
+from pydl._core.dispatch.scalars cimport checked_number
 from pydl._core.ops.creation cimport number_array
-from pydl._core.ops.scalars cimport checked_number
-from pydl._core.rules cimport Rule, may_overwrite, new_rule
-from pydl._core.tensor cimport shape_of, wrap
+from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING, dtype as DType, dtype_of_number, promote_types
+from pydl._core.tensor.tensor cimport shape_of, wrap
 
 import numpy
 
-from pydl._core.dtypes import get_default_dtype
 from pydl._core.ops.creation import from_numpy
-from pydl._core.tensor import attach, method
+from pydl._core.tensor.dtypes import get_default_dtype
+from pydl._core.tensor.tensor import attach, method
 from pydl.errors import ArgumentError, DTypeError, kind_of
 
 cdef enum:

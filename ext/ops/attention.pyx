@@ -1,12 +1,12 @@
 """Scaled dot-product attention, as one op."""
-from pydl._core.autograd cimport needs_grad, record_outputs
-from pydl._core.dtypes cimport BOOLEAN, FLOATING
-from pydl._core.ops.checks cimport (
+from pydl._core.autograd.record cimport needs_grad, record_outputs
+from pydl._core.dispatch.checks cimport (
     broadcast_shapes, require_floating, require_like, require_probability, require_same_device, require_tensor,
 )
+from pydl._core.dispatch.scalars cimport checked_number
 from pydl._core.ops.random cimport next_seed
-from pydl._core.ops.scalars cimport checked_number
-from pydl._core.tensor cimport Tensor, array_as, shape_of, wrap
+from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
+from pydl._core.tensor.tensor cimport Tensor, array_as, shape_of, wrap
 
 from pydl.errors import DTypeError, ShapeError
 

@@ -1,9 +1,9 @@
 """Looking up bags of rows of a table, and reducing each to one row."""
-from pydl._core.autograd cimport Deferred, needs_grad, record
-from pydl._core.ops.checks cimport private_ids, require_like, require_same_device
+from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.dispatch.checks cimport private_ids, require_like, require_same_device
 from pydl._core.ops.rows cimport checked_lookup
-from pydl._core.sparse_rows cimport sparse_rows
-from pydl._core.tensor cimport Tensor, shape_of
+from pydl._core.tensor.sparse_rows cimport sparse_rows
+from pydl._core.tensor.tensor cimport Tensor, shape_of
 
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
 

@@ -1,8 +1,8 @@
 """A linear map of which each example uses a few blocks."""
-from pydl._core.autograd cimport Deferred, needs_grad, record
-from pydl._core.ops.checks cimport private_ids, require_floating, require_like, require_same_device
-from pydl._core.sparse_rows cimport SparseRows, sparse_rows
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.dispatch.checks cimport private_ids, require_floating, require_like, require_same_device
+from pydl._core.tensor.sparse_rows cimport SparseRows, sparse_rows
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from pydl.errors import IndexRangeError, ShapeError
 

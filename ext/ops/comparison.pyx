@@ -1,17 +1,17 @@
 """Comparison and logic between two tensors, and choosing between them by a mask."""
-from pydl._core.autograd cimport needs_grad, record
-from pydl._core.dtypes cimport BOOLEAN, FLOATING, INTEGER, dtype_of_number
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.dispatch.checks cimport broadcast_shapes, require_same_device, require_tensor
+from pydl._core.dispatch.scalars cimport checked_number
 from pydl._core.ops.arithmetic cimport promoted
-from pydl._core.ops.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.ops.creation cimport exact_number_array
-from pydl._core.ops.scalars cimport checked_number
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING, INTEGER, dtype_of_number
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
 from pydl._core.ops.arithmetic import attach_operator
 from pydl._core.ops.creation import tensor
-from pydl._core.tensor import attach, method
+from pydl._core.tensor.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
 

@@ -1,12 +1,12 @@
 """Changing a tensor's dtype or device."""
-from pydl._core.autograd cimport is_grad_enabled, record, record_outputs
-from pydl._core.dtypes cimport chosen_dtype, dtype as DType
-from pydl._core.ops.checks cimport require_tensor
-from pydl._core.tensor cimport Tensor, array_as, wrap
+from pydl._core.autograd.record cimport is_grad_enabled, record, record_outputs
+from pydl._core.dispatch.checks cimport require_tensor
+from pydl._core.tensor.dtypes cimport chosen_dtype, dtype as DType
+from pydl._core.tensor.tensor cimport Tensor, array_as, wrap
 
-from pydl._core import dtypes
-from pydl._core.device import CPU, backend_for
-from pydl._core.tensor import attach, method
+from pydl._core.tensor import dtypes
+from pydl._core.tensor.device import CPU, backend_for
+from pydl._core.tensor.tensor import attach, method
 from pydl.errors import AutogradError, DTypeError
 
 

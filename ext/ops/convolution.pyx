@@ -1,10 +1,10 @@
 """Convolutions. The transposed one is the other's gradient, so three kernels serve both."""
-from pydl._core.autograd cimport needs_grad, record
-from pydl._core.ops.checks cimport require_floating, require_like
-from pydl._core.ops.planes cimport as_planes, outer_shape, per_axis
-from pydl._core.tensor cimport Tensor, shape_of
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.dispatch.checks cimport require_floating, require_like
+from pydl._core.ops._shared.planes cimport as_planes, outer_shape, per_axis
+from pydl._core.tensor.tensor cimport Tensor, shape_of
 
-from pydl._core.ops.planes import LARGEST
+from pydl._core.ops._shared.planes import LARGEST
 from pydl.errors import ArgumentError, ShapeError
 
 

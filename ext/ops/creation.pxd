@@ -1,5 +1,5 @@
-from pydl._core.dtypes cimport dtype as DType
-from pydl._core.tensor cimport Tensor
+from pydl._core.tensor.dtypes cimport dtype as DType
+from pydl._core.tensor.tensor cimport Tensor
 
 
 # A new leaf from a host array that the caller owns, on `device`.

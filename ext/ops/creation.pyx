@@ -1,7 +1,7 @@
 """Making tensors."""
-from pydl._core.dtypes cimport FLOATING, INTEGER, chosen_dtype, dtype_of, dtype_of_number
-from pydl._core.ops.checks cimport as_sizes, require_tensor
-from pydl._core.tensor cimport shape_of, wrap
+from pydl._core.dispatch.checks cimport as_sizes, require_tensor
+from pydl._core.tensor.dtypes cimport FLOATING, INTEGER, chosen_dtype, dtype_of, dtype_of_number
+from pydl._core.tensor.tensor cimport shape_of, wrap
 
 from collections import deque
 from functools import reduce
@@ -9,11 +9,11 @@ from math import ceil, isfinite
 
 import numpy
 
-from pydl._core import dtypes
-from pydl._core.device import CPU, backend_for
 from pydl._core.ops.dlpack import from_dlpack
-from pydl._core.shapes import own_view
-from pydl._core.tensor import Size, attach, method
+from pydl._core.tensor import dtypes
+from pydl._core.tensor.device import CPU, backend_for
+from pydl._core.tensor.shapes import own_view
+from pydl._core.tensor.tensor import Size, attach, method
 from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError, PydlError, ShapeError
 
 cdef object UNSET = object()

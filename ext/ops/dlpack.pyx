@@ -1,11 +1,11 @@
 """Sharing memory with other libraries by DLPack."""
-from pydl._core.ops.checks cimport require_tensor
-from pydl._core.tensor cimport Tensor, wrap
+from pydl._core.dispatch.checks cimport require_tensor
+from pydl._core.tensor.tensor cimport Tensor, wrap
 
-from pydl._core.capsules import device_in, host_array_in, is_capsule
-from pydl._core.device import CPU, backend_for
-from pydl._core.shapes import own_view
-from pydl._core.tensor import attach
+from pydl._core.tensor.device import CPU, backend_for
+from pydl._core.tensor.dlpack import device_in, host_array_in, is_capsule
+from pydl._core.tensor.shapes import own_view
+from pydl._core.tensor.tensor import attach
 from pydl.errors import DeviceError, DTypeError, PydlError
 
 HOST, CUDA, PINNED_HOST = 1, 2, 3  # DLPack's device types.

@@ -1,10 +1,10 @@
 """Reading and writing the elements that a tensor of positions names."""
-from pydl._core.autograd cimport Deferred, needs_grad, record
-from pydl._core.ops.checks cimport normalise_dim, private_ids, require_like, require_same_device, require_tensor
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_like, require_same_device, require_tensor
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
-from pydl._core.ops.spelling import numpy_spelling
-from pydl._core.tensor import method
+from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.tensor.tensor import method
 from pydl.errors import IndexRangeError, ShapeError
 
 

@@ -1,19 +1,19 @@
 """Matrix products. A gradient is one more product, with an operand read transposed."""
-from pydl._core.autograd cimport (
+from pydl._core.autograd.accumulator cimport is_too_tall, row_product
+from pydl._core.autograd.record cimport (
     READS_FIRST, READS_SECOND, accepts_products, column_product, needs_grad, record, record_few, three, two,
 )
-from pydl._core.backend cimport Backend
-from pydl._core.dtypes cimport BOOLEAN, FLOATING
-from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
-from pydl._core.rules cimport Rule, new_rule
-from pydl._core.shapes cimport shared_shape
-from pydl._core.tensor cimport Tensor, shape_of, wrap
-from pydl._core.totals cimport is_too_tall, row_product
-from pydl._core.watching cimport is_watching
+from pydl._core.autograd.rule cimport Rule, new_rule
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
+from pydl._core.dispatch.observers cimport is_watching
+from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
+from pydl._core.tensor.shapes cimport shared_shape
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from math import prod
 
-from pydl._core.tensor import attach, method
+from pydl._core.tensor.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
 

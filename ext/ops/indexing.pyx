@@ -1,20 +1,20 @@
 """`tensor[index]` and assignment to it. Integers and slices give views; arrays give copies."""
-from pydl._core.autograd cimport Deferred, adopt_history, needs_grad, record, record_view
-from pydl._core.backend cimport Backend
-from pydl._core.dtypes cimport FLOATING, INTEGER, dtype_of_number
-from pydl._core.ops.checks cimport require_tensor
+from pydl._core.autograd.record cimport Deferred, adopt_history, needs_grad, record, record_view
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport require_tensor
 from pydl._core.ops.creation cimport exact_number_array
-from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
+from pydl._core.tensor.dtypes cimport FLOATING, INTEGER, dtype_of_number
+from pydl._core.tensor.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
 
 import operator
 from math import prod
 
 import numpy
 
-from pydl._core.autograd import check_writable
-from pydl._core.device import CPU
+from pydl._core.autograd.record import check_writable
 from pydl._core.ops.creation import as_tensor
-from pydl._core.tensor import attach
+from pydl._core.tensor.device import CPU
+from pydl._core.tensor.tensor import attach
 from pydl.errors import IndexRangeError, ShapeError
 
 cdef object HOST = CPU

@@ -1,19 +1,19 @@
 """In-place writes. Each bumps the memory's Version, and gives the tensor the history of its new value."""
-from pydl._core.autograd cimport adopt_history, check_grad, needs_grad, record
-from pydl._core.dtypes cimport FLOATING, dtype_of_number
+from pydl._core.autograd.record cimport adopt_history, check_grad, needs_grad, record
+from pydl._core.dispatch.checks cimport broadcast_shapes, require_tensor
+from pydl._core.dispatch.scalars cimport checked_number
 from pydl._core.ops.arithmetic cimport promoted
-from pydl._core.ops.checks cimport broadcast_shapes, require_tensor
 from pydl._core.ops.creation cimport exact_number_array
-from pydl._core.ops.scalars cimport checked_number
-from pydl._core.sparse_rows cimport SparseRows
-from pydl._core.tensor cimport Tensor, array_as, mark_written, shape_of, version_of, wrap
+from pydl._core.tensor.dtypes cimport FLOATING, dtype_of_number
+from pydl._core.tensor.sparse_rows cimport SparseRows
+from pydl._core.tensor.tensor cimport Tensor, array_as, mark_written, shape_of, version_of, wrap
 
 import numpy
 
-from pydl._core.autograd import check_writable
+from pydl._core.autograd.record import check_writable
 from pydl._core.ops import arithmetic
 from pydl._core.ops.creation import from_numpy
-from pydl._core.tensor import attach, method
+from pydl._core.tensor.tensor import attach, method
 from pydl.errors import AutogradError, DTypeError, ShapeError
 
 

@@ -3,15 +3,15 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from pydl._core.autograd cimport ColumnProduct, Deferred, accept_products, record, record_outputs, view_of
-from pydl._core.backend cimport Backend
-from pydl._core.dtypes cimport dtype as DType, promote_types
-from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
-from pydl._core.rules cimport Gradients, Rule, new_rule
-from pydl._core.tensor cimport Tensor, shape_of
+from pydl._core.autograd.record cimport ColumnProduct, Deferred, accept_products, record, record_outputs, view_of
+from pydl._core.autograd.rule cimport Gradients, Rule, new_rule
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
+from pydl._core.tensor.dtypes cimport dtype as DType, promote_types
+from pydl._core.tensor.tensor cimport Tensor, shape_of
 
-from pydl._core.ops.spelling import also_spelled, numpy_spelling
-from pydl._core.tensor import attach, method
+from pydl._core.dispatch.op import also_spelled, numpy_spelling
+from pydl._core.tensor.tensor import attach, method
 from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 
 

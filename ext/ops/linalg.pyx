@@ -1,7 +1,7 @@
 """Inverses, linear systems and determinants of square matrices (..., n, n), by the array module's LAPACK."""
-from pydl._core.autograd cimport needs_grad, record
-from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_like
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_like
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from collections import namedtuple
 

@@ -1,13 +1,13 @@
 """Normalisation: y = (x - mean) / sqrt(variance + eps) * weight + bias, with the moments taken over various axes."""
 cimport cython
 
-from pydl._core.autograd cimport READS_FIRST, READS_SECOND, needs_grad, record, record_few, three
-from pydl._core.backend cimport Backend
-from pydl._core.ops.checks cimport as_sizes, require_floating, require_like
-from pydl._core.ops.scalars cimport checked_number
-from pydl._core.rules cimport Rule, new_rule
-from pydl._core.shapes cimport with_shape
-from pydl._core.tensor cimport Tensor, mark_written, shape_of
+from pydl._core.autograd.record cimport READS_FIRST, READS_SECOND, needs_grad, record, record_few, three
+from pydl._core.autograd.rule cimport Rule, new_rule
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport as_sizes, require_floating, require_like
+from pydl._core.dispatch.scalars cimport checked_number
+from pydl._core.tensor.shapes cimport with_shape
+from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of
 
 from math import prod
 

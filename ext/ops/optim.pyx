@@ -2,15 +2,15 @@
 cimport cython
 from libc.math cimport INFINITY
 
-from pydl._core.autograd cimport check_grad
-from pydl._core.dtypes cimport dtype as DType
-from pydl._core.ops.checks cimport require_floating, require_like, require_tensor
-from pydl._core.ops.scalars cimport checked_number
-from pydl._core.sparse_rows cimport SparseRows
-from pydl._core.tensor cimport Tensor, mark_written, shape_of, wrap
+from pydl._core.autograd.record cimport check_grad
+from pydl._core.dispatch.checks cimport require_floating, require_like, require_tensor
+from pydl._core.dispatch.scalars cimport checked_number
+from pydl._core.tensor.dtypes cimport dtype as DType
+from pydl._core.tensor.sparse_rows cimport SparseRows
+from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of, wrap
 
-from pydl._core.device import CPU
-from pydl._core.dtypes import float32
+from pydl._core.tensor.device import CPU
+from pydl._core.tensor.dtypes import float32
 from pydl.errors import ArgumentError
 
 

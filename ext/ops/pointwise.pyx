@@ -6,18 +6,18 @@ A formula that also takes the incoming gradient `g` gives the outgoing one itsel
 """
 from cpython.object cimport PyObject
 
-from pydl._core.autograd cimport READS_FIRST, READS_RESULT, needs_grad, one, record, record_few
-from pydl._core.backend cimport Backend
-from pydl._core.dtypes cimport BOOLEAN, FLOATING
+from pydl._core.autograd.record cimport READS_FIRST, READS_RESULT, needs_grad, one, record, record_few
+from pydl._core.autograd.rule cimport Rule, may_overwrite, new_rule
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
 from pydl._core.ops.arithmetic cimport promoted
-from pydl._core.ops.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
 from pydl._core.ops.random cimport next_seed
-from pydl._core.rules cimport Rule, may_overwrite, new_rule
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
-from pydl._core.dtypes import get_default_dtype
+from pydl._core.tensor.dtypes import get_default_dtype
 from pydl.errors import ArgumentError, DTypeError
 
 

@@ -1,14 +1,14 @@
 """Pooling and interpolation. All but the maximum are one linear map, with different taps along each axis."""
-from pydl._core.autograd cimport needs_grad, record
-from pydl._core.ops.checks cimport require_floating
-from pydl._core.ops.planes cimport as_planes, outer_shape, per_axis
-from pydl._core.ops.scalars cimport checked_integer
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.dispatch.checks cimport require_floating
+from pydl._core.dispatch.scalars cimport checked_integer
+from pydl._core.ops._shared.planes cimport as_planes, outer_shape, per_axis
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from numbers import Integral, Real
 
-from pydl._core.ops import taps
-from pydl._core.ops.planes import LARGEST
+from pydl._core.ops._shared import taps
+from pydl._core.ops._shared.planes import LARGEST
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
 
 MODE_DIMENSIONS = {"nearest": (1, 2), "nearest-exact": (1, 2), "area": (1, 2), "linear": (1,), "bilinear": (2,)}

@@ -1,15 +1,15 @@
 """`input ** exponent`."""
-from pydl._core.autograd cimport needs_grad, record
-from pydl._core.backend cimport Backend
-from pydl._core.dtypes cimport FLOATING
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport broadcast_shapes
 from pydl._core.ops.arithmetic cimport promoted
-from pydl._core.ops.checks cimport broadcast_shapes
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.dtypes cimport FLOATING
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
 from pydl._core.ops.arithmetic import attach_operator
-from pydl._core.tensor import method
+from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError
 
 cdef dict POWERS_WITH_OPS = {2: "square", 1: "clone", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}

@@ -1,19 +1,19 @@
 """Random numbers. They are drawn on the host, so one seed gives the same values on every device."""
-from pydl._core.dtypes cimport FLOATING, chosen_dtype, dtype as DType
-from pydl._core.ops.checks cimport as_sizes, require_floating, require_tensor
+from pydl._core.dispatch.checks cimport as_sizes, require_floating, require_tensor
+from pydl._core.dispatch.scalars cimport checked_integer, checked_number
 from pydl._core.ops.creation cimport new_leaf, require_in_range
-from pydl._core.ops.scalars cimport checked_integer, checked_number
-from pydl._core.tensor cimport Tensor, shape_of
+from pydl._core.tensor.dtypes cimport FLOATING, chosen_dtype, dtype as DType
+from pydl._core.tensor.tensor cimport Tensor, shape_of
 
 import os
 from math import isfinite, prod
 
 import numpy
 
-from pydl._core.device import CPU, backend_for
-from pydl._core.dtypes import float32, get_default_dtype, int64, uint8
 from pydl._core.ops.creation import given_shape
-from pydl._core.tensor import method
+from pydl._core.tensor.device import CPU, backend_for
+from pydl._core.tensor.dtypes import float32, get_default_dtype, int64, uint8
+from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError, ShapeError
 
 STATE_FIELDS = 4  # PCG64's state, increment, and the flag and value of a spare 32 bits; 16 bytes each.

@@ -1,20 +1,20 @@
 """Reductions over some or all dimensions."""
-from pydl._core.autograd cimport record
-from pydl._core.backend cimport Backend
-from pydl._core.dtypes cimport FLOATING, chosen_dtype
+from pydl._core.autograd.record cimport record
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_floating, require_tensor
 from pydl._core.ops.arithmetic cimport constant_for
-from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_floating, require_tensor
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.dtypes cimport FLOATING, chosen_dtype
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import math
 from operator import truediv
 
 import numpy
 
-from pydl._core.dtypes import get_default_dtype, int64
-from pydl._core.ops.empty_means import noted_mean
-from pydl._core.ops.spelling import numpy_spelling
-from pydl._core.tensor import method
+from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.ops._shared.empty_means import noted_mean
+from pydl._core.tensor.dtypes import get_default_dtype, int64
+from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError
 
 

@@ -1,12 +1,12 @@
 """A whole stack of recurrent layers over a whole batch of sequences, as one node of the graph; or a single step."""
 cimport cython
 
-from pydl._core.autograd cimport RowSums, needs_grad, offer_row_sums, record_outputs
-from pydl._core.ops.checks cimport require_floating, require_like, require_probability
+from pydl._core.autograd.accumulator cimport row_product
+from pydl._core.autograd.record cimport RowSums, needs_grad, offer_row_sums, record_outputs
+from pydl._core.dispatch.checks cimport require_floating, require_like, require_probability
+from pydl._core.ops._shared.sequences cimport Schedule
 from pydl._core.ops.random cimport next_seed
-from pydl._core.ops.sequences cimport Schedule
-from pydl._core.tensor cimport Tensor, shape_of, wrap
-from pydl._core.totals cimport row_product
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from math import prod
 

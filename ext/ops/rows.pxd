@@ -1,4 +1,4 @@
-from pydl._core.tensor cimport Tensor
+from pydl._core.tensor.tensor cimport Tensor
 
 
 # Scale those of the rows `ids` of `table` whose norm exceeds `max_norm` down to it. None is no limit.

@@ -1,9 +1,9 @@
 """Looking up rows of a table."""
-from pydl._core.autograd cimport Deferred, RowSums, accept_row_sums, record
-from pydl._core.ops.checks cimport private_ids, require_floating, require_same_device
-from pydl._core.ops.scalars cimport checked_integer, checked_number
-from pydl._core.sparse_rows cimport sparse_rows
-from pydl._core.tensor cimport mark_written, shape_of
+from pydl._core.autograd.record cimport Deferred, RowSums, accept_row_sums, record
+from pydl._core.dispatch.checks cimport private_ids, require_floating, require_same_device
+from pydl._core.dispatch.scalars cimport checked_integer, checked_number
+from pydl._core.tensor.sparse_rows cimport sparse_rows
+from pydl._core.tensor.tensor cimport mark_written, shape_of
 
 import numpy
 

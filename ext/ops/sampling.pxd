@@ -1,4 +1,4 @@
-from pydl._core.tensor cimport Tensor
+from pydl._core.tensor.tensor cimport Tensor
 
 
 cdef struct Options:

@@ -2,10 +2,10 @@
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from libc.math cimport INFINITY, isfinite
 
-from pydl._core.ops.checks cimport private_ids, require_floating, require_same_device
+from pydl._core.dispatch.checks cimport private_ids, require_floating, require_same_device
+from pydl._core.dispatch.scalars cimport checked_integer, checked_number
 from pydl._core.ops.random cimport random_source
-from pydl._core.ops.scalars cimport checked_integer, checked_number
-from pydl._core.tensor cimport shape_of, wrap
+from pydl._core.tensor.tensor cimport shape_of, wrap
 
 from math import prod
 

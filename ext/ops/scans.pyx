@@ -1,14 +1,14 @@
 """Running sums and products along one dimension."""
-from pydl._core.autograd cimport record
-from pydl._core.dtypes cimport FLOATING
-from pydl._core.ops.checks cimport normalise_dim
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.autograd.record cimport record
+from pydl._core.dispatch.checks cimport normalise_dim
+from pydl._core.tensor.dtypes cimport FLOATING
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
+from pydl._core.dispatch.op import numpy_spelling
 from pydl._core.ops.reductions import accumulated
-from pydl._core.ops.spelling import numpy_spelling
-from pydl._core.tensor import method
+from pydl._core.tensor.tensor import method
 
 
 cdef object scan(function, values, Py_ssize_t axis):

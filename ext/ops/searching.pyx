@@ -1,12 +1,12 @@
 """Ops whose results are positions or counts, and so have no gradient."""
-from pydl._core.dtypes cimport promote_types
+from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_tensor
+from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.ops.arithmetic cimport promoted
-from pydl._core.ops.checks cimport normalise_dim, private_ids, require_tensor
-from pydl._core.ops.scalars cimport checked_integer
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.dtypes cimport promote_types
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
-from pydl._core.ops.spelling import numpy_spelling
-from pydl._core.tensor import method
+from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 # Selecting first is quicker than sorting everything when at most this share of a row is wanted.

@@ -1,4 +1,4 @@
-from pydl._core.tensor cimport Tensor
+from pydl._core.tensor.tensor cimport Tensor
 
 
 # Per-example `losses` as "none", "sum", or "mean" over `count` examples.

@@ -1,19 +1,21 @@
 """Softmax, and the losses that pick out a target class."""
 from cpython.object cimport PyObject
 
-from pydl._core.autograd cimport record
-from pydl._core.ops.checks cimport normalise_dim, private_ids, require_floating, require_same_device, require_tensor
-from pydl._core.ops.scalars cimport checked_integer
-from pydl._core.rules cimport Rule, may_overwrite, new_rule
-from pydl._core.shapes cimport shared_shape, with_shape
-from pydl._core.tensor cimport shape_of, wrap
+from pydl._core.autograd.record cimport record
+from pydl._core.autograd.rule cimport Rule, may_overwrite, new_rule
+from pydl._core.dispatch.checks cimport (
+    normalise_dim, private_ids, require_floating, require_same_device, require_tensor,
+)
+from pydl._core.dispatch.scalars cimport checked_integer
+from pydl._core.tensor.shapes cimport shared_shape, with_shape
+from pydl._core.tensor.tensor cimport shape_of, wrap
 
 from math import prod
 
+from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.ops._shared.empty_means import noted_mean
 from pydl._core.ops.arithmetic import sum_over
-from pydl._core.ops.empty_means import noted_mean
-from pydl._core.ops.spelling import numpy_spelling
-from pydl._core.tensor import method
+from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 

@@ -1,13 +1,13 @@
 """The softmax tree. Every op takes features (..., D), and a row of weights and a bias for each node but the root."""
-from pydl._core.autograd cimport Deferred, needs_grad, record
-from pydl._core.ops.checks cimport private_ids, require_floating, require_like, require_same_device
+from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.dispatch.checks cimport private_ids, require_floating, require_like, require_same_device
+from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.ops.random cimport random_source
 from pydl._core.ops.rows cimport limit_row_norms
 from pydl._core.ops.sampling cimport Options, as_rows, checked_exclude, checked_options, draw_columns, require_drawable
-from pydl._core.ops.scalars cimport checked_integer
 from pydl._core.ops.softmax cimport kept_count, reduce_losses
-from pydl._core.sparse_rows cimport SparseRows, sparse_rows
-from pydl._core.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.sparse_rows cimport SparseRows, sparse_rows
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 from pydl._core.topology cimport Topology
 
 from math import prod

@@ -1,14 +1,14 @@
 """Other shapes of the same elements. The result shares its input's memory wherever it can."""
-from pydl._core.autograd cimport Deferred, record, record_view
-from pydl._core.ops.checks cimport as_sizes, normalise_dim, require_tensor
-from pydl._core.ops.scalars cimport checked_integer
-from pydl._core.tensor cimport Tensor, shape_of
+from pydl._core.autograd.record cimport Deferred, record, record_view
+from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_tensor
+from pydl._core.dispatch.scalars cimport checked_integer
+from pydl._core.tensor.tensor cimport Tensor, shape_of
 
 from math import prod
 
+from pydl._core.dispatch.op import numpy_spelling
 from pydl._core.ops.creation import given_shape
-from pydl._core.ops.spelling import numpy_spelling
-from pydl._core.tensor import attach, method
+from pydl._core.tensor.tensor import attach, method
 from pydl.errors import ArgumentError, ShapeError
 
 

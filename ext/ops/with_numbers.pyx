@@ -1,9 +1,9 @@
 """Element-wise ops that take plain numbers besides their tensors, and would otherwise need several passes."""
-from pydl._core.autograd cimport needs_grad, record
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating
+from pydl._core.dispatch.scalars cimport checked_number
 from pydl._core.ops.arithmetic cimport promoted
-from pydl._core.ops.checks cimport broadcast_shapes, require_floating
-from pydl._core.ops.scalars cimport checked_number
-from pydl._core.tensor cimport Tensor, shape_of
+from pydl._core.tensor.tensor cimport Tensor, shape_of
 
 
 cdef double rounded(str op, str name, number, Tensor like) except? -1:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeGuard, TypeVar
 
-from pydl._core.device import device
-from pydl._core.ops.checks import checked_dim, checked_floating, checked_sizes, checked_tensor
-from pydl._core.ops.scalars import checked_integer, checked_number
-from pydl._core.tensor import Tensor
+from pydl._core.dispatch.checks import checked_dim, checked_floating, checked_sizes, checked_tensor
+from pydl._core.dispatch.scalars import checked_integer, checked_number
+from pydl._core.tensor.device import device
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = [

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pydl._core.dtypes import promote_types
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import promote_types
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_tensor
-from pydl._ops.products import contract
+from pydl._ops.gemm import contract
 from pydl.errors import ArgumentError, ShapeError
 
 _TERM = "[a-zA-Z]*(?:[.]{3})?[a-zA-Z]*"

@@ -1,7 +1,7 @@
 """The in-place methods that have no kernel of their own: `x.exp_()` computes `x.exp()` and writes it to x."""
 
 from pydl._core.ops.inplace import in_place, reshape_in_place
-from pydl._core.tensor import Tensor, attach
+from pydl._core.tensor.tensor import Tensor, attach
 
 # fmt: off
 _OVERWRITING = [

@@ -2,9 +2,9 @@
 
 from typing import Any, overload
 
-from pydl._core import dtypes
 from pydl._core.ops.creation import legacy_tensor
-from pydl._core.tensor import Tensor, attach, method
+from pydl._core.tensor import dtypes
+from pydl._core.tensor.tensor import Tensor, attach, method
 from pydl._ops.arguments import checked_tensor
 from pydl.errors import DTypeError
 

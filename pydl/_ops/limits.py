@@ -2,7 +2,7 @@
 
 import numpy
 
-from pydl._core.dtypes import bool_, dtype, get_default_dtype
+from pydl._core.tensor.dtypes import bool_, dtype, get_default_dtype
 from pydl.errors import DTypeError
 
 

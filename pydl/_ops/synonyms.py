@@ -2,8 +2,8 @@
 
 from pydl._core.ops.arithmetic import div, mul, sub
 from pydl._core.ops.comparison import ge, gt, le, lt, ne
-from pydl._core.tensor import attach
-from pydl._ops.elementwise import abs, acos, acosh, asin, asinh, atan, atan2, atanh, neg
+from pydl._core.tensor.tensor import attach
+from pydl._ops.pointwise import abs, acos, acosh, asin, asinh, atan, atan2, atanh, neg
 
 absolute, negative, subtract, multiply, divide, true_divide = abs, neg, sub, mul, div, div
 arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh = acos, acosh, asin, asinh, atan, atan2, atanh

@@ -1,7 +1,7 @@
 """Computing gradients, switching them off, checking them, and writing one's own."""
 
+from pydl._trace.anomaly import detect_anomaly, set_detect_anomaly
 from pydl.autograd import function
-from pydl.autograd._anomaly import detect_anomaly, set_detect_anomaly
 from pydl.autograd._gradcheck import gradcheck
 from pydl.autograd._gradients import Variable, backward, grad
 from pydl.autograd._modes import enable_grad, inference_mode, no_grad, set_grad_enabled

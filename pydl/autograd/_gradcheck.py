@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.dtypes import float64
 from pydl._core.ops.creation import tensor
-from pydl._core.sparse_rows import SparseRows
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import float64
+from pydl._core.tensor.sparse_rows import SparseRows
+from pydl._core.tensor.tensor import Tensor
 from pydl._nested import tensors_in
 from pydl.autograd._gradients import grad
 from pydl.autograd._modes import enable_grad, no_grad

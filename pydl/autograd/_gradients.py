@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from pydl._core.engine import run_backward, run_grad
-from pydl._core.ops.checks import checked_tensor
+from pydl._core.autograd.engine import run_backward, run_grad
+from pydl._core.dispatch.checks import checked_tensor
 from pydl._core.ops.creation import zeros_like
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, AutogradError, DTypeError, kind_of
 
 _Item = TypeVar("_Item")

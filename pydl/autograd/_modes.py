@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
-from pydl._core.autograd import swap_grad_mode
+from pydl._core.autograd.record import swap_grad_mode
 
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 _Mode = TypeVar("_Mode", bound="_FixedMode")

@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
-from pydl._core.autograd import swap_grad_mode
-from pydl._core.device import device as Device
-from pydl._core.dtypes import dtype as DType
+from pydl._core.autograd.custom import record_function, rewrite_history
+from pydl._core.autograd.record import swap_grad_mode
 from pydl._core.ops.creation import zeros
-from pydl._core.ops.custom import record_function, rewrite_history
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.device import device as Device
+from pydl._core.tensor.dtypes import dtype as DType
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import AutogradError, DTypeError, UnsupportedError
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]

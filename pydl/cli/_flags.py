@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 from pydl.io import TextLayout
-from pydl.io._layout import FORMATS
+from pydl.io._examples.layout import FORMATS
 
 ENCODING_HELP = "such as utf-8 or cp1251 (default: told from the content)"
 

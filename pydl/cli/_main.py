@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 import pydl
-from pydl._core.cpu import runtime
-from pydl._core.device import available_devices
+from pydl._core.cpu._runtime import runtime
+from pydl._core.tensor.device import available_devices
 from pydl.cli._flags import with_layout
 from pydl.cli._output import inert, print_predictions, print_results
 from pydl.cli._parser import build_parser

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydl.io import Example
-from pydl.io._layout import FORMULA
+from pydl.io._examples.layout import FORMULA
 
 CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?")

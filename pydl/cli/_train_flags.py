@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pydl.cli._flags import ENCODING_HELP, add_layout_flags, options_of
-from pydl.tasks import _image_models, train_image, train_lm, train_text
+from pydl.tasks import train_image, train_lm, train_text
+from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm.corpus import TOKENIZERS
 from pydl.tasks._runs import SOFTMAXES
 from pydl.tasks._text.trained import MODELS

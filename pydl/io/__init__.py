@@ -1,12 +1,12 @@
 """Files. Nothing is ever pickled or unpickled."""
 
 from pydl.io._arrays import read_idx
+from pydl.io._container.serialization import load, save
+from pydl.io._examples.layout import Example, TextLayout
 from pydl.io._examples.reader import read_examples
 from pydl.io._images import Images, read_images
-from pydl.io._layout import Example, TextLayout
-from pydl.io._serialization import load, save
-from pydl.io._shard_batches import ShardBatches
-from pydl.io._shards import convert, read_shards
+from pydl.io._shards.batches import ShardBatches
+from pydl.io._shards.folder import convert, read_shards
 
 __all__ = [
     "Example",

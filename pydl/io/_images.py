@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io._arrays import idx_from, npz_from, read_idx
+from pydl.io._examples.layout import shown
 from pydl.io._examples.records import records_of
 from pydl.io._files import PathArgument, naming
-from pydl.io._layout import shown
 from pydl.io._streams import PATH, name_of, open_bytes
 
 SPLITS = {"train": ("train", "training"), "test": ("t10k", "test", "testing")}

@@ -5,7 +5,7 @@ import math
 from pydl import nn
 from pydl._core.ops.creation import arange, ones
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 SPANS = (30, 300)  # In steps.
 STEPS_AT_ONCE = 128  # The work for each step grows with this.

@@ -3,7 +3,7 @@
 import math
 
 from pydl import nn
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.nn import functional as F
 

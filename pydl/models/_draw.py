@@ -6,11 +6,11 @@ from pydl import nn
 from pydl._core.ops.creation import arange, tensor
 from pydl._core.ops.joining import cat, stack
 from pydl._core.ops.random import Generator, randn
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.autograd import no_grad
 from pydl.errors import ShapeError
 from pydl.nn import functional as F
-from pydl.nn._arguments import checked_size
+from pydl.nn._module.arguments import checked_size
 
 
 class _Window(NamedTuple):

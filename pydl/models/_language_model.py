@@ -3,11 +3,11 @@
 from typing import Any
 
 from pydl import nn
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.models._context_layer import ContextLayer
 from pydl.nn import functional as F
-from pydl.nn._tree import Tree
+from pydl.nn._sparse.tree import Tree
 
 CELLS: dict[str, type[nn.LSTM | nn.GRU]] = {"lstm": nn.LSTM, "gru": nn.GRU}
 WORD_DROPOUT = 0.25  # As a share of `dropout`.

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from pydl import nn
-from pydl._core.dtypes import float32
 from pydl._core.ops.creation import empty, from_numpy, tensor
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import float32
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.nn import functional as F
-from pydl.nn._tree import Tree
+from pydl.nn._sparse.tree import Tree
 from pydl.nn.utils.rnn import PackedSequence
 
 

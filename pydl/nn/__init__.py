@@ -6,78 +6,78 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from pydl._lazy import members_on_demand as _members_on_demand
 from pydl.nn import functional, init, modules, parameter, utils
-from pydl.nn._module import Module
+from pydl.nn._module.module import Module
 from pydl.nn.parameter import Buffer, Parameter
 
 # A program pays only for the families of layers that it uses.
 if _TYPE_CHECKING:
-    from pydl.nn._activations import (
+    from pydl.nn._layers.activations import (
         CELU, ELU, GELU, GLU, SELU, Hardsigmoid, Hardswish, Hardtanh, LeakyReLU, LogSigmoid, LogSoftmax, Mish, PReLU,
         ReLU, ReLU6, Sigmoid, SiLU, Softmax, Softplus, Softsign, Tanh, Threshold,
     )
-    from pydl.nn._additive_attention import AdditiveAttention
-    from pydl.nn._attention import MultiheadAttention
-    from pydl.nn._block_gates import Balance, LazyKBest, NoisyReLU
-    from pydl.nn._containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-    from pydl.nn._convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
-    from pydl.nn._dropout import AlphaDropout, Dropout, Dropout1d, Dropout2d
-    from pydl.nn._embedding import Embedding, EmbeddingBag
-    from pydl.nn._linear import Linear
-    from pydl.nn._losses import (
+    from pydl.nn._layers.additive_attention import AdditiveAttention
+    from pydl.nn._layers.attention import MultiheadAttention
+    from pydl.nn._sparse.block_gates import Balance, LazyKBest, NoisyReLU
+    from pydl.nn._module.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
+    from pydl.nn._layers.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
+    from pydl.nn._layers.dropout import AlphaDropout, Dropout, Dropout1d, Dropout2d
+    from pydl.nn._layers.embedding import Embedding, EmbeddingBag
+    from pydl.nn._layers.linear import Linear
+    from pydl.nn._layers.losses import (
         BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, KLDivLoss, L1Loss, MSELoss, NLLLoss, SmoothL1Loss,
     )
-    from pydl.nn._maxout import Maxout
-    from pydl.nn._mixtures import BlockMixture, SoftmaxForest, WindowMixture
-    from pydl.nn._normalisation import BatchNorm1d, BatchNorm2d, BatchNorm3d, GroupNorm, LayerNorm, RMSNorm
-    from pydl.nn._pooling import (
+    from pydl.nn._layers.maxout import Maxout
+    from pydl.nn._sparse.mixtures import BlockMixture, SoftmaxForest, WindowMixture
+    from pydl.nn._layers.normalisation import BatchNorm1d, BatchNorm2d, BatchNorm3d, GroupNorm, LayerNorm, RMSNorm
+    from pydl.nn._layers.pooling import (
         AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveMaxPool1d, AdaptiveMaxPool2d, AvgPool1d, AvgPool2d, MaxPool1d,
         MaxPool2d, Upsample,
     )
-    from pydl.nn._recurrent import GRU, LSTM, RNN
-    from pydl.nn._recurrent_cells import GRUCell, LSTMCell, RNNCell
-    from pydl.nn._reshaping import (
+    from pydl.nn._layers.recurrent import GRU, LSTM, RNN
+    from pydl.nn._layers.recurrent_cells import GRUCell, LSTMCell, RNNCell
+    from pydl.nn._layers.reshaping import (
         ConstantPad1d, ConstantPad2d, Flatten, Identity, ReflectionPad1d, ReflectionPad2d, ReplicationPad1d,
         ReplicationPad2d, Unflatten, ZeroPad1d, ZeroPad2d,
     )
-    from pydl.nn._similarity import (
+    from pydl.nn._layers.similarity import (
         CosineEmbeddingLoss, CosineSimilarity, MarginRankingLoss, PairwiseDistance, TripletMarginLoss,
     )
-    from pydl.nn._softmax_tree import SoftmaxTree
-    from pydl.nn._sparse_linear import BlockSparse, WindowSparse
-    from pydl.nn._transformer import Transformer, TransformerDecoder, TransformerEncoder
-    from pydl.nn._transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
-    from pydl.nn._tree_embedding import TreeEmbedding
-    from pydl.nn._window_gates import WindowGate, WindowGate2
+    from pydl.nn._sparse.softmax_tree import SoftmaxTree
+    from pydl.nn._sparse.sparse_linear import BlockSparse, WindowSparse
+    from pydl.nn._layers.transformer import Transformer, TransformerDecoder, TransformerEncoder
+    from pydl.nn._layers.transformer_layers import TransformerDecoderLayer, TransformerEncoderLayer
+    from pydl.nn._sparse.tree_embedding import TreeEmbedding
+    from pydl.nn._sparse.window_gates import WindowGate, WindowGate2
 else:
     __getattr__, __dir__ = _members_on_demand(__name__, {
-        "_activations": "CELU ELU GELU GLU SELU Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish "
+        "_layers.activations": "CELU ELU GELU GLU SELU Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish "
                         "PReLU ReLU ReLU6 Sigmoid SiLU Softmax Softplus Softsign Tanh Threshold",
-        "_additive_attention": "AdditiveAttention",
-        "_attention": "MultiheadAttention",
-        "_block_gates": "Balance LazyKBest NoisyReLU",
-        "_containers": "ModuleDict ModuleList ParameterDict ParameterList Sequential",
-        "_convolution": "Conv1d Conv2d ConvTranspose1d ConvTranspose2d",
-        "_dropout": "AlphaDropout Dropout Dropout1d Dropout2d",
-        "_embedding": "Embedding EmbeddingBag",
-        "_linear": "Linear",
-        "_losses": "BCELoss BCEWithLogitsLoss CrossEntropyLoss HuberLoss KLDivLoss L1Loss MSELoss NLLLoss "
+        "_layers.additive_attention": "AdditiveAttention",
+        "_layers.attention": "MultiheadAttention",
+        "_sparse.block_gates": "Balance LazyKBest NoisyReLU",
+        "_module.containers": "ModuleDict ModuleList ParameterDict ParameterList Sequential",
+        "_layers.convolution": "Conv1d Conv2d ConvTranspose1d ConvTranspose2d",
+        "_layers.dropout": "AlphaDropout Dropout Dropout1d Dropout2d",
+        "_layers.embedding": "Embedding EmbeddingBag",
+        "_layers.linear": "Linear",
+        "_layers.losses": "BCELoss BCEWithLogitsLoss CrossEntropyLoss HuberLoss KLDivLoss L1Loss MSELoss NLLLoss "
                    "SmoothL1Loss",
-        "_maxout": "Maxout",
-        "_mixtures": "BlockMixture SoftmaxForest WindowMixture",
-        "_normalisation": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm LayerNorm RMSNorm",
-        "_pooling": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d AvgPool2d "
+        "_layers.maxout": "Maxout",
+        "_sparse.mixtures": "BlockMixture SoftmaxForest WindowMixture",
+        "_layers.normalisation": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm LayerNorm RMSNorm",
+        "_layers.pooling": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d AvgPool2d "
                     "MaxPool1d MaxPool2d Upsample",
-        "_recurrent": "GRU LSTM RNN",
-        "_recurrent_cells": "GRUCell LSTMCell RNNCell",
-        "_reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d ReplicationPad1d "
+        "_layers.recurrent": "GRU LSTM RNN",
+        "_layers.recurrent_cells": "GRUCell LSTMCell RNNCell",
+        "_layers.reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d ReplicationPad1d "
                       "ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d",
-        "_similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance TripletMarginLoss",
-        "_softmax_tree": "SoftmaxTree",
-        "_sparse_linear": "BlockSparse WindowSparse",
-        "_transformer": "Transformer TransformerDecoder TransformerEncoder",
-        "_transformer_layers": "TransformerDecoderLayer TransformerEncoderLayer",
-        "_tree_embedding": "TreeEmbedding",
-        "_window_gates": "WindowGate WindowGate2",
+        "_layers.similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance TripletMarginLoss",
+        "_sparse.softmax_tree": "SoftmaxTree",
+        "_sparse.sparse_linear": "BlockSparse WindowSparse",
+        "_layers.transformer": "Transformer TransformerDecoder TransformerEncoder",
+        "_layers.transformer_layers": "TransformerDecoderLayer TransformerEncoderLayer",
+        "_sparse.tree_embedding": "TreeEmbedding",
+        "_sparse.window_gates": "WindowGate WindowGate2",
     })
 
 __all__ = [  # noqa: RUF022

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from pydl._core.dtypes import float64
 from pydl._core.ops.creation import from_numpy, makes_placeholders
 from pydl._core.ops.random import Generator, rand, randn
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import float64
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from pydl.nn._module import Module
+    from pydl.nn._module.module import Module
 
 __all__ = [
     "calculate_gain",

@@ -15,10 +15,10 @@ _FAMILIES = (
 # fmt: on
 # Private in PyTorch too, but scripts test layers against them and derive losses from them.
 _BASES = {
-    "_BatchNorm": ("_normalisation", "_BatchNorm"),
-    "_ConvNd": ("_convolution", "_Filters"),
-    "_Loss": ("_losses", "Loss"),
-    "_WeightedLoss": ("_losses", "_WeightedLoss"),
+    "_BatchNorm": ("_layers.normalisation", "_BatchNorm"),
+    "_ConvNd": ("_layers.convolution", "_Filters"),
+    "_Loss": ("_layers.losses", "Loss"),
+    "_WeightedLoss": ("_layers.losses", "_WeightedLoss"),
 }
 
 sys.modules.update({f"{__name__}.{family}": sys.modules[__name__] for family in _FAMILIES})

@@ -1,6 +1,6 @@
 """Tensors that a Module registers when they are assigned to it."""
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 __all__ = ["Buffer", "Parameter"]
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.onnx._graph import Value, cast
 from pydl.onnx._nested import leaves, mapped
 from pydl.onnx._sizes import Number

@@ -8,11 +8,11 @@ from typing import IO, Any
 
 import numpy as np
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._extras import import_extra
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError
 from pydl.io._files import PathArgument
-from pydl.nn._module import Module
+from pydl.nn._module.module import Module
 from pydl.onnx._program import ONNXProgram, build, import_onnx
 from pydl.onnx._recording import Job, Recording, record
 from pydl.onnx._signature import described_inputs, listed_axes, renamed

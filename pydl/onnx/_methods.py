@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.device import device as Device
-from pydl._core.dtypes import dtype as DType
 from pydl._core.ops.comparison import where
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.device import device as Device
+from pydl._core.tensor.dtypes import dtype as DType
+from pydl._core.tensor.tensor import Tensor
 from pydl.onnx._dispatch import begin, call, example_of, is_constant, run, traced, value_of, write
 from pydl.onnx._graph import Value, cast
 from pydl.onnx._nested import mapped

@@ -6,9 +6,9 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from pydl._core.tensor import Tensor
-from pydl.nn._members import Members
-from pydl.nn._module import Module
+from pydl._core.tensor.tensor import Tensor
+from pydl.nn._module.members import Members
+from pydl.nn._module.module import Module
 from pydl.onnx._dispatch import SUBSTITUTES, dtype_of
 from pydl.onnx._graph import Value
 from pydl.onnx._intercepting import relays

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.autograd import Function, no_grad
 from pydl.errors import UnsupportedError
-from pydl.nn._module import Module
+from pydl.nn._module.module import Module
 from pydl.onnx import _rules, _substitutes  # noqa: F401
 from pydl.onnx._dispatch import dtype_of, example_of
 from pydl.onnx._graph import INT64, Value, cast, constant, emit, require, reshape, shape_of, take

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.device import device
-from pydl._core.dtypes import dtype
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.device import device
+from pydl._core.tensor.dtypes import dtype
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError
-from pydl.nn._module import Module
+from pydl.nn._module.module import Module
 from pydl.onnx._nested import leaves
 from pydl.onnx._recording import Input
 

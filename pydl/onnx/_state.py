@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from pydl._core.tensor import Tensor
-from pydl.nn._members import Members
-from pydl.nn._module import Module
+from pydl._core.tensor.tensor import Tensor
+from pydl.nn._module.members import Members
+from pydl.nn._module.module import Module
 from pydl.onnx._graph import Value, digest, sources_of
 from pydl.onnx._nested import leaves
 from pydl.onnx._sizes import Number

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pydl._core.tensor import Size, Tensor
+from pydl._core.tensor.tensor import Size, Tensor
 from pydl.onnx._graph import Value, constant
 from pydl.onnx._sizes import Symbol
 from pydl.onnx._trace import current, refuse, tracing

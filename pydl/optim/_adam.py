@@ -1,7 +1,7 @@
 import math
 from typing import Any
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_items
 from pydl.errors import ArgumentError
 from pydl.optim._fused import Buffers, FusedOptimizer, Group, shared_settings

@@ -1,6 +1,6 @@
 """The optimizers that divide a gradient by the size of the earlier ones."""
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.optim._fused import Buffers, FusedOptimizer, Group, shared_settings
 from pydl.optim.optimizer import ParamsT
 

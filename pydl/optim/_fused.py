@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from pydl._core.ops.optim import step
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_number
 from pydl.autograd import enable_grad
 from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, kind_of

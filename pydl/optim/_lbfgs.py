@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pydl._core.ops.joining import cat
-from pydl._core.sparse_rows import SparseRows
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.sparse_rows import SparseRows
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_integer, checked_number, checked_tensor
 from pydl.autograd import enable_grad, no_grad
 from pydl.errors import ArgumentError, UnsupportedError

@@ -1,4 +1,4 @@
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_number
 from pydl.errors import ArgumentError
 from pydl.optim._fused import Buffers, FusedOptimizer, Group, shared_settings

@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from pydl._core.ops.optim import clear_grads
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError, kind_of
 
 __all__ = ["Optimizer", "ParamsT", "required"]

@@ -2,7 +2,8 @@
 
 from pydl.tasks._demo import demo
 from pydl.tasks._export import export
-from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerator
+from pydl.tasks._image.train import train_image
+from pydl.tasks._image.trained import TrainedImageClassifier, TrainedImageGenerator
 from pydl.tasks._lm.train import train_lm
 from pydl.tasks._lm.trained import TrainedLanguageModel
 from pydl.tasks._loading import load
@@ -10,7 +11,6 @@ from pydl.tasks._plot import plot
 from pydl.tasks._shard import shard
 from pydl.tasks._text.train import train_text
 from pydl.tasks._text.trained import TrainedTextClassifier
-from pydl.tasks._train_image import train_image
 
 __all__ = [
     "TrainedImageClassifier",

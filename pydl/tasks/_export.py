@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl import nn
-from pydl._core.dtypes import int64
 from pydl._core.ops.creation import ones, zeros
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import int64
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.io._files import PathArgument, require_writable
 from pydl.models._context_layer import SPANS
 from pydl.nn import functional as F
-from pydl.tasks._image_models import TrainedImageClassifier, TrainedImageGenerator
+from pydl.tasks._image.trained import TrainedImageClassifier, TrainedImageGenerator
 from pydl.tasks._lm.trained import TrainedLanguageModel
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE

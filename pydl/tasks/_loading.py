@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from pydl import io
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import FileFormatError, MissingFileError
+from pydl.io._container.schema import require_type
+from pydl.io._container.serialization import NewerFormatError, require_known_version
 from pydl.io._files import PathArgument
-from pydl.io._schema import require_type
-from pydl.io._serialization import NewerFormatError, require_known_version
-from pydl.tasks import _image_models
+from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm import trained as language_models
 from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._text import trained as text_models

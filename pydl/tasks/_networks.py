@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pydl._core.ops.creation import set_placeholder_mode
-from pydl._core.tensor import Tensor
-from pydl.io._schema import require_type
+from pydl._core.tensor.tensor import Tensor
+from pydl.io._container.schema import require_type
 from pydl.nn import Module
-from pydl.nn._tree import Tree
+from pydl.nn._sparse.tree import Tree
 
 _Network = TypeVar("_Network", bound=Module)
 _Record = TypeVar("_Record")

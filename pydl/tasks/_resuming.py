@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from pydl.errors import PydlError
-from pydl.io._scratch import load_mapped
+from pydl.io._container.scratch import load_mapped
 
 
 def saved_facts(folder: Path) -> dict[str, str]:

@@ -10,8 +10,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydl._core.device import backend_for
 from pydl._core.ops.random import default_generator
+from pydl._core.tensor.device import backend_for
 from pydl.errors import ArgumentError, FileAccessError, TrainingError
 from pydl.io._files import PathArgument, naming, remove_leftovers
 from pydl.train import Trainer, TrainerConfig

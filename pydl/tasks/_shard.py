@@ -10,7 +10,7 @@ from pydl.errors import ArgumentError
 from pydl.io import TextLayout, convert, read_examples, read_images
 from pydl.io._examples.reader import Source
 from pydl.io._files import PathArgument, naming
-from pydl.io._shards import RECORDS_PER_SHARD
+from pydl.io._shards.folder import RECORDS_PER_SHARD
 from pydl.io._streams import PATH, name_of
 from pydl.tasks._runs import check_choice
 

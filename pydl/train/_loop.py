@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydl.autograd import enable_grad
 from pydl.cuda import deferred_checks
 from pydl.errors import ArgumentError
-from pydl.nn._module import in_mode
+from pydl.nn._module.module import in_mode
 from pydl.train._checkpoint.store import Store
 from pydl.train._report.progress import Progress
 from pydl.train._report.reporter import Reporter

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.optim import read_numbers
-from pydl._core.sparse_rows import SparseRows
+from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._extras import import_extra
 from pydl.autograd import enable_grad
 from pydl.errors import ArgumentError, TrainingError
 from pydl.nn import Module
-from pydl.nn._module import in_mode
+from pydl.nn._module.module import in_mode
 from pydl.train._config import Options, TrainerConfig, as_config
 from pydl.train._loop import Loop
 from pydl.train._sets import no_examples

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydl._nested import copied
 from pydl.errors import ArgumentError, DTypeError, TrainingError
-from pydl.io._background import Writer
+from pydl.io._container.background import Writer
 from pydl.io._files import PathArgument, require_writable
 from pydl.io._locks import locked
-from pydl.io._shard_batches import unread
+from pydl.io._shards.batches import unread
 from pydl.nn import Module
-from pydl.nn._losses import Loss
+from pydl.nn._layers.losses import Loss
 from pydl.optim import Optimizer
 from pydl.train._checkpoint.experiment import Experiment
 from pydl.train._checkpoint.resume import Resumer

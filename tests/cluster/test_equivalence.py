@@ -9,7 +9,8 @@ import pydl
 from pydl import Trainer, nn
 from pydl.cli import main
 from pydl.errors import ClusterError, FileFormatError, OutOfMemoryError
-from pydl.io import ShardBatches, _shards, convert
+from pydl.io import ShardBatches, convert
+from pydl.io._shards import folder as _shards
 from pydl.nn import functional as F
 from pydl.optim.lr_scheduler import ExponentialLR
 from pydl.train._cluster import connection, pool

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import pydl
-from pydl._core.cpu import random, runtime
+from pydl._core.cpu import random
+from pydl._core.cpu._runtime import runtime
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 

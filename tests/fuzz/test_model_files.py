@@ -14,7 +14,7 @@ import safetensors
 import pydl
 from fuzz.harness import fuzz, mutate_bytes, mutate_value
 from pydl.optim.lr_scheduler import CosineAnnealingLR
-from pydl.tasks._image_models import ImageSettings
+from pydl.tasks._image.trained import ImageSettings
 from pydl.train import LearningRateAnnealer
 from pydl.utils.data import DataLoader
 from support.training import in_batches, new_tagger, tagging_data, tagging_loss

@@ -9,29 +9,12 @@ import numpy as np
 import pytest
 
 from pydl._core import linked_families
-from pydl._core.cuda import launcher, pointwise
+from pydl._core.cuda import pointwise
+from pydl._core.cuda._runtime import launcher
 
 EXT = Path(__file__).parents[2] / "ext"
 FILES = sorted(path.stem for path in (EXT / "cuda" / "kernels").glob("*.cu"))
-CPU_HELPERS = {
-    "along",
-    "mixing",
-    "transposing",
-    "repeats",
-    "runtime",
-    "special",
-    "sweeps",
-    "workspace",
-    "random",
-    "products",
-    "grids",
-    "copying",
-    "lanes",
-    "convolution_plan",
-    "buffers",
-    "shelves",
-    "tree_scoring",
-}  # No op asks a GPU for these.
+CPU_HELPERS = {"random"}  # No op asks a GPU for it.
 
 
 def interface(module):

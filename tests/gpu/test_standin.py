@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 import pytest
 
-from pydl._core.cuda import launcher
+from pydl._core.cuda._runtime import launcher
 
 COMMON = launcher.source_of("common.cuh")
 PLANTED = """

@@ -11,7 +11,7 @@ import pytest
 import pydl
 from pydl import errors, nn
 from pydl._core.cuda import pointwise
-from pydl._core.device import CPU, backend_for
+from pydl._core.tensor.device import CPU, backend_for
 from pydl.nn import functional as F
 from support.checks import assert_close
 

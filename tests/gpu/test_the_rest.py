@@ -4,7 +4,7 @@ import pytest
 
 import pydl
 from pydl import models, nn
-from pydl._core.sparse_rows import summed_rows
+from pydl._core.tensor.sparse_rows import summed_rows
 from pydl.nn import functional as F
 from support.checks import assert_close
 

@@ -163,7 +163,7 @@ def test_batches_are_split_when_cupy_runs_out_of_memory(caplog):
 
     def greedy(model, x, y):
         if len(x) > 2:
-            pydl._core.device.backend_for("cuda").xp.empty(2**45, "uint8")
+            pydl._core.tensor.device.backend_for("cuda").xp.empty(2**45, "uint8")
         return loss(model, x, y)
 
     trainer = pydl.Trainer(trainer.model, greedy, trainer.config)

@@ -22,13 +22,13 @@ CHECKOUT = Path(__file__).parents[2]
 FOR_DEVELOPERS = {"architecture.md", "contributing.md"}
 # Public, but no name leads to them: they are the types of results.
 RESULTS = {
-    "the result of pydl.summary": ("pydl._inspect.summary", "Summary"),
-    "a layer of pydl.summary": ("pydl._inspect.summary", "Layer"),
-    "a line of pydl.tape": ("pydl._inspect.tape", "Line"),
-    "a row of pydl.profile": ("pydl._inspect.profile", "Section"),
+    "the result of pydl.summary": ("pydl._trace.summary", "Summary"),
+    "a layer of pydl.summary": ("pydl._trace.summary", "Layer"),
+    "a line of pydl.tape": ("pydl._trace.tape", "Line"),
+    "a row of pydl.profile": ("pydl._trace.profile", "Section"),
     "a hook's handle": ("pydl._handles", "RemovableHandle"),
-    "the result of pydl.nn.WindowGate": ("pydl.nn._window_gates", "Window"),
-    "the result of pydl.topk": ("pydl._ops.ordering", "Picked"),
+    "the result of pydl.nn.WindowGate": ("pydl.nn._sparse.window_gates", "Window"),
+    "the result of pydl.topk": ("pydl._ops.searching", "Picked"),
     "the result of pydl.utils.data.get_worker_info": ("pydl.utils.data._worker_info", "WorkerInfo"),
 }
 # The manual uses their members without naming the class.

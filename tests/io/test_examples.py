@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pydl._core.delimited import read_rows
+from pydl._core.text.delimited import read_rows
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io import TextLayout, read_examples
 

@@ -8,7 +8,7 @@ import pytest
 
 import pydl
 from pydl import nn
-from pydl.io._scratch import MOST_KEPT_IN_MEMORY, evict_all, spilled
+from pydl.io._container.scratch import MOST_KEPT_IN_MEMORY, evict_all, spilled
 
 
 def refuse(**options):

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 import pydl
 from pydl.errors import FileFormatError
-from pydl.io import _serialization
+from pydl.io._container import serialization as _serialization
 
 
 def described(value):

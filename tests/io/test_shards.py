@@ -12,8 +12,10 @@ import pytest
 import pydl
 from pydl.cli import main
 from pydl.errors import ArgumentError, DTypeError, FileAccessError, FileFormatError, MissingFileError
-from pydl.io import ShardBatches, _shard_files, _shards, convert, read_shards
-from pydl.io._shard_batches import unread
+from pydl.io import ShardBatches, convert, read_shards
+from pydl.io._shards import files as _shard_files
+from pydl.io._shards import folder as _shards
+from pydl.io._shards.batches import unread
 from support.texts import labelled_texts, write_labelled
 from support.training import new_trainer
 

@@ -4,6 +4,6 @@ set -eu
 here=$(dirname "$0")
 native=$here/../../ext/native
 ${CLANG:-clang} -std=gnu11 -O1 -g -Wall -Wextra -fsanitize=thread -pthread -I "$native" -DSPIN_NANOSECONDS=200000 \
-    "$here/stress_pool.c" "$native/pool.c" "$native/lockstep.c" "$native/relay.c" -o stress_pool
+    "$here/stress_pool.c" "$native"/threads/*.c -o stress_pool
 # A forked child cannot join the threads of its parent, which would count as a leak.
 TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0 exec ./stress_pool

@@ -1,4 +1,4 @@
-/* Drives ext/native/pool.c as hard as Python threads could. stress-pool.sh runs it under ThreadSanitizer, for which
+/* Drives ext/native/threads/pool.c as hard as Python threads could. stress-pool.sh runs it under ThreadSanitizer, for which
    the tasks' plain reads and writes are races unless the pool orders them. */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -7,16 +7,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "errands.h"
-#include "lockstep.h"
-#include "pool.h"
-#include "relay.h"
+#include "threads/async_task.h"
+#include "threads/lockstep.h"
+#include "threads/pool.h"
+#include "threads/work_stealing.h"
 
 #define MOST_TASKS 40
 #define MOST_LANES 6
 #define MOST_CHAINS 5 /* In one task. */
 #define CALLERS 3
-#define MOST_ERRANDS 10 /* More than the pool has slots for. */
+#define MOST_ASYNC 10 /* More than the pool has slots for. */
 #define NAP_MICROSECONDS (3 * SPIN_NANOSECONDS / 1000) /* Long enough for the other threads to fall asleep. */
 
 #define REQUIRE(condition) ((condition) ? (void)0 : fail(#condition, __LINE__))
@@ -58,19 +58,19 @@ static void run_inner_job(void *step, ptrdiff_t index, void *scratch) {
     run_job(*(int *)step, MOST_TASKS, 0);
 }
 
-/* A job runs while the errands are out, and they are collected in either order. */
-static void run_errands(int step, int count, int is_slow) {
-    Job jobs[MOST_ERRANDS];
-    Errand errands[MOST_ERRANDS];
+/* A job runs while the async tasks are out, and they are collected in either order. */
+static void run_async_tasks(int step, int count, int is_slow) {
+    Job jobs[MOST_ASYNC];
+    AsyncTask async_tasks[MOST_ASYNC];
     for (int i = 0; i < count; i++) {
         jobs[i] = (Job){.caller = pthread_self(), .step = step + i, .is_slow = is_slow};
-        errands[i].task = add_step, errands[i].job = &jobs[i];
-        pool_post(&errands[i]);
+        async_tasks[i].task = add_step, async_tasks[i].job = &jobs[i];
+        pool_post(&async_tasks[i]);
     }
     run_job(step, step % MOST_TASKS, is_slow);
     for (int done = 0; done < count; done++) {
         const int i = step % 2 ? done : count - 1 - done;
-        REQUIRE(pool_finish(&errands[i]) == 0);
+        REQUIRE(pool_finish(&async_tasks[i]) == 0);
         REQUIRE(jobs[i].totals[0] == step + i);
     }
 }
@@ -99,34 +99,34 @@ static void run_rounds(int rounds, int lanes, int is_slow) {
 typedef struct {
     int chains_per_task, is_slow;
     long counts[MOST_LANES * MOST_CHAINS], own[MOST_LANES][MOST_CHAINS];
-} Chains;
+} Counters;
 
-static atomic_long legs_handed_over;
+static atomic_long shares_handed_over;
 
-static void take_up(void *argument, const Leg *leg) {
-    Chains *all = argument;
-    for (ptrdiff_t chain = leg->first; chain < leg->stop; chain++)
-        all->own[leg->task][chain - leg->first] = all->counts[chain];
-    if (leg->first != leg->task * all->chains_per_task)
-        atomic_fetch_add_explicit(&legs_handed_over, 1, memory_order_relaxed);
+static void take_up(void *argument, const Share *share) {
+    Counters *all = argument;
+    for (ptrdiff_t chain = share->first; chain < share->stop; chain++)
+        all->own[share->task][chain - share->first] = all->counts[chain];
+    if (share->first != share->task * all->chains_per_task)
+        atomic_fetch_add_explicit(&shares_handed_over, 1, memory_order_relaxed);
 }
 
-static void put_down(void *argument, const Leg *leg) {
-    Chains *all = argument;
-    for (ptrdiff_t chain = leg->first; chain < leg->stop; chain++)
-        all->counts[chain] = all->own[leg->task][chain - leg->first];
+static void put_down(void *argument, const Share *share) {
+    Counters *all = argument;
+    for (ptrdiff_t chain = share->first; chain < share->stop; chain++)
+        all->counts[chain] = all->own[share->task][chain - share->first];
 }
 
-static void count_round(void *argument, const Leg *leg, void *scratch) {
+static void count_round(void *argument, const Share *share, void *scratch) {
     (void)scratch;
-    Chains *all = argument;
-    if (all->is_slow && leg->task == 0) usleep(NAP_MICROSECONDS / 4);
-    for (ptrdiff_t at = 0; at < leg->stop - leg->first; at++) REQUIRE(all->own[leg->task][at]++ == leg->round);
+    Counters *all = argument;
+    if (all->is_slow && share->task == 0) usleep(NAP_MICROSECONDS / 4);
+    for (ptrdiff_t at = 0; at < share->stop - share->first; at++) REQUIRE(all->own[share->task][at]++ == share->round);
 }
 
-static void run_chains(int rounds, int tasks, int chains_per_task, int is_slow) {
-    Chains all = {.chains_per_task = chains_per_task, .is_slow = is_slow};
-    REQUIRE(run_relay(&(Relay){&all, rounds, tasks, chains_per_task, take_up, put_down, count_round}) == 0);
+static void count_in_chains(int rounds, int tasks, int chains_per_task, int is_slow) {
+    Counters all = {.chains_per_task = chains_per_task, .is_slow = is_slow};
+    REQUIRE(run_chains(&(Chains){&all, rounds, tasks, chains_per_task, take_up, put_down, count_round}) == 0);
     for (int chain = 0; chain < tasks * chains_per_task; chain++) REQUIRE(all.counts[chain] == rounds);
 }
 
@@ -136,9 +136,9 @@ static void run_jobs(int jobs, unsigned seed) {
         if (dice == 0) usleep(NAP_MICROSECONDS);
         if (dice >= 60) run_rounds(rand_r(&seed) % 30, 1 + rand_r(&seed) % MOST_LANES, dice == 60);
         if (dice / 4 == 14)
-            run_chains(rand_r(&seed) % 30, 1 + rand_r(&seed) % MOST_LANES, 1 + rand_r(&seed) % MOST_CHAINS, dice == 56);
+            count_in_chains(rand_r(&seed) % 30, 1 + rand_r(&seed) % MOST_LANES, 1 + rand_r(&seed) % MOST_CHAINS, dice == 56);
         if (dice == 1) REQUIRE(pool_run(run_inner_job, &step, 1) == 0);
-        if (dice % 8 == 2) run_errands(step, 1 + rand_r(&seed) % MOST_ERRANDS, dice == 2);
+        if (dice % 8 == 2) run_async_tasks(step, 1 + rand_r(&seed) % MOST_ASYNC, dice == 2);
         run_job(step, rand_r(&seed) % (MOST_TASKS + 1), dice < 4);
     }
 }
@@ -148,9 +148,9 @@ static void require_working_pool(void) {
     tasks_run_by_workers = 0;
     for (int step = 1; step < 10000 && tasks_run_by_workers == 0; step++) run_job(step, MOST_TASKS, 1);
     REQUIRE(tasks_run_by_workers > 0);
-    legs_handed_over = 0;
-    for (int step = 1; step < 10000 && legs_handed_over == 0; step++) run_chains(20, 2, MOST_CHAINS, 1);
-    REQUIRE(legs_handed_over > 0);
+    shares_handed_over = 0;
+    for (int step = 1; step < 10000 && shares_handed_over == 0; step++) count_in_chains(20, 2, MOST_CHAINS, 1);
+    REQUIRE(shares_handed_over > 0);
 }
 
 static void *call(void *seed) {

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import pydl
 from pydl.cli import main
-from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
+from pydl.tasks._image.trained import MODEL_VERSION, ImageSettings
 from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import Vocabulary
 from pydl.tasks._text.linear import recipe, trees

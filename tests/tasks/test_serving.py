@@ -15,7 +15,7 @@ import pytest
 
 import pydl
 from pydl import nn
-from pydl.tasks._image_models import MODEL_VERSION, ImageSettings
+from pydl.tasks._image.trained import MODEL_VERSION, ImageSettings
 from support.texts import tagged, write_text
 
 STORED = Path(__file__).parents[1] / "stored"

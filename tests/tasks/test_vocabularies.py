@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import pydl
 from pydl import tasks
-from pydl._core.pieces import longest_matches
+from pydl._core.text.pieces import longest_matches
 from pydl.io import _text
 from pydl.tasks._lm import corpus, subword
 from pydl.tasks._lm.training_text import read_training_text

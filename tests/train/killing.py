@@ -15,7 +15,8 @@ from pathlib import Path
 
 import pydl
 from pydl.cli import main as command_line
-from pydl.io import _background, _files
+from pydl.io import _files
+from pydl.io._container import background as _background
 from pydl.optim.lr_scheduler import CosineAnnealingLR
 from pydl.train import Schedule
 from pydl.train._checkpoint.folder import NEWEST, PREVIOUS

@@ -11,7 +11,7 @@ import pytest
 import pydl
 from pydl import Trainer, nn
 from pydl.errors import FileFormatError, TrainingError
-from pydl.io import _background
+from pydl.io._container import background as _background
 from pydl.tasks import train_lm
 from pydl.utils.data import DataLoader
 from support.processes import output_of

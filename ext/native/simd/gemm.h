@@ -1,4 +1,4 @@
-/* A block of a matrix product, by tiles or by dot products. ext/cpu/products.pyx chooses, and cuts the blocks. */
+/* A block of a matrix product, by tiles or by dot products. ext/cpu/_gemm/serial.pyx chooses, and cuts the blocks. */
 #ifndef PYDL_GEMM_H
 #define PYDL_GEMM_H
 

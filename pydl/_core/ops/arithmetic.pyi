@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from pydl._core.tensor import Tensor, _Operand
+from pydl._core.tensor.tensor import Tensor, _Operand
 
 def add(input: Tensor, other: _Operand, *, alpha: float = 1) -> Tensor: ...
 def sub(input: Tensor, other: _Operand, *, alpha: float = 1) -> Tensor: ...

@@ -1,4 +1,4 @@
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def embedding_bag(
     input: Tensor,

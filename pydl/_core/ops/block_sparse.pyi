@@ -1,4 +1,4 @@
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def covering_blocks(
     op: str, name: str, start: Tensor, input: Tensor, width: int, features: int, size: int

@@ -1,6 +1,6 @@
 from typing import overload
 
-from pydl._core.tensor import Tensor, _Operand
+from pydl._core.tensor.tensor import Tensor, _Operand
 
 def eq(input: Tensor, other: _Operand) -> Tensor: ...
 def ne(input: Tensor, other: _Operand) -> Tensor: ...

@@ -1,5 +1,5 @@
-from pydl._core.dtypes import dtype as _DType
-from pydl._core.tensor import Tensor, _DeviceLike
+from pydl._core.tensor.dtypes import dtype as _DType
+from pydl._core.tensor.tensor import Tensor, _DeviceLike
 
 def to(
     self: Tensor,

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 _Sizes: TypeAlias = int | Sequence[int]
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from pydl._core.dtypes import dtype as _DType
-from pydl._core.tensor import Tensor, _DeviceLike
+from pydl._core.tensor.dtypes import dtype as _DType
+from pydl._core.tensor.tensor import Tensor, _DeviceLike
 
 def makes_placeholders() -> bool: ...
 def set_placeholder_mode(enabled: bool) -> None: ...

@@ -1,6 +1,6 @@
 from typing import Any
 
-from pydl._core.tensor import Tensor, _DeviceLike
+from pydl._core.tensor.tensor import Tensor, _DeviceLike
 
 def to_dlpack(tensor: Tensor) -> Any: ...
 def from_dlpack(ext_tensor: Any, *, device: _DeviceLike = None, copy: bool | None = None) -> Tensor: ...

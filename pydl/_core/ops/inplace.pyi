@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]: ...
 def reshape_in_place(name: str, make_view: Callable[..., Tensor]) -> None: ...

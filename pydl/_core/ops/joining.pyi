@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]: ...
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]: ...

@@ -1,6 +1,6 @@
 from typing import NamedTuple
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import PydlError
 
 class LinAlgError(PydlError, RuntimeError): ...

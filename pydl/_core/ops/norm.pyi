@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def layer_norm(
     input: Tensor,

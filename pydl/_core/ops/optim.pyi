@@ -1,7 +1,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def step(
     op: str,

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 _Formula: TypeAlias = Callable[..., Tensor]
 

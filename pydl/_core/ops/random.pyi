@@ -2,9 +2,9 @@ from collections.abc import Sequence
 
 from typing_extensions import Self, disjoint_base
 
-from pydl._core.device import device as _Device
-from pydl._core.dtypes import dtype as _DType
-from pydl._core.tensor import Tensor, _DeviceLike
+from pydl._core.tensor.device import device as _Device
+from pydl._core.tensor.dtypes import dtype as _DType
+from pydl._core.tensor.tensor import Tensor, _DeviceLike
 
 @disjoint_base
 class Generator:

@@ -1,5 +1,5 @@
-from pydl._core.dtypes import dtype as _DType
-from pydl._core.tensor import Tensor, _Dims
+from pydl._core.tensor.dtypes import dtype as _DType
+from pydl._core.tensor.tensor import Tensor, _Dims
 
 def sum(input: Tensor, dim: _Dims = None, keepdim: bool = False, *, dtype: _DType | None = None) -> Tensor: ...
 def mean(input: Tensor, dim: _Dims = None, keepdim: bool = False, *, dtype: _DType | None = None) -> Tensor: ...

@@ -1,5 +1,5 @@
-from pydl._core.ops.sequences import Schedule
-from pydl._core.tensor import Tensor
+from pydl._core.ops._shared.sequences import Schedule
+from pydl._core.tensor.tensor import Tensor
 
 GATE_COUNTS: dict[str, int]
 WEIGHT_NAMES: tuple[str, ...]

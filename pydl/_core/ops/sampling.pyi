@@ -1,5 +1,5 @@
 from pydl._core.ops.random import Generator
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def sample_columns(
     logits: Tensor,

@@ -1,6 +1,6 @@
 from typing import Any, Literal, overload
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor: ...
 def leading_positions(op: str, input: Tensor, k: int, dim: int, largest: bool) -> Tensor: ...

@@ -1,5 +1,5 @@
-from pydl._core.dtypes import dtype as _DType
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import dtype as _DType
+from pydl._core.tensor.tensor import Tensor
 
 def softmax(input: Tensor, dim: int, dtype: _DType | None = None) -> Tensor: ...
 def log_softmax(input: Tensor, dim: int, dtype: _DType | None = None) -> Tensor: ...

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from pydl._core.tensor import Tensor, _Dims
+from pydl._core.tensor.tensor import Tensor, _Dims
 
 def reshape(input: Tensor, *sizes: int | Sequence[int], shape: Sequence[int] | None = None) -> Tensor: ...
 def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor: ...

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
-from pydl._core.delimited import unquoted
+from pydl._core.text.delimited import unquoted
 from pydl.errors import FileFormatError
 from pydl.io._examples import tables
 from pydl.io._examples.labels import LABEL_PREFIX, label_key
+from pydl.io._examples.layout import Example, shown
 from pydl.io._examples.reading import Reading
 from pydl.io._examples.tables import Row, Start, usual_width
-from pydl.io._layout import Example, shown
 
 DELIMITERS = {"auto": "\t,;|", "csv": ",;|\t", "tsv": "\t"}
 ONE_COLUMN = "\n"  # As a delimiter, since no line has it.

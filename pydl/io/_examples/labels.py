@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from pydl.errors import FileFormatError
-from pydl.io._layout import FORMULA, shown
+from pydl.io._examples.layout import FORMULA, shown
 
 LABEL_PREFIX = "__(?i:label)__"  # A pattern.
 PREFIX, QUOTED = re.compile(LABEL_PREFIX), r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io._examples import records
 from pydl.io._examples.formats import LINE_FORMATS, tell_format
+from pydl.io._examples.layout import Example, TextLayout, shown
 from pydl.io._examples.reading import Known, Reading
 from pydl.io._examples.tables import SAMPLE_ROWS, table_examples
 from pydl.io._files import PathArgument, naming
-from pydl.io._layout import Example, TextLayout, shown
 from pydl.io._streams import CHUNK_BYTES, OTHER_KIND, PATH, is_pipe, name_of, open_bytes
 from pydl.io._text import BYTE_ORDER_MARK, MARKS, MAX_LINE_LENGTH, encoding_of, lines_in, read_blocks
 

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pydl._core.delimited import read_rows
+from pydl._core.text.delimited import read_rows
 from pydl.errors import FileFormatError
 from pydl.io._examples.labels import Labels
-from pydl.io._layout import Example, TextLayout, shown
+from pydl.io._examples.layout import Example, TextLayout, shown
 from pydl.io._text import MAX_LINE_LENGTH
 
 Known: TypeAlias = Collection[str]

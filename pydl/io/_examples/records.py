@@ -16,10 +16,10 @@ from typing import IO, Any
 from pydl._extras import import_extra
 from pydl.errors import DTypeError, FileFormatError
 from pydl.io._examples import converter
+from pydl.io._examples.layout import Example
 from pydl.io._examples.reading import Reading, as_cell
 from pydl.io._examples.tables import SAMPLE_ROWS, find_header, table_examples
-from pydl.io._layout import Example
-from pydl.io._shards import SHARD_NAME, read_shards
+from pydl.io._shards.folder import SHARD_NAME, read_shards
 from pydl.io._streams import MAX_RATIO, PATH, chunks_of, expanded
 
 SPARE_MEMORY = 512 << 20  # For the converter, besides MAX_RATIO times the file's size. No library may hoard it.

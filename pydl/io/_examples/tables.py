@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from pydl.io._examples.labels import label_key
+from pydl.io._examples.layout import Example, shown
 from pydl.io._examples.reading import CHOOSE, Reading, column_key, position
-from pydl.io._layout import Example, shown
 
 logger = logging.getLogger("pydl")
 

@@ -10,7 +10,7 @@ from pydl._core.ops.norm import batch_norm, group_norm, layer_norm, rms_norm
 from pydl._core.ops.pointwise import dropout
 from pydl._core.ops.pooling import interpolate
 from pydl._core.ops.rows import embedding
-from pydl._ops.elementwise import sigmoid, tanh
+from pydl._ops.pointwise import sigmoid, tanh
 from pydl.nn.functional._activations import (
     celu, elu, gelu, glu, gumbel_softmax, hardsigmoid, hardswish, hardtanh, leaky_relu, log_softmax, logsigmoid, mish,
     normalize, prelu, relu, relu6, selu, silu, softmax, softplus, softsign, threshold,

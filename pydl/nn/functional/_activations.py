@@ -1,16 +1,16 @@
-"""Activation functions. See pydl/_ops/elementwise.py for how `unary` and `binary` read their rows."""
+"""Activation functions. See pydl/_ops/pointwise.py for how `unary` and `binary` read their rows."""
 
 import math
 
-from pydl._core.dtypes import dtype as DType
 from pydl._core.ops import softmax as _softmax
 from pydl._core.ops.creation import empty_like, zeros_like
 from pydl._core.ops.pointwise import binary, unary
 from pydl._core.ops.with_numbers import piecewise
-from pydl._core.tensor import Tensor
-from pydl._ops import elementwise
+from pydl._core.tensor.dtypes import dtype as DType
+from pydl._core.tensor.tensor import Tensor
+from pydl._ops import pointwise as elementwise
 from pydl._ops.arguments import Dims, checked_dim, checked_floating, checked_number, checked_tensor, is_plain_number
-from pydl._ops.statistics import vector_norm
+from pydl._ops.reductions import vector_norm
 from pydl.errors import ArgumentError, ShapeError
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772

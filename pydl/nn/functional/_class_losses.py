@@ -2,7 +2,7 @@
 
 from pydl._core.ops.comparison import where
 from pydl._core.ops.softmax import log_softmax, reduced_losses, target_losses
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._reduction import chosen_reduction, weighted

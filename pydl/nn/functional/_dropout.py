@@ -1,7 +1,7 @@
 """Dropout of whole channels, and the kind that suits SELU."""
 
 from pydl._core.ops.pointwise import dropout
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_ndim
 from pydl.nn.functional._activations import SELU_FLOOR
 

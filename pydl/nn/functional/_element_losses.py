@@ -6,9 +6,9 @@ import warnings
 from pydl._core.ops.comparison import where
 from pydl._core.ops.pointwise import binary
 from pydl._core.ops.softmax import reduced_losses
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_number, checked_tensor
-from pydl._ops.combining import xlogy
+from pydl._ops.arithmetic import xlogy
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._activations import logsigmoid
 from pydl.nn.functional._reduction import chosen_reduction, reduced, weighted

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from pydl._core.dtypes import bool_
 from pydl._core.ops.creation import arange, zeros
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import bool_
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_integer, checked_number, checked_sizes, checked_tensor
-from pydl._ops.shapes import along
+from pydl._ops.views import along
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from pydl._core.ops import pooling
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 
 Sizes: TypeAlias = int | Sequence[int]
 OutputSizes: TypeAlias = int | Sequence[int | None]

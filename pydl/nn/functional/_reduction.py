@@ -3,8 +3,8 @@
 from pydl._core.ops.comparison import where
 from pydl._core.ops.pointwise import binary
 from pydl._core.ops.softmax import reduced_losses
-from pydl._core.tensor import Tensor
-from pydl._ops.elementwise import Binary
+from pydl._core.tensor.tensor import Tensor
+from pydl._ops.pointwise import Binary
 
 # terms * weights, where a weight of 0 cancels an infinite term, as that of a masked logit is. A NaN stays.
 weighted: Binary = binary(

@@ -1,10 +1,10 @@
 """Distances between vectors, and the losses that rank by them."""
 
 from pydl._core.ops.comparison import where
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_ndim, checked_tensor
-from pydl._ops.shapes import broadcast_tensors
-from pydl._ops.statistics import vector_norm
+from pydl._ops.reductions import vector_norm
+from pydl._ops.views import broadcast_tensors
 from pydl.errors import ShapeError
 from pydl.nn.functional._activations import normalize
 from pydl.nn.functional._padding import pad

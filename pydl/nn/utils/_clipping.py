@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from pydl._core.dtypes import float64
 from pydl._core.ops.creation import tensor
 from pydl._core.ops.optim import sums_of_squares
-from pydl._core.sparse_rows import SparseRows
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import float64
+from pydl._core.tensor.sparse_rows import SparseRows
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_number
-from pydl._ops.statistics import vector_norm
+from pydl._ops.reductions import vector_norm
 from pydl.errors import ArgumentError, AutogradError, DTypeError, kind_of
 
 

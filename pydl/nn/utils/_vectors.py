@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_tensor
 from pydl.errors import ShapeError
 

@@ -3,11 +3,11 @@
 from typing import TypeVar
 
 from pydl._core.ops.random import randn
-from pydl._core.tensor import Tensor
-from pydl._ops.statistics import vector_norm
+from pydl._core.tensor.tensor import Tensor
+from pydl._ops.reductions import vector_norm
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, IndexRangeError
-from pydl.nn._module import Module
+from pydl.nn._module.module import Module
 from pydl.nn.parameter import Parameter
 
 _Module = TypeVar("_Module", bound=Module)

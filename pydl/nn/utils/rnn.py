@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pydl._core.ops.checks import checked_tensor
+from pydl._core.dispatch.checks import checked_tensor
+from pydl._core.ops._shared.sequences import packed_schedule, padded_schedule
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.joining import cat
-from pydl._core.ops.sequences import packed_schedule, padded_schedule
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_integer, checked_items, checked_tensors
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn.functional import embedding

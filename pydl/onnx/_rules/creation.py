@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
-from pydl._core.tensor import Tensor
-from pydl._ops.factories import eye
+from pydl._core.tensor.tensor import Tensor
+from pydl._ops.creation import eye
 from pydl.nn import functional as F
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import FLOAT64, INT64, Value, cast, count_to, emit, reshape, unsqueeze

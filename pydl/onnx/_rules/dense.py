@@ -4,7 +4,7 @@ import math
 from string import ascii_lowercase
 from typing import Any
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._ops.einsum import einsum
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import (

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from pydl._core.ops.creation import from_numpy
-from pydl._core.tensor import Tensor
-from pydl._ops import combining
+from pydl._core.tensor.tensor import Tensor
+from pydl._ops import arithmetic as combining
 from pydl.nn.functional import _activations
 from pydl.onnx._dispatch import dtype_of, rule, run
 from pydl.onnx._graph import BOOL, FLOAT32, Value, cast, choose, emit, roomy

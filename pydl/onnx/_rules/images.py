@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from pydl._core.ops.convolution import padding_pairs
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.onnx._dispatch import rule
 from pydl.onnx._graph import (
     FLOAT32,
@@ -185,7 +185,7 @@ def _scaled_size(size: Any, factor: float) -> Any:
 
 
 def _resized(x: Value, axis: int, count: Any, factor: float | None, mode: str, align_corners: bool) -> Value:
-    """The sums of ext/ops/taps.pyx. ONNX's Resize settles positions on a border differently."""
+    """The sums of ext/ops/_shared/taps.pyx. ONNX's Resize settles positions on a border differently."""
     size, index = cast(x.shape[axis], FLOAT64), cast(count_to(count), FLOAT64)
     last, wanted = cast(x.shape[axis] - 1, INT64), cast(count, FLOAT64)
     step = size / wanted if factor is None else cast(1 / factor, FLOAT64)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.tensor import Tensor
-from pydl._ops import scattering
+from pydl._core.tensor.tensor import Tensor
+from pydl._ops import gathering as scattering
 from pydl.onnx._dispatch import rule
 from pydl.onnx._graph import BOOL, INT64, Value, cast, constant, count_to, emit, reshape, take, transpose, unsqueeze
 from pydl.onnx._nested import leaves

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.onnx._dispatch import rule
 from pydl.onnx._graph import FLOAT32, Value, emit, filled, reduce, reshape
 from pydl.onnx._nested import leaves

@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import BOOL, INT64, Value, cast, choose, emit, emit_several, reduce, reshape, roomy
 from pydl.onnx._rules.shapes import axis_of, given_sizes, replaced

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.nn import functional as F
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import INT64, Value, cast, count_to, emit, reshape, roomy, take, transpose, unsqueeze

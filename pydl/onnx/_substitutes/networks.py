@@ -5,7 +5,7 @@ from typing import Any
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import arange
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.models import StackedLSTM, TextCNN
 from pydl.nn import functional as F
 from pydl.onnx._dispatch import substitute

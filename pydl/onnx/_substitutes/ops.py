@@ -10,10 +10,12 @@ from pydl._core.ops.comparison import where
 from pydl._core.ops.gathering import checked_vector
 from pydl._core.ops.reductions import reduced_axes
 from pydl._core.ops.softmax import reduced_losses, target_losses
-from pydl._core.tensor import Size, Tensor
-from pydl._ops import shapes, statistics
+from pydl._core.tensor.tensor import Size, Tensor
+from pydl._ops import reductions as statistics
+from pydl._ops import views as shapes
 from pydl.errors import ArgumentError
-from pydl.nn import _attention, _transformer
+from pydl.nn._layers import attention as _attention
+from pydl.nn._layers import transformer as _transformer
 from pydl.nn.functional import _element_losses
 from pydl.onnx._dispatch import begin, run, substitute
 from pydl.onnx._nested import leaves

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
+from pydl._core.ops._shared.sequences import packed_schedule, padded_schedule
 from pydl._core.ops.creation import arange, as_tensor
 from pydl._core.ops.rnn import recurrent
-from pydl._core.ops.sequences import packed_schedule, padded_schedule
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.nn.utils import rnn
 from pydl.onnx._dispatch import Rule, lowered, run, substitute
 from pydl.onnx._rules.recurrent import lower_stack

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError
 from pydl.optim.optimizer import Optimizer
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.models import LanguageModel
 from pydl.tasks._lm.corpus import TOKENS_AT_ONCE, Tokens, Vocabulary, count_tokens
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydl._core.cache_attention import CUE_COUNT, LONGEST_WINDOW, Attention
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.gemm import linear
-from pydl.io._schema import require_type
+from pydl.io._container.schema import require_type
 from pydl.tasks._lm.corpus import Tokens
 
 Floats = NDArray[np.float32]

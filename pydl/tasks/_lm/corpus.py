@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.text import Tokenizer
+from pydl._core.text.tokenizer import Tokenizer
 from pydl.errors import DTypeError, FileFormatError
+from pydl.io._examples.layout import TextLayout
 from pydl.io._files import PathArgument
-from pydl.io._layout import TextLayout
 from pydl.io._streams import PATH, name_of, open_bytes
 from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_blocks
 from pydl.tasks._lm.prose import VERSION, cut_words, in_paragraphs, is_raw, spaced_in_paragraphs

@@ -10,7 +10,7 @@ import numpy as np
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator
 from pydl._core.ops.sampling import sample_columns
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError
 from pydl.models import LanguageModel
 from pydl.nn import SoftmaxTree

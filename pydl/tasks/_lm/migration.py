@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pydl import io
-from pydl._inspect.settings import first_difference
+from pydl._trace.settings import first_difference
 from pydl.errors import TrainingError
 from pydl.io._locks import locked
 from pydl.tasks._lm.batches import TrainingBatches

@@ -10,7 +10,7 @@ from pydl._core.ops.creation import tensor
 from pydl._core.topology import UNNAMED
 from pydl.models import LanguageModel
 from pydl.nn import LSTM, SoftmaxTree
-from pydl.nn._tree import Tree
+from pydl.nn._sparse.tree import Tree
 from pydl.tasks._lm.context_vectors import Matrix
 from pydl.tasks._lm.settings import Settings
 

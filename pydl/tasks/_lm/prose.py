@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.text import Tokenizer, count_unspaced, respelled
+from pydl._core.text.tokenizer import Tokenizer, count_unspaced, respelled
 
 VERSION = 2  # Of a language model. The version says how its prose is cut.
 JOINER = "\uffed"  # On the side of a token that touches its neighbour.

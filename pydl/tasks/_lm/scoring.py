@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.ops.creation import from_numpy
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.models import LanguageModel
 from pydl.nn import SoftmaxTree
 from pydl.nn import functional as F

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydl.models import LanguageModel
-from pydl.nn._tree import Tree
+from pydl.nn._sparse.tree import Tree
 from pydl.tasks._lm.corpus import TOKENIZERS
 
 

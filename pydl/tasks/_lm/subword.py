@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 
-from pydl._core.pieces import LONGEST_PIECE, longest_matches
+from pydl._core.text.pieces import LONGEST_PIECE, longest_matches
 from pydl._extras import import_extra
 
 SPACE = "\u2581"  # How a piece shows a space.

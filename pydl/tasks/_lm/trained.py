@@ -19,15 +19,15 @@ from numpy.typing import NDArray
 
 from pydl import io
 from pydl._core.ops.random import Generator
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, DTypeError, MissingFileError
-from pydl.io._layout import shown
+from pydl.io._examples.layout import shown
 from pydl.io._streams import PATH, is_pipe, name_of
 from pydl.io._text import BLOCK_BYTES, lines_in
 from pydl.models import LanguageModel
 from pydl.nn import Embedding
-from pydl.nn._module import in_mode
+from pydl.nn._module.module import in_mode
 from pydl.tasks._lm.batches import TokenBatches, next_word_loss
 from pydl.tasks._lm.cache import Cache, CacheSettings, stored_cache
 from pydl.tasks._lm.cache_fitting import default_cache, fitted_cache

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from pydl._core.ops.creation import tensor
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._nested import digest
 from pydl.errors import FileFormatError
+from pydl.io._examples.layout import shown
 from pydl.io._examples.reader import Examples
-from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, TextClassifier
-from pydl.nn._tree import Tree
+from pydl.nn._sparse.tree import Tree
 from pydl.optim import Adam, Optimizer
 from pydl.tasks._runs import own_random_numbers, run_config, softmax_for, train_into
 from pydl.tasks._schedule import LinearSchedule

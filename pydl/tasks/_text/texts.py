@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl._core.cpu.runtime import thread_count
-from pydl._core.text import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
+from pydl._core.cpu._runtime.runtime import thread_count
+from pydl._core.text.tokenizer import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
 from pydl.errors import FileFormatError
 from pydl.io._examples.labels import label_key
-from pydl.io._layout import Example, shown
+from pydl.io._examples.layout import Example, shown
 
 logger = logging.getLogger("pydl")
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from pydl.errors import ArgumentError, FileFormatError
 from pydl.io import TextLayout
+from pydl.io._examples.layout import shown
 from pydl.io._examples.reader import Examples, Source
 from pydl.io._files import PathArgument
-from pydl.io._layout import shown
 from pydl.io._streams import name_of
 from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (

@@ -20,11 +20,11 @@ from pydl._core.ops.creation import from_numpy
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, FileFormatError, MissingFileError
 from pydl.io import Example, TextLayout
+from pydl.io._examples.layout import shown
 from pydl.io._examples.reader import Examples, Source
-from pydl.io._layout import shown
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
-from pydl.nn._module import in_mode
-from pydl.nn._tree import Tree
+from pydl.nn._module.module import in_mode
+from pydl.nn._sparse.tree import Tree
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
 from pydl.tasks._text.linear.model import LinearModel, stored_model

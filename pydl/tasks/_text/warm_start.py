@@ -10,7 +10,7 @@ from pydl._nested import digest
 from pydl.errors import ArgumentError
 from pydl.io._files import PathArgument
 from pydl.models import TextClassifier
-from pydl.nn._tree import Tree
+from pydl.nn._sparse.tree import Tree
 from pydl.tasks._loading import load
 from pydl.tasks._runs import check_init
 from pydl.tasks._text.texts import Features

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydl._core.tensor import Tensor
-from pydl._inspect.settings import describe_experiment, first_difference
+from pydl._core.tensor.tensor import Tensor
 from pydl._nested import digest, merged
+from pydl._trace.settings import describe_experiment, first_difference
 from pydl.errors import TrainingError
 from pydl.train._state import RunState
 from pydl.utils.data._feed import Feed

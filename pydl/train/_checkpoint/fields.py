@@ -8,9 +8,9 @@ from typing import Annotated, Any, TypedDict
 from pydl._journal import Journal, Rows
 from pydl._nested import from_storable
 from pydl.errors import FileFormatError
+from pydl.io._container.schema import Count, require_type
+from pydl.io._container.serialization import require_known_version
 from pydl.io._files import PathArgument
-from pydl.io._schema import Count, require_type
-from pydl.io._serialization import require_known_version
 from pydl.train._step.guard import Average, Guard
 from pydl.train._step.weights import Best
 

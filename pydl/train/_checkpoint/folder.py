@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pydl.errors import FileFormatError, MissingFileError
+from pydl.io._container.scratch import load_mapped
+from pydl.io._container.serialization import NewerFormatError
 from pydl.io._files import naming, remove_leftovers
-from pydl.io._scratch import load_mapped
-from pydl.io._serialization import NewerFormatError
 from pydl.train._checkpoint.fields import as_checkpoint
 
 logger = logging.getLogger("pydl")

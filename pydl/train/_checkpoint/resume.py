@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydl._inspect.settings import first_difference
 from pydl._nested import copied, digest
+from pydl._trace.settings import first_difference
 from pydl.errors import FileFormatError, TrainingError
+from pydl.io._container.scratch import load_mapped, spilled, streamed
+from pydl.io._container.serialization import Contents
 from pydl.io._files import PathArgument, write_atomically
-from pydl.io._scratch import load_mapped, spilled, streamed
-from pydl.io._serialization import Contents
 from pydl.train._checkpoint.experiment import TITLES, Experiment, describe_sets
 from pydl.train._checkpoint.fields import as_checkpoint
 from pydl.train._checkpoint.folder import read_newest, tidy

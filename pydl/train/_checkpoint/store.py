@@ -10,8 +10,8 @@ from typing import Any
 
 from pydl._nested import digest
 from pydl.errors import PydlError
-from pydl.io._background import Writer
-from pydl.io._scratch import evict_all, load_mapped
+from pydl.io._container.background import Writer
+from pydl.io._container.scratch import evict_all, load_mapped
 from pydl.train._checkpoint.experiment import Experiment
 from pydl.train._checkpoint.fields import CHECKPOINT_VERSION
 from pydl.train._checkpoint.folder import NEWEST, PREVIOUS

@@ -17,10 +17,10 @@ import numpy as np
 
 from pydl._core.ops.creation import from_numpy, zeros_like
 from pydl._core.ops.random import default_generator
-from pydl._core.sparse_rows import summed_rows
+from pydl._core.tensor.sparse_rows import summed_rows
 from pydl.errors import ClusterError, UnsupportedError
-from pydl.io._shard_batches import Reader, UnreadBatch, unread
-from pydl.nn._module import in_mode
+from pydl.io._shards.batches import Reader, UnreadBatch, unread
+from pydl.nn._module.module import in_mode
 from pydl.train._cluster.connection import dumps, import_ray
 from pydl.train._cluster.mirror import Mirror, is_lazy, read, shared_tensors, takes_local_steps, write
 from pydl.train._cluster.parts import Cut, cut

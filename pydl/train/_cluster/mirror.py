@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.ops.creation import from_numpy
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import UnsupportedError
 from pydl.optim import Optimizer
 from pydl.optim._fused import FusedOptimizer

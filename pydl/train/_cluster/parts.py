@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pydl.errors import ShapeError
-from pydl.io._shard_batches import UnreadBatch
+from pydl.io._shards.batches import UnreadBatch
 from pydl.train._config import TrainerConfig
 from pydl.train._step.splitting import even_sizes, example_count, items_of, spans_of, split, state_rows
 

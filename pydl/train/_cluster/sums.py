@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.ops.creation import from_numpy
-from pydl._core.sparse_rows import summed_rows
+from pydl._core.tensor.sparse_rows import summed_rows
 from pydl.train._step.batches import Means
 
 Key = tuple[Any, ...]  # ("parameter", number), ("buffer", name) or ("state", the parameter's number, name).

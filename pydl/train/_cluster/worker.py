@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from pydl._core.ops.optim import read_numbers
 from pydl._core.ops.random import manual_seed
-from pydl._core.sparse_rows import SparseRows
+from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._runtime import set_num_threads
 from pydl.autograd import set_grad_enabled
 from pydl.errors import PydlError, UnsupportedError
-from pydl.io._shard_batches import UnreadBatch
+from pydl.io._shards.batches import UnreadBatch
 from pydl.train._cluster.connection import dumps
 from pydl.train._cluster.mirror import is_lazy, read, shared_tensors, takes_local_steps, write
 from pydl.train._cluster.sums import Failure, Key, Result, Rows, add_packed, packed

@@ -9,8 +9,8 @@ import numpy as np
 
 from pydl._nested import copied, digest, merged
 from pydl.errors import ArgumentError, DTypeError, PydlError
+from pydl.io._container.structure import Encoder
 from pydl.io._files import PathArgument
-from pydl.io._structure import Encoder
 from pydl.optim import Optimizer
 from pydl.optim.lr_scheduler._base import scale_rates, schedulers_of
 from pydl.train._step.batches import Row

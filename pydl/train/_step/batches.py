@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydl._core.device import device
-from pydl._core.ops.steps import Means as Means
-from pydl._core.ops.steps import Outcome as Outcome
-from pydl._core.ops.steps import as_arguments, call_loss
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.device import device
+from pydl._core.tensor.tensor import Tensor
+from pydl._core.train_step import Means as Means
+from pydl._core.train_step import Outcome as Outcome
+from pydl._core.train_step import as_arguments, call_loss
 from pydl._nested import map_tensors, tensors_in
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import Module

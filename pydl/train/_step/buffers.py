@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from pydl._core.ops.history import data_view_count
+from pydl._core.autograd.history import data_view_count
 from pydl._core.ops.optim import sums_of_squares
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.nn import Module
 
 SMALL = 1 << 14  # A tensor up to this size is taken to change at every step, so no write to it can be missed.

@@ -8,12 +8,12 @@ from typing import Any, Protocol
 
 from pydl._core.ops.creation import full_like
 from pydl._core.ops.optim import clear_grads, read_numbers
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.autograd import no_grad
 from pydl.cuda import deferred_checks
 from pydl.errors import OutOfMemoryError
 from pydl.nn import Module
-from pydl.nn._module import in_mode
+from pydl.nn._module.module import in_mode
 from pydl.nn.utils._clipping import gradient_values
 from pydl.train._step.batches import LossFunction, Means, Outcome, run_batch
 from pydl.train._step.buffers import Buffers

@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import TrainingError
-from pydl.io._schema import Count
+from pydl.io._container.schema import Count
 from pydl.train._config import TrainerConfig
 
 logger = logging.getLogger("pydl")

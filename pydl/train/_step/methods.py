@@ -3,7 +3,7 @@
 from typing import Any
 
 from pydl import optim
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError
 
 RULE_OPTIONS = ("learning_rate", "weight_decay", "momentum", "rho", "beta1", "beta2", "eps")

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from pydl._core.ops.optim import clear_grads, read_numbers
-from pydl._core.sparse_rows import SparseRows
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.sparse_rows import SparseRows
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, TrainingError
 from pydl.nn import Module
 from pydl.nn.utils._clipping import gradient_values, scale_down

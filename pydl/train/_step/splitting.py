@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pydl._core.ops.joining import cat
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves, map_tensors
 from pydl.errors import ShapeError
 from pydl.train._config import TrainerConfig

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydl._core.ops.optim import sums_of_squares
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl._nested import copied
-from pydl.io._schema import Count
-from pydl.io._scratch import evict_all, spilled
+from pydl.io._container.schema import Count
+from pydl.io._container.scratch import evict_all, spilled
 from pydl.nn import Module
 from pydl.train._step.pipeline import GradientPipeline, blocks
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.dtypes import float64
 from pydl._core.ops.creation import as_tensor, from_numpy, tensor
 from pydl._core.ops.joining import stack
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.dtypes import float64
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pydl._core.ops.creation import from_numpy
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import DataLoaderError
 from pydl.utils.data._collate import default_collate
 from pydl.utils.data.dataset import IterableDataset, Subset, TensorDataset

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.tensor import Tensor
-from pydl._inspect.settings import CODE, settings_of
+from pydl._core.tensor.tensor import Tensor
 from pydl._nested import digest, leaves
+from pydl._trace.settings import CODE, settings_of
 from pydl.utils.data._generators import Generators
 
 SAMPLED_EXAMPLES = 16

@@ -12,8 +12,8 @@ import numpy as np
 
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator, default_generator
-from pydl._core.tensor import Tensor
-from pydl._inspect.settings import values_read_by
+from pydl._core.tensor.tensor import Tensor
+from pydl._trace.settings import values_read_by
 from pydl.errors import ArgumentError
 
 States = dict[str, Any]  # By a generator's name: an array of words, and then plain values.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydl._core.ops.random import Generator
 from pydl.errors import ArgumentError, DTypeError
-from pydl.nn._arguments import checked_size
+from pydl.nn._module.arguments import checked_size
 from pydl.utils.data._collate import default_collate, default_convert
 from pydl.utils.data._fetch import Source
 from pydl.utils.data._generators import Generators

@@ -9,7 +9,7 @@ from itertools import accumulate, chain
 from typing import Any, Generic, TypeVar
 
 from pydl._core.ops.random import Generator, default_generator, randperm
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError, UnsupportedError, kind_of
 
 __all__ = ["ChainDataset", "ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split"]

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator
-from pydl._core.tensor import Tensor
+from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError
-from pydl.nn._arguments import checked_size
+from pydl.nn._module.arguments import checked_size
 from pydl.utils.data._randomness import private_stream
 
 __all__ = [

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from pydl._nested import digest
 from pydl._version import __version__
 from pydl.errors import ClusterError, FileAccessError, FileFormatError
+from pydl.io._examples.layout import shown
 from pydl.io._examples.reader import Examples
 from pydl.io._files import remove_leftovers, write_atomically
-from pydl.io._layout import shown
 from pydl.io._locks import locked
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE, has_checkpoint, require_folder

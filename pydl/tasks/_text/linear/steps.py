@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pydl import io
 from pydl._core.linear.matrix import SparseMatrix
 from pydl.errors import FileAccessError, FileFormatError
+from pydl.io._container.schema import require_type
 from pydl.io._files import naming, remove_leftovers
-from pydl.io._schema import require_type
 from pydl.tasks._runs import CHECKPOINT_SECONDS
 
 logger = logging.getLogger("pydl")

@@ -1,0 +1,92 @@
+# What the graph is made of. Ops never see these: they record through autograd.pxd.
+# A node holds its parts within itself, since making an object and visiting it cost as much as a small kernel.
+cimport cython
+cimport numpy as cnp
+from cpython.object cimport PyObject
+
+from pydl._core.dispatch.backend cimport Backend
+from pydl._core.tensor.dtypes cimport dtype as DType
+from pydl._core.tensor.tensor cimport Tensor, Version
+
+
+cdef enum:
+    FEW_DIMENSIONS = 4
+    FEW_LINKS = 3
+    FEW_GUARDS = 2
+
+
+# What the gradient of one input must be like. It never changes, so inputs that are alike share one.
+@cython.final
+cdef class Edge:
+    cdef readonly Py_ssize_t port  # Which output of its source the input is.
+    cdef readonly tuple shape
+    cdef readonly DType dtype
+    cdef Backend backend
+    cdef int ndim  # With `sizes`, the shape again, for speed. -1 unless it fits them and is that of a NumPy array.
+    cdef cnp.npy_intp sizes[FEW_DIMENSIONS]
+
+
+cdef inline bint plainly_fits(Edge edge, object array) noexcept:
+    """Whether `array` has the edge's shape and dtype. False may also mean that this takes longer to tell."""
+    if not cnp.PyArray_CheckExact(array) or cnp.PyArray_NDIM(<cnp.ndarray>array) != edge.ndim:
+        return False
+    for axis in range(edge.ndim):
+        if cnp.PyArray_DIM(<cnp.ndarray>array, axis) != edge.sizes[axis]:
+            return False
+    return <void*>cnp.PyArray_DESCR(<cnp.ndarray>array) == <void*>edge.dtype.numpy
+
+
+# One input of a node, which owns both references. They are NULL if the input needs no gradient.
+cdef struct Link:
+    PyObject* source  # The Node that made the input, or the leaf Tensor itself.
+    PyObject* edge
+
+
+# Memory that a rule reads, and how often it had been written to when the op ran. The node owns both references.
+cdef struct Guard:
+    PyObject* version
+    Py_ssize_t count
+    PyObject* array
+
+
+@cython.final
+cdef class Node:
+    cdef readonly str name
+    cdef Link* links  # Points at `few_links` if those are enough.
+    cdef Py_ssize_t link_count
+    cdef Link few_links[FEW_LINKS]
+    cdef Py_ssize_t number  # Higher than that of every node made earlier.
+    cdef Py_ssize_t output_count
+    cdef object rule  # None once backward has freed it.
+    cdef char reads_tensors, accepts_products, offers_row_sums  # All are flags.
+    cdef object row_ids  # If the rule takes RowSums, the id of each row of its output.
+    cdef int guard_count
+    cdef Guard* guards  # Points at `few_guards` if those are enough.
+    cdef Guard few_guards[FEW_GUARDS]
+    cdef dict hooks  # The Hooks of each output that has any.
+    cdef object origin  # Under detect_anomaly, the calls that led to the op.
+
+    # The engine's, during a backward pass.
+    cdef size_t sweep  # The number of that pass, or 0.
+    cdef Py_ssize_t senders  # How many edges have yet to report.
+    cdef object mail  # None until a gradient arrives. Then a Total, or for several outputs a list of Totals and Nones.
+
+    cdef int guard(self, Tensor saved) except -1
+    cdef void drop_guards(self) noexcept
+
+
+# What users have asked to be done with the gradient of one tensor.
+@cython.final
+cdef class Hooks:
+    cdef readonly dict on_gradient
+    cdef readonly dict after_accumulation
+    cdef object retainer  # A weak reference to the tensor, if it is no leaf but keeps its `.grad`.
+
+
+# `tensor` must require a gradient.
+cdef object source_of(Tensor tensor)
+cdef Edge edge_to(Tensor tensor)
+cdef Hooks hooks_of(Tensor tensor)
+
+# `inputs` are Tensors or None. Those that are views must have been brought up to date by is_tracked.
+cdef Node new_node(str name, PyObject** inputs, Py_ssize_t count, object rule)

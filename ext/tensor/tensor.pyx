@@ -1,0 +1,198 @@
+"""Tensor: an array, its device and its place in the graph. The op families in ops/ attach the rest of its methods."""
+cimport cython
+cimport numpy as cnp
+
+from pydl._core.tensor.dtypes cimport FLOATING, dtype_of
+
+from math import isfinite, prod
+
+import numpy
+
+from pydl._core.tensor.device import CPU
+from pydl._core.tensor.dtypes import float32
+from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
+
+cnp.import_array()
+
+cdef object HOST = CPU
+cdef object NO_ELEMENTS = numpy.empty(0, numpy.float32)
+cdef DType DEFAULT_DTYPE = float32
+
+
+class Size(tuple):
+    """A tensor's shape."""
+
+    __slots__ = ()
+
+    def numel(self):
+        return prod(self)
+
+    def __getitem__(self, index):
+        item = tuple.__getitem__(self, index)
+        return Size(item) if isinstance(index, slice) else item
+
+    def __add__(self, other):
+        return Size(tuple.__add__(self, other)) if isinstance(other, tuple) else NotImplemented
+
+    def __repr__(self):
+        return f"pydl.Size({list(self)})"
+
+
+cdef enum:
+    RECENT_SIZES = 61
+
+cdef list recent_sizes = [(None, None)] * RECENT_SIZES  # A shared shape and its Size.
+
+
+cdef object size_of(Tensor tensor):
+    cdef tuple shape = shape_of(tensor)
+    cdef size_t slot = <size_t><void*>shape % RECENT_SIZES
+    cdef tuple known = <tuple>recent_sizes[slot]
+    if known[0] is not shape:
+        known = recent_sizes[slot] = shape, Size(shape)
+    return known[1]
+
+
+@cython.final
+@cython.freelist(1024)
+cdef class Version:
+    pass
+
+
+@cython.freelist(64)
+cdef class Tensor:
+    """An n-dimensional array that records how it was computed."""
+
+    # Makes `array + tensor` call Tensor.__radd__ instead of looping over the tensor.
+    __array_priority__ = 1000
+
+    def __cinit__(self):
+        self.array, self.backend, self.dtype = NO_ELEMENTS, HOST, DEFAULT_DTYPE
+
+    @property
+    def shape(self):
+        return size_of(self)
+
+    @property
+    def ndim(self):
+        return self.array.ndim
+
+    @property
+    def device(self):
+        return self.backend.device
+
+    @property
+    def is_sparse(self):
+        return False
+
+    def size(self, dim=None):
+        if dim is None:
+            return size_of(self)
+        shape = shape_of(self)
+        try:
+            return shape[dim]
+        except (IndexError, TypeError):
+            raise IndexRangeError(f"size: `dim` is {dim!r}, but the tensor has shape {shape}.") from None
+
+    def dim(self):
+        return self.array.ndim
+
+    def numel(self):
+        return self.array.size
+
+    def element_size(self):
+        return self.array.itemsize
+
+    def stride(self, dim=None):
+        strides = tuple([step // self.array.itemsize for step in self.array.strides])
+        self.size(dim)  # Checks `dim`.
+        return strides if dim is None else strides[dim]
+
+    def data_ptr(self):
+        return self.backend.memory.address(self.array)
+
+    def is_contiguous(self):
+        return self.array.flags.c_contiguous
+
+    def is_floating_point(self):
+        return self.dtype.kind == FLOATING
+
+    def item(self):
+        if self.array.size != 1:
+            raise ShapeError(f"A tensor of shape {self.array.shape} is not a single number.")
+        return self.array.item()
+
+    def tolist(self):
+        return self.array.tolist()
+
+    def __array__(self, dtype=None, copy=None):
+        array = self.numpy()
+        if copy is not None and not copy and dtype is not None and array.dtype != dtype:
+            raise DTypeError(f"A {self.dtype} tensor cannot become an array of {numpy.dtype(dtype)} with copy=False.")
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __array_wrap__(self, array, context=None, return_scalar=False):
+        """As in PyTorch, `numpy.exp(tensor)` is a tensor."""
+        try:
+            return wrap(array.view(numpy.ndarray), HOST)
+        except DTypeError:
+            return array
+
+    def __len__(self):
+        if self.array.ndim == 0:
+            raise DTypeError("A 0-d tensor has no len().")
+        return len(self.array)
+
+    def __bool__(self):
+        if self.array.size != 1:
+            raise ShapeError(f"A tensor of shape {self.array.shape} is neither true nor false. Use any() or all().")
+        return bool(self.array.item())
+
+    def __float__(self):
+        return float(self.item())
+
+    def __int__(self):
+        value = self.item()
+        if not isfinite(value):
+            raise ArgumentError(f"{value} cannot be converted to an integer.")
+        return int(value)
+
+    def __index__(self):
+        if self.dtype.kind == FLOATING or self.array.size != 1:
+            raise DTypeError(f"A {self.dtype} tensor of shape {self.array.shape} cannot be used as an integer.")
+        return int(self.array.item())
+
+    def __format__(self, spec):
+        return format(self.item(), spec) if self.array.ndim == 0 else format(repr(self), spec)
+
+
+cdef Tensor wrap(object array, object backend):
+    cdef Tensor tensor = Tensor.__new__(Tensor)
+    if not cnp.PyArray_CheckExact(array):
+        array = backend.xp.asarray(array)
+    elif cnp.PyArray_NDIM(array) > 25:  # CuPy's limit. NumPy fails, or even crashes, from about 32 on.
+        raise ShapeError(f"A tensor has at most 25 dimensions, not {array.ndim}.")
+    tensor.array = array
+    tensor.backend, tensor.dtype = backend, dtype_of(tensor.array)
+    return tensor
+
+
+cdef Tensor alias(Tensor source, object array):
+    cdef Tensor tensor = wrap(array, source.backend)
+    tensor.version = version_of(source)
+    return tensor
+
+
+cdef object array_as(Tensor tensor, DType dtype):
+    return tensor.array if tensor.dtype is dtype else tensor.backend.memory.converted(tensor.array, dtype.numpy)
+
+
+def attach(name, member):
+    """Give Tensor a method, operator or property."""
+    setattr(Tensor, name, member)
+
+
+def method(function):
+    """Decorator: also offer `function` as the Tensor method of the same name."""
+    attach(function.__name__, function)
+    return function

@@ -1,0 +1,23 @@
+from typing import final
+
+from pydl._core.tensor.dtypes import dtype as DType
+from pydl._core.tensor.sparse_rows import SparseRows
+from pydl._core.tensor.tensor import Tensor
+
+@final
+class Node:
+    @property
+    def name(self) -> str: ...
+
+@final
+class Edge:
+    @property
+    def port(self) -> int: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> DType: ...
+
+def ancestry(last: Node) -> list[Node]: ...
+def inputs_of(node: Node) -> list[tuple[Node | Tensor, Edge] | None]: ...
+def retained_grad(node: Node, port: int) -> Tensor | SparseRows | None: ...

@@ -1,0 +1,384 @@
+from builtins import bool as _bool
+from builtins import float as _float
+from builtins import int as _int
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, TypeAlias, TypeVar, overload, type_check_only
+
+from numpy.typing import NDArray
+from typing_extensions import Self, disjoint_base
+
+from pydl._core.autograd.graph import Node
+from pydl._core.ops import arithmetic as _arithmetic
+from pydl._core.ops import comparison as _comparison
+from pydl._core.ops import conversion as _conversion
+from pydl._core.ops import gathering as _gathering
+from pydl._core.ops import gemm as _gemm
+from pydl._core.ops import joining as _joining
+from pydl._core.ops import powers as _powers
+from pydl._core.ops import random as _random
+from pydl._core.ops import reductions as _reductions
+from pydl._core.ops import scans as _scans
+from pydl._core.ops import searching as _searching
+from pydl._core.ops import softmax as _softmax
+from pydl._core.ops import views as _views
+from pydl._core.ops.random import Generator
+from pydl._core.tensor.device import device as _Device
+from pydl._core.tensor.dtypes import dtype as _DType
+from pydl._core.tensor.sparse_rows import SparseRows
+from pydl._handles import RemovableHandle
+from pydl._ops import arithmetic as _combining
+from pydl._ops import creation as _factories
+from pydl._ops import gathering as _scattering
+from pydl._ops import gemm as _products
+from pydl._ops import indexing as _rearranging
+from pydl._ops import legacy as _legacy
+from pydl._ops import linalg as _matrices
+from pydl._ops import pointwise as _elementwise
+from pydl._ops import random as _sampling
+from pydl._ops import reductions as _statistics
+from pydl._ops import searching as _ordering
+from pydl._ops import views as _shapes
+
+_DeviceLike: TypeAlias = _Device | str | int | None
+_Dims: TypeAlias = int | Sequence[int] | None
+_Operand: TypeAlias = Tensor | NDArray[Any] | float
+
+class Size(tuple[int, ...]):
+    __slots__ = ()
+    def numel(self) -> int: ...
+
+_Function = TypeVar("_Function")
+
+def attach(name: str, member: Callable[..., object] | property) -> None: ...
+def method(function: _Function) -> _Function: ...
+
+# The signatures that many methods share.
+@type_check_only
+def _unary(input: Tensor) -> Tensor: ...
+@type_check_only
+def _binary(input: Tensor, other: Tensor | float) -> Tensor: ...
+@type_check_only
+def _cast(self: Tensor) -> Tensor: ...
+@type_check_only
+def _new_filled(
+    self: Tensor,
+    *sizes: int | Sequence[int],
+    size: Sequence[int] | None = None,
+    dtype: _DType | None = None,
+    device: _DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor: ...
+
+@disjoint_base
+class Tensor:
+    __array_priority__: ClassVar[_int]
+    requires_grad: _bool
+    grad: Tensor | SparseRows | None
+    data: Tensor
+    def __init__(self, *data: Any) -> None: ...
+    @property
+    def shape(self) -> Size: ...
+    @property
+    def ndim(self) -> _int: ...
+    @property
+    def dtype(self) -> _DType: ...
+    @property
+    def device(self) -> _Device: ...
+    @property
+    def is_sparse(self) -> _bool: ...
+    @property
+    def _version(self) -> int: ...
+    @property
+    def is_leaf(self) -> _bool: ...
+    @property
+    def grad_fn(self) -> Node | None: ...
+    @property
+    def is_cpu(self) -> _bool: ...
+    @property
+    def is_cuda(self) -> _bool: ...
+    @property
+    def nbytes(self) -> _int: ...
+    @property
+    def mT(self) -> Tensor: ...
+    @property
+    def T(self) -> Tensor: ...
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: _int) -> _int: ...
+    @overload
+    def stride(self, dim: None = None) -> tuple[_int, ...]: ...
+    @overload
+    def stride(self, dim: _int) -> _int: ...
+    def dim(self) -> _int: ...
+    def numel(self) -> _int: ...
+    def element_size(self) -> _int: ...
+    def data_ptr(self) -> _int: ...
+    def is_contiguous(self) -> _bool: ...
+    def is_floating_point(self) -> _bool: ...
+    def item(self) -> Any: ...
+    def tolist(self) -> Any: ...
+    def numpy(self, *, force: _bool = False) -> NDArray[Any]: ...
+    def __array_wrap__(self, array: NDArray[Any], context: Any = None, return_scalar: _bool = False) -> Any: ...
+    def __reversed__(self) -> Tensor: ...
+    def __array__(self, dtype: Any = None, copy: _bool | None = None) -> NDArray[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: _int | Any | None = None,
+        max_version: tuple[_int, _int] | None = None,
+        dl_device: tuple[_int, _int] | None = None,
+        copy: _bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[_int, _int]: ...
+    def __len__(self) -> _int: ...
+    def __bool__(self) -> _bool: ...
+    def __float__(self) -> _float: ...
+    def __int__(self) -> _int: ...
+    def __index__(self) -> _int: ...
+    def __hash__(self) -> _int: ...
+    def __iter__(self) -> Iterator[Tensor]: ...
+    def __getitem__(self, index: Any, /) -> Tensor: ...
+    def __setitem__(self, index: Any, value: Any, /) -> None: ...
+    def __contains__(self, value: _Operand, /) -> _bool: ...
+    def __matmul__(self, other: Tensor, /) -> Tensor: ...
+    def __add__(self, other: _Operand, /, *, alpha: _float = 1) -> Tensor: ...
+    def __radd__(self, other: _Operand, /) -> Tensor: ...
+    def __iadd__(self, other: _Operand | SparseRows, /, *, alpha: _float = 1) -> Self: ...  # type: ignore[misc]
+    def __sub__(self, other: _Operand, /, *, alpha: _float = 1) -> Tensor: ...
+    def __rsub__(self, other: _Operand, /) -> Tensor: ...
+    def __isub__(self, other: _Operand | SparseRows, /, *, alpha: _float = 1) -> Self: ...  # type: ignore[misc]
+    def __mul__(self, other: _Operand, /) -> Tensor: ...
+    def __rmul__(self, other: _Operand, /) -> Tensor: ...
+    def __imul__(self, other: _Operand, /) -> Self: ...
+    def __truediv__(self, other: _Operand, /, *, rounding_mode: str | None = None) -> Tensor: ...
+    def __rtruediv__(self, other: _Operand, /) -> Tensor: ...
+    def __itruediv__(self, other: _Operand, /, *, rounding_mode: str | None = None) -> Self: ...  # type: ignore[misc]
+    def __pow__(self, other: _Operand, /) -> Tensor: ...
+    def __rpow__(self, other: _Operand, /) -> Tensor: ...
+    def __ipow__(self, other: _Operand, /) -> Self: ...
+    def __and__(self, other: _Operand, /) -> Tensor: ...
+    def __rand__(self, other: _Operand, /) -> Tensor: ...
+    def __iand__(self, other: _Operand, /) -> Self: ...
+    def __or__(self, other: _Operand, /) -> Tensor: ...
+    def __ror__(self, other: _Operand, /) -> Tensor: ...
+    def __ior__(self, other: _Operand, /) -> Self: ...
+    def __xor__(self, other: _Operand, /) -> Tensor: ...
+    def __rxor__(self, other: _Operand, /) -> Tensor: ...
+    def __ixor__(self, other: _Operand, /) -> Self: ...
+    def __mod__(self, other: _Operand, /) -> Tensor: ...
+    def __rmod__(self, other: _Operand, /) -> Tensor: ...
+    def __imod__(self, other: _Operand, /) -> Self: ...
+    def __floordiv__(self, other: _Operand, /) -> Tensor: ...
+    def __rfloordiv__(self, other: _Operand, /) -> Tensor: ...
+    def __ifloordiv__(self, other: _Operand, /) -> Self: ...
+    def __lshift__(self, other: _Operand, /) -> Tensor: ...
+    def __rlshift__(self, other: _Operand, /) -> Tensor: ...
+    def __ilshift__(self, other: _Operand, /) -> Self: ...
+    def __rshift__(self, other: _Operand, /) -> Tensor: ...
+    def __rrshift__(self, other: _Operand, /) -> Tensor: ...
+    def __irshift__(self, other: _Operand, /) -> Self: ...
+    def __lt__(self, other: Tensor | _float, /) -> Tensor: ...
+    def __le__(self, other: Tensor | _float, /) -> Tensor: ...
+    def __gt__(self, other: Tensor | _float, /) -> Tensor: ...
+    def __ge__(self, other: Tensor | _float, /) -> Tensor: ...
+    def __eq__(self, other: object, /) -> Tensor: ...  # type: ignore[override]
+    def __ne__(self, other: object, /) -> Tensor: ...  # type: ignore[override]
+    def __pos__(self) -> Tensor: ...
+    def __neg__(self) -> Tensor: ...
+    def __abs__(self) -> Tensor: ...
+    def __invert__(self) -> Tensor: ...
+    # engine, ops/history
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: _bool | None = None,
+        create_graph: _bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None: ...
+    def register_hook(self, hook: Callable[[Any], Tensor | None]) -> RemovableHandle: ...
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], object]) -> RemovableHandle: ...
+    def retain_grad(self) -> None: ...
+    @property
+    def retains_grad(self) -> _bool: ...
+    def detach_(self) -> Self: ...
+    def detach(self) -> Tensor: ...
+    def requires_grad_(self, requires_grad: _bool = True) -> Self: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, memo: dict[_int, Any]) -> Self: ...
+    # ops/inplace, ops/random
+    def copy_(self, src: Tensor, non_blocking: _bool = False) -> Self: ...
+    def fill_(self, value: Tensor | _float) -> Self: ...
+    def zero_(self) -> Self: ...
+    def add_(self, other: _Operand | SparseRows, *, alpha: _float = 1) -> Self: ...
+    def sub_(self, other: _Operand | SparseRows, *, alpha: _float = 1) -> Self: ...
+    def mul_(self, other: _Operand) -> Self: ...
+    def div_(self, other: _Operand, *, rounding_mode: str | None = None) -> Self: ...
+    def uniform_(self, a: _float = 0.0, b: _float = 1.0, *, generator: Generator | None = None) -> Self: ...
+    def normal_(self, mean: _float = 0.0, std: _float = 1.0, *, generator: Generator | None = None) -> Self: ...
+    # The methods that are also functions. An in-place one takes the same arguments.
+    add = _arithmetic.add
+    div = _arithmetic.div
+    mul = _arithmetic.mul
+    pow = pow_ = _powers.pow
+    sub = _arithmetic.sub
+    addcdiv = addcdiv_ = _combining.addcdiv
+    addcmul = addcmul_ = _combining.addcmul
+    clamp = clip = clamp_ = clip_ = _combining.clamp
+    clamp_max = clamp_max_ = _combining.clamp_max
+    clamp_min = clamp_min_ = _combining.clamp_min
+    ldexp = _combining.ldexp
+    lerp = lerp_ = _combining.lerp
+    nan_to_num = nan_to_num_ = _combining.nan_to_num
+    xlogy = xlogy_ = _combining.xlogy
+    allclose = _comparison.allclose
+    bitwise_and = bitwise_and_ = _comparison.bitwise_and
+    bitwise_left_shift = bitwise_left_shift_ = _comparison.bitwise_left_shift
+    bitwise_not = bitwise_not_ = _comparison.bitwise_not
+    bitwise_or = bitwise_or_ = _comparison.bitwise_or
+    bitwise_right_shift = bitwise_right_shift_ = _comparison.bitwise_right_shift
+    bitwise_xor = bitwise_xor_ = _comparison.bitwise_xor
+    eq = eq_ = _comparison.eq
+    equal = _comparison.equal
+    ge = ge_ = _comparison.ge
+    gt = gt_ = _comparison.gt
+    isclose = _comparison.isclose
+    isfinite = _comparison.isfinite
+    isinf = _comparison.isinf
+    isnan = _comparison.isnan
+    le = le_ = _comparison.le
+    logical_and = logical_and_ = _comparison.logical_and
+    logical_not = logical_not_ = _comparison.logical_not
+    logical_or = logical_or_ = _comparison.logical_or
+    logical_xor = logical_xor_ = _comparison.logical_xor
+    lt = lt_ = _comparison.lt
+    masked_fill = masked_fill_ = _comparison.masked_fill
+    ne = ne_ = _comparison.ne
+    cpu = _conversion.cpu
+    cuda = _conversion.cuda
+    to = _conversion.to
+    type_as = _conversion.type_as
+    logit = logit_ = _elementwise.logit
+    round = round_ = _elementwise.round
+    new_full = _factories.new_full
+    new_tensor = _factories.new_tensor
+    gather = _gathering.gather
+    matmul = _gemm.matmul
+    chunk = _joining.chunk
+    split = _joining.split
+    unbind = _joining.unbind
+    new = _legacy.new
+    pin_memory = _legacy.pin_memory
+    type = _legacy.tensor_type
+    det = _matrices.det
+    inverse = _matrices.inverse
+    logdet = _matrices.logdet
+    slogdet = _matrices.slogdet
+    kthvalue = _ordering.kthvalue
+    max = _ordering.max
+    median = _ordering.median
+    min = _ordering.min
+    sort = _ordering.sort
+    topk = _ordering.topk
+    addmm = addmm_ = _products.addmm
+    baddbmm = baddbmm_ = _products.baddbmm
+    bmm = _products.bmm
+    dot = _products.dot
+    mm = _products.mm
+    mv = _products.mv
+    outer = _products.outer
+    multinomial = _random.multinomial
+    diag = _rearranging.diag
+    diag_embed = _rearranging.diag_embed
+    diff = _rearranging.diff
+    flip = _rearranging.flip
+    repeat = _rearranging.repeat
+    repeat_interleave = _rearranging.repeat_interleave
+    roll = _rearranging.roll
+    tile = _rearranging.tile
+    trace = _rearranging.trace
+    fill_diagonal_ = _rearranging.fill_diagonal_
+    tril = tril_ = _rearranging.tril
+    triu = triu_ = _rearranging.triu
+    all = _reductions.all
+    amax = _reductions.amax
+    amin = _reductions.amin
+    any = _reductions.any
+    argmax = _reductions.argmax
+    argmin = _reductions.argmin
+    logsumexp = _reductions.logsumexp
+    mean = _reductions.mean
+    prod = _reductions.prod
+    sum = _reductions.sum
+    bernoulli = _sampling.bernoulli
+    bernoulli_ = _sampling.bernoulli_
+    exponential_ = _sampling.exponential_
+    random_ = _sampling.random_
+    cumprod = cumprod_ = _scans.cumprod
+    cumsum = cumsum_ = _scans.cumsum
+    index_add = index_add_ = _scattering.index_add
+    index_copy = index_copy_ = _scattering.index_copy
+    index_fill = index_fill_ = _scattering.index_fill
+    index_put = index_put_ = _scattering.index_put
+    index_select = _scattering.index_select
+    masked_scatter = masked_scatter_ = _scattering.masked_scatter
+    masked_select = _scattering.masked_select
+    def scatter(input, dim: _int, index: Tensor, src: Tensor | _float) -> Tensor: ...
+    scatter_ = scatter
+    scatter_add = scatter_add_ = _scattering.scatter_add
+    take = _scattering.take
+    take_along_dim = _scattering.take_along_dim
+    argsort = _searching.argsort
+    bincount = _searching.bincount
+    nonzero = _searching.nonzero
+    unique = _searching.unique
+    broadcast_to = _shapes.broadcast_to
+    movedim = moveaxis = _shapes.movedim
+    narrow = _shapes.narrow
+    ravel = _shapes.ravel
+    reshape_as = _shapes.reshape_as
+    select = _shapes.select
+    tensor_split = _shapes.tensor_split
+    unflatten = _shapes.unflatten
+    log_softmax = _softmax.log_softmax
+    softmax = _softmax.softmax
+    count_nonzero = _statistics.count_nonzero
+    dist = _statistics.dist
+    norm = _statistics.norm
+    std = _statistics.std
+    var = _statistics.var
+    clone = _views.clone
+    contiguous = _views.contiguous
+    diagonal = _views.diagonal
+    expand = _views.expand
+    expand_as = _views.expand_as
+    flatten = _views.flatten
+    permute = _views.permute
+    reshape = _views.reshape
+    squeeze = squeeze_ = _views.squeeze
+    t = t_ = _views.t
+    transpose = swapaxes = transpose_ = _views.transpose
+    unfold = _views.unfold
+    unsqueeze = unsqueeze_ = _views.unsqueeze
+    view = _views.view
+    view_as = _views.view_as
+    abs = abs_ = acos = acos_ = acosh = acosh_ = asin = asin_ = asinh = asinh_ = atan = atan_ = _unary
+    atanh = atanh_ = ceil = ceil_ = cos = cos_ = cosh = cosh_ = digamma = digamma_ = erf = erf_ = _unary
+    erfc = erfc_ = erfinv = erfinv_ = exp = exp2 = exp2_ = exp_ = expm1 = expm1_ = floor = floor_ = _unary
+    frac = frac_ = lgamma = lgamma_ = log = log10 = log10_ = log1p = log1p_ = log2 = log2_ = log_ = _unary
+    neg = neg_ = reciprocal = reciprocal_ = relu = relu_ = rsqrt = rsqrt_ = sigmoid = sigmoid_ = _unary
+    sign = sign_ = sin = sin_ = sinc = sinc_ = sinh = sinh_ = sqrt = sqrt_ = square = square_ = tan = tan_ = _unary
+    tanh = tanh_ = trunc = trunc_ = _unary
+    atan2 = atan2_ = floor_divide = floor_divide_ = fmod = fmod_ = hypot = hypot_ = _binary
+    logaddexp = maximum = minimum = remainder = remainder_ = _binary
+    absolute = arccos = arccosh = arcsin = arcsinh = arctan = arctanh = negative = _unary
+    arctan2 = greater = greater_equal = less = less_equal = multiply = not_equal = _binary
+    divide = true_divide = _arithmetic.div
+    subtract = _arithmetic.sub
+    new_empty = new_ones = new_zeros = _new_filled
+    byte = char = double = long = short = _cast
+    def where(self, condition: Tensor, other: Tensor | _float) -> Tensor: ...
+    def polygamma(self, n: _int) -> Tensor: ...
+    def nelement(self) -> _int: ...
+    def ndimension(self) -> _int: ...
+    bool = float = int = _cast

@@ -1,0 +1,123 @@
+"""Element-wise functions of several operands, made from simpler ones."""
+
+import math
+
+from pydl._core.ops.comparison import where
+from pydl._core.ops.creation import as_tensor
+from pydl._core.ops.pointwise import binary
+from pydl._core.ops.with_numbers import lerp as lerp_by_number
+from pydl._core.ops.with_numbers import piecewise
+from pydl._core.tensor.dtypes import get_default_dtype
+from pydl._core.tensor.tensor import Tensor, attach, method
+from pydl._ops.arguments import checked_number, checked_tensor, is_plain_number
+from pydl._ops.limits import finfo
+from pydl._ops.pointwise import exp2, log
+from pydl.errors import ArgumentError
+
+# Unlike with `maximum`, an input that equals the bound keeps the whole gradient.
+_at_least = binary(
+    "clamp", lambda g, a, b: where(a >= b, g, 0), lambda g, a, b: where(a < b, g, 0), "maximum", keeps_integers=True
+)
+_at_most = binary(
+    "clamp", lambda g, a, b: where(a <= b, g, 0), lambda g, a, b: where(a > b, g, 0), "minimum", keeps_integers=True
+)
+_between = piecewise("clamp", "clamp", "clamp_grad")
+
+
+@method
+def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    """Raise what is below `min` to it, then lower what is above `max`. NaN stays."""
+    if min is None and max is None:
+        raise ArgumentError("clamp: give `min`, `max` or both.")
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    is_float = isinstance(input, Tensor) and input.is_floating_point()
+    if is_float and is_plain_number(low) and is_plain_number(high) and low <= high:
+        return _between(input, checked_number("clamp", "min", low), checked_number("clamp", "max", high))
+    raised = input if min is None else _at_least(input, min)
+    return raised if max is None else _at_most(raised, max)
+
+
+@method
+def clamp_min(input: Tensor, min: Tensor | float) -> Tensor:
+    return clamp(input, min=min)
+
+
+@method
+def clamp_max(input: Tensor, max: Tensor | float) -> Tensor:
+    return clamp(input, max=max)
+
+
+clip = clamp
+attach("clip", clip)
+
+
+@method
+def nan_to_num(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """Replace NaN and the infinities, these by default with the dtype's extremes."""
+    if not checked_tensor("nan_to_num", "input", input).is_floating_point():
+        return input.clone()
+    largest = finfo(input.dtype).max
+    result = where(input == math.inf, largest if posinf is None else posinf, input)
+    result = where(input == -math.inf, -largest if neginf is None else neginf, result)
+    return where(input.isnan(), 0.0 if nan is None else nan, result)
+
+
+@method
+def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
+    """input + weight * (end - input), exact at both ends."""
+    input, end = checked_tensor("lerp", "input", input), checked_tensor("lerp", "end", end)
+    if isinstance(weight, Tensor):
+        gap = end - input
+        return where(weight < 0.5, input + weight * gap, end - (1 - weight) * gap)
+    weight = checked_number("lerp", "weight", weight)
+    if input.is_floating_point() and end.is_floating_point():
+        return lerp_by_number(input, end, weight)
+    return input + weight * (end - input) if weight < 0.5 else end - (1 - weight) * (end - input)
+
+
+def _times(term: Tensor, value: float) -> Tensor:
+    return term if type(value) is int and value == 1 and term.is_floating_point() else term * value
+
+
+@method
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 * tensor2."""
+    return _times(checked_tensor("addcmul", "tensor1", tensor1) * tensor2, value).add(input)
+
+
+@method
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
+    """input + value * tensor1 / tensor2."""
+    return _times(checked_tensor("addcdiv", "tensor1", tensor1) / tensor2, value).add(input)
+
+
+def _like(value: Tensor | float, other: Tensor | float) -> Tensor:
+    """A number as a float tensor that suits `other`."""
+    if isinstance(value, Tensor):
+        return value
+    if not isinstance(other, Tensor):
+        return as_tensor(value, get_default_dtype())
+    return as_tensor(value, other.dtype if other.is_floating_point() else get_default_dtype(), other.device)
+
+
+@method
+def xlogy(input: Tensor | float, other: Tensor | float) -> Tensor:
+    """input * log(other), and 0 where `input` is 0."""
+    x, y = _like(input, other), _like(other, input)
+    return x * log(where((x == 0) & ((y <= 0) | y.isinf()), 1, y))
+
+
+@method
+def ldexp(input: Tensor, other: Tensor | float) -> Tensor:
+    """input * 2^other."""
+    exponent = _like(other, checked_tensor("ldexp", "input", input))
+    if input.is_floating_point() and not exponent.is_floating_point():
+        exponent = exponent.to(input.dtype)
+    return input * exp2(exponent)
+
+
+def log_base(base: Tensor | float, input: Tensor | float) -> Tensor:
+    """log(input) / log(base)."""
+    return log(_like(input, base)) / log(_like(base, input))

@@ -1,0 +1,101 @@
+"""Tensors with a pattern, and new tensors that take after another."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy
+
+from pydl._core.ops.creation import full, tensor, zeros
+from pydl._core.tensor.device import device as Device
+from pydl._core.tensor.dtypes import dtype as DType
+from pydl._core.tensor.dtypes import get_default_dtype
+from pydl._core.tensor.tensor import Tensor, method
+from pydl._ops.arguments import DeviceLike, checked_integer, checked_ndim, checked_number
+from pydl.errors import ArgumentError
+
+_MAX_STEPS = 2**40
+
+
+def eye(
+    n: int, m: int | None = None, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    """The identity matrix, with `m` columns if given."""
+    result = zeros(n, n if m is None else m, dtype=dtype, device=device)
+    result.diagonal().fill_(1)
+    return result.requires_grad_(requires_grad)
+
+
+def _evenly_spaced(op: str, start: Tensor | float, end: Tensor | float, steps: int) -> Any:
+    first, last = (each.detach() if isinstance(each, Tensor) else each for each in (start, end))
+    first, last = float(checked_number(op, "start", first)), float(checked_number(op, "end", last))
+    steps = checked_integer(op, "steps", steps)
+    if not 0 <= steps <= _MAX_STEPS:
+        raise ArgumentError(f"{op}: `steps` must be from 0 to {_MAX_STEPS}, not {steps}.")
+    return numpy.linspace(first, last, steps)
+
+
+def linspace(
+    start: Tensor | float,
+    end: Tensor | float,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    with numpy.errstate(all="ignore"):
+        values = _evenly_spaced("linspace", start, end, steps)
+    return tensor(values, dtype=dtype or get_default_dtype(), device=device, requires_grad=requires_grad)
+
+
+def logspace(
+    start: Tensor | float,
+    end: Tensor | float,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the powers linspace(start, end, steps)."""
+    with numpy.errstate(all="ignore"):
+        values = checked_number("logspace", "base", base) ** _evenly_spaced("logspace", start, end, steps)
+    return tensor(values, dtype=dtype or get_default_dtype(), device=device, requires_grad=requires_grad)
+
+
+def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Each vector spread over the grid that they all span. With indexing="xy", the first two dimensions swap."""
+    if indexing not in (None, "ij", "xy"):
+        raise ArgumentError(f"meshgrid: `indexing` must be 'ij' or 'xy', not {indexing!r}.")
+    given: Sequence[Any] = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
+    shape = [checked_ndim("meshgrid", "tensors", each, 0, 1).numel() for each in given]
+    grids = [each.reshape(-1, *[1] * (len(shape) - 1 - axis)).expand(shape) for axis, each in enumerate(given)]
+    return tuple(grid.transpose(0, 1) if indexing == "xy" and len(shape) > 1 else grid for grid in grids)
+
+
+@method
+def new_full(
+    self: Tensor,
+    size: Sequence[int],
+    fill_value: float,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    return full(
+        size, fill_value, dtype=dtype or self.dtype, device=device_or(self, device), requires_grad=requires_grad
+    )
+
+
+@method
+def new_tensor(
+    self: Tensor, data: Any, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
+) -> Tensor:
+    return tensor(data, dtype=dtype or self.dtype, device=device_or(self, device), requires_grad=requires_grad)
+
+
+def device_or(like: Tensor, device: DeviceLike) -> Device | str | int:
+    return like.device if device is None else device

@@ -1,0 +1,179 @@
+"""The table of element-wise functions: each row has a name, a slope and, where no kernel has that name, a value.
+
+In a slope, `x` is the input (`a` and `b` if there are two) and `y` the result. A slope that takes the incoming
+gradient `g` applies itself to it. ext/ops/pointwise.pyx reads the rows.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import TypeAlias
+
+from pydl._core.ops.arithmetic import attach_operator
+from pydl._core.ops.comparison import where
+from pydl._core.ops.creation import zeros_like
+from pydl._core.ops.pointwise import binary, unary
+from pydl._core.tensor.tensor import Tensor, attach, method
+from pydl._ops.arguments import checked_integer, checked_number, checked_tensor
+from pydl.errors import ArgumentError
+
+Unary: TypeAlias = Callable[[Tensor], Tensor]
+Binary: TypeAlias = Callable[[Tensor, Tensor | float], Tensor]
+
+_LN2, _LN10, _PI = math.log(2), math.log(10), math.pi
+_ERF_SCALE = 2 / math.sqrt(math.pi)
+_MAX_DECIMALS = 308  # A double holds no higher power of 10.
+_MAX_POLYGAMMA_ORDER = 169  # Its slope needs the next order's factorial, and 171! overflows a double.
+
+
+def _flat(g: Tensor) -> Tensor:
+    return zeros_like(g)
+
+
+def _identity(g: Tensor) -> Tensor:
+    return g
+
+
+def _if_ahead(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Equal operands share the gradient."""
+    return where(a < b, 0, where(a == b, g / 2, g))
+
+
+def _if_behind(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return _if_ahead(g, b, a)
+
+
+# fmt: off
+neg: Unary = method(unary("neg", lambda g: -g, "negative", on_integers=lambda xp, x: -x))
+abs: Unary = method(unary("abs", ("absolute_grad", "x"), "absolute", on_integers=lambda xp, x: xp.absolute(x)))
+square: Unary = method(unary("square", ("square_grad", "x"), on_integers=lambda xp, x: x * x))
+reciprocal: Unary = method(unary("reciprocal", lambda y: -y * y))
+sqrt: Unary = method(unary("sqrt", ("sqrt_grad", "y")))
+rsqrt: Unary = method(unary("rsqrt", lambda y: -0.5 * y * y * y))
+cbrt: Unary = unary("cbrt", lambda y: 1 / (3 * y * y))
+
+sign: Unary = method(unary("sign", _flat, on_integers=lambda xp, x: xp.sign(x)))
+ceil: Unary = method(unary("ceil", _flat, on_integers=lambda xp, x: x.copy()))
+floor: Unary = method(unary("floor", _flat, on_integers=lambda xp, x: x.copy()))
+trunc: Unary = method(unary("trunc", _flat, on_integers=lambda xp, x: x.copy()))
+_round: Unary = unary("round", _flat, "rint", on_integers=lambda xp, x: x.copy())
+frac: Unary = method(unary("frac", _identity, lambda x: x - trunc(x)))
+mod2pi: Unary = unary("mod2pi", _identity)
+rem2pi: Unary = unary("rem2pi", _identity)
+significand: Unary = unary("significand", lambda x, y: y / x)
+
+exp: Unary = method(unary("exp", ("multiply", "y")))
+exp2: Unary = method(unary("exp2", lambda y: y * _LN2))
+exp10: Unary = unary("exp10", lambda y: y * _LN10)
+expm1: Unary = method(unary("expm1", lambda x: exp(x)))
+log: Unary = method(unary("log", lambda g, x: g / x))
+log2: Unary = method(unary("log2", lambda x: (1 / _LN2) / x))
+log10: Unary = method(unary("log10", lambda x: (1 / _LN10) / x))
+log1p: Unary = method(unary("log1p", lambda x: 1 / (1 + x)))
+
+sin: Unary = method(unary("sin", lambda x: cos(x)))
+cos: Unary = method(unary("cos", lambda x: -sin(x)))
+tan: Unary = method(unary("tan", lambda y: 1 + y * y))
+cot: Unary = unary("cot", lambda y: -1 - y * y, lambda x: 1 / tan(x))
+sec: Unary = unary("sec", lambda x, y: y * tan(x), lambda x: 1 / cos(x))
+csc: Unary = unary("csc", lambda x, y: -y / tan(x), lambda x: 1 / sin(x))
+sinpi: Unary = unary("sinpi", lambda x: _PI * cospi(x))
+cospi: Unary = unary("cospi", lambda x: -_PI * sinpi(x))
+sinc: Unary = method(unary("sinc", lambda x: cosc(x)))
+cosc: Unary = unary("cosc", ("cosc_grad", "x"))
+
+asin: Unary = method(unary("asin", lambda x: rsqrt((1 - x) * (1 + x)), "arcsin"))
+acos: Unary = method(unary("acos", lambda x: -rsqrt((1 - x) * (1 + x)), "arccos"))
+atan: Unary = method(unary("atan", lambda x: 1 / (1 + x * x), "arctan"))
+acot: Unary = unary("acot", lambda x: -1 / (1 + x * x), lambda x: atan(1 / x))
+asec: Unary = unary("asec", lambda x: rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: acos(1 / x))
+acsc: Unary = unary("acsc", lambda x: -rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: asin(1 / x))
+
+sinh: Unary = method(unary("sinh", lambda x: cosh(x)))
+cosh: Unary = method(unary("cosh", lambda x: sinh(x)))
+tanh: Unary = method(unary("tanh", ("tanh_grad", "y")))
+coth: Unary = unary("coth", lambda x: -square(csch(x)), lambda x: 1 / tanh(x))
+sech: Unary = unary("sech", lambda x, y: -y * tanh(x), lambda x: 1 / cosh(x))
+csch: Unary = unary("csch", lambda x, y: -y / tanh(x), lambda x: 1 / sinh(x))
+asinh: Unary = method(unary("asinh", lambda x: 1 / hypot(x, 1), "arcsinh"))
+acosh: Unary = method(unary("acosh", lambda x: rsqrt(x - 1) * rsqrt(x + 1), "arccosh"))
+atanh: Unary = method(unary("atanh", lambda x: 1 / ((1 - x) * (1 + x)), "arctanh"))
+acoth: Unary = unary("acoth", lambda x: 1 / ((1 - x) * (1 + x)), lambda x: atanh(1 / x))
+asech: Unary = unary("asech", lambda x: -rsqrt((1 - x) * (1 + x)) / x, lambda x: acosh(1 / x))
+acsch: Unary = unary("acsch", lambda x: -1 / (abs(x) * hypot(x, 1)), lambda x: asinh(1 / x))
+
+relu: Unary = method(unary("relu", ("relu_grad", "y"), on_integers=lambda xp, x: x * (x > 0)))
+sigmoid: Unary = method(unary("sigmoid", ("sigmoid_grad", "y")))
+_logit: Unary = unary("logit", lambda x: 1 / (x * (1 - x)), lambda x: log(x / (1 - x)))
+
+erf: Unary = method(unary("erf", lambda x: _ERF_SCALE * exp(-x * x)))
+erfc: Unary = method(unary("erfc", lambda x: -_ERF_SCALE * exp(-x * x)))
+erfcx: Unary = unary("erfcx", ("erfcx_grad", "x"))
+erfi: Unary = unary("erfi", lambda x: _ERF_SCALE * exp(x * x))
+erfinv: Unary = method(unary("erfinv", lambda y: exp(y * y) / _ERF_SCALE))
+erfcinv: Unary = unary("erfcinv", lambda y: -exp(y * y) / _ERF_SCALE)
+dawson: Unary = unary("dawson", ("dawson_grad", "x"))
+
+gamma: Unary = unary("gamma", lambda x, y: y * digamma(x))
+lgamma: Unary = method(unary("lgamma", lambda x: digamma(x)))
+digamma: Unary = method(unary("digamma", lambda x: trigamma(x)))
+trigamma: Unary = unary("trigamma", lambda x: _polygamma(x, 2))
+invdigamma: Unary = unary("invdigamma", lambda y: 1 / trigamma(y))
+_polygamma: Binary = binary("polygamma", lambda a, b: _polygamma(a, b + 1), None)
+
+maximum: Binary = method(binary("maximum", _if_ahead, _if_behind, keeps_integers=True))
+minimum: Binary = method(binary("minimum", _if_behind, _if_ahead, keeps_integers=True))
+hypot: Binary = method(binary("hypot", lambda a, y: a / y, lambda b, y: b / y))
+atan2: Binary = method(binary("atan2", lambda a, b: _turn(b, a), lambda a, b: -_turn(a, b), "arctan2"))
+logaddexp: Binary = method(binary("logaddexp", lambda a, b: _share(a, b), lambda a, b: _share(b, a)))
+fmod: Binary = method(binary("fmod", _identity, lambda a, b: -trunc(a / b), keeps_integers=True, divides=True))
+remainder: Binary = method(binary("remainder", _identity, lambda a, b: -(a // b), keeps_integers=True, divides=True))
+floor_divide: Binary = method(binary("floor_divide", _flat, _flat, keeps_integers=True, divides=True))
+# fmt: on
+
+attach("__neg__", neg)
+attach("__abs__", abs)
+attach("__pos__", lambda self: self)
+attach_operator("mod", remainder)
+attach_operator("floordiv", floor_divide)
+
+
+def _turn(along: Tensor, across: Tensor) -> Tensor:
+    radius = hypot(along, across)
+    return where(radius == 0, 0, along / radius / radius)
+
+
+def _share(a: Tensor, b: Tensor) -> Tensor:
+    """exp(a) / (exp(a) + exp(b)). Equal infinities share evenly."""
+    return sigmoid(where(a == b, 0, a - b))
+
+
+@method
+def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+    """To the nearest multiple of 10^-decimals. A tie goes to the even one."""
+    decimals = checked_integer("round", "decimals", decimals)
+    if decimals == 0:
+        return _round(input)
+    if operator.abs(decimals) > _MAX_DECIMALS:
+        raise ArgumentError(f"round: `decimals` must be from {-_MAX_DECIMALS} to {_MAX_DECIMALS}, not {decimals}.")
+    input, scale = checked_tensor("round", "input", input), 10.0 ** operator.abs(decimals)
+    return _round(input * scale) / scale if decimals > 0 else _round(input / scale) * scale
+
+
+@method
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    """log(x / (1 - x)), after clamping x to [eps, 1 - eps] if `eps` is given."""
+    if eps is None:
+        return _logit(input)
+    eps = checked_number("logit", "eps", eps)
+    return _logit(checked_tensor("logit", "input", input).clamp(eps, 1 - eps))
+
+
+def polygamma(n: int, input: Tensor) -> Tensor:
+    """The n-th derivative of digamma."""
+    if not 0 <= checked_integer("polygamma", "n", n) <= _MAX_POLYGAMMA_ORDER:
+        raise ArgumentError(f"polygamma: `n` must be from 0 to {_MAX_POLYGAMMA_ORDER}, not {n}.")
+    return _polygamma(input, n)
+
+
+attach("polygamma", lambda self, n: polygamma(n, self))

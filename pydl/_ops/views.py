@@ -1,0 +1,126 @@
+"""Views and joins that are spelled with the core's."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy
+
+from pydl._core.ops.joining import cat
+from pydl._core.ops.views import transpose
+from pydl._core.tensor.tensor import Size, Tensor, attach, method
+from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_sizes, checked_tensor, checked_tensors
+from pydl.errors import ArgumentError, IndexRangeError, ShapeError
+
+_MAX_EMPTY_PIECES = 2**20
+
+
+def along(axis: int, item: object) -> tuple[object, ...]:
+    """The index that applies `item` to `axis`."""
+    return (*[slice(None)] * axis, item)
+
+
+@method
+def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
+    """Move the dimensions `source` to the places `destination`. The others keep their order."""
+    ndim = checked_tensor("movedim", "input", input).ndim
+    sources, places = checked_dims("movedim", source, ndim), checked_dims("movedim", destination, ndim)
+    if len(sources) != len(places):
+        raise ArgumentError(f"movedim: `source` {source} and `destination` {destination} must be equally long.")
+    moved, others = dict(zip(places, sources, strict=True)), (axis for axis in range(ndim) if axis not in sources)
+    return input.permute([moved[place] if place in moved else next(others) for place in range(ndim)])
+
+
+moveaxis, swapaxes = movedim, transpose
+attach("moveaxis", moveaxis)
+attach("swapaxes", swapaxes)
+
+
+@method
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """The view of `length` slices along `dim`, from `start` on."""
+    axis = checked_dim("narrow", dim, checked_tensor("narrow", "input", input).ndim)
+    size, (first, count) = input.size(axis), checked_sizes("narrow", (start, length))
+    first += size if first < 0 else 0
+    if first < 0 or count < 0 or first + count > size:
+        raise IndexRangeError(f"narrow: {count} slices from {start} do not fit a dimension of size {size}.")
+    return input[along(axis, slice(first, first + count))]
+
+
+@method
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    axis = checked_dim("select", dim, checked_tensor("select", "input", input).ndim)
+    return input[along(axis, *checked_sizes("select", ([index],)))]
+
+
+@method
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split `dim` into `sizes`, of which one may be -1."""
+    axis, shape = checked_dim("unflatten", dim, checked_tensor("unflatten", "input", input).ndim), input.shape
+    parts, size = checked_sizes("unflatten", (sizes,)), input.size(axis)
+    known = Size(part for part in parts if part != -1).numel()
+    parts = tuple(size // known if part == -1 and known and parts.count(-1) == 1 else part for part in parts)
+    if not parts or min(parts) < 0 or Size(parts).numel() != size:
+        raise ShapeError(f"unflatten: dimension {dim} of shape {tuple(shape)} cannot be split into {sizes}.")
+    return input.reshape(*shape[:axis], *parts, *shape[axis + 1 :])
+
+
+@method
+def ravel(input: Tensor) -> Tensor:
+    return checked_tensor("ravel", "input", input).contiguous().view(-1)
+
+
+@method
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    return self.reshape(checked_tensor("reshape_as", "other", other).shape)
+
+
+@method
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    return checked_tensor("broadcast_to", "input", input).expand(size)
+
+
+def broadcast_shapes(*shapes: Dims) -> Size:
+    sizes = [checked_sizes("broadcast_shapes", (shape,)) for shape in shapes]
+    try:
+        return Size(numpy.broadcast_shapes(*sizes))
+    except ValueError:
+        raise ShapeError(f"broadcast_shapes: the shapes {', '.join(map(str, sizes))} do not broadcast.") from None
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    shape = broadcast_shapes(*[checked_tensor("broadcast_tensors", "tensors", each).shape for each in tensors])
+    return tuple(each if each.shape == shape else each.expand(shape) for each in tensors)
+
+
+@method
+def tensor_split(input: Tensor, indices_or_sections: Dims | Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """Exactly that many pieces, the first ones larger by one if need be; or the pieces between those positions."""
+    axis = checked_dim("tensor_split", dim, checked_tensor("tensor_split", "input", input).ndim)
+    cuts = indices_or_sections.tolist() if isinstance(indices_or_sections, Tensor) else indices_or_sections
+    bounds = checked_sizes("tensor_split", (cuts,))
+    if not isinstance(cuts, Sequence):
+        most = max(input.size(axis), _MAX_EMPTY_PIECES)
+        if not 1 <= bounds[0] <= most:
+            raise ArgumentError(f"tensor_split: the number of pieces must be from 1 to {most}, not {cuts}.")
+        each, spare = divmod(input.size(axis), bounds[0])
+        bounds = tuple(piece * each + min(piece, spare) for piece in range(1, bounds[0]))
+    return tuple(input[along(axis, slice(start, stop))] for start, stop in pairwise((0, *bounds, None)))
+
+
+def _with_ndim(op: str, tensors: Sequence[Tensor], ndim: int) -> list[Tensor]:
+    parts = checked_tensors(op, "tensors", tensors)
+    return [part.reshape((1,) * (ndim - part.ndim) + part.shape) if part.ndim < ndim else part for part in parts]
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join vectors end to end, and anything larger along dimension 1."""
+    parts = _with_ndim("hstack", tensors, 1)
+    return cat(parts, 1 if parts and parts[0].ndim > 1 else 0)
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 0, with vectors as rows."""
+    return cat(_with_ndim("vstack", tensors, 2))
+
+
+concat = concatenate = cat

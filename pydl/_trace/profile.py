@@ -1,0 +1,165 @@
+"""Where the time and the memory go, by op, gradient rule and kernel."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from time import perf_counter
+from typing import Any
+
+from pydl._core import linked_families
+from pydl._core.autograd import engine
+from pydl._core.dispatch import observers as watching
+from pydl._core.tensor.device import started_backends
+from pydl._core.tensor.tensor import Tensor
+from pydl._trace.report import Report, columns, duration, size
+from pydl.errors import UnsupportedError
+
+PUBLIC_MODULES = ("pydl", "pydl.nn.functional", "pydl.special", "pydl.linalg")
+# Compiled, but either no op or too slight to time.
+UNTIMED_MODULES = (
+    *(f"pydl._core.{name}" for name in ("tensor", "autograd", "dtypes")),
+    *(f"pydl._core.ops.{name}" for name in ("checks", "custom", "empty_means", "history", "spelling")),
+)
+UNTIMED_FAMILIES = ("memory", "runtime", "driver", "faults", "launcher", "tree_layout")
+
+
+class Section:
+    """The totals for one label at one place in the table. `section[label]` is a section inside it."""
+
+    def __init__(self) -> None:
+        self.calls, self.seconds, self.allocated_bytes = 0, 0.0, 0
+        self.children: dict[str, Section] = {}
+
+    def __getitem__(self, label: str) -> Section:
+        return self.children[label]
+
+
+class Timer:
+    """Books the calls of the thread that made it."""
+
+    def __init__(self, root: Section) -> None:
+        self._thread = threading.get_ident()
+        self._memories = [backend.memory for backend in started_backends()]
+        self._open = [(root, *self._read())]
+
+    def _read(self) -> tuple[float, int]:
+        allocated = 0
+        for memory in self._memories:
+            memory.synchronize()  # A device may still be running kernels that have returned.
+            allocated += memory.allocated_bytes()
+        return perf_counter(), allocated
+
+    def enter(self, label: str) -> None:
+        if threading.get_ident() == self._thread and self._open:
+            siblings = self._open[-1][0].children
+            if label not in siblings:
+                siblings[label] = Section()
+            self._open.append((siblings[label], *self._read()))
+
+    def leave(self) -> None:
+        if threading.get_ident() == self._thread and self._open:
+            now, allocated = self._read()
+            section, started, allocated_before = self._open.pop()
+            section.calls += 1
+            section.seconds += now - started
+            section.allocated_bytes += allocated - allocated_before
+
+
+def _ops() -> Iterator[tuple[str, Any]]:
+    yield from (("backward", engine.run_backward), ("grad", engine.run_grad))
+    for module in filter(None, map(sys.modules.get, PUBLIC_MODULES)):
+        yield from vars(module).items()
+    yield from ((name.strip("_") if name.startswith("__") else name, member) for name, member in vars(Tensor).items())
+    for family in linked_families("ops"):  # A layer may import its own for the first time inside the block.
+        module = import_module(f"pydl._core.ops.{family}")
+        yield from (item for item in vars(module).items() if _is_compiled_in(module, item[1]))
+
+
+def _is_compiled_in(module: Any, member: object) -> bool:
+    return watching.is_compiled(member) and member.__module__ == module.__name__
+
+
+def _is_timed(label: str, function: Any) -> bool:
+    if function is Tensor.backward or (label.endswith("_backward") and "." not in label):
+        return False  # The engine has rows for those.
+    return watching.is_compiled(function) and function.__module__ not in UNTIMED_MODULES
+
+
+def _kernels() -> Iterator[tuple[str, Any]]:
+    for backend in started_backends():
+        for family in set(linked_families(backend.device.type)) - set(UNTIMED_FAMILIES):
+            module = getattr(backend, family)
+            for name, member in vars(module).items():
+                if _is_compiled_in(module, member):
+                    yield f"{family}.{name}", member
+
+
+class profile(Report):
+    """Time this thread's ops, gradient rules and kernels inside a `with` block. Print it for a table.
+
+    `p["backward"]["linear.backward"]` is a row, with `calls`, `seconds`, `allocated_bytes` and `children`.
+    """
+
+    def __init__(self) -> None:
+        self.total = Section()
+        self._timer: Timer | None = None
+
+    def __enter__(self) -> profile:
+        functions = [pair for pair in (*_ops(), *_kernels()) if _is_timed(*pair)]
+        timer = Timer(self.total)
+        if not watching.start_timer(timer):
+            raise UnsupportedError("profile: another profile is running. To mark a part of it, use its section().")
+        self._timer = timer
+        for label, function in functions:
+            watching.time_calls(function, label)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._timer is not None:
+            watching.stop_timer()
+            self._timer.leave()
+            self._timer = None
+
+    @contextmanager
+    def section(self, label: str) -> Iterator[None]:
+        """Give a block a row of its own, with the ops that it calls beneath it."""
+        timer = self._timer
+        if timer is None:
+            raise UnsupportedError("section: the profile is not running.")
+        timer.enter(label)
+        try:
+            yield
+        finally:
+            timer.leave()
+
+    def __getitem__(self, label: str) -> Section:
+        return self.total[label]
+
+    def table(self, depth: int | None = None) -> str:
+        """The rows down to `depth` levels, slowest first. Shares are of all that was measured."""
+        seconds = sum(section.seconds for section in self.total.children.values())
+        allocated = sum(section.allocated_bytes for section in self.total.children.values())
+        rows = [["Section", "Calls", "Time", "Share", "Each", "Allocated", "Share", "Each"]]
+
+        def add_rows(parent: Section, level: int) -> None:
+            for label, row in sorted(parent.children.items(), key=lambda item: -item[1].seconds):
+                calls = max(row.calls, 1)
+                times = duration(row.seconds), f"{row.seconds / (seconds or 1):.1%}", duration(row.seconds / calls)
+                share = f"{row.allocated_bytes / (allocated or 1):.1%}"
+                sizes = size(row.allocated_bytes), share, size(row.allocated_bytes / calls)
+                rows.append(["  " * level + label, f"{row.calls:,}", *times, *sizes])
+                if depth is None or level + 1 < depth:
+                    add_rows(row, level + 1)
+
+        add_rows(self.total, 0)
+        if not self.total.calls:  # Still running.
+            return columns(rows, 1)
+        covered = f"{seconds / (self.total.seconds or 1):.0%} of it in the rows below"
+        heading = f"{duration(self.total.seconds)}, {covered}; {size(self.total.allocated_bytes)} allocated"
+        return f"{heading}\n{columns(rows, 1)}"
+
+    _text = table

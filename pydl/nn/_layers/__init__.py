@@ -1,0 +1,1 @@
+"""The dense layers, a file for each family."""

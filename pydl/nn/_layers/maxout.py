@@ -1,0 +1,44 @@
+from pydl._core.ops.creation import empty
+from pydl._core.tensor.tensor import Tensor
+from pydl.nn import functional as F
+from pydl.nn import init
+from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
+from pydl.nn._module.module import Module
+from pydl.nn.parameter import Parameter
+
+
+class Maxout(Module):
+    """The largest of `num_pieces` linear maps, from (..., in_features) to (..., out_features).
+
+    Piece p of output j is row p * out_features + j of `weight`.
+    """
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        num_pieces: int = 4,
+        *,
+        bias: bool = True,
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+    ) -> None:
+        super().__init__()
+        self.in_features = checked_size(self, "in_features", in_features, 1)
+        self.out_features = checked_size(self, "out_features", out_features, 1)
+        self.num_pieces = checked_size(self, "num_pieces", num_pieces, 1)
+        self.weight = Parameter(empty(num_pieces * out_features, in_features, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(self.weight.new_empty(len(self.weight))) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init._uniform_for_fan_in(self, self.in_features)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias).unflatten(-1, (self.num_pieces, self.out_features)).amax(-2)
+
+    def extra_repr(self) -> str:
+        names = ("in_features", "out_features", "num_pieces")
+        return "".join(f"{name}={getattr(self, name)}, " for name in names) + f"bias={self.bias is not None}"

@@ -1,0 +1,172 @@
+"""Layers that resize sequences and images, and have no parameters."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pydl._core.ops import pooling
+from pydl._core.tensor.tensor import Tensor
+from pydl.nn._module.module import Module
+from pydl.nn.functional._pooling import OutputSizes, Sizes
+
+
+class _MaxPool(Module):
+    _dims: ClassVar[int]
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.dilation = padding, dilation
+        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+
+    def forward(self, input: Tensor) -> Any:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return pooling.max_pool(self._dims, input, *window, self.ceil_mode, self.return_indices)
+
+    def extra_repr(self) -> str:
+        names = "kernel_size", "stride", "padding", "dilation", "ceil_mode"
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+class MaxPool1d(_MaxPool):
+    """The maximum of each window of ([batch,] channels, length). The stride defaults to the window."""
+
+    _dims = 1
+
+
+class MaxPool2d(_MaxPool):
+    """The maximum of each window of ([batch,] channels, height, width). The stride defaults to the window."""
+
+    _dims = 2
+
+
+class _AvgPool(Module):
+    _dims: ClassVar[int]
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
+
+    def forward(self, input: Tensor) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        divisor = self.divisor_override if self._dims == 2 else None
+        return pooling.avg_pool(self._dims, input, *window, self.count_include_pad, divisor)
+
+    def extra_repr(self) -> str:
+        return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
+
+
+class AvgPool1d(_AvgPool):
+    """The mean of each window of ([batch,] channels, length)."""
+
+    _dims = 1
+
+
+class AvgPool2d(_AvgPool):
+    """The mean of each window of ([batch,] channels, height, width), or its sum over `divisor_override`."""
+
+    _dims = 2
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
+        self.divisor_override = divisor_override
+
+
+class _AdaptiveAvgPool(Module):
+    _dims: ClassVar[int]
+
+    def __init__(self, output_size: OutputSizes) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pooling.adaptive_avg_pool(self._dims, input, self.output_size)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self.output_size}"
+
+
+class AdaptiveAvgPool1d(_AdaptiveAvgPool):
+    """Average ([batch,] channels, length) to a length of `output_size`."""
+
+    _dims = 1
+
+
+class AdaptiveAvgPool2d(_AdaptiveAvgPool):
+    """Average ([batch,] channels, height, width) to `output_size`. A size of None keeps that axis."""
+
+    _dims = 2
+
+
+class _AdaptiveMaxPool(Module):
+    _dims: ClassVar[int]
+
+    def __init__(self, output_size: OutputSizes, return_indices: bool = False) -> None:
+        super().__init__()
+        self.output_size, self.return_indices = output_size, return_indices
+
+    def forward(self, input: Tensor) -> Any:
+        return pooling.adaptive_max_pool(self._dims, input, self.output_size, self.return_indices)
+
+    def extra_repr(self) -> str:
+        return f"output_size={self.output_size}"
+
+
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
+    """The maxima of `output_size` windows that cover ([batch,] channels, length) evenly."""
+
+    _dims = 1
+
+
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
+    """The maxima of windows that cover ([batch,] channels, height, width) evenly. A size of None keeps that axis."""
+
+    _dims = 2
+
+
+class Upsample(Module):
+    """Resize to `size` or by `scale_factor`, as `functional.interpolate` does."""
+
+    def __init__(
+        self,
+        size: Sizes | None = None,
+        scale_factor: float | Sequence[float] | None = None,
+        mode: str = "nearest",
+        align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
+    ) -> None:
+        super().__init__()
+        self.size, self.scale_factor, self.mode = size, scale_factor, mode
+        self.align_corners, self.recompute_scale_factor = align_corners, recompute_scale_factor
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pooling.interpolate(
+            input, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
+        )
+
+    def extra_repr(self) -> str:
+        target = f"size={self.size}" if self.scale_factor is None else f"scale_factor={self.scale_factor}"
+        return f"{target}, mode={self.mode!r}"

@@ -1,0 +1,94 @@
+"""Layers that change only a tensor's shape or edges."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pydl._core.tensor.tensor import Tensor
+from pydl._ops.arguments import checked_tensor
+from pydl.errors import ArgumentError
+from pydl.nn import functional as F
+from pydl.nn._module.module import Module
+from pydl.nn._module.settings import Settings
+
+
+class Identity(Module):
+    """Returns its input. The constructor ignores its arguments, so it can stand in for any layer."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        super().__init__()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input
+
+
+class Flatten(Settings):
+    def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
+        super().__init__(start_dim=start_dim, end_dim=end_dim)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return checked_tensor("Flatten", "input", input).flatten(self.start_dim, self.end_dim)
+
+
+class Unflatten(Settings):
+    def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
+        super().__init__(dim=dim, unflattened_size=unflattened_size)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return checked_tensor("Unflatten", "input", input).unflatten(self.dim, self.unflattened_size)
+
+
+class _Pad(Settings):
+    """`padding` is one amount for all edges, or one for each in the order of `functional.pad`."""
+
+    _edges: ClassVar[int]
+    _mode: ClassVar[str] = "constant"
+
+    def __init__(self, padding: int | Sequence[int]) -> None:
+        amounts = tuple(padding) if isinstance(padding, Sequence) else (padding,) * self._edges
+        if len(amounts) != self._edges:
+            raise ArgumentError(f"{type(self).__name__}: `padding` must be 1 or {self._edges} numbers, not {padding}.")
+        super().__init__(padding=amounts)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.pad(input, self.padding, self._mode, self.value if self._mode == "constant" else None)
+
+
+class _ConstantPad(_Pad):
+    def __init__(self, padding: int | Sequence[int], value: float) -> None:
+        super().__init__(padding)
+        self.value = value
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, value={self.value}"
+
+
+class ConstantPad1d(_ConstantPad):
+    _edges = 2
+
+
+class ConstantPad2d(_ConstantPad):
+    _edges = 4
+
+
+class ZeroPad1d(_Pad):
+    _edges, value = 2, 0.0
+
+
+class ZeroPad2d(_Pad):
+    _edges, value = 4, 0.0
+
+
+class ReflectionPad1d(_Pad):
+    _edges, _mode = 2, "reflect"
+
+
+class ReflectionPad2d(_Pad):
+    _edges, _mode = 4, "reflect"
+
+
+class ReplicationPad1d(_Pad):
+    _edges, _mode = 2, "replicate"
+
+
+class ReplicationPad2d(_Pad):
+    _edges, _mode = 4, "replicate"

@@ -1,0 +1,1 @@
+"""Module, its containers, and what the layers' constructors share."""

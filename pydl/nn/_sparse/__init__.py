@@ -1,0 +1,1 @@
+"""The layers of which each example uses a small part: softmax trees, blocks and windows."""
