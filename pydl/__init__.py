@@ -16,7 +16,7 @@ from math import e, inf, nan, pi
 
 from pydl._core.tensor.dtypes import bool_ as bool
 from pydl._core.ops import conversion as _conversion, indexing as _indexing  # noqa: F401
-from pydl._core.autograd import history as _history  # noqa: F401
+from pydl._core.autograd import backward as _backward, history as _history  # noqa: F401
 from pydl._core.autograd.record import is_grad_enabled
 from pydl._core.tensor.device import device
 from pydl._core.tensor.dtypes import (
@@ -33,7 +33,7 @@ from pydl._core.ops.comparison import (
 from pydl._core.ops.creation import (
     arange, as_tensor, empty, empty_like, from_numpy, full, full_like, ones, ones_like, tensor, zeros, zeros_like,
 )
-from pydl._core.ops.dlpack import from_dlpack
+from pydl._core.tensor.dlpack import from_dlpack
 from pydl._core.ops.gathering import gather
 from pydl._core.ops.gemm import matmul
 from pydl._core.ops.joining import cat, chunk, split, stack, unbind

@@ -18,23 +18,26 @@ LAYERS = """
     train
     models
     io
-    utils _inspect
+    utils _trace
     optim
     nn
     accelerator backends cuda linalg random special
     autograd
+    _trace.anomaly
     _ops _printing _hints _runtime
-    _core.ops _journal _nested
+    _core.ops _core.train_step _core.autograd.custom _core.autograd.history _core.tensor.dlpack _journal _nested
     _core.linear _core.cache_attention
-    _core.engine
-    _core.autograd _core.watching _core.totals _core.graph _core.rules
-    _core.tensor _core.sparse_rows
-    _core.device
-    _core.backend
+    _core.autograd.backward
+    _core.autograd.engine _core.autograd.schedule
+    _core.autograd.record
+    _core.autograd
+    _core.dispatch.checks _core.dispatch.scalars
+    _core.tensor.tensor _core.tensor.sparse_rows
+    _core.tensor.device
+    _core.dispatch
     _core.cpu | _core.cuda
-    _core.delimited _core.pieces _core.text
-    _core.key_table
-    _core._core _core.calling _core.capsules _core.dtypes _core.shapes _core.topology _core.vectorcall
+    _core.text
+    _core._core _core.tensor _core.topology
     _core.buffer errors _extras _handles _lazy _version
 """
 PLACES = {
@@ -83,7 +86,7 @@ def sources():
 
 def test_every_module_has_a_layer():
     modules = {module for module, _ in sources()}
-    assert {"_core.cuda.rnn", "_core.tensor", "nn._linear"} <= modules
+    assert {"_core.cuda.rnn", "_core.tensor.tensor", "nn._layers.linear"} <= modules
     assert [module for module in modules if not any(f"{module}.".startswith(f"{name}.") for name in PLACES)] == []
 
 
@@ -111,7 +114,7 @@ def test_the_c_code_includes_nothing_above_it():
         ("nn._linear", "from pydl import Tensor", "Tensor"),
         ("io._files", "if TYPE_CHECKING:\n    import os, pydl", ""),
         ("_ops.shapes", 'import_module(f"pydl.nn.{name}")', "nn"),
-        ("_core.tensor", "from pydl._core.dispatch.checks cimport require_tensor", "_core.ops.checks.require_tensor"),
+        ("_core.tensor", "from pydl._core.dispatch.checks cimport require_tensor", "_core.dispatch.checks.require_tensor"),
         ("_core.cuda.rnn", "cimport pydl._core.cpu.gemm as gemm", "_core.cpu.gemm"),
     ],
 )

@@ -88,7 +88,8 @@ def test_a_program_loads_only_the_layers_that_it_uses():
         import sys, pydl
         assert "LSTM" in dir(pydl.nn) and "Adam" in dir(pydl.optim) and "Trainer" in dir(pydl)
         pydl.nn.Linear
-        print(*[name in sys.modules for name in ("pydl.nn._layers.linear", "pydl.nn._layers.recurrent", "pydl.optim._adam")])
+        names = "pydl.nn._layers.linear", "pydl.nn._layers.recurrent", "pydl.optim._adam"
+        print(*[name in sys.modules for name in names])
     """
     assert output_of(code) == "True False False"
 

@@ -1,12 +1,8 @@
 """Summing the gradients that reach one tensor, with as few copies as can be."""
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyObject
-from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.autograd.graph cimport plainly_fits
-from pydl._core.autograd.record cimport Deferred
-from pydl._core.dispatch.backend cimport Backend
 from pydl._core.tensor.dtypes cimport dtype_of
 from pydl._core.tensor.shapes cimport shared_shape
 from pydl._core.tensor.sparse_rows cimport SparseRows, merge
@@ -17,135 +13,79 @@ from pydl.errors import ShapeError
 cnp.import_array()
 
 
-cdef enum:
-    MAX_STACKED_ROWS = 512
-    SHORT_STACK_ROWS = 128  # Enough for a gradient that stays in the cache, and soon done.
-    SMALL_GRADIENT = 1 << 15
-    SMALL_STACK = 1 << 18  # Elements. A larger stack must be no larger than the gradient itself.
-
-
-@cython.final
 @cython.no_gc
-@cython.freelist(8)
-cdef class RowProduct:
-    pass
+cdef class Lazy:
+    cdef int add_to(self, GradAccumulator total, Py_ssize_t uses_left) except -1:
+        raise NotImplementedError
 
 
-cdef RowProduct row_product(object left, object right):
-    cdef RowProduct product = RowProduct.__new__(RowProduct)
-    product.left, product.right = left, right
-    return product
+cdef inline bint is_contiguous(object array) except -1:
+    return cnp.PyArray_ISCARRAY(<cnp.ndarray>array) if cnp.PyArray_CheckExact(array) else array.flags.c_contiguous
 
 
-cdef bint is_too_tall(object factor) except -1:
-    return 2 * len(factor) > MAX_STACKED_ROWS
-
-
-cdef inline bint is_private(Backend backend, PyObject* array) except -1:
-    """Whether the one reference that the caller has lent is the only way to the array's memory."""
-    cdef Py_ssize_t references = _Py_REFCNT(array)
-    return backend.is_exclusive(<object>array, references)
-
-
-cdef object kept(Backend backend, PyObject* array):
-    """Values that no later rule or hook can write to."""
-    return <object>array if is_private(backend, array) else backend.memory.copy(<object>array)
-
-
-cdef Py_ssize_t room_to_stack(Edge weight, Py_ssize_t rows) except -1:
-    cdef Py_ssize_t height = weight.shape[0], width = weight.shape[1]
-    cdef Py_ssize_t room = max(height * width, <Py_ssize_t>SMALL_STACK) // max(height + width, 1)
-    if height * width <= SMALL_GRADIENT and 4 * rows <= SHORT_STACK_ROWS:
-        return min(room, <Py_ssize_t>SHORT_STACK_ROWS)
-    return min(room, <Py_ssize_t>MAX_STACKED_ROWS)
-
-
-cdef tuple broadcast_axes(tuple shape, tuple source):
-    """The axes of `shape` that `source` lacks or has with size 1. None unless it broadcasts to `shape`."""
+cdef tuple broadcast_axes(str sender, tuple shape, tuple source):
+    """The axes of `shape` that `source` lacks or has with size 1."""
     cdef Py_ssize_t axis, extra = len(shape) - len(source)
     cdef list axes = []
-    if extra < 0:
-        return None
-    for axis in range(len(shape)):
-        if axis < extra or source[axis - extra] == 1:
+    for axis in range(min(extra, 0), len(shape)):
+        if axis >= 0 and (axis < extra or source[axis - extra] == 1):
             axes.append(axis)
-        elif source[axis - extra] != shape[axis]:
-            return None
+        elif axis < 0 or source[axis - extra] != shape[axis]:
+            raise ShapeError(f"backward: {sender} gave a gradient of shape {shape} to a tensor of shape {source}.")
     return tuple(axes)
 
 
 @cython.final
 @cython.no_gc
 @cython.freelist(256)
-cdef class Total:
-    cdef object writable(self):
-        """`dense`, as an array that nothing else can see."""
-        if self.dense is None:
-            self.dense = self.edge.backend.memory.zeros(self.edge.shape, self.edge.dtype.numpy)
-        elif not is_private(self.edge.backend, <PyObject*>self.dense):
-            self.dense = self.edge.backend.memory.copy(self.dense)
-        return self.dense
+cdef class GradAccumulator:
+    cdef int add(self, str sender, object grad, bint is_owned, Py_ssize_t uses_left) except -1:
+        if plainly_fits(self.edge, grad):
+            self.add_dense(grad, is_owned)
+        elif isinstance(grad, Lazy):
+            (<Lazy>grad).add_to(self, uses_left)
+        elif type(grad) is SparseRows:
+            self.sparse = self.sparse or []
+            self.sparse.append(grad)
+        else:
+            fitted = self.conformed(sender, grad)
+            self.add_dense(fitted, is_owned or fitted.nbytes != grad.nbytes)
+        return 0
+
+    cdef int add_dense(self, object grad, bint is_owned) except -1:
+        if self.owns_dense:
+            self.edge.backend.pointwise.update("add", self.dense, grad)
+            return 0
+        is_owned = is_owned and is_contiguous(grad)
+        if self.dense is not None and is_owned:
+            self.edge.backend.pointwise.update("add", grad, self.dense)
+        elif self.dense is not None:
+            grad, is_owned = self.edge.backend.pointwise.binary("add", self.dense, grad), True
+        self.dense, self.owns_dense = grad, is_owned
+        return 0
 
     cdef object conformed(self, str sender, object grad):
         """`grad` summed over the axes that the op broadcast, in the tensor's dtype."""
         cdef tuple shape = shared_shape(grad), wanted = self.edge.shape
         backend = self.edge.backend
         if shape is not wanted and shape != wanted:
-            axes = broadcast_axes(shape, wanted)
-            if axes is None:
-                raise ShapeError(f"backward: {sender} gave a gradient of shape {shape} to a tensor of shape {wanted}.")
-            grad = backend.reductions.sum(grad, axes).reshape(wanted)
+            grad = backend.reductions.sum(grad, broadcast_axes(sender, shape, wanted)).reshape(wanted)
         if not wanted:
             grad = backend.xp.asarray(grad)
         return grad if dtype_of(grad) is self.edge.dtype else array_as(wrap(grad, backend), self.edge.dtype)
 
-    cdef int add(self, str sender, object grad, Py_ssize_t uses_left) except -1:
-        if plainly_fits(self.edge, grad):
-            self.add_dense(grad)
-        elif type(grad) is Deferred:
-            (<Deferred>grad).add_to(self.writable())
-        elif type(grad) is SparseRows:
-            if self.sparse is None:
-                self.sparse = []
-            self.sparse.append(grad)
-        elif type(grad) is RowProduct:
-            self.add_product(grad, uses_left)
-        else:
-            self.add_dense(self.conformed(sender, grad))
-        return 0
-
-    cdef int add_dense(self, object grad) except -1:
+    cdef object writable(self):
         if self.dense is None:
-            self.dense = grad
-        elif is_private(self.edge.backend, <PyObject*>self.dense):
-            self.edge.backend.update("add", self.dense, grad)
-        else:
-            self.dense = self.edge.backend.binary("add", self.dense, grad)
-        return 0
-
-    cdef int add_product(self, RowProduct product, Py_ssize_t uses_left) except -1:
-        cdef Backend backend = self.edge.backend
-        cdef Py_ssize_t rows = len(product.left), room = room_to_stack(self.edge, rows)
-        if room < 2 * rows or rows == 0 or (uses_left == 1 and self.lefts is None):
-            return self.add_dense(backend.matmul(product.left.T, product.right))
-        if self.lefts is None:
-            self.lefts, self.rights, self.waiting_rows = [], [], 0
-        self.lefts.append(kept(backend, <PyObject*>product.left))
-        self.rights.append(kept(backend, <PyObject*>product.right))
-        self.waiting_rows += rows
-        if uses_left == 1:
-            return self.settle()
-        if self.waiting_rows + rows > room:
-            self.started = backend.row_products.start(self.lefts, self.rights, self.started)
-            self.lefts, self.rights, self.waiting_rows = [], [], 0
-        return 0
+            self.dense = self.edge.backend.memory.zeros(self.edge.shape, self.edge.dtype.numpy)
+        elif not self.owns_dense:
+            self.dense = self.edge.backend.memory.copy(self.dense)
+        self.owns_dense = True
+        return self.dense
 
     cdef int settle(self) except -1:
-        if self.lefts is None:
-            return 0
-        products = self.edge.backend.row_products.finish(self.lefts, self.rights, self.started)
-        self.lefts = self.rights = self.started = None
-        return self.add_dense(products)
+        cdef Lazy waiting = self.waiting
+        self.waiting = None
+        return 0 if waiting is None else waiting.add_to(self, 1)
 
     cdef object as_dense(self):
         self.settle()
@@ -155,22 +95,23 @@ cdef class Total:
             self.sparse = None
         return self.dense
 
-    cdef object as_gradient(self):
+    cpdef object as_gradient(self):
         """SparseRows if nothing else has arrived; otherwise a Tensor that shares memory with no other."""
         self.settle()
         if self.dense is None:
             return merge(self.sparse)
         self.as_dense()
-        return wrap(self.writable(), self.edge.backend)
+        gradient, self.owns_dense = wrap(self.writable(), self.edge.backend), False
+        return gradient
 
-    cdef Total duplicate(self):
+    cpdef GradAccumulator duplicate(self):
         self.settle()
-        cdef Total twin = new_total(self.edge)
-        twin.dense, twin.sparse = self.dense, None if self.sparse is None else list(self.sparse)
+        cdef GradAccumulator twin = new_accumulator(self.edge)
+        twin.dense, twin.sparse, self.owns_dense = self.dense, self.sparse and list(self.sparse), False
         return twin
 
 
-cdef Total new_total(Edge edge):
-    cdef Total total = Total.__new__(Total)
+cdef GradAccumulator new_accumulator(Edge edge):
+    cdef GradAccumulator total = GradAccumulator.__new__(GradAccumulator)
     total.edge = edge
     return total

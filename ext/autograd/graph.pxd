@@ -1,9 +1,10 @@
-# What the graph is made of. Ops never see these: they record through autograd.pxd.
+# What the graph is made of. Ops never see these: they record through record.pxd.
 # A node holds its parts within itself, since making an object and visiting it cost as much as a small kernel.
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject
 
+from pydl._core.autograd.rule cimport Rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.tensor.dtypes cimport dtype as DType
 from pydl._core.tensor.tensor cimport Tensor, Version
@@ -53,29 +54,29 @@ cdef struct Guard:
 cdef class Node:
     cdef readonly str name
     cdef Link* links  # Points at `few_links` if those are enough.
-    cdef Py_ssize_t link_count
     cdef Link few_links[FEW_LINKS]
-    cdef Py_ssize_t number  # Higher than that of every node made earlier.
-    cdef Py_ssize_t output_count
-    cdef object rule  # None once backward has freed it.
-    cdef char reads_tensors, accepts_products, offers_row_sums  # All are flags.
-    cdef object row_ids  # If the rule takes RowSums, the id of each row of its output.
-    cdef int guard_count
+    cdef int link_count, output_count, guard_count
+    cdef int depth  # Of the longest chain of nodes that ends here.
+    cdef readonly Py_ssize_t number  # Higher than that of every node made earlier.
+    cdef Rule rule  # None once backward has freed it.
+    cdef char reads_tensors, has_several_outputs  # Flags. With the second, the rule gets a list.
     cdef Guard* guards  # Points at `few_guards` if those are enough.
     cdef Guard few_guards[FEW_GUARDS]
     cdef dict hooks  # The Hooks of each output that has any.
-    cdef object origin  # Under detect_anomaly, the calls that led to the op.
+    cdef public object origin  # Under detect_anomaly, the calls that led to the op.
+    cdef Py_ssize_t hidden_at  # 0, or one more than its place among the nodes that the cycle collector does not see.
 
     # The engine's, during a backward pass.
-    cdef size_t sweep  # The number of that pass, or 0.
+    cdef size_t pass_number  # Or 0.
     cdef Py_ssize_t senders  # How many edges have yet to report.
-    cdef object mail  # None until a gradient arrives. Then a Total, or for several outputs a list of Totals and Nones.
+    cdef object pending_grad  # None, a GradAccumulator, or for several outputs a list of those.
 
     cdef int guard(self, Tensor saved) except -1
     cdef void drop_guards(self) noexcept
 
 
-# What users have asked to be done with the gradient of one tensor.
+# What users have asked to be done with the gradient of one tensor. Whatever else leads from a graph back to users'
+# objects must hold one too.
 @cython.final
 cdef class Hooks:
     cdef readonly dict on_gradient
@@ -88,5 +89,7 @@ cdef object source_of(Tensor tensor)
 cdef Edge edge_to(Tensor tensor)
 cdef Hooks hooks_of(Tensor tensor)
 
-# `inputs` are Tensors or None. Those that are views must have been brought up to date by is_tracked.
-cdef Node new_node(str name, PyObject** inputs, Py_ssize_t count, object rule)
+# `inputs` and `reads` are Tensors or None. Views must have been brought up to date by is_tracked.
+cdef Node node_after(str name, tuple inputs, Rule rule, tuple reads)
+cdef int become_output(Tensor tensor, Node node) except -1
+cdef int set_history(Tensor tensor, object node, Py_ssize_t port) except -1

@@ -1,21 +1,60 @@
-"""The nodes and edges that autograd.pyx records and engine.pyx follows."""
+"""The nodes and edges that record.pyx records and engine.pyx follows."""
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyTypeObject, traverseproc, visitproc
-from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
 from libc.string cimport memcpy
 
+from pydl._core.buffer cimport Buffer, grown
+from pydl._core.tensor.dtypes cimport FLOATING
 from pydl._core.tensor.tensor cimport shape_of, version_of
+
+import weakref
 
 cnp.import_array()
 
 
+cdef extern from "Python.h":
+    void PyObject_GC_Track(void* container)
+    void PyObject_GC_UnTrack(void* container)
+
+
 cdef enum:
     RECENT_EDGES = 1024
+    LONG_CHAIN = 2048
 
 cdef Py_ssize_t nodes_made = 0
 cdef list recent_edges = [None] * RECENT_EDGES
+
+# A graph can be in a cycle only by way of Hooks. While there are none, the far part of a long chain is hidden from the
+# cycle collector, which would otherwise take ten times as long as recording it.
+cdef Buffer hidden
+cdef Py_ssize_t hidden_count = 0, live_hooks = 0
+
+
+cdef void hide(Node node) noexcept:
+    global hidden_count
+    if grown(&hidden, (hidden_count + 1) * sizeof(PyObject*)):
+        PyObject_GC_UnTrack(<void*>node)
+        (<PyObject**>hidden.start)[hidden_count] = <PyObject*>node
+        hidden_count = node.hidden_at = hidden_count + 1
+
+
+cdef void unlist(Py_ssize_t hidden_at) noexcept:
+    global hidden_count
+    hidden_count -= 1
+    cdef PyObject* last = (<PyObject**>hidden.start)[hidden_count]
+    (<PyObject**>hidden.start)[hidden_at - 1], (<Node>last).hidden_at = last, hidden_at
+
+
+cdef void reveal_all() noexcept:
+    global hidden_count
+    for node in (<PyObject**>hidden.start)[:hidden_count]:
+        (<Node>node).hidden_at = 0
+        if _Py_REFCNT(node) > 0:  # Otherwise it is being freed.
+            PyObject_GC_Track(node)
+    hidden_count = 0
 
 
 @cython.final
@@ -31,6 +70,8 @@ cdef class Node:
     """One recorded op: a tensor's `grad_fn`."""
 
     def __dealloc__(self):
+        if self.hidden_at:
+            unlist(self.hidden_at)
         for index in range(self.link_count):
             Py_XDECREF(self.links[index].source)
             Py_XDECREF(self.links[index].edge)
@@ -91,7 +132,14 @@ cdef int visit_node(PyObject* node, visitproc visit, void* argument) except -1:
 @cython.final
 cdef class Hooks:
     def __cinit__(self):
+        global live_hooks
+        live_hooks += 1
+        reveal_all()
         self.on_gradient, self.after_accumulation = {}, {}
+
+    def __dealloc__(self):
+        global live_hooks
+        live_hooks -= 1
 
 
 cdef object source_of(Tensor tensor):
@@ -139,10 +187,11 @@ cdef inline PyObject* new_reference(object item) noexcept:
     return <PyObject*>item
 
 
-cdef Node new_node(str name, PyObject** inputs, Py_ssize_t count, object rule):
+@cython.boundscheck(False)
+cdef Node node_after(str name, tuple inputs, Rule rule, tuple reads):
     global nodes_made
     cdef Node node = Node.__new__(Node)
-    cdef Py_ssize_t index
+    cdef Py_ssize_t index, count = len(inputs)
     cdef Tensor tensor
     node.links = &node.few_links[0] if count <= FEW_LINKS else <Link*>PyMem_Calloc(count, sizeof(Link))
     if node.links == NULL:
@@ -153,9 +202,35 @@ cdef Node new_node(str name, PyObject** inputs, Py_ssize_t count, object rule):
         if tensor is not None and tensor.requires_grad:
             node.links[index].edge = new_reference(edge_to(tensor))
             node.links[index].source = new_reference(source_of(tensor))
+            if tensor.node is not None:
+                node.depth = max(node.depth, min((<Node>tensor.node).depth + 1, <int>LONG_CHAIN))
     nodes_made += 1
     node.name, node.rule, node.number = name, rule, nodes_made
+    if reads is not None:
+        for tensor in reads:
+            node.guard(tensor)
+    if node.depth == LONG_CHAIN and live_hooks == 0:
+        hide(node)
     return node
+
+
+cdef int set_history(Tensor tensor, object node, Py_ssize_t port) except -1:
+    tensor.node, tensor.port = node, port
+    if tensor.retains_grad and node is not None:
+        hooks_of(tensor).retainer = weakref.ref(tensor)
+    return 0
+
+
+cdef int become_output(Tensor tensor, Node node) except -1:
+    node.output_count += 1
+    if tensor.dtype.kind != FLOATING:
+        return 0
+    tensor.requires_grad = True
+    return set_history(tensor, node, node.output_count - 1)
+
+
+def node_count():
+    return nodes_made
 
 
 def inputs_of(Node node not None):
@@ -166,13 +241,13 @@ def inputs_of(Node node not None):
     ]
 
 
-def ancestry(Node last not None):
-    """`last` and every node that it depends on, in the order in which they were made."""
+def ancestry(Node last not None, Py_ssize_t earliest=0):
+    """`last` and the nodes that it depends on, from the number `earliest` on, in the order in which they were made."""
     cdef dict found = {last.number: last}
     cdef list unvisited = [last]
     while unvisited:
         for source, _ in filter(None, inputs_of(unvisited.pop())):
-            if type(source) is Node and (<Node>source).number not in found:
+            if type(source) is Node and (<Node>source).number >= earliest and (<Node>source).number not in found:
                 found[(<Node>source).number] = source
                 unvisited.append(source)
     return [found[number] for number in sorted(found)]

@@ -1,6 +1,7 @@
 """The Tensor members that read or cut its history."""
 from pydl._core.autograd.graph cimport Hooks, edge_to, hooks_of, source_of
-from pydl._core.autograd.record cimport check_grad, is_tracked
+from pydl._core.autograd.record cimport check_grad
+from pydl._core.autograd.views cimport is_tracked
 from pydl._core.dispatch.checks cimport require_tensor
 from pydl._core.tensor.dtypes cimport FLOATING
 from pydl._core.tensor.tensor cimport Tensor, alias, version_of, wrap
@@ -14,13 +15,12 @@ from pydl._handles import add_hook
 from pydl.errors import AutogradError, DTypeError
 
 
-@method
+@method(is_view=True)
 def detach(Tensor self not None):
     """The same memory, without the history."""
     return alias(self, self.array)
 
 
-@method
 def requires_grad_(Tensor self not None, requires_grad=True):
     if is_tracked(self) and self.node is not None:
         if not requires_grad:
@@ -34,7 +34,6 @@ def requires_grad_(Tensor self not None, requires_grad=True):
     return self
 
 
-@method
 def detach_(Tensor self not None):
     """Cut this tensor's history, making it a leaf."""
     if self.base is not None:
@@ -55,13 +54,11 @@ cdef Hooks require_hooks(str op, Tensor tensor):
     return hooks_of(tensor)
 
 
-@method
 def register_hook(Tensor self not None, hook):
     """Call `hook(grad)` when this tensor's gradient is complete. It may return another, to be used instead."""
     return add_hook(require_hooks("register_hook", self).on_gradient, require_function("register_hook", hook))
 
 
-@method
 def register_post_accumulate_grad_hook(Tensor self not None, hook):
     """Call `hook(tensor)` after backward has updated this leaf's `.grad`."""
     if not self.is_leaf:
@@ -70,7 +67,6 @@ def register_post_accumulate_grad_hook(Tensor self not None, hook):
     return add_hook(require_hooks(op, self).after_accumulation, require_function(op, hook))
 
 
-@method
 def retain_grad(Tensor self not None):
     """Have backward fill `.grad`, although this tensor is not a leaf."""
     cdef Hooks hooks = require_hooks("retain_grad", self)
@@ -173,6 +169,8 @@ def reduce_to_leaf(Tensor self not None):
     return rebuild_leaf, parts, getattr(self, "__dict__", None) or None
 
 
+for member in (requires_grad_, detach_, register_hook, register_post_accumulate_grad_hook, retain_grad):
+    attach(member.__name__, member)
 attach("requires_grad", property(get_requires_grad, requires_grad_))
 attach("grad_fn", property(get_grad_fn))
 attach("retains_grad", property(get_retains_grad))

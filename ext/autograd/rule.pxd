@@ -1,28 +1,34 @@
-# A gradient rule for the ops that models call most. Making a closure, and showing it to the cycle collector, costs as
-# much as a small kernel, and it takes five cache lines where this takes one.
 cimport cython
-from cpython.object cimport PyObject
-
-from pydl._core.dispatch.backend cimport Backend
 
 
-cdef class Rule
+# Who else can see the arrays that a rule returns. The engine adds in place to those that it owns, and hands them to
+# leaves without a copy.
+cdef enum Ownership:
+    SHARED  # Anyone may. This is always safe.
+    FRESH  # Nobody: each is new, or is a `grad` that the rule owned, and no two overlap.
+    INHERITED  # Whoever could see `grad`: at most one is `grad` or a view of it, and the others are fresh.
 
-ctypedef object (*Gradients)(Rule kept, object grad)
 
-
+# What the engine tells the rule that it is about to run.
 @cython.final
+cdef class Context:
+    cdef bint owns_grad  # Then `grad` is contiguous, and the rule may write to it.
+    cdef bint is_last_run  # Nothing can run the rule again, and all its gradients are wanted.
+    cdef bint runs_user_code  # Before the pass ends, a hook or a Function may write to any tensor.
+    cdef object wanted_part  # If the first input may be sent a Partial, its rule's `reads_only`. Otherwise None.
+
+
+# From the gradient of an op's result to those of its inputs: for each an array, SparseRows, a Lazy or None. The engine
+# sums an array over broadcast axes and casts it. A rule holds arrays, never Tensors, so that it is in no cycle.
+# The ops that models call most have subclasses, since making a closure costs as much as a small kernel.
 cdef class Rule:
-    cdef Gradients function
-    cdef Backend backend
-    cdef object first, second, third  # Never Tensors: the cycle collector does not look here.
-    cdef Py_ssize_t number
-    # Set by the engine if nothing can run the rule again and all its gradients are wanted. The engine then holds one
-    # reference to `grad`, and none to what the rule keeps.
-    cdef bint is_last_run
+    cdef object function
+    cdef Ownership returns
+    cdef bint is_users
+    cdef object reads_only  # None, or what a sender needs to know to compute just the part of `grad` that matters.
+
+    cdef object backward(self, object grad, Context context)
 
 
-cdef Rule new_rule(Gradients function, Backend backend, object first, object second, object third, Py_ssize_t number)
-
-# For the gradient or a field of `kept`, before it is copied to a variable. A pass in place takes half the time.
-cdef bint may_overwrite(Rule kept, PyObject* array) except -1
+# The rule that calls function(grad), which must not write to `grad`.
+cdef Rule new_rule(object function, Ownership returns)

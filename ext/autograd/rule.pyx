@@ -1,35 +1,34 @@
-"""A gradient rule that is a C function and a few values."""
+"""The gradient rule of one recorded op."""
 cimport cython
-cimport numpy as cnp
-from cpython.ref cimport _Py_REFCNT
 
-from pydl.errors import AutogradError
 
-cnp.import_array()
+cdef extern from *:
+    "#define scope_of(function) (((__pyx_CyFunctionObject*)(function))->func_closure)"
+    void* scope_of(object function)
+    bint PyObject_IS_GC(void* item)
+    void PyObject_GC_UnTrack(void* container)
 
-cdef enum:
-    MIN_OVERWRITTEN = 1 << 13  # Elements. A smaller array stays in the first cache, where asking would take longer.
+
+cdef object COMPILED_FUNCTION = type(lambda: None)
 
 
 @cython.final
+cdef class Context:
+    pass
+
+
 @cython.no_gc
-@cython.freelist(4096)
+@cython.freelist(256)
 cdef class Rule:
-    def __call__(self, grad):
-        if self.function == NULL:
-            raise AutogradError("Only an op can make a rule.")
-        return self.function(self, grad)
+    cdef object backward(self, object grad, Context context):
+        return self.function(grad)
 
 
-cdef Rule new_rule(Gradients function, Backend backend, object first, object second, object third, Py_ssize_t number):
+cdef Rule new_rule(object function, Ownership returns):
     cdef Rule rule = Rule.__new__(Rule)
-    rule.function, rule.backend, rule.number = function, backend, number
-    rule.first, rule.second, rule.third = first, second, third
+    rule.function, rule.returns = function, returns
+    if type(function) is COMPILED_FUNCTION:  # It is in no cycle, and a long graph may have millions.
+        PyObject_GC_UnTrack(<void*>function)
+        if scope_of(function) != NULL and PyObject_IS_GC(scope_of(function)):
+            PyObject_GC_UnTrack(scope_of(function))
     return rule
-
-
-cdef bint may_overwrite(Rule kept, PyObject* array) except -1:
-    cdef Py_ssize_t references = _Py_REFCNT(array)
-    if cnp.PyArray_CheckExact(<object>array) and cnp.PyArray_SIZE(<cnp.ndarray>array) < MIN_OVERWRITTEN:
-        return False
-    return kept.is_last_run and kept.backend.is_exclusive(<object>array, references)

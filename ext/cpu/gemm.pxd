@@ -3,11 +3,6 @@ from numpy cimport ndarray
 from pydl._core.cpu._runtime.native cimport Kernels, Product
 
 
-cpdef ndarray matmul(ndarray a, ndarray b, ndarray bias=*)
-cdef ndarray linear(ndarray rows, ndarray weights, ndarray bias)
-cdef ndarray matmul_columns(ndarray a, ndarray b, ptrdiff_t start, ptrdiff_t stop)
-cpdef ndarray column_sums(ndarray matrix)
-
 # `b` alone, packed for kernels.multiply: for weights that many small products share.
 cdef ndarray packed(const Kernels* kernels, ndarray b)
 

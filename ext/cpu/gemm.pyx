@@ -99,7 +99,7 @@ cdef ndarray multiplied(ndarray a, Product* product, ndarray bias):
     return result
 
 
-cpdef ndarray matmul(ndarray a, ndarray b, ndarray bias=None):
+def matmul(ndarray a not None, ndarray b not None, ndarray bias=None):
     """a (m, k) @ b (k, n) + bias (n)."""
     if not uses_own_kernels(a):
         return numpy_matmul(a, b, bias)
@@ -108,7 +108,7 @@ cpdef ndarray matmul(ndarray a, ndarray b, ndarray bias=None):
     return multiplied(a, &product, bias)
 
 
-cdef ndarray linear(ndarray rows, ndarray weights, ndarray bias):
+def linear(ndarray rows not None, ndarray weights not None, ndarray bias):
     """rows @ weights.T + bias. This and the next save making a view."""
     if not uses_own_kernels(rows):
         return numpy_matmul(rows, weights.T, bias)
@@ -118,7 +118,7 @@ cdef ndarray linear(ndarray rows, ndarray weights, ndarray bias):
     return multiplied(rows, &product, bias)
 
 
-cdef ndarray matmul_columns(ndarray a, ndarray b, ptrdiff_t start, ptrdiff_t stop):
+def matmul_columns(ndarray a not None, ndarray b not None, ptrdiff_t start, ptrdiff_t stop):
     """a @ b[:, start:stop], where 0 <= start <= stop <= n."""
     if not uses_own_kernels(a):
         return numpy_matmul(a, b[:, start:stop], None)
@@ -140,7 +140,7 @@ def two_matmuls(ndarray a not None, ndarray b not None, ndarray c not None, ndar
     return first, second
 
 
-cpdef ndarray column_sums(ndarray matrix):
+def column_sums(ndarray matrix not None):
     matrix = contiguous(matrix)
     cdef const Kernels* kernels = kernels_for(matrix)
     cdef ndarray sums = new_vector(length(matrix, 1), matrix.descr)

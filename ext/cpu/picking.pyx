@@ -84,3 +84,10 @@ def take(ndarray array not None, ndarray positions not None):
     cdef Taking taking = Taking(data(array), indices(positions), data(out), cnp.PyArray_ITEMSIZE(array))
     run_spans(take_span, &taking, length(positions, 0), 2.0 * length(positions, 0))
     return out
+
+
+def select(ndarray array not None, tuple index not None, Py_ssize_t axis):
+    """array[index], which is not yet checked. `axis` is that of its only array if the rest takes everything, or -1."""
+    if axis > 0 and cnp.PyArray_IS_C_CONTIGUOUS(array) and cnp.PyArray_SIZE(array):
+        return array.take(index[axis], axis)  # Indexing would lay the result out with that axis first.
+    return array[index]

@@ -36,6 +36,14 @@ def matmul(a, b, bias=None):
     return multiply_into(out, a, b, bias is not None)
 
 
+def linear(rows, weights, bias):
+    return matmul(rows, weights.T, bias)
+
+
+def matmul_columns(a, b, start, stop):
+    return matmul(a, b[:, start:stop])
+
+
 def two_matmuls(a, b, c, d):
     return matmul(a, b), matmul(c, d)
 

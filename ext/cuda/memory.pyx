@@ -1,7 +1,4 @@
 """Device arrays, from CuPy's pool."""
-from cpython.object cimport PyObject
-from cpython.ref cimport _Py_REFCNT
-
 from itertools import accumulate, pairwise
 from math import prod
 
@@ -104,22 +101,8 @@ def contiguous(array):
 
 
 def is_exclusive(array, references=1):
-    """Whether `array` is contiguous, and only the caller can reach its memory."""
-    if references > 1:
-        return False
-    owner = array.base  # Every view refers to the array that was allocated, and so does this variable.
-    if not array.flags.c_contiguous or (owner is not None and _Py_REFCNT(<PyObject*>owner) != 2):
-        return False
-    # But as_strided's views have no `base`. They share a pointer, of which each holds the memory. DLPack's is on loan.
-    pointer, owners_pointer = array.data, None if owner is None else owner.data
-    cdef int pointers = 1 if owner is None or owners_pointer is pointer else 2
-    memory = pointer.mem
-    if _Py_REFCNT(<PyObject*>memory) != pointers + 1 or type(memory).__name__ == "DLPackMemory":
-        return False
-    cdef int holders = 4 if owners_pointer is pointer else 2  # Each array, and a variable for it.
-    if owner is not None and _Py_REFCNT(<PyObject*>owners_pointer) != holders:
-        return False
-    return _Py_REFCNT(<PyObject*>pointer) == holders
+    """It is never known, since CuPy's views can share memory without referring to each other."""
+    return False
 
 
 def is_writable(array):

@@ -3,6 +3,8 @@ from math import prod
 
 import cupy
 
+from pydl._core.cuda.rows import first_outside
+
 
 def flat_positions(ids, tuple shape, int axis):
     positions = ids * prod(shape[axis + 1:])
@@ -14,3 +16,20 @@ def flat_positions(ids, tuple shape, int axis):
 
 def take(array, positions):
     return array.reshape(-1)[positions]
+
+
+def select(array, tuple index, axis):
+    """CuPy would wrap a position that is out of range around."""
+    kinds = [item.dtype.kind if isinstance(item, cupy.ndarray) else None for item in index]
+    spans = [0 if item is None or item is ... else item.ndim if kind == "b" else 1 for item, kind in zip(index, kinds)]
+    at = 0
+    for item, kind, span in zip(index, kinds, spans):
+        if kind == "i":
+            size, positions = array.shape[at], item.astype("int64", order="C").reshape(-1)
+            stray = first_outside(cupy.where(positions < 0, ~positions, positions), size)
+            if stray is not None:
+                raise IndexError(
+                    f"index {stray if (positions == stray).any() else ~stray} is out of bounds for size {size}"
+                )
+        at += array.ndim - sum(spans) if item is ... else span
+    return array[index]

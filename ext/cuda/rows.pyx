@@ -19,7 +19,10 @@ def gather(table, ids):
 
 
 def add_at(vector, ids, values):
-    cupy.add.at(vector, ids, values)
+    totals = vector if vector.itemsize >= 4 else vector.astype("int64")  # A GPU has no narrower atomic addition.
+    cupy.add.at(totals, ids, values.astype(totals.dtype, copy=False))
+    if totals is not vector:
+        vector[...] = totals
 
 
 def scatter_add(table, ids, rows):

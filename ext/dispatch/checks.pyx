@@ -8,6 +8,7 @@ from pydl._core.tensor.tensor cimport shape_of
 
 from operator import index
 
+from pydl._core.dispatch.op import helper
 from pydl._core.tensor.dtypes import int64
 from pydl.errors import ArgumentError, DeviceError, DTypeError, IndexRangeError, ShapeError, kind_of
 
@@ -119,17 +120,21 @@ cdef tuple broadcast_shapes(str op, tuple first, tuple second):
 
 # For the ops that are written in Python.
 
+@helper
 def checked_tensor(str op, str name, value):
     return require_tensor(op, name, value)
 
 
+@helper
 def checked_floating(str op, str name, value):
     return require_floating(op, name, value)
 
 
+@helper
 def checked_dim(str op, dim, Py_ssize_t ndim):
     return normalise_dim(op, dim, ndim)
 
 
+@helper
 def checked_sizes(str op, tuple arguments not None):
     return as_sizes(op, arguments)

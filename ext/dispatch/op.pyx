@@ -1,54 +1,124 @@
-"""Second names for keyword arguments."""
+"""Op: a function with a name, a few facts, and one test for an observer."""
+cimport cython
 from cpython.object cimport PyObject
 
-from pydl._core.dispatch.vectorcall cimport call_slot, vectorcallfunc
+from pydl._core.dispatch.observers cimport HELPER, LAYER, PUBLIC, observed_call, observed_kinds
 
-from functools import update_wrapper
+from functools import partial, update_wrapper
+from importlib import import_module
+from types import MethodType
 
 from pydl.errors import DTypeError
 
-cdef set second_names = set()  # Of any function.
-cdef dict spellings = {}  # For each redirected function, its `usual_names`.
+
+cdef extern from "Python.h":
+    """
+    /* Cython cannot declare a type of PEP 590. The second flag spares `tensor.op(...)` a bound method. */
+    static void call_through(PyObject *type, Py_ssize_t offset) {
+        ((PyTypeObject *)type)->tp_vectorcall_offset = offset;
+        ((PyTypeObject *)type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
+    }
+    """
+    ctypedef object (*vectorcallfunc)(object, PyObject* const*, size_t, PyObject*)
+    void call_through(object type, Py_ssize_t offset)
+    vectorcallfunc PyVectorcall_Function(object function)
+    object PyObject_Vectorcall(object function, PyObject* const* args, size_t count, PyObject* names)
+    object PyVectorcall_Call(object function, object args, object kwargs)
+    Py_ssize_t PyVectorcall_NARGS(size_t count)
 
 
-def respell(function, dict usual_names, names):
-    usual = tuple([usual_names.get(name, name) for name in names])
-    if len(set(usual)) < len(usual):
-        raise DTypeError(f"{function.__name__}: two of {', '.join(names)} name the same argument.")
-    return usual
+SECOND_NAMES = {"axis": "dim", "keepdims": "keepdim", "split_size": "split_size_or_sections"}
+
+cdef dict registry = {}  # By module and name.
 
 
-cdef vectorcallfunc plain_call = call_slot(respell)[0]  # Compiled functions of named parameters all have the same.
+@cython.final
+cdef class Op:
+    cdef vectorcallfunc call, call_function
+    cdef readonly object function
+    cdef readonly int kind
+    cdef readonly dict aliases  # From a keyword's second name to its usual one.
+    cdef readonly bint is_view, is_random
+    cdef object title
+    cdef dict __dict__
+
+    def __cinit__(self, function, int kind, title=None, bint is_view=False, bint is_random=False):
+        self.call, self.call_function = call_op, PyVectorcall_Function(function)
+        if self.call_function == NULL:
+            self.call_function = PyObject_Vectorcall
+        self.function, self.kind, self.is_view, self.is_random = function, kind, is_view, is_random
+        self.title, code = title or function.__name__, function.__code__
+        parameters = code.co_varnames[:code.co_argcount + code.co_kwonlyargcount]
+        self.aliases = {second: usual for second, usual in SECOND_NAMES.items() if usual in parameters}
+        update_wrapper(self, function, updated=())
+
+    def __call__(self, *args, **kwargs):
+        return PyVectorcall_Call(self, args, kwargs)
+
+    def __get__(self, instance, owner):
+        return self if instance is None else MethodType(self, instance)
+
+    def label(self, args):
+        """What users know this call as."""
+        return self.title(*args) if callable(self.title) else self.title
+
+    def __reduce__(self):
+        return registered_op, (self.function.__module__, self.__name__)
+
+    def __repr__(self):
+        return f"<op {self.__name__}>"
 
 
-cdef object respelling_call(object function, PyObject* const* args, size_t count, PyObject* names):
-    if names != NULL:
-        for name in <tuple>names:
-            if name in second_names:
-                usual = respell(function, spellings[function], <tuple>names)
-                return plain_call(function, args, count, <PyObject*>usual)
-    return plain_call(function, args, count, names)
+cdef tuple usual_names(Op op, tuple names):
+    for name in names:
+        if name in op.aliases:
+            usual = tuple([op.aliases.get(each, each) for each in names])
+            if len(set(usual)) < len(usual):
+                raise DTypeError(f"{op.__name__}: two of {', '.join(names)} name the same argument.")
+            return usual
+    return names
 
 
-def also_spelled(**usual_names):
-    """Decorator: accept each key of `usual_names` in place of the keyword that it maps to."""
-    second_names.update(usual_names)
-
-    def decorate(function):
-        # A wrapper would take a third as long as a small op.
-        if type(function) is type(respell) and call_slot(function)[0] == plain_call:
-            spellings[function], call_slot(function)[0] = usual_names, respelling_call
-            return function
-
-        def respelled(*args, **kwargs):
-            for name in kwargs:
-                if name in usual_names:
-                    return function(*args, **dict(zip(respell(function, usual_names, kwargs), kwargs.values())))
-            return function(*args, **kwargs)
-
-        return update_wrapper(respelled, function)
-
-    return decorate
+cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject* given_names):
+    cdef Op op = <Op>callee
+    if given_names == NULL and not observed_kinds & op.kind:
+        return op.call_function(op.function, args, count, NULL)
+    cdef tuple names = () if given_names == NULL else usual_names(op, <tuple>given_names)
+    if not observed_kinds & op.kind:
+        return op.call_function(op.function, args, count, <PyObject*>names)
+    cdef Py_ssize_t at, positional = PyVectorcall_NARGS(count)
+    values = [<object>args[at] for at in range(positional + len(names))]
+    return observed_call(op, op.kind, op.function, tuple(values[:positional]), dict(zip(names, values[positional:])))
 
 
-numpy_spelling = also_spelled(axis="dim", keepdims="keepdim")
+cdef Op sample = Op(update_wrapper, HELPER)
+call_through(Op, <char*>&sample.call - <char*><void*>sample)
+
+
+def op(function=None, /, *, is_view=False, is_random=False, aliases=()):
+    """Decorator: make `function` a public op. A view's result may share its first argument's memory."""
+    if function is None:
+        return partial(op, is_view=is_view, is_random=is_random, aliases=aliases)
+    made = Op(function.function if type(function) is Op else function, PUBLIC, None, is_view, is_random)
+    made.aliases.update(aliases)
+    registry[made.function.__module__, made.__name__] = made
+    return made
+
+
+def layer_op(title=None, /, *, is_random=False):
+    """Decorator for the op behind a layer. `title` is a name, or a function of the arguments; by default the first."""
+    return lambda function: Op(function, LAYER, title or (lambda name, *rest: name), False, is_random)
+
+
+def helper(function):
+    """Decorator for a compiled function that ops written in Python call. Only the exporter needs to see it."""
+    return Op(function, HELPER)
+
+
+def public_ops():
+    return list(registry.values())
+
+
+def registered_op(module, name):
+    import_module(module)
+    return registry[module, name]

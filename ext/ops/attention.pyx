@@ -1,5 +1,6 @@
 """Scaled dot-product attention, as one op."""
 from pydl._core.autograd.record cimport needs_grad, record_outputs
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport (
     broadcast_shapes, require_floating, require_like, require_probability, require_same_device, require_tensor,
 )
@@ -8,6 +9,7 @@ from pydl._core.ops.random cimport next_seed
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.tensor.tensor cimport Tensor, array_as, shape_of, wrap
 
+from pydl._core.dispatch.op import layer_op, op
 from pydl.errors import DTypeError, ShapeError
 
 cdef str OP = "scaled_dot_product_attention"
@@ -60,6 +62,7 @@ cdef object widened(backend, array):
     return array if array.shape[-1] else backend.memory.zeros((*array.shape[:-1], 1), array.dtype)
 
 
+@layer_op("attention")
 def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_weights):
     """[result] or [result, weights]. The weights are (..., L, S), as dropout left them."""
     q_shape, k_shape, v_shape = checked_inputs(query, key, value)
@@ -75,7 +78,8 @@ def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_
         arrays = [backend.memory.zeros(shape, dtype) for shape in (out_shape, weights_shape)[:1 + with_weights]]
         outputs = [wrap(array, backend) for array in arrays]
         shapes = q_shape, k_shape, v_shape, weights_shape
-        record_outputs(OP, inputs, outputs, lambda grads: [backend.memory.zeros(each, dtype) for each in shapes], None)
+        rule = new_rule(lambda grads: [backend.memory.zeros(each, dtype) for each in shapes], FRESH)
+        record_outputs(OP, inputs, outputs, rule, None)
         return outputs
     arguments = (
         *[with_batch(backend.xp, widened(backend, array), batch) for array in (q.array, k.array, v.array)],
@@ -91,7 +95,7 @@ def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_
 
     out, weights = backend.attention.forward(*arguments, with_weights)
     outputs = [wrap(array, backend) for array in (out if v_shape[-1] else out[..., :0], weights)[:1 + with_weights]]
-    record_outputs(OP, inputs, outputs, backward, inputs)
+    record_outputs(OP, inputs, outputs, new_rule(backward, FRESH), inputs)
     return outputs
 
 
@@ -125,6 +129,7 @@ cdef Tensor attend_in_groups(query, key, value, mask, dropout_p, is_causal, scal
     return attend(query, key, value, mask, dropout_p, is_causal, scale, False)[0].flatten(-4, -3)
 
 
+@op
 def scaled_dot_product_attention(
     query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, *, scale=None, enable_gqa=False
 ):

@@ -1,10 +1,13 @@
 """Looking up bags of rows of a table, and reducing each to one row."""
-from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.autograd.lazy cimport deferred
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport private_ids, require_like, require_same_device
 from pydl._core.ops.rows cimport checked_lookup
 from pydl._core.tensor.sparse_rows cimport sparse_rows
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
+from pydl._core.dispatch.op import op
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
 
 cdef str OP = "embedding_bag"
@@ -37,6 +40,7 @@ cdef object checked_bounds(Tensor input, offsets, bint include_last_offset):
     return bounds[:-1] if include_last_offset else bounds
 
 
+@op
 def embedding_bag(
     input, weight, offsets=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, mode="mean", sparse=False,
     per_sample_weights=None, include_last_offset=False, padding_idx=None,
@@ -96,7 +100,7 @@ def embedding_bag(
             backend.pointwise.update("divide", rows, counts.astype(rows.dtype)[:, None])
         if sparse:
             return sparse_rows(distinct, rows, shape, backend), scales_grad
-        return Deferred(lambda total: backend.rows.scatter_add(total, distinct, rows)), scales_grad
+        return deferred(lambda total: backend.rows.scatter_add(total, distinct, rows)), scales_grad
 
     reads = None if scales is None else (table if for_scales else None, scales if for_table else None)
-    return record(OP, (table, scales), result, backward, reads)
+    return record(OP, (table, scales), result, new_rule(backward, FRESH), reads)

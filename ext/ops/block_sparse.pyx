@@ -1,9 +1,12 @@
 """A linear map of which each example uses a few blocks."""
-from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.autograd.lazy cimport deferred
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.tensor.sparse_rows cimport SparseRows, sparse_rows
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
+from pydl._core.dispatch.op import helper, layer_op
 from pydl.errors import IndexRangeError, ShapeError
 
 
@@ -16,6 +19,7 @@ cdef object ids_below(str op, str name, object indices, Py_ssize_t limit, Tensor
     return ids.reshape(shape_of(<Tensor>indices))
 
 
+@helper
 def covering_blocks(str op, str name, start, Tensor input not None, Py_ssize_t width, Py_ssize_t features, size):
     """Equally many consecutive blocks of `size` around each example's window, and its places among their units."""
     starts, backend, xp = ids_below(op, name, start, features - width + 1, input), input.backend, input.backend.xp
@@ -36,6 +40,7 @@ cdef object sums_of_last_axis(backend, rows, places):
     return backend.bags.sums(rows, ids, bounds, None).reshape(batch, count, rows.shape[1])
 
 
+@layer_op()
 def block_products(str op, input, weight, in_indices, out_indices, Py_ssize_t in_blocks, bint sparse):
     """result[n, m] = the sum over l of weight[out_indices[n, m] * in_blocks + in_indices[n, l]] @ input[n, l]."""
     cdef Tensor table = require_floating(op, "weight", weight)
@@ -77,7 +82,7 @@ def block_products(str op, input, weight, in_indices, out_indices, Py_ssize_t in
             return input_grad, None
         outers = kernels.outer_products(grads, gather(values, in_rows), bounds)
         cdef SparseRows rows = sparse_rows(blocks, outers, shape, backend)
-        return input_grad, rows if sparse else Deferred(lambda total: rows.add_to(total))
+        return input_grad, rows if sparse else deferred(lambda total: rows.add_to(total))
 
     reads = (x if for_table else None, table if for_input else None)
-    return record(op, (x, table), sums_of_last_axis(backend, terms, places), backward, reads)
+    return record(op, (x, table), sums_of_last_axis(backend, terms, places), new_rule(backward, FRESH), reads)

@@ -1,14 +1,16 @@
 """Comparison and logic between two tensors, and choosing between them by a mask."""
 from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_same_device, require_tensor
 from pydl._core.dispatch.scalars cimport checked_number
-from pydl._core.ops.arithmetic cimport promoted
+from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.ops.creation cimport exact_number_array
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING, INTEGER, dtype_of_number
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
+from pydl._core.dispatch.op import op
 from pydl._core.ops.arithmetic import attach_operator
 from pydl._core.ops.creation import tensor
 from pydl._core.tensor.tensor import attach, method
@@ -123,9 +125,10 @@ cdef Tensor choose(str op, Tensor mask, Tensor yes, Tensor no):
     def backward(grad):
         return select(chosen, grad, None) if for_yes else None, select(chosen, None, grad) if for_no else None
 
-    return record(op, (yes, no), select(chosen, yes.array, no.array), backward, (mask,))
+    return record(op, (yes, no), select(chosen, yes.array, no.array), new_rule(backward, FRESH), (mask,))
 
 
+@op
 def where(condition, input=None, other=None):
     """`input` where `condition` holds, and else `other`. With neither, the positions at which it holds."""
     if input is None and other is None:

@@ -1,5 +1,6 @@
 """Changing a tensor's dtype or device."""
 from pydl._core.autograd.record cimport is_grad_enabled, record, record_outputs
+from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
 from pydl._core.dispatch.checks cimport require_tensor
 from pydl._core.tensor.dtypes cimport chosen_dtype, dtype as DType
 from pydl._core.tensor.tensor cimport Tensor, array_as, wrap
@@ -17,7 +18,7 @@ cdef Tensor moved(Tensor x, backend):
     def backward(grads):
         return (source.memory.from_host(backend.memory.to_host(grads[0])),)
 
-    record_outputs("to", (x,), [result], backward, None)
+    record_outputs("to", (x,), [result], new_rule(backward, FRESH), None)
     return result
 
 
@@ -38,7 +39,7 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
     if backend is not self.backend:
         return to(moved(self, backend), dtype)
     if dtype is not self.dtype:
-        return record("to", (self,), array_as(self, dtype), lambda grad: (grad,))
+        return record("to", (self,), array_as(self, dtype), new_rule(lambda grad: (grad,), INHERITED))
     return self.clone() if copy or any(flags[1:]) else self
 
 
@@ -52,7 +53,6 @@ def cuda(Tensor self not None, device=None, non_blocking=False):
     return to(self, "cuda" if device is None else device)
 
 
-@method
 def numpy(Tensor self not None, *, force=False):
     """A NumPy array over the same memory. With `force`, a tensor on a GPU gives a copy."""
     if self.backend is not CPU and not force:
@@ -60,6 +60,9 @@ def numpy(Tensor self not None, *, force=False):
     if self.requires_grad and is_grad_enabled() and not force:
         raise AutogradError("numpy: the tensor requires a gradient. Use tensor.detach().numpy().")
     return self.backend.memory.to_host(self.array).view()
+
+
+attach("numpy", numpy)
 
 
 @method
@@ -72,7 +75,7 @@ cdef attach_cast(str name, dtype):
         return to(self, dtype)
 
     cast.__name__ = cast.__qualname__ = name
-    attach(name, cast)
+    method(cast)
 
 
 for _name, _dtype in {

@@ -1,9 +1,11 @@
 """Reading and writing the elements that a tensor of positions names."""
-from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.autograd.lazy cimport deferred
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
 from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_like, require_same_device, require_tensor
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
-from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.dispatch.op import helper
 from pydl._core.tensor.tensor import method
 from pydl.errors import IndexRangeError, ShapeError
 
@@ -17,6 +19,7 @@ cdef object ids_below(str op, Tensor x, index, limit):
     return ids
 
 
+@helper
 def checked_vector(str op, input, dim, index):
     """The axis that `dim` names, and `index` as an int64 vector of positions that lie within it."""
     cdef Tensor x = require_tensor(op, "input", input)
@@ -39,7 +42,6 @@ cdef tuple checked_index(str op, Tensor x, dim, index):
 
 
 @method
-@numpy_spelling
 def gather(input, dim, index):
     """For dim=1: result[i, j, k] = input[i, index[i, j, k], k]."""
     cdef Tensor x = require_tensor("gather", "input", input)
@@ -52,27 +54,25 @@ def gather(input, dim, index):
         result = backend.memory.contiguous(backend.xp.take_along_axis(covered, ids, axis))
 
     def backward(grad):
-        return (Deferred(lambda total: backend.rows.add_at(total.reshape(-1), positions, grad.reshape(-1))),)
+        return (deferred(lambda total: backend.rows.add_at(total.reshape(-1), positions, grad.reshape(-1))),)
 
-    return record("gather", (x,), result.reshape(shape_of(index)), backward)
+    return record("gather", (x,), result.reshape(shape_of(index)), new_rule(backward, FRESH))
 
 
+@helper
 def scattered_positions(str op, input, dim, index):
     """Where in the flattened `input` the elements lie that `gather` would read."""
     cdef Tensor x = require_tensor(op, "input", input)
     return wrap(x.backend.picking.flat_positions(*checked_index(op, x, dim, index)), x.backend)
 
 
+@helper
 def with_elements(str op, Tensor x not None, Tensor positions not None, values, bint accumulate):
     """A copy of x with a vector of `values` written, or added, at checked `positions` of its flattened form."""
     cdef Tensor source = require_like(op, "src", values, "input", x, None)
     places, copy, for_x = positions.array, x.backend.memory.copy, needs_grad(x)
     result = copy(x.array)
-    if accumulate and result.itemsize < 4 and not x.backend.is_host:  # A GPU has no atomic addition of these.
-        totals = result.astype("int64")
-        x.backend.rows.add_at(totals.reshape(-1), places, source.array.astype("int64"))
-        result[...] = totals
-    elif accumulate:
+    if accumulate:
         x.backend.rows.add_at(result.reshape(-1), x.backend.memory.contiguous(places), source.array)
     else:
         result.reshape(-1)[places] = source.array
@@ -84,4 +84,4 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
             elsewhere.reshape(-1)[places] = 0
         return elsewhere, grad.reshape(-1)[places]
 
-    return record(op, (x, source), result, backward)
+    return record(op, (x, source), result, new_rule(backward, INHERITED))

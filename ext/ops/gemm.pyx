@@ -1,23 +1,23 @@
 """Matrix products. A gradient is one more product, with an operand read transposed."""
-from pydl._core.autograd.accumulator cimport is_too_tall, row_product
-from pydl._core.autograd.record cimport (
-    READS_FIRST, READS_SECOND, accepts_products, column_product, needs_grad, record, record_few, three, two,
-)
-from pydl._core.autograd.rule cimport Rule, new_rule
+cimport cython
+
+from pydl._core.autograd.lazy cimport is_too_tall, partial_gradient, row_product
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, Context, Rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
-from pydl._core.dispatch.observers cimport is_watching
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.tensor.shapes cimport shared_shape
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from math import prod
 
+from pydl._core.dispatch.op import op
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
 
-cdef object as_matrix(backend, array):
+cdef object as_matrix(Backend backend, array):
     """(..., k) as (rows, k)."""
     cdef tuple shape = shared_shape(array)
     return array if len(shape) == 2 else backend.memory.reshape(array, (prod(shape[:-1]), shape[-1]))
@@ -28,32 +28,51 @@ cdef object like_rows_of(tuple shape, matrix):
     return matrix if len(shape) == 2 else matrix.reshape(shape[:-1] + shared_shape(matrix)[1:])
 
 
-cdef inline tuple shape_to_restore(Tensor x):
-    return None if accepts_products(x) else shape_of(x)
+@cython.final
+@cython.no_gc
+cdef class MatrixRule(Rule):
+    """Of x (..., k) @ matrix (k, n), or of `linear`, whose matrix is transposed and which has a bias."""
+
+    cdef Backend backend
+    cdef object x, matrix  # Both are matrices. Each is None unless the other needs a gradient.
+    cdef tuple x_shape
+    cdef bint is_linear, for_bias
+
+    cdef object backward(self, grad, Context context):
+        gemm, grad = self.backend.gemm, as_matrix(self.backend, grad)
+        x, weights = self.x, self.matrix if self.is_linear or self.matrix is None else self.matrix.T
+        x_grad = matrix_grad = None
+        if weights is not None and type(context.wanted_part) is slice:
+            columns = <slice>context.wanted_part
+            x_grad = partial_gradient(gemm.matmul_columns(grad, weights, columns.start, columns.stop), columns)
+        elif weights is not None and x is not None and context.is_last_run and self.is_linear and is_too_tall(x):
+            matrix_grad, x_grad = gemm.two_matmuls(grad.T, x, grad, weights)
+            x_grad = like_rows_of(self.x_shape, x_grad)
+        elif weights is not None:
+            x_grad = like_rows_of(self.x_shape, gemm.matmul(grad, weights))
+        if x is not None and matrix_grad is None:
+            matrix_grad = row_product(grad, x, context) if self.is_linear else row_product(x, grad, context)
+        if not self.is_linear:
+            return x_grad, matrix_grad
+        return x_grad, matrix_grad, gemm.column_sums(grad) if self.for_bias else None
 
 
-cdef object input_grad(Backend backend, tuple shape, grad, weights):
-    """`shape` is from shape_to_restore."""
-    if shape is not None:
-        return like_rows_of(shape, backend.matmul(grad, weights))
-    return backend.matmul(grad, weights) if is_watching() else column_product(grad, weights)
+cdef Tensor times_matrix(str name, Tensor x, Tensor matrix, Tensor bias):
+    rows, gemm = as_matrix(x.backend, x.array), x.backend.gemm
+    cdef bint for_x = needs_grad(x), for_matrix = needs_grad(matrix)
+    cdef MatrixRule rule = MatrixRule.__new__(MatrixRule)
+    rule.backend, rule.x_shape, rule.returns = x.backend, shape_of(x), FRESH
+    rule.x, rule.matrix = rows if for_matrix else None, matrix.array if for_x else None
+    rule.is_linear, rule.for_bias = name == "linear", needs_grad(bias)
+    reads = x if for_matrix else None, matrix if for_x else None
+    if rule.is_linear:
+        inputs, result = (x, matrix, bias), gemm.linear(rows, matrix.array, None if bias is None else bias.array)
+    else:
+        inputs, result = (x, matrix), gemm.matmul(rows, matrix.array)
+    return record(name, inputs, like_rows_of(rule.x_shape, result), rule, reads)
 
 
-cdef object linear_backward(Rule kept, grad):
-    rows, weights, shape = kept.first, kept.second, <tuple>kept.third
-    cdef bint for_bias = kept.number
-    grad = as_matrix(kept.backend, grad)
-    bias_grad = kept.backend.column_sums(grad) if for_bias else None
-    if kept.is_last_run and shape is not None and rows is not None and weights is not None and is_too_tall(rows):
-        weight_grad, rows_grad = kept.backend.gemm.two_matmuls(grad.T, rows, grad, weights)
-        return like_rows_of(shape, rows_grad), weight_grad, bias_grad
-    return (
-        None if weights is None else input_grad(kept.backend, shape, grad, weights),
-        None if rows is None else row_product(grad, rows),
-        bias_grad,
-    )
-
-
+@op
 def linear(input, weight, bias=None):
     """input (..., in) @ weight (out, in).T + bias (out)."""
     cdef Tensor x = require_floating("linear", "input", input)
@@ -66,36 +85,7 @@ def linear(input, weight, bias=None):
         )
     if bias is not None:
         b = require_like("linear", "bias", bias, "weight", w, (weight_shape[0],))
-    cdef Backend backend = x.backend
-    rows, weights = as_matrix(backend, x.array), w.array
-    cdef bint for_x = needs_grad(x), for_weight = needs_grad(w)
-    rule = new_rule(
-        linear_backward, backend, rows if for_weight else None, weights if for_x else None, shape_to_restore(x),
-        needs_grad(b),
-    )
-    result = like_rows_of(shape, backend.linear(rows, weights, None if b is None else b.array))
-    return record_few("linear", three(x, w, b), result, rule, for_weight * READS_FIRST + for_x * READS_SECOND)
-
-
-cdef object times_matrix_backward(Rule kept, grad):
-    left, right, shape = kept.first, kept.second, <tuple>kept.third
-    grad = as_matrix(kept.backend, grad)
-    return (
-        None if right is None else input_grad(kept.backend, shape, grad, right.T),
-        None if left is None else row_product(as_matrix(kept.backend, left), grad),
-    )
-
-
-cdef Tensor times_matrix(Tensor a, Tensor b):
-    """a (..., m, k) @ b (k, n)."""
-    cdef Backend backend = a.backend
-    shape, left, right = shape_of(a), a.array, b.array
-    cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
-    rule = new_rule(
-        times_matrix_backward, backend, left if for_b else None, right if for_a else None, shape_to_restore(a), 0
-    )
-    result = like_rows_of(shape, backend.matmul(as_matrix(backend, left), right))
-    return record_few("matmul", two(a, b), result, rule, for_b * READS_FIRST + for_a * READS_SECOND)
+    return times_matrix("linear", x, w, b)
 
 
 cdef enum:
@@ -133,7 +123,7 @@ def matmul(input, other):
     if a.dtype.kind != FLOATING:
         broadcast_shapes("matmul", a_shape[:-2], b_shape[:-2])
         return wrap(a.backend.xp.matmul(a.array, b.array), a.backend)
-    return times_matrix(a, b) if len(b_shape) == 2 else times_stack(a, b)
+    return times_matrix("matmul", a, b, None) if len(b_shape) == 2 else times_stack(a, b)
 
 
 cdef object left_grad(backend, left, right, grad):
@@ -155,7 +145,7 @@ cdef Tensor times_stack(Tensor a, Tensor b):
         )
 
     reads = (a if for_b else None, b if for_a else None)
-    return record("matmul", (a, b), product(backend, left, right), backward, reads)
+    return record("matmul", (a, b), product(backend, left, right), new_rule(backward, FRESH), reads)
 
 
 attach("__matmul__", matmul)

@@ -1,9 +1,12 @@
 """`tensor[index]` and assignment to it. Integers and slices give views; arrays give copies."""
-from pydl._core.autograd.record cimport Deferred, adopt_history, needs_grad, record, record_view
+from pydl._core.autograd.lazy cimport deferred
+from pydl._core.autograd.record cimport needs_grad, record, record_view
+from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
+from pydl._core.autograd.views cimport adopt_history
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport require_tensor
 from pydl._core.ops.creation cimport exact_number_array
-from pydl._core.tensor.dtypes cimport FLOATING, INTEGER, dtype_of_number
+from pydl._core.tensor.dtypes cimport INTEGER, dtype_of_number
 from pydl._core.tensor.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
 
 import operator
@@ -12,27 +15,26 @@ from math import prod
 import numpy
 
 from pydl._core.autograd.record import check_writable
+from pydl._core.dispatch.op import layer_op
 from pydl._core.ops.creation import as_tensor
-from pydl._core.tensor.device import CPU
 from pydl._core.tensor.tensor import attach
 from pydl.errors import IndexRangeError, ShapeError
 
-cdef object HOST = CPU
 cdef object WHOLE = slice(None)
 cdef object FAR = 2 ** 63 - 1
 
 
-cdef inline bint is_plain(item) noexcept:
-    return item is None or type(item) is int
+cdef inline bint is_plain(item) except -1:
+    return item is None or (type(item) is int and -FAR <= item <= FAR)
 
 
 cdef object private_item(Tensor x, item):
     """One item of an index as None, Ellipsis, an int, a slice of ints or a new array: backward reads it later."""
-    if is_plain(item) or item is Ellipsis:
+    if item is None or type(item) is int or item is Ellipsis:
         return item
     if type(item) is slice:
         bounds = (<slice>item).start, (<slice>item).stop, (<slice>item).step
-        if x.backend is HOST and is_plain(bounds[0]) and is_plain(bounds[1]) and is_plain(bounds[2]):
+        if is_plain(bounds[0]) and is_plain(bounds[1]) and is_plain(bounds[2]):
             return item
         try:  # NumPy cuts huge bounds down itself, but CuPy does not.
             return slice(*[None if each is None else max(-FAR, min(operator.index(each), FAR)) for each in bounds])
@@ -82,38 +84,9 @@ cdef tuple in_two_steps(Tensor x, index):
     return tuple(outer), tuple(inner)
 
 
-cdef int check_positions(Tensor x, tuple outer, tuple inner) except -1:
-    """NumPy refuses a position that is out of range, but CuPy would wrap it around."""
-    if inner is None or x.backend.is_host:
-        return 0
-    shape = select(x.array, outer, None).shape
-    spans = [0 if item is None or item is Ellipsis else item.ndim if is_mask(item) else 1 for item in inner]
-    axis = 0
-    for item, span in zip(inner, spans):
-        if is_array(item) and item.dtype.kind == "i":
-            size, positions = shape[axis], item.astype("int64", order="C").reshape(-1)
-            stray = x.backend.rows.first_outside(x.backend.xp.where(positions < 0, ~positions, positions), size)
-            if stray is not None:
-                raise IndexRangeError(
-                    f"index: cannot index a tensor of shape {shape_of(x)}: "
-                    f"index {stray if (positions == stray).any() else ~stray} is out of bounds for size {size}."
-                )
-        axis += len(shape) - sum(spans) if item is Ellipsis else span
-    return 0
-
-
-cdef inline bint is_mask(item) except -1:
-    return is_array(item) and item.dtype.kind == "b"
-
-
-cdef object select(object array, tuple outer, tuple inner):
+cdef object select(Backend backend, object array, tuple outer, tuple inner):
     try:
-        if inner is None:
-            return array[outer]
-        view, axis = array[outer], only_indexed_axis(inner)
-        if axis > 0 and type(view) is numpy.ndarray and view.flags.c_contiguous and view.size:
-            return view.take(inner[axis], axis)  # Indexing would lay the result out with that axis first.
-        return view[inner]
+        return array[outer] if inner is None else backend.picking.select(array[outer], inner, only_indexed_axis(inner))
     except (IndexError, TypeError, ValueError, OverflowError) as error:
         raise IndexRangeError(f"index: cannot index a tensor of shape {array.shape}: {error}.") from None
 
@@ -150,25 +123,26 @@ cdef int add_at(backend, total, tuple inner, grad) except -1:
     return 0
 
 
+@layer_op("index")
 def get_item(Tensor self not None, index):
     outer, inner = in_two_steps(self, index)
-    check_positions(self, outer, inner)
-    cdef Backend backend = self.backend
-    result = select(self.array, outer, inner)
+    backend = self.backend
+    result = select(backend, self.array, outer, inner)
+
+    def backward(grad):
+        if inner is None:
+            return (deferred(lambda total: backend.pointwise.update("add", total[outer], grad)),)
+        return (deferred(lambda total: add_at(backend, total[outer], inner, grad)),)
+
     if inner is None:
-        return record_view(
-            "index", self, result, lambda grad: (Deferred(lambda total: backend.update("add", total[outer], grad)),)
-        )
-    return record(
-        "index", (self,), backend.memory.contiguous(backend.xp.asarray(result)),
-        lambda grad: (Deferred(lambda total: add_at(backend, total[outer], inner, grad)),),
-    )
+        return record_view("index", self, result, new_rule(backward, FRESH))
+    return record("index", (self,), backend.memory.contiguous(backend.xp.asarray(result)), new_rule(backward, FRESH))
 
 
+@layer_op("index_put")
 def set_item(Tensor self not None, index, value):
     check_writable("index assignment", self)
     outer, inner = in_two_steps(self, index)
-    check_positions(self, outer, inner)
     if dtype_of_number(value) is not None:
         value = wrap(exact_number_array(value, self.dtype, self.backend), self.backend)
     elif isinstance(value, (list, tuple, numpy.ndarray)):
@@ -176,19 +150,19 @@ def set_item(Tensor self not None, index, value):
     cdef Tensor source = require_tensor("index assignment", "value", value)
     if source.backend is not self.backend:
         source = source.to(self.device)
-    place, shape = select(self.array, outer, inner).shape, shape_of(source)
+    place, shape = select(self.backend, self.array, outer, inner).shape, shape_of(source)
     extra = max(len(shape) - len(place), 0)  # Leading dimensions of size 1 are allowed.
     if any([size != 1 and size != room for size, room in zip(shape[::-1], place[::-1] + (1,) * extra)]):
         raise ShapeError(f"index assignment: a value of shape {shape} does not fit a selection of shape {place}.")
-    copy, for_self = self.backend.memory.copy, needs_grad(self)
+    backend, copy, for_self = self.backend, self.backend.memory.copy, needs_grad(self)
 
     def backward(grad):
         elsewhere = copy(grad) if for_self else None
         if for_self:
             assign(elsewhere, outer, inner, 0)
-        return elsewhere, select(grad, outer, inner).reshape((1,) * extra + place)
+        return elsewhere, select(backend, grad, outer, inner).reshape((1,) * extra + place)
 
-    written = record("index_put", (self, source), self.array, backward) if self.dtype.kind == FLOATING else None
+    written = record("index_put", (self, source), self.array, new_rule(backward, INHERITED))
     values = array_as(source, self.dtype).reshape(shape[extra:])
     values = copy(values) if self.backend.xp.may_share_memory(values, self.array) else values
     if inner is None:
@@ -196,7 +170,7 @@ def set_item(Tensor self not None, index, value):
     else:
         assign(self.array, outer, inner, values)
     mark_written(self)
-    if written is not None and written.requires_grad:
+    if written.requires_grad:
         adopt_history(self, written)
 
 

@@ -1,8 +1,10 @@
 """In-place writes. Each bumps the memory's Version, and gives the tensor the history of its new value."""
-from pydl._core.autograd.record cimport adopt_history, check_grad, needs_grad, record
+from pydl._core.autograd.record cimport check_grad, needs_grad, record
+from pydl._core.autograd.rule cimport INHERITED, new_rule
+from pydl._core.autograd.views cimport adopt_history
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_tensor
 from pydl._core.dispatch.scalars cimport checked_number
-from pydl._core.ops.arithmetic cimport promoted
+from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.ops.creation cimport exact_number_array
 from pydl._core.tensor.dtypes cimport FLOATING, dtype_of_number
 from pydl._core.tensor.sparse_rows cimport SparseRows
@@ -28,7 +30,7 @@ cdef Tensor overwrite(str op, Tensor target, Tensor source):
     require_fit(op, target, source)
     if source.backend is not target.backend:
         source = source.to(target.device)
-    written = record(op, (target, source), target.array, lambda grad: (None, grad))
+    written = record(op, (target, source), target.array, new_rule(lambda grad: (None, grad), INHERITED))
     target.backend.memory.assign(target.array, array_as(source, target.dtype))
     mark_written(target)
     if written.requires_grad:
@@ -146,8 +148,7 @@ def in_place(str name, function):
         return overwrite(op, self, result)
 
     write.__name__ = write.__qualname__ = op
-    attach(op, write)
-    return write
+    method(write)
 
 
 def reshape_in_place(str name, make_view):
@@ -162,7 +163,7 @@ def reshape_in_place(str name, make_view):
         return self
 
     reshape.__name__ = reshape.__qualname__ = op
-    attach(op, reshape)
+    method(reshape, is_view=True)
 
 
 attach("__iadd__", add_)

@@ -1,16 +1,18 @@
 """Joining tensors along a dimension, and cutting them apart."""
+cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from pydl._core.autograd.record cimport ColumnProduct, Deferred, accept_products, record, record_outputs, view_of
-from pydl._core.autograd.rule cimport Gradients, Rule, new_rule
+from pydl._core.autograd.lazy cimport Partial, deferred
+from pydl._core.autograd.record cimport record, record_outputs, view_of
+from pydl._core.autograd.rule cimport FRESH, SHARED, Context, Rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
 from pydl._core.tensor.dtypes cimport dtype as DType, promote_types
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
-from pydl._core.dispatch.op import also_spelled, numpy_spelling
+from pydl._core.dispatch.op import op
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 
@@ -27,13 +29,13 @@ cdef tuple require_tensors(str op, tensors):
     return parts
 
 
-cdef Tensor join(str op, tuple parts, list arrays, Py_ssize_t axis, tuple shape, backward):
+cdef Tensor join(str op, tuple parts, list arrays, Py_ssize_t axis, tuple shape, Rule rule):
     cdef Tensor part = parts[0]
     cdef DType dtype = part.dtype
     for part in parts:
         if part.dtype is not dtype:
             dtype = promote_types(dtype, part.dtype)
-    return record(op, parts, (<Backend>part.backend).concatenate(arrays, axis, shape, dtype.numpy), backward)
+    return record(op, parts, part.backend.memory.concatenate(arrays, axis, shape, dtype.numpy), rule)
 
 
 cdef bint differ_off_axis(tuple first, tuple second, Py_ssize_t axis) except -1:
@@ -60,39 +62,37 @@ cdef tuple with_size(tuple shape, Py_ssize_t axis, Py_ssize_t size):
     return changed
 
 
-cdef object only_tracked(Rule kept, ColumnProduct grad):
-    """Multiply out the columns of the one part that needs a gradient."""
-    cdef tuple sizes = <tuple>kept.first
-    cdef Py_ssize_t index, start = 0, position = kept.third
-    cdef list pieces = [None] * len(sizes)
-    for index in range(position):
-        start += <Py_ssize_t>sizes[index]
-    pieces[position] = kept.backend.matmul_columns(grad.left, grad.right, start, start + <Py_ssize_t>sizes[position])
-    return pieces
-
-
-cdef Py_ssize_t position_of_only_tracked(tuple parts) except -2:
-    """-1 if several of `parts` need a gradient."""
-    cdef Py_ssize_t index, found = -1
+cdef object columns_of_only_tracked(tuple parts, list sizes):
+    """None unless just one of `parts` needs a gradient."""
+    cdef Py_ssize_t index, start = 0
+    columns = None
     for index in range(len(parts)):
         if (<Tensor>parts[index]).requires_grad:
-            if found >= 0:
-                return -1
-            found = index
-    return found
+            if columns is not None:
+                return None
+            columns = slice(start, start + <Py_ssize_t>sizes[index])
+        start += <Py_ssize_t>sizes[index]
+    return columns
 
 
-cdef object cat_backward(Rule kept, grad):
-    if type(grad) is ColumnProduct:
-        return only_tracked(kept, <ColumnProduct>grad)
-    sizes, placeholders, axis = kept.first, <tuple>kept.second, kept.number
-    pieces = kept.backend.split(grad, axis, sizes)
-    for position in placeholders:
-        pieces[position] = pieces[position].reshape(0)
-    return pieces
+@cython.final
+@cython.no_gc
+cdef class CatRule(Rule):
+    cdef Backend backend
+    cdef list sizes
+    cdef tuple placeholders
+    cdef Py_ssize_t axis
+
+    cdef object backward(self, grad, Context context):
+        if type(grad) is Partial:
+            return [(<Partial>grad).values] * len(self.sizes)  # Only one part takes it.
+        pieces = self.backend.memory.split(grad, self.axis, self.sizes)
+        for position in self.placeholders:
+            pieces[position] = pieces[position].reshape(0)
+        return pieces
 
 
-@numpy_spelling
+@op
 def cat(tensors, dim=0):
     cdef tuple parts = require_tensors("cat", tensors), first, shape
     cdef Tensor part
@@ -119,18 +119,16 @@ def cat(tensors, dim=0):
         total += <Py_ssize_t>shape[axis]
     if placeholders:
         arrays = [array for array in arrays if array is not None]
-    cdef Rule rule = new_rule(cat_backward, <Backend>part.backend, tuple(sizes), placeholders, None, axis)
+    cdef CatRule rule = CatRule.__new__(CatRule)
+    rule.backend, rule.sizes, rule.placeholders, rule.axis = part.backend, sizes, placeholders, axis
     cdef Tensor result = join("cat", parts, arrays, axis, with_size(first, axis, total), rule)
     # A layer often reads data beside a state, and its weights for the data are then no use to backward.
     if result.node is not None and len(first) == 2 and axis == 1 and not placeholders:
-        position = position_of_only_tracked(parts)
-        if position >= 0:
-            rule.third = position
-            accept_products(result)
+        rule.reads_only = columns_of_only_tracked(parts, sizes)
     return result
 
 
-@numpy_spelling
+@op
 def stack(tensors, dim=0):
     parts = require_tensors("stack", tensors)
     first = shape_of(parts[0])
@@ -145,37 +143,43 @@ def stack(tensors, dim=0):
         return [grad[(*before, position, ...)] for position in range(count)]
 
     arrays = [(<Tensor>part).array[widen] for part in parts]
-    return join("stack", parts, arrays, axis, (*first[:axis], count, *first[axis:]), backward)
+    return join("stack", parts, arrays, axis, (*first[:axis], count, *first[axis:]), new_rule(backward, SHARED))
 
 
-cdef Deferred into_places(Backend backend, list grads, Py_ssize_t axis, sizes):
+cdef object into_places(Backend backend, list grads, Py_ssize_t axis, sizes):
     def add_to(total):
-        for place, grad in zip(backend.split(total, axis, sizes), grads):
+        for place, grad in zip(backend.memory.split(total, axis, sizes), grads):
             if grad is not None:
-                backend.update("add", place, grad)
+                backend.pointwise.update("add", place, grad)
 
-    return Deferred(add_to)
-
-
-cdef object cut_backward(Rule kept, grads):
-    sizes, shape, dtype, axis = kept.first, kept.second, kept.third, kept.number
-    for grad in <list>grads:
-        if grad is None:
-            return (into_places(kept.backend, grads, axis, sizes),)
-    return (kept.backend.concatenate(grads, axis, shape, dtype),)
+    return deferred(add_to)
 
 
-cdef object unbind_backward(Rule kept, grads):
-    widen = (*(slice(None),) * kept.number, None, ...)
-    return cut_backward(kept, [None if grad is None else grad[widen] for grad in grads])
+@cython.final
+@cython.no_gc
+cdef class CutRule(Rule):
+    cdef Backend backend
+    cdef object sizes, shape, dtype
+    cdef Py_ssize_t axis
+    cdef bint drops_axis
+
+    cdef object backward(self, grads, Context context):
+        if self.drops_axis:
+            widen = (*(slice(None),) * self.axis, None, ...)
+            grads = [None if grad is None else grad[widen] for grad in <list>grads]
+        for grad in <list>grads:
+            if grad is None:
+                return (into_places(self.backend, grads, self.axis, self.sizes),)
+        return (self.backend.memory.concatenate(grads, self.axis, self.shape, self.dtype),)
 
 
 cdef tuple cut(str op, Tensor x, Py_ssize_t axis, sizes, bint drops_axis=False):
     """Consecutive views of x along `axis`, as the outputs of one node."""
-    cdef Backend backend = x.backend
-    cdef list arrays = backend.memory.unbind(x.array, axis) if drops_axis else backend.split(x.array, axis, sizes)
-    cdef Gradients gradients = unbind_backward if drops_axis else cut_backward
-    rule = new_rule(gradients, backend, sizes, shape_of(x), x.dtype.numpy, axis)
+    memory = x.backend.memory
+    cdef list arrays = memory.unbind(x.array, axis) if drops_axis else memory.split(x.array, axis, sizes)
+    cdef CutRule rule = CutRule.__new__(CutRule)
+    rule.backend, rule.sizes, rule.shape, rule.dtype = x.backend, sizes, shape_of(x), x.dtype.numpy
+    rule.axis, rule.drops_axis, rule.returns = axis, drops_axis, FRESH
     pieces = [view_of(x, array) for array in arrays]
     if pieces:
         record_outputs(op, (x,), pieces, rule, None)
@@ -197,8 +201,7 @@ cdef Py_ssize_t cut_axis(str op, Tensor x, dim) except -1:
     return normalise_dim(op, dim, ndim)
 
 
-@method
-@numpy_spelling
+@method(is_view=True)
 def unbind(input, dim=0):
     """The slices along `dim`, each without that dimension."""
     cdef Tensor x = require_tensor("unbind", "input", input)
@@ -206,8 +209,7 @@ def unbind(input, dim=0):
     return cut("unbind", x, axis, (1,) * shape_of(x)[axis], True)
 
 
-@method
-@also_spelled(split_size="split_size_or_sections", axis="dim")
+@method(is_view=True)
 def split(tensor, split_size_or_sections, dim=0):
     """Pieces of one size (the last may be smaller), or of the sizes in a list."""
     cdef Tensor x = require_tensor("split", "tensor", tensor)
@@ -220,8 +222,7 @@ def split(tensor, split_size_or_sections, dim=0):
     return cut("split", x, axis, sizes)
 
 
-@method
-@numpy_spelling
+@method(is_view=True)
 def chunk(input, chunks, dim=0):
     """At most `chunks` pieces of equal size, but for the last."""
     cdef Tensor x = require_tensor("chunk", "input", input)

@@ -1,5 +1,6 @@
 """Inverses, linear systems and determinants of square matrices (..., n, n), by the array module's LAPACK."""
 from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_like
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
@@ -7,6 +8,7 @@ from collections import namedtuple
 
 import numpy
 
+from pydl._core.dispatch.op import op
 from pydl.errors import PydlError, ShapeError
 
 
@@ -33,12 +35,12 @@ cdef object lapack(str op, function, tuple arguments):
 
 
 cdef int require_regular(str op, Tensor a) except -1:
-    """NumPy reports a singular matrix itself, but CuPy does not."""
-    if not a.backend.is_host and a.array.size and (a.backend.xp.linalg.slogdet(a.array)[0] == 0).any():
+    if a.backend.stacks.has_unreported_singular(a.array):
         raise LinAlgError(f"{op}: the matrix is singular.")
     return 0
 
 
+@op
 def inv(A):
     cdef Tensor a = require_square("inv", A)
     require_regular("inv", a)
@@ -50,9 +52,10 @@ def inv(A):
         with numpy.errstate(all="ignore"):
             return (-(transposed @ grad @ transposed),)
 
-    return record("inv", (a,), result, backward, None, True)
+    return record("inv", (a,), result, new_rule(backward, FRESH), None, True)
 
 
+@op
 def solve(A, B, *, left=True):
     """X with A X = B, or with X A = B unless `left`. B may also be a vector, or one for each matrix."""
     cdef Tensor a = require_square("solve", A), b = require_like("solve", "B", B, "A", a, None)
@@ -78,7 +81,7 @@ cdef Tensor solve_matrices(Tensor a, Tensor b):
         with numpy.errstate(all="ignore"):
             return -(b_grad @ result.swapaxes(-1, -2)) if for_a else None, b_grad
 
-    return record("solve", (a, b), result, backward, (a,), True)
+    return record("solve", (a, b), result, new_rule(backward, FRESH), (a,), True)
 
 
 cdef object cofactors(xp, matrices):
@@ -88,6 +91,7 @@ cdef object cofactors(xp, matrices):
     return (xp.linalg.det(u) * xp.linalg.det(vt))[..., None, None] * (u * others[..., None, :]) @ vt
 
 
+@op
 def det(A):
     cdef Tensor a = require_square("det", A)
     xp, matrices = a.backend.xp, a.array
@@ -99,7 +103,7 @@ def det(A):
                 return (grad[..., None, None] * cofactors(xp, matrices),)
             return ((grad * result)[..., None, None] * inverse_or_nan(xp, matrices, result == 0),)
 
-    return record("det", (a,), result, backward, (a,), True)
+    return record("det", (a,), result, new_rule(backward, FRESH), (a,), True)
 
 
 cdef object inverse_or_nan(xp, matrices, is_singular):
@@ -109,6 +113,7 @@ cdef object inverse_or_nan(xp, matrices, is_singular):
     return xp.where(is_singular, matrices.dtype.type("nan"), inverses).swapaxes(-1, -2)
 
 
+@op
 def slogdet(A):
     """The determinant's sign, and the logarithm of its size. A singular matrix has 0 and -inf."""
     cdef Tensor a = require_square("slogdet", A)
@@ -120,4 +125,4 @@ def slogdet(A):
         with numpy.errstate(all="ignore"):
             return (grad[..., None, None] * inverse_or_nan(xp, matrices, is_singular),)
 
-    return SignAndLog(wrap(sign, a.backend), record("slogdet", (a,), size, backward, (a,)))
+    return SignAndLog(wrap(sign, a.backend), record("slogdet", (a,), size, new_rule(backward, FRESH), (a,)))

@@ -1,8 +1,8 @@
 """Normalisation: y = (x - mean) / sqrt(variance + eps) * weight + bias, with the moments taken over various axes."""
 cimport cython
 
-from pydl._core.autograd.record cimport READS_FIRST, READS_SECOND, needs_grad, record, record_few, three
-from pydl._core.autograd.rule cimport Rule, new_rule
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, Context, Rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport as_sizes, require_floating, require_like
 from pydl._core.dispatch.scalars cimport checked_number
@@ -11,6 +11,7 @@ from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of
 
 from math import prod
 
+from pydl._core.dispatch.op import op
 from pydl.errors import ArgumentError, ShapeError
 
 
@@ -25,28 +26,23 @@ cdef object as_vector(Tensor tensor):
 
 
 @cython.final
-@cython.internal
 @cython.no_gc
-@cython.freelist(256)
-cdef class Normalised:
-    """What backward needs besides the input and the weight."""
-
-    cdef object kind, groups, eps, moments
+cdef class NormRule(Rule):
+    cdef Backend backend
+    cdef object kind, groups, values, weight, eps, moments
     cdef tuple sizes, shape, weight_shape, bias_shape  # The last two may be None.
     cdef bint has_constant_moments, for_x
 
-
-cdef object normalise_backward(Rule kept, grad):
-    cdef Normalised how = <Normalised>kept.third
-    x_grad, weight_grad, bias_grad = kept.backend.norm.backward(
-        how.kind, how.groups, kept.first, kept.second, how.eps, how.moments, how.has_constant_moments,
-        with_shape(grad, how.sizes), how.for_x,
-    )
-    return (
-        with_shape(x_grad, how.shape) if how.for_x else None,
-        None if how.weight_shape is None else with_shape(weight_grad, how.weight_shape),
-        None if how.bias_shape is None else with_shape(bias_grad, how.bias_shape),
-    )
+    cdef object backward(self, grad, Context context):
+        x_grad, weight_grad, bias_grad = self.backend.norm.backward(
+            self.kind, self.groups, self.values, self.weight, self.eps, self.moments, self.has_constant_moments,
+            with_shape(grad, self.sizes), self.for_x,
+        )
+        return (
+            with_shape(x_grad, self.shape) if self.for_x else None,
+            None if self.weight_shape is None else with_shape(weight_grad, self.weight_shape),
+            None if self.bias_shape is None else with_shape(bias_grad, self.bias_shape),
+        )
 
 
 cdef Tensor normalise_nothing(str op, Tensor x, Tensor w, Tensor b):
@@ -56,7 +52,7 @@ cdef Tensor normalise_nothing(str op, Tensor x, Tensor w, Tensor b):
     def backward(grad):
         return [None if shape is None else memory.zeros(shape, dtype) for shape in shapes]
 
-    return record(op, (x, w, b), memory.empty(shapes[0], dtype), backward)
+    return record(op, (x, w, b), memory.empty(shapes[0], dtype), new_rule(backward, FRESH))
 
 
 cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, Tensor b, eps, constants=None):
@@ -67,15 +63,13 @@ cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, 
     for size in sizes:
         if size == 0:
             return normalise_nothing(op, x, w, b), None
-    cdef Backend backend = x.backend
-    cdef Normalised how = Normalised.__new__(Normalised)
-    how.kind, how.groups, how.eps, how.sizes, how.shape = kind, groups, eps, sizes, shape_of(x)
-    how.weight_shape, how.bias_shape = None if w is None else shape_of(w), None if b is None else shape_of(b)
-    how.has_constant_moments, how.for_x = constants is not None, needs_grad(x)
-    values, weight = with_shape(backend.contiguous(x.array), sizes), as_vector(w)
-    result, how.moments = backend.norm.forward(kind, groups, values, weight, as_vector(b), eps, constants)
-    rule = new_rule(normalise_backward, backend, values, weight, how, 0)
-    return record_few(op, three(x, w, b), with_shape(result, how.shape), rule, READS_FIRST + READS_SECOND), how.moments
+    cdef NormRule rule = NormRule.__new__(NormRule)
+    rule.backend, rule.kind, rule.groups, rule.eps, rule.sizes = x.backend, kind, groups, eps, sizes
+    rule.weight_shape, rule.bias_shape = None if w is None else shape_of(w), None if b is None else shape_of(b)
+    rule.shape, rule.has_constant_moments, rule.for_x = shape_of(x), constants is not None, needs_grad(x)
+    rule.values, rule.weight, rule.returns = with_shape(x.backend.memory.contiguous(x.array), sizes), as_vector(w), FRESH
+    result, rule.moments = x.backend.norm.forward(kind, groups, rule.values, rule.weight, as_vector(b), eps, constants)
+    return record(op, (x, w, b), with_shape(result, rule.shape), rule, (x, w)), rule.moments
 
 
 cdef Tensor normalise_last(str op, str kind, Tensor x, normalized_shape, weight, bias, eps):
@@ -88,12 +82,14 @@ cdef Tensor normalise_last(str op, str kind, Tensor x, normalized_shape, weight,
     return normalise(op, kind, 1, x, sizes, w, b, eps)[0]
 
 
+@op
 def layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5):
     """Normalise over the last dimensions, which have the shape `normalized_shape`, as do `weight` and `bias`."""
     cdef Tensor x = require_floating("layer_norm", "input", input)
     return normalise_last("layer_norm", "layer", x, normalized_shape, weight, bias, eps)
 
 
+@op
 def rms_norm(input, normalized_shape, weight=None, eps=None):
     """x / sqrt(mean(x^2) + eps) * weight over the last dimensions. `eps` defaults to the dtype's machine epsilon."""
     cdef Tensor x = require_floating("rms_norm", "input", input)
@@ -109,6 +105,7 @@ cdef tuple channel_sizes(str op, Tensor x):
     return shape[0], shape[1], prod(shape[2:])
 
 
+@op
 def group_norm(input, num_groups, weight=None, bias=None, eps=1e-5):
     """Normalise each example of (batch, channels, ...) in `num_groups` equal runs of channels."""
     cdef Tensor x = require_floating("group_norm", "input", input)
@@ -119,6 +116,7 @@ def group_norm(input, num_groups, weight=None, bias=None, eps=1e-5):
     return normalise("group_norm", "group", groups, x, sizes, w, b, eps)[0]
 
 
+@op
 def batch_norm(input, running_mean, running_var, weight=None, bias=None, training=False, momentum=0.1, eps=1e-5):
     """Normalise each channel of (batch, channels, ...).
 

@@ -9,6 +9,7 @@ from pydl._core.tensor.dtypes cimport dtype as DType
 from pydl._core.tensor.sparse_rows cimport SparseRows
 from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of, wrap
 
+from pydl._core.dispatch.op import layer_op
 from pydl._core.tensor.device import CPU
 from pydl._core.tensor.dtypes import float32
 from pydl.errors import ArgumentError
@@ -92,6 +93,7 @@ cdef list plan(str op, groups, states, buffers_of, settings_of, bint counts_step
     return updates
 
 
+@layer_op("step")
 def step(str op, str rule, groups, states, buffers_of, settings_of, bint counts_steps):
     """Update each parameter that has a gradient, and its state, in place. A step that is refused changes nothing.
 

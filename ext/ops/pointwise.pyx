@@ -4,19 +4,20 @@ A function is computed by the device's kernel of some name, or by a formula in o
 a formula whose parameters say what backward has to keep: `x` or `a` and `b` for the inputs, `y` for the result.
 A formula that also takes the incoming gradient `g` gives the outgoing one itself.
 """
-from cpython.object cimport PyObject
+cimport cython
 
-from pydl._core.autograd.record cimport READS_FIRST, READS_RESULT, needs_grad, one, record, record_few
-from pydl._core.autograd.rule cimport Rule, may_overwrite, new_rule
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, SHARED, Context, Rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
-from pydl._core.ops.arithmetic cimport promoted
+from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.ops.random cimport next_seed
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
+from pydl._core.dispatch.op import helper, op
 from pydl._core.tensor.dtypes import get_default_dtype
 from pydl.errors import ArgumentError, DTypeError
 
@@ -32,19 +33,30 @@ cdef object by_formula(backend, grad, formula, tuple reads, dict kept):
     return backend.pointwise.binary("multiply", grad, result.array.astype(grad.dtype, copy=False))
 
 
-cdef object formula_rule(backend, formula, tuple reads, dict kept):
-    return lambda grad: (by_formula(backend, grad, formula, reads, kept),)
+cdef Rule slope_rule(backend, formula, tuple reads, dict kept):
+    return new_rule(lambda grad: (by_formula(backend, grad, formula, reads, kept),), SHARED if "g" in reads else FRESH)
 
 
-cdef object by_kernel(Rule kept, grad):
-    cdef bint is_spare = may_overwrite(kept, <PyObject*>grad)
-    kernel, operand = kept.first, kept.second
-    return (kept.backend.binary(kernel, operand, grad, None, grad if is_spare else None),)
+@cython.final
+@cython.no_gc
+cdef class MapRule(Rule):
+    cdef Backend backend
+    cdef object kernel, operand
+
+    cdef object backward(self, grad, Context context):
+        out = grad if context.owns_grad else None
+        return (self.backend.pointwise.binary(self.kernel, self.operand, grad, None, out),)
+
+
+cdef Rule map_rule(Backend backend, kernel, operand):
+    cdef MapRule rule = MapRule.__new__(MapRule)
+    rule.backend, rule.kernel, rule.operand, rule.returns = backend, kernel, operand, FRESH
+    return rule
 
 
 cdef object named(function, str name):
     function.__name__ = function.__qualname__ = name
-    return function
+    return helper(function)
 
 
 def unary(str name, slope, value=None, *, on_integers=None):
@@ -59,7 +71,7 @@ def unary(str name, slope, value=None, *, on_integers=None):
 
     def function(input):
         cdef Tensor x = require_tensor(name, "input", input)
-        cdef Backend backend = x.backend
+        backend = x.backend
         if x.dtype.kind != FLOATING:
             if on_integers is None:
                 x = x.to(get_default_dtype())
@@ -67,15 +79,15 @@ def unary(str name, slope, value=None, *, on_integers=None):
                 raise DTypeError(f"{name}: `input` must hold numbers, not bools. Use .long(), or ~ for the opposite.")
             else:
                 return wrap(on_integers(backend.xp, x.array), backend)
-        result = backend.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
+        result = backend.pointwise.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
         if not needs_grad(x):
-            return record_few(name, one(x), result, None, 0)
+            return wrap(result, backend)
         operand, output = x.array if reads_input else None, result if reads_result else None
         if grad_kernel is None:
-            rule = formula_rule(backend, slope, reads, {"x": operand, "y": output})
+            rule = slope_rule(backend, slope, reads, {"x": operand, "y": output})
         else:
-            rule = new_rule(by_kernel, backend, grad_kernel, operand if reads_input else output, None, 0)
-        return record_few(name, one(x), result, rule, reads_input * READS_FIRST + reads_result * READS_RESULT)
+            rule = map_rule(backend, grad_kernel, operand if reads_input else output)
+        return record(name, (x,), result, rule, (x,) if reads_input else None, reads_result)
 
     return named(function, name)
 
@@ -104,7 +116,7 @@ def binary(str name, slope_a, slope_b, kernel=None, *, keeps_integers=False, div
         result = backend.pointwise.binary(kernel, a.array, b.array, shape)
         wanted = [needs_grad(a), needs_grad(b)]
         if not any(wanted):
-            return record(name, (a, b), result, None)
+            return wrap(result, backend)
         arrays = {"a": a.array, "b": b.array, "y": result, "g": None}
         kept = {read: arrays[read] for index in range(2) if wanted[index] for read in reads[index]}
 
@@ -119,11 +131,12 @@ def binary(str name, slope_a, slope_b, kernel=None, *, keeps_integers=False, div
             return grads
 
         guarded = (a if "a" in kept else None, b if "b" in kept else None)
-        return record(name, (a, b), result, backward, guarded, "y" in kept)
+        return record(name, (a, b), result, new_rule(backward, SHARED), guarded, "y" in kept)
 
     return named(function, name)
 
 
+@op
 def dropout(input, p=0.5, training=True, inplace=False):
     """While training, zero each element with probability `p` and divide the others by 1 - p."""
     p = require_probability("dropout", "p", p)
@@ -131,5 +144,5 @@ def dropout(input, p=0.5, training=True, inplace=False):
         return require_tensor("dropout", "input", input)
     cdef Tensor x = require_floating("dropout", "input", input)
     drop, seed = x.backend.pointwise.dropout, next_seed()
-    result = record("dropout", (x,), drop(x.array, p, seed), lambda grad: (drop(grad, p, seed),))
+    result = record("dropout", (x,), drop(x.array, p, seed), new_rule(lambda grad: (drop(grad, p, seed),), FRESH))
     return x.copy_(result) if inplace else result

@@ -1,5 +1,6 @@
 """Pooling and interpolation. All but the maximum are one linear map, with different taps along each axis."""
 from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport require_floating
 from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.ops._shared.planes cimport as_planes, outer_shape, per_axis
@@ -7,6 +8,7 @@ from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from numbers import Integral, Real
 
+from pydl._core.dispatch.op import helper, op
 from pydl._core.ops._shared import taps
 from pydl._core.ops._shared.planes import LARGEST
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
@@ -29,7 +31,7 @@ cdef Tensor resampled(str op, Tensor x, list recipes):
         tables = table(backend, rows, True), table(backend, columns, True)
         return (backend.pooling.resample(grad.reshape(result_shape), *tables).reshape(shape),)
 
-    return record(op, (x,), result.reshape(outer_shape(result, len(shape), len(recipes))), backward)
+    return record(op, (x,), result.reshape(outer_shape(result, len(shape), len(recipes))), new_rule(backward, FRESH))
 
 
 cdef object maxima(str op, Tensor x, list recipes, bint return_indices):
@@ -44,7 +46,7 @@ cdef object maxima(str op, Tensor x, list recipes, bint return_indices):
     def backward(grad):
         return (backend.pooling.scatter(grad.reshape(places.shape), places, size).reshape(shape),)
 
-    values = record(op, (x,), result.reshape(result_shape), backward)
+    values = record(op, (x,), result.reshape(result_shape), new_rule(backward, FRESH))
     return (values, wrap(places.astype("int64").reshape(result_shape), backend)) if return_indices else values
 
 
@@ -81,6 +83,7 @@ cdef list adaptive_windows(str op, Tensor x, Py_ssize_t dims, output_size):
     return [(taps.adaptive, *pair) for pair in zip(sizes, per_axis(op, "output_size", output_size, dims, 0))]
 
 
+@helper
 def max_pool(Py_ssize_t dims, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices):
     op = f"max_pool{dims}d"
     cdef Tensor x = require_floating(op, "input", input)
@@ -88,6 +91,7 @@ def max_pool(Py_ssize_t dims, input, kernel_size, stride, padding, dilation, cei
     return maxima(op, x, [(*recipe, False, 1) for recipe in recipes], return_indices)
 
 
+@helper
 def avg_pool(Py_ssize_t dims, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override):
     op = f"avg_pool{dims}d"
     cdef Tensor x = require_floating(op, "input", input)
@@ -100,12 +104,14 @@ def avg_pool(Py_ssize_t dims, input, kernel_size, stride, padding, ceil_mode, co
     return resampled(op, x, [(*recipe, bool(count_include_pad), each) for recipe, each in zip(recipes, divisors)])
 
 
+@helper
 def adaptive_max_pool(Py_ssize_t dims, input, output_size, return_indices):
     op = f"adaptive_max_pool{dims}d"
     cdef Tensor x = require_floating(op, "input", input)
     return maxima(op, x, adaptive_windows(op, x, dims, output_size), return_indices)
 
 
+@helper
 def adaptive_avg_pool(Py_ssize_t dims, input, output_size):
     op = f"adaptive_avg_pool{dims}d"
     cdef Tensor x = require_floating(op, "input", input)
@@ -137,6 +143,7 @@ cdef tuple interpolation_recipe(str mode, size, count, factor, bint align_corner
     return taps.linear, size, count, step, 0.5
 
 
+@op
 def interpolate(
     input, size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=None,
     antialias=False,

@@ -1,8 +1,9 @@
 """`input ** exponent`."""
 from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport broadcast_shapes
-from pydl._core.ops.arithmetic cimport promoted
+from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.tensor.dtypes cimport FLOATING
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
@@ -26,13 +27,13 @@ cdef Tensor integer_power(Tensor a, Tensor b):
 cdef object raised(Backend backend, base, power, number, tuple shape):
     """`number` is the value of `power`, if that is known on the host."""
     if number in POWERS_WITH_KERNELS:
-        return backend.unary(POWERS_WITH_KERNELS[number], base)
-    return backend.binary("power", base, power, shape)
+        return backend.pointwise.unary(POWERS_WITH_KERNELS[number], base)
+    return backend.pointwise.binary("power", base, power, shape)
 
 
 cdef object times(Backend backend, product, factor, grad):
-    backend.update("multiply", product, factor)
-    backend.update("multiply", product, grad)
+    backend.pointwise.update("multiply", product, factor)
+    backend.pointwise.update("multiply", product, grad)
     return product
 
 
@@ -47,22 +48,22 @@ def pow(input, exponent):
     cdef tuple shape = broadcast_shapes("pow", shape_of(a), shape_of(b))
     if a.dtype.kind != FLOATING:
         return integer_power(a, b)
-    cdef Backend backend = a.backend
+    backend = a.backend
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
     base, power = a.array, b.array
 
     def backward(grad):
         base_grad = power_grad = None
         if for_a:
-            lowered = backend.unary("lowered_power", power)
+            lowered = backend.pointwise.unary("lowered_power", power)
             slope = raised(backend, base, lowered, number - 1 if number else None, shape)
             base_grad = times(backend, slope, power, grad)
         if for_b:
-            logs = backend.unary("log", backend.binary("base_for_log", base, power, shape))
-            power_grad = times(backend, logs, backend.binary("power", base, power, shape), grad)
+            logs = backend.pointwise.unary("log", backend.pointwise.binary("base_for_log", base, power, shape))
+            power_grad = times(backend, logs, backend.pointwise.binary("power", base, power, shape), grad)
         return base_grad, power_grad
 
-    return record("pow", (a, b), raised(backend, base, power, number, shape), backward, (a, b))
+    return record("pow", (a, b), raised(backend, base, power, number, shape), new_rule(backward, FRESH), (a, b))
 
 
 attach_operator("pow", pow)

@@ -10,6 +10,7 @@ from math import isfinite, prod
 
 import numpy
 
+from pydl._core.dispatch.op import op
 from pydl._core.ops.creation import given_shape
 from pydl._core.tensor.device import CPU, backend_for
 from pydl._core.tensor.dtypes import float32, get_default_dtype, int64, uint8
@@ -82,6 +83,7 @@ def restored_generator(seed, state):
 default_generator = Generator()
 
 
+@op(is_random=True)
 def manual_seed(seed):
     """Seed the default generator, which also draws dropout masks and initial weights."""
     return default_generator.manual_seed(int(seed) if isinstance(seed, float) and isfinite(seed) else seed)
@@ -110,17 +112,20 @@ cdef Tensor draw_floats(str op, str distribution, tuple shape, generator, dtype,
     return new_leaf(values, device, requires_grad)
 
 
+@op(is_random=True)
 def rand(*sizes, size=None, generator=None, dtype=None, device=None, requires_grad=False):
     """Uniform on [0, 1)."""
     return draw_floats("rand", "random", given_shape("rand", sizes, size), generator, dtype, device, requires_grad)
 
 
+@op(is_random=True)
 def randn(*sizes, size=None, generator=None, dtype=None, device=None, requires_grad=False):
     """Normal with mean 0 and variance 1."""
     shape = given_shape("randn", sizes, size)
     return draw_floats("randn", "standard_normal", shape, generator, dtype, device, requires_grad)
 
 
+@op(is_random=True)
 def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=None, requires_grad=False):
     """Integers in [low, high). `randint(high, size)` starts at 0."""
     if size is None:
@@ -140,6 +145,7 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
     return new_leaf(values, device, requires_grad)
 
 
+@op(is_random=True)
 def randperm(n, *, generator=None, dtype=None, device=None, requires_grad=False):
     n = checked_integer("randperm", "n", n)
     if n < 0:
@@ -163,7 +169,7 @@ cdef object checked_weights(Tensor weights):
     return rows / peaks
 
 
-@method
+@method(is_random=True)
 def multinomial(input, num_samples, replacement=False, *, generator=None):
     """Positions drawn from each row of `input`, with chances in proportion to its values."""
     cdef Tensor weights = require_floating("multinomial", "input", input)
@@ -182,7 +188,7 @@ def multinomial(input, num_samples, replacement=False, *, generator=None):
     return new_leaf(drawn if weights.array.ndim == 2 else drawn[0], weights.device, False)
 
 
-@method
+@method(is_random=True)
 def uniform_(self, a=0.0, b=1.0, *, generator=None):
     cdef Tensor target = require_floating("uniform_", "self", self)
     a, b = checked_number("uniform_", "a", a), checked_number("uniform_", "b", b)
@@ -191,7 +197,7 @@ def uniform_(self, a=0.0, b=1.0, *, generator=None):
     return target.copy_(rand(shape_of(target), generator=generator, dtype=target.dtype).mul_(b - a).add_(a))
 
 
-@method
+@method(is_random=True)
 def normal_(self, mean=0.0, std=1.0, *, generator=None):
     cdef Tensor target = require_floating("normal_", "self", self)
     mean, std = checked_number("normal_", "mean", mean), checked_number("normal_", "std", std)

@@ -1,8 +1,8 @@
 """Reductions over some or all dimensions."""
 from pydl._core.autograd.record cimport record
-from pydl._core.dispatch.backend cimport Backend
+from pydl._core.autograd.rule cimport FRESH, SHARED, new_rule
 from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_floating, require_tensor
-from pydl._core.ops.arithmetic cimport constant_for
+from pydl._core.ops._shared.promotion cimport constant_for
 from pydl._core.tensor.dtypes cimport FLOATING, chosen_dtype
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
@@ -11,13 +11,14 @@ from operator import truediv
 
 import numpy
 
-from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.dispatch.op import helper
 from pydl._core.ops._shared.empty_means import noted_mean
 from pydl._core.tensor.dtypes import get_default_dtype, int64
 from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError
 
 
+@helper
 def reduced_axes(str op, input, dim):
     """The ascending axes that `dim` names. None, or an empty sequence, names them all."""
     cdef Py_ssize_t ndim = require_tensor(op, "input", input).array.ndim
@@ -42,11 +43,11 @@ cdef Tensor reduced(str op, Tensor x, kept, tuple axes, bint keepdim, spread, bi
     kept = x.backend.xp.asarray(kept)
     shape = kept.shape
     result = kept if keepdim else kept.squeeze(axes)
-    return record(op, (x,), result, lambda grad: (spread(grad.reshape(shape)),), (x,) if reads else None, reads)
+    rule = new_rule(lambda grad: (spread(grad.reshape(shape)),), FRESH if reads else SHARED)
+    return record(op, (x,), result, rule, (x,) if reads else None, reads)
 
 
 @method
-@numpy_spelling
 def sum(input, dim=None, keepdim=False, *, dtype=None):
     cdef Tensor x = accumulated("sum", input, dtype)
     axes, shape, memory = reduced_axes("sum", x, dim), shape_of(x), x.backend.memory
@@ -55,11 +56,10 @@ def sum(input, dim=None, keepdim=False, *, dtype=None):
 
 
 @method
-@numpy_spelling
 def mean(input, dim=None, keepdim=False, *, dtype=None):
     cdef Tensor x = require_tensor("mean", "input", input)
     x = require_floating("mean", "input", x if dtype is None else x.to(dtype=dtype))
-    cdef Backend backend = x.backend
+    backend = x.backend
     cdef tuple axes = reduced_axes("mean", x, dim), shape = shape_of(x)
     size = math.prod([shape[axis] for axis in axes])
     if not size:
@@ -68,10 +68,11 @@ def mean(input, dim=None, keepdim=False, *, dtype=None):
     means = backend.reductions.means(x.array, axes, count)
     return reduced(
         "mean", x, means, axes, keepdim,
-        lambda grad: backend.memory.broadcast(backend.binary("divide", grad, count), shape),
+        lambda grad: backend.memory.broadcast(backend.pointwise.binary("divide", grad, count), shape),
     )
 
 
+@helper
 def squares_over(str op, Tensor x not None, tuple axes, bint keepdim, double divisor, bint is_root):
     """sum(x^2) / divisor over `axes`, or its square root. A float32 result is right wherever it is in range itself.
 
@@ -106,7 +107,6 @@ cdef object products_of_the_others(xp, values, tuple axes):
 
 
 @method
-@numpy_spelling
 def prod(input, dim=None, keepdim=False, *, dtype=None):
     cdef Tensor x = accumulated("prod", input, dtype)
     axes, values, xp = reduced_axes("prod", x, dim), x.array, x.backend.xp
@@ -142,11 +142,10 @@ cdef object extreme_reduction(str name, str extreme):
         return reduced(name, x, extremes, axes, keepdim, spread, True)
 
     function.__name__ = function.__qualname__ = name
-    return method(numpy_spelling(function))
+    return method(function)
 
 
 @method
-@numpy_spelling
 def logsumexp(input, dim, keepdim=False):
     """log(sum(exp(input))). Where there is nothing but -inf, the result is -inf and the gradient 0."""
     cdef Tensor x = require_tensor("logsumexp", "input", input)
@@ -174,7 +173,7 @@ cdef object truth_reduction(str name):
         return wrap(getattr(x.array, name)(reduced_axes(name, x, dim), keepdims=bool(keepdim)), x.backend)
 
     function.__name__ = function.__qualname__ = name
-    return method(numpy_spelling(function))
+    return method(function)
 
 
 cdef object position_reduction(str name):
@@ -189,7 +188,7 @@ cdef object position_reduction(str name):
         return wrap(positions if keepdim else positions.squeeze(axis), x.backend)
 
     function.__name__ = function.__qualname__ = name
-    return method(numpy_spelling(function))
+    return method(function)
 
 
 amax, amin = extreme_reduction("amax", "max"), extreme_reduction("amin", "min")

@@ -1,8 +1,9 @@
 """A whole stack of recurrent layers over a whole batch of sequences, as one node of the graph; or a single step."""
 cimport cython
 
-from pydl._core.autograd.accumulator cimport row_product
-from pydl._core.autograd.record cimport RowSums, needs_grad, offer_row_sums, record_outputs
+from pydl._core.autograd.lazy cimport partial_gradient, row_product
+from pydl._core.autograd.record cimport needs_grad, record_outputs
+from pydl._core.autograd.rule cimport FRESH, Context, Rule
 from pydl._core.dispatch.checks cimport require_floating, require_like, require_probability
 from pydl._core.ops._shared.sequences cimport Schedule
 from pydl._core.ops.random cimport next_seed
@@ -12,6 +13,7 @@ from math import prod
 
 import numpy
 
+from pydl._core.dispatch.op import layer_op
 from pydl.errors import ArgumentError, ShapeError
 
 GATE_COUNTS = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
@@ -20,16 +22,16 @@ WEIGHT_NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_ch", "ga
 cdef tuple NO_VECTORS = (None,) * (len(WEIGHT_NAMES) - 2)
 
 
-cdef list for_engine(list weight_grads):
-    return [row_product(grad[0], grad[1]) if type(grad) is tuple else grad for grad in weight_grads]
+cdef list for_engine(list weight_grads, Context context):
+    return [row_product(grad[0], grad[1], context) if type(grad) is tuple else grad for grad in weight_grads]
 
 
 @cython.final
-@cython.internal
-cdef class Stack:
+@cython.no_gc
+cdef class Stack(Rule):
     """One run through the layers, on arrays. A state is [h] or [h, c], each (layers * directions, batch, H)."""
 
-    cdef object backend, memory, dtype
+    cdef object backend, memory, dtype, input_shape
     cdef Schedule schedule
     cdef object rows, order  # The schedule's, on the device.
     cdef Py_ssize_t count, hidden, directions  # `count` is the number of layers times `directions`.
@@ -78,11 +80,12 @@ cdef class Stack:
             x = output
         return [self.unpack(x), *[self.unsorted_state(part) for part in state]]
 
-    cdef tuple backward(self, list grads, tuple input_shape, ids):
+    cdef object backward(self, grads, Context context):
         """From the gradients of `forward`'s results to those of the input, the state and the weights.
 
-        `ids` is None, or has one for each of the input's rows, and then the input's gradient may be RowSums.
+        If an embedding made the input, it has told the id of each row, and may be sent one sum for each id.
         """
+        input_shape, ids = self.input_shape, None if type(context.wanted_part) is slice else context.wanted_part
         if ids is not None:
             ids = self.layers[0].distinct_ids(ids if self.rows is None else ids[self.rows])
         grad = None if grads[0] is None else self.pack(grads[0])
@@ -101,10 +104,10 @@ cdef class Stack:
             if first > 0 and self.dropout > 0:
                 grad = self.backend.pointwise.dropout(grad, self.dropout, self.seeds[first // self.directions - 1])
         if ids is not None:
-            input_grad = RowSums(ids, grad)
+            input_grad = partial_gradient(grad, ids)
         else:
             input_grad = self.unpack(grad).reshape(input_shape) if self.for_input else None
-        return (input_grad, *[self.unsorted_state(part) for part in state], *for_engine(weight_grads))
+        return (input_grad, *[self.unsorted_state(part) for part in state], *for_engine(weight_grads, context))
 
 
 cpdef tuple weight_shapes(str cell, Py_ssize_t features, Py_ssize_t hidden):
@@ -149,6 +152,7 @@ cdef object state_factors(Stack stack, double probability):
     return stack.sorted_state(stack.backend.pointwise.dropout(ones, probability, next_seed()))
 
 
+@layer_op()
 def recurrent(
     str op, str cell, input, Schedule schedule not None, list state not None, list weights not None, Py_ssize_t hidden,
     bint bidirectional, dropout, recurrent_dropout,
@@ -176,7 +180,7 @@ def recurrent(
 
     cdef Stack stack = Stack.__new__(Stack)
     stack.backend, stack.memory, stack.dtype = x.backend, x.backend.memory, x.dtype.numpy
-    stack.schedule, stack.seeds = schedule, []
+    stack.schedule, stack.seeds, stack.input_shape, stack.returns = schedule, [], shape, FRESH
     stack.rows = None if schedule.rows is None else stack.memory.from_host(schedule.rows)
     stack.order = None if schedule.order is None else stack.memory.from_host(schedule.order)
     stack.count, stack.hidden, stack.directions = len(weights), hidden, directions
@@ -197,8 +201,7 @@ def recurrent(
     if keeps:
         inputs = (x, *state, *parameters) if stack.for_weights else (x, *state)
         matrices = [weight for layer in weights for weight in layer[:2]]
-        record_outputs(cell, inputs, outputs, lambda grads, ids=None: stack.backward(grads, shape, ids), (x, *matrices))
-        offer_row_sums(outputs[0])
+        record_outputs(cell, inputs, outputs, stack, (x, *matrices))
     return outputs
 
 
@@ -206,6 +209,21 @@ cdef inline object own_copy(memory, array, tuple shape, dtype):
     return memory.zeros(shape, dtype) if array is None else memory.copy(array)
 
 
+@cython.final
+@cython.no_gc
+cdef class StepRule(Rule):
+    cdef object layer, memory, dtype, input_shape, state_shape  # `input_shape` is None if it needs no gradient.
+    cdef bint for_weights
+
+    cdef object backward(self, grads, Context context):
+        grads = [own_copy(self.memory, grad, self.state_shape, self.dtype) for grad in grads]
+        input_grad = None if self.input_shape is None else self.memory.empty(self.input_shape, self.dtype)
+        c_grad = grads[1] if len(grads) > 1 else None
+        weight_grads = self.layer.backward(None, grads[0], c_grad, input_grad, False, self.for_weights)
+        return (input_grad, *grads, *for_engine(weight_grads, context))
+
+
+@layer_op()
 def recurrent_step(
     str op, str cell, input, list state not None, list weights not None, Py_ssize_t features, Py_ssize_t hidden
 ):
@@ -228,14 +246,10 @@ def recurrent_step(
     layer = backend.rnn.Layer(cell, batch_sizes, False, weight_ih, weight_hh, vectors, None, keeps, False)
     layer.forward(x.array, results[0], results[1] if is_pair else None, results[0])
     outputs = [wrap(result, backend) for result in results]
-
-    def backward(list grads):
-        grads = [own_copy(memory, grad, state_shape, dtype) for grad in grads]
-        input_grad = memory.empty(shape, dtype) if for_input else None
-        weight_grads = layer.backward(None, grads[0], grads[1] if is_pair else None, input_grad, False, for_weights)
-        return (input_grad, *grads, *for_engine(weight_grads))
-
+    cdef StepRule rule = StepRule.__new__(StepRule)
     if keeps:
+        rule.layer, rule.memory, rule.dtype, rule.for_weights, rule.returns = layer, memory, dtype, for_weights, FRESH
+        rule.input_shape, rule.state_shape = shape if for_input else None, state_shape
         inputs = (x, *state, *parameters) if for_weights else (x, *state)
-        record_outputs(cell + "_cell", inputs, outputs, backward, (x, weights[0], weights[1]))
+        record_outputs(cell + "_cell", inputs, outputs, rule, (x, weights[0], weights[1]))
     return outputs

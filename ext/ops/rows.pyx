@@ -1,5 +1,10 @@
 """Looking up rows of a table."""
-from pydl._core.autograd.record cimport Deferred, RowSums, accept_row_sums, record
+cimport cython
+
+from pydl._core.autograd.lazy cimport Partial, deferred
+from pydl._core.autograd.record cimport record
+from pydl._core.autograd.rule cimport Context, Rule
+from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport private_ids, require_floating, require_same_device
 from pydl._core.dispatch.scalars cimport checked_integer, checked_number
 from pydl._core.tensor.sparse_rows cimport sparse_rows
@@ -7,6 +12,7 @@ from pydl._core.tensor.tensor cimport mark_written, shape_of
 
 import numpy
 
+from pydl._core.dispatch.op import op
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 
@@ -65,36 +71,44 @@ cdef tuple checked_lookup(str op, object input, object weight, object padding_id
     return ids, None if padding_idx is None else padding_idx % shape[0]
 
 
-cdef tuple with_every_id(backend, ids, RowSums sums):
-    """A sparse gradient lists each id that was looked up, even one whose rows went unused. Those get zeros."""
-    distinct = backend.bags.group(ids)[0]
-    return distinct, backend.rows.scatter(backend.xp.searchsorted(distinct, sums.ids), sums.rows, len(distinct))
+@cython.final
+@cython.no_gc
+cdef class EmbeddingRule(Rule):
+    """It also takes a Partial: rows that add up to the same for each id, with their ids as its `places`."""
 
+    cdef Backend backend
+    cdef object ids, padding
+    cdef tuple shape
+    cdef bint scales_by_count, is_sparse
 
-def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False, sparse=False):
-    """weight[input]. The row `padding_idx` gets no gradient; with `sparse`, the gradient holds only the rows used."""
-    ids, padding = checked_lookup("embedding", input, weight, padding_idx, max_norm, norm_type)
-    cdef Tensor table = weight
-    shape, backend = shape_of(table), table.backend
-
-    def backward(grad):
-        if type(grad) is RowSums:
-            used, rows = with_every_id(backend, ids, grad) if sparse else ((<RowSums>grad).ids, (<RowSums>grad).rows)
+    cdef object backward(self, grad, Context context):
+        backend = self.backend
+        if type(grad) is not Partial:
+            used, rows = self.ids, backend.memory.reshape(grad, (len(self.ids), self.shape[1]))
+        elif self.is_sparse:  # It lists each id that was looked up, even one whose rows went unused.
+            used = backend.bags.group(self.ids)[0]
+            rows = backend.rows.scatter(backend.xp.searchsorted(used, (<Partial>grad).places), grad.values, len(used))
         else:
-            used, rows = ids, backend.memory.reshape(grad, (len(ids), shape[1]))
-        if padding is not None:
-            used, rows = backend.rows.without(used, rows, padding)
-        if scale_grad_by_freq:
+            used, rows = (<Partial>grad).places, grad.values
+        if self.padding is not None:
+            used, rows = backend.rows.without(used, rows, self.padding)
+        if self.scales_by_count:
             _, slots, counts = backend.xp.unique(used, return_inverse=True, return_counts=True)
             rows = backend.pointwise.binary("divide", rows, counts[slots, None].astype(rows.dtype))
-        if sparse:
-            if type(grad) is not RowSums:
-                used, rows = backend.rows.coalesce(used, rows)
-            return (sparse_rows(used, rows, shape, backend),)
-        return (Deferred(lambda total: backend.rows.scatter_add(total, used, rows)),)
+        if not self.is_sparse:
+            return (deferred(lambda total: backend.rows.scatter_add(total, used, rows)),)
+        if type(grad) is not Partial:
+            used, rows = backend.rows.coalesce(used, rows)
+        return (sparse_rows(used, rows, self.shape, backend),)
 
-    result = backend.rows.gather(table.array, ids).reshape((*shape_of(input), shape[1]))
-    cdef Tensor output = record("embedding", (table,), result, backward)
-    if output.requires_grad and not scale_grad_by_freq:
-        accept_row_sums(output, ids)
-    return output
+
+@op
+def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False, sparse=False):
+    """weight[input]. The row `padding_idx` gets no gradient; with `sparse`, the gradient holds only the rows used."""
+    cdef EmbeddingRule rule = EmbeddingRule.__new__(EmbeddingRule)
+    rule.ids, rule.padding = checked_lookup("embedding", input, weight, padding_idx, max_norm, norm_type)
+    cdef Tensor table = weight
+    rule.backend, rule.shape, rule.scales_by_count = table.backend, shape_of(table), scale_grad_by_freq
+    rule.is_sparse, rule.reads_only = sparse, None if rule.scales_by_count else rule.ids
+    result = table.backend.rows.gather(table.array, rule.ids).reshape((*shape_of(input), rule.shape[1]))
+    return record("embedding", (table,), result, rule)

@@ -11,6 +11,7 @@ from math import prod
 
 import numpy
 
+from pydl._core.dispatch.op import layer_op
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 PADDING = -100
@@ -81,6 +82,7 @@ cdef object draw_columns(str op, object logits, object backend, Options options,
     return drawn if order is None else order[xp.arange(len(order)), drawn]
 
 
+@layer_op("sample", is_random=True)
 def sample_columns(logits, temperature=1.0, generator=None, *, top_k=None, top_p=None, exclude=None):
     """(...): for each row of `logits` (..., C), a column drawn from softmax(logits / temperature).
 

@@ -1,12 +1,12 @@
 """Running sums and products along one dimension."""
 from pydl._core.autograd.record cimport record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport normalise_dim
 from pydl._core.tensor.dtypes cimport FLOATING
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
-from pydl._core.dispatch.op import numpy_spelling
 from pydl._core.ops.reductions import accumulated
 from pydl._core.tensor.tensor import method
 
@@ -24,7 +24,6 @@ cdef object sums_from_the_end(xp, values, Py_ssize_t axis):
 
 
 @method
-@numpy_spelling
 def cumsum(input, dim, *, dtype=None):
     cdef Tensor x = accumulated("cumsum", input, dtype)
     axis, xp, shape = normalise_dim("cumsum", dim, x.array.ndim), x.backend.xp, shape_of(x)
@@ -32,11 +31,11 @@ def cumsum(input, dim, *, dtype=None):
     if x.dtype.kind != FLOATING:
         return wrap(scan(xp.cumsum, values, axis).reshape(shape), x.backend)
     result = running_sums(values, axis, False).reshape(shape)
-    return record("cumsum", (x,), result, lambda grad: (running_sums(xp.atleast_1d(grad), axis, True),))
+    rule = new_rule(lambda grad: (running_sums(xp.atleast_1d(grad), axis, True),), FRESH)
+    return record("cumsum", (x,), result, rule)
 
 
 @method
-@numpy_spelling
 def cumprod(input, dim, *, dtype=None):
     cdef Tensor x = accumulated("cumprod", input, dtype)
     axis, xp = normalise_dim("cumprod", dim, x.array.ndim), x.backend.xp
@@ -53,4 +52,4 @@ def cumprod(input, dim, *, dtype=None):
             at_zero = sums_from_the_end(xp, grad * bridged, axis)
         return (xp.where(zeros_so_far == 0, before, xp.where(is_first_zero, at_zero, 0)),)
 
-    return record("cumprod", (x,), products.reshape(shape_of(x)), backward, (x,), True)
+    return record("cumprod", (x,), products.reshape(shape_of(x)), new_rule(backward, FRESH), (x,), True)

@@ -1,11 +1,11 @@
 """Ops whose results are positions or counts, and so have no gradient."""
 from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_tensor
 from pydl._core.dispatch.scalars cimport checked_integer
-from pydl._core.ops.arithmetic cimport promoted
+from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.tensor.dtypes cimport promote_types
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
-from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.dispatch.op import helper, op
 from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
@@ -29,6 +29,7 @@ cdef object leading_by_sorting(backend, rows, Py_ssize_t k, bint largest):
     return xp.take_along_axis(chosen, ordered(xp, xp.take_along_axis(rows, chosen, -1), -1, largest), -1)
 
 
+@helper
 def leading_positions(str op, input, k, dim, bint largest):
     """Where the `k` largest or smallest elements along `dim` are, the most extreme first."""
     cdef Tensor x = require_tensor(op, "input", input)
@@ -45,7 +46,6 @@ def leading_positions(str op, input, k, dim, bint largest):
 
 
 @method
-@numpy_spelling
 def argsort(input, dim=-1, descending=False, stable=False):
     """The sort is always stable. NaN counts as the largest value."""
     cdef Tensor x = require_tensor("argsort", "input", input)
@@ -96,6 +96,7 @@ def bincount(input, weights=None, minlength=0):
     return result.to(weights) if weights is not None and weights.is_floating_point() else result
 
 
+@op
 def searchsorted(sorted_sequence, input, *, right=False, side=None):
     """Where each value would go in its row of `sorted_sequence`: before any equal ones, or with `right` after them."""
     if side not in (None, "left", "right") or (right and side == "left"):
@@ -115,6 +116,7 @@ def searchsorted(sorted_sequence, input, *, right=False, side=None):
     return wrap(positions, x.backend)
 
 
+@op
 def isin(elements, test_elements, *, assume_unique=False, invert=False):
     """Whether each of `elements` occurs in `test_elements`. `assume_unique` is only a hint."""
     cdef Tensor a, b

@@ -1,8 +1,11 @@
 """Softmax, and the losses that pick out a target class."""
+cimport cython
 from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 
 from pydl._core.autograd.record cimport record
-from pydl._core.autograd.rule cimport Rule, may_overwrite, new_rule
+from pydl._core.autograd.rule cimport FRESH, Context, Rule, new_rule
+from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport (
     normalise_dim, private_ids, require_floating, require_same_device, require_tensor,
 )
@@ -12,7 +15,7 @@ from pydl._core.tensor.tensor cimport shape_of, wrap
 
 from math import prod
 
-from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.dispatch.op import helper
 from pydl._core.ops._shared.empty_means import noted_mean
 from pydl._core.ops.arithmetic import sum_over
 from pydl._core.tensor.tensor import method
@@ -43,18 +46,16 @@ cdef Tensor normalised(str op, input, dim, dtype, bint log):
     def backward(grad):
         return (with_shape(backend.softmax.softmax_backward(result, shaped(backend, grad, inner_shape), log), shape),)
 
-    return record(op, (x,), with_shape(result, shape), backward, None, True)
+    return record(op, (x,), with_shape(result, shape), new_rule(backward, FRESH), None, True)
 
 
 @method
-@numpy_spelling
 def softmax(input, dim, dtype=None):
     """exp(input) / sum(exp(input)) along `dim`."""
     return normalised("softmax", input, dim, dtype, False)
 
 
 @method
-@numpy_spelling
 def log_softmax(input, dim, dtype=None):
     """input - log(sum(exp(input))) along `dim`."""
     return normalised("log_softmax", input, dim, dtype, True)
@@ -62,7 +63,7 @@ def log_softmax(input, dim, dtype=None):
 
 cdef object kept_count(backend, targets, ignored):
     count = backend.rows.count_other_than(targets, ignored)
-    return count if backend.is_host else wrap(count, backend)  # A tensor, so that nothing waits for the device.
+    return count if type(count) is int else wrap(count, backend)  # A tensor, so that nothing waits for the device.
 
 
 cdef Tensor reduce_losses(str op, Tensor losses, object reduction, object count):
@@ -73,6 +74,7 @@ cdef Tensor reduce_losses(str op, Tensor losses, object reduction, object count)
     return losses if reduction == "none" else losses.sum()
 
 
+@helper
 def reduced_losses(str op, Tensor losses not None, reduction, count):
     return reduce_losses(op, losses, reduction, count)
 
@@ -106,21 +108,27 @@ cdef object classes_second(xp, rows, tuple shape):
     return xp.moveaxis(rows.reshape(shape[:1] + shape[2:] + shape[1:2]), -1, 1)
 
 
-cdef object cross_entropy_backward(Rule kept, grad):
-    cdef bint in_place = may_overwrite(kept, <PyObject*>kept.first)
-    logits, (targets, ignored, normalisers), shape = kept.first, <tuple>kept.second, <tuple>kept.third
-    grad = with_shape(grad, shared_shape(targets))
-    grads = kept.backend.softmax.cross_entropy_backward(logits, targets, ignored, normalisers, grad, in_place)
-    return (classes_second(kept.backend.xp, grads, shape),)
+@cython.final
+@cython.no_gc
+cdef class TargetRule(Rule):
+    cdef Backend backend
+    cdef object targets, ignored, classes, shape
+    cdef object logits, normalisers  # None if the input held log-probabilities.
+
+    cdef object backward(self, grad, Context context):
+        kernels, grad = self.backend.softmax, with_shape(grad, shared_shape(self.targets))
+        if self.normalisers is None:
+            grads = kernels.likelihood_backward(self.classes, self.targets, self.ignored, grad)
+            return (classes_second(self.backend.xp, grads, self.shape),)
+        # The one test of a reference count: the engine cannot know whether the caller still holds the logits.
+        references = _Py_REFCNT(<PyObject*>self.logits)
+        logits, in_place = self.logits, context.is_last_run and self.backend.memory.is_exclusive(self.logits, references)
+        self.logits = None if in_place else logits
+        grads = kernels.cross_entropy_backward(logits, self.targets, self.ignored, self.normalisers, grad, in_place)
+        return (classes_second(self.backend.xp, grads, self.shape),)
 
 
-cdef object likelihood_backward(Rule kept, grad):
-    (targets, ignored), shape, axis = <tuple>kept.second, <tuple>kept.third, kept.number
-    grad = with_shape(grad, shared_shape(targets))
-    grads = kept.backend.softmax.likelihood_backward(shape[axis], targets, ignored, grad)
-    return (classes_second(kept.backend.xp, grads, shape),)
-
-
+@helper
 def target_losses(str op, input, target, ignore_index, bint from_logits):
     """Each target's -log p, from logits or else from log-probabilities, and how many targets are not ignored.
 
@@ -131,12 +139,13 @@ def target_losses(str op, input, target, ignore_index, bint from_logits):
     shape, backend = shape_of(x), x.backend
     axis, targets = class_targets(op, x, target, ignored)
     rows = classes_last(backend, x.array, len(targets))
+    cdef TargetRule rule = TargetRule.__new__(TargetRule)
+    rule.backend, rule.targets, rule.ignored, rule.classes, rule.shape = backend, targets, ignored, shape[axis], shape
+    rule.returns = FRESH
     if from_logits:
-        losses, normalisers = backend.softmax.cross_entropy_forward(rows, targets, ignored)
-        rule = new_rule(cross_entropy_backward, backend, rows, (targets, ignored, normalisers), shape, 0)
+        rule.logits, (losses, rule.normalisers) = rows, backend.softmax.cross_entropy_forward(rows, targets, ignored)
     else:
         losses = backend.softmax.likelihood_forward(rows, targets, ignored)
-        rule = new_rule(likelihood_backward, backend, None, (targets, ignored), shape, axis)
     losses = with_shape(losses, shape_of(<Tensor>target))
     per_target = record(op, (x,), losses, rule, (x,) if from_logits else None)
     return per_target, kept_count(backend, targets, ignored)

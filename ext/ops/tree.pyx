@@ -1,5 +1,7 @@
 """The softmax tree. Every op takes features (..., D), and a row of weights and a bias for each node but the root."""
-from pydl._core.autograd.record cimport Deferred, needs_grad, record
+from pydl._core.autograd.lazy cimport deferred
+from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.ops.random cimport random_source
@@ -12,6 +14,7 @@ from pydl._core.topology cimport Topology
 
 from math import prod
 
+from pydl._core.dispatch.op import layer_op
 from pydl._core.ops.gemm import linear
 from pydl.errors import ArgumentError, ShapeError
 
@@ -56,9 +59,10 @@ cdef object row_gradient(ids, rows, tuple shape, backend, bint sparse):
     if rows is None:
         return None
     cdef SparseRows grad = sparse_rows(ids, rows, shape, backend)
-    return grad if sparse else Deferred(lambda total: grad.add_to(total))
+    return grad if sparse else deferred(lambda total: grad.add_to(total))
 
 
+@layer_op("SoftmaxTree")
 def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_index, max_norm, bint sparse):
     """log p(target | input), the sum of the log-softmax at each node on the path. 0 for an ignored target.
 
@@ -91,9 +95,11 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
     if reads_weight and max_norm is not None:  # Another call before backward may rescale other rows.
         paths.copy_weights()
         reads_weight = False
-    return record("softmax_tree", (x, weight, bias), result, backward, (weight if reads_weight else None,))
+    reads = (weight if reads_weight else None,)
+    return record("softmax_tree", (x, weight, bias), result, new_rule(backward, FRESH), reads)
 
 
+@layer_op("TreeEmbedding")
 def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm, bint sparse):
     """(..., D): for each id, the sum of the rows of `weight` on its path. Zeros for an ignored one."""
     op = "TreeEmbedding"
@@ -112,22 +118,24 @@ def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm
         return (row_gradient(distinct, sums, shape, backend, sparse),)
 
     result = backend.bags.sums(table.array, rows, bounds, None)
-    return record("tree_embedding", (table,), result.reshape((*shape_of(input), shape[1])), backward)
+    return record("tree_embedding", (table,), result.reshape((*shape_of(input), shape[1])), new_rule(backward, FRESH))
 
 
+@layer_op("SoftmaxTree.loss")
 def reduce_log_probs(Tensor log_probs not None, Tensor target not None, ignore_index, reduction):
     """The loss from `target_log_prob`'s result."""
     count = kept_count(target.backend, private_ids(OP, "target", target), ignore_index)
     return reduce_losses(OP, 0 - log_probs, reduction, count)  # Not -log_probs, which would turn 0 into -0.
 
 
+@layer_op("SoftmaxTree.log_prob")
 def log_prob(Topology tree not None, input, weight, bias, max_norm):
     """(..., classes). It reads every row of the weights, so their gradient is dense."""
     cdef Tensor logits = linear(features_for_whole_tree(tree, input, weight, bias, max_norm), weight, bias)
     kernels, values, shape = logits.backend.tree_distribution, as_matrix(logits.array), shape_of(logits)
     return record(
         "softmax_tree_log_prob", (logits,), kernels.forward(tree, values).reshape((*shape[:-1], len(tree.classes))),
-        lambda grad: (kernels.backward(tree, values, as_matrix(grad)).reshape(shape),), (logits,),
+        new_rule(lambda grad: (kernels.backward(tree, values, as_matrix(grad)).reshape(shape),), FRESH), (logits,),
     )
 
 
@@ -139,6 +147,7 @@ cdef object excluded_leaves(Topology tree, exclude, Tensor x, ignored):
     return as_rows(x.backend.tree.nodes_of(tree, OP, "excluded class", ids, ignored, True), exclude)
 
 
+@layer_op("SoftmaxTree.topk")
 def topk(Topology tree not None, input, k, weight, bias, max_norm, exclude, ignore_index):
     cdef Tensor x = features_for_whole_tree(tree, input, weight, bias, max_norm)
     k, ignored = checked_integer(OP, "k", k), checked_integer(OP, "ignore_index", ignore_index)
@@ -165,6 +174,7 @@ cdef object sample_ranked(Topology tree, backend, x, weight, bias, excluded, Opt
     return drawn
 
 
+@layer_op("SoftmaxTree.sample", is_random=True)
 def sample(
     Topology tree not None, input, weight, bias, max_norm, exclude, ignore_index, temperature, top_k, top_p, generator
 ):

@@ -1,12 +1,13 @@
 """Other shapes of the same elements. The result shares its input's memory wherever it can."""
-from pydl._core.autograd.record cimport Deferred, record, record_view
+from pydl._core.autograd.lazy cimport deferred
+from pydl._core.autograd.record cimport record, record_view
+from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
 from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_tensor
 from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
 from math import prod
 
-from pydl._core.dispatch.op import numpy_spelling
 from pydl._core.ops.creation import given_shape
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import ArgumentError, ShapeError
@@ -21,34 +22,31 @@ cdef Tensor reshaped(str op, Tensor x, tuple shape, bint may_copy=True):
         result = reshape_array(x.array, shape)
     except (ValueError, OverflowError):
         raise ShapeError(f"{op}: the {x.array.size} elements of shape {original} cannot take shape {shape}.") from None
-
-    def backward(grad):
-        return (reshape_array(grad, original),)
-
+    rule = new_rule(lambda grad: (reshape_array(grad, original),), INHERITED)
     if x.array.flags.c_contiguous or x.backend.xp.may_share_memory(result, x.array):
-        return record_view(op, x, result, backward)
+        return record_view(op, x, result, rule)
     if not may_copy:
         raise ShapeError(f"{op}: a tensor with strides {x.stride()} cannot be seen as {shape}. Use reshape().")
-    return record(op, (x,), result, backward)
+    return record(op, (x,), result, rule)
 
 
-@method
+@method(is_view=True)
 def reshape(input, *sizes, shape=None):
     return reshaped("reshape", require_tensor("reshape", "input", input), given_shape("reshape", sizes, shape))
 
 
-@method
+@method(is_view=True)
 def view(Tensor self not None, *sizes, size=None):
     """Like `reshape`, but it fails rather than copy."""
     return reshaped("view", self, given_shape("view", sizes, size), False)
 
 
-@method
+@method(is_view=True)
 def view_as(Tensor self not None, other):
     return view(self, shape_of(require_tensor("view_as", "other", other)))
 
 
-@method
+@method(is_view=True)
 def flatten(input, start_dim=0, end_dim=-1):
     cdef Tensor x = require_tensor("flatten", "input", input)
     shape = shape_of(x)
@@ -58,8 +56,7 @@ def flatten(input, start_dim=0, end_dim=-1):
     return reshaped("flatten", x, (*shape[:start], prod(shape[start:end + 1]), *shape[end + 1:]))
 
 
-@method
-@numpy_spelling
+@method(is_view=True)
 def squeeze(input, dim=None):
     cdef Tensor x = require_tensor("squeeze", "input", input)
     shape = shape_of(x)
@@ -68,8 +65,7 @@ def squeeze(input, dim=None):
     return reshaped("squeeze", x, tuple([size for axis, size in enumerate(shape) if size != 1 or axis not in axes]))
 
 
-@method
-@numpy_spelling
+@method(is_view=True)
 def unsqueeze(input, dim):
     cdef Tensor x = require_tensor("unsqueeze", "input", input)
     shape = shape_of(x)
@@ -77,26 +73,27 @@ def unsqueeze(input, dim):
     return reshaped("unsqueeze", x, (*shape[:axis], 1, *shape[axis:]))
 
 
-@method
+@method(is_view=True)
 def permute(input, *order, dims=None):
     cdef Tensor x = require_tensor("permute", "input", input)
     axes = [normalise_dim("permute", dim, x.array.ndim) for dim in given_shape("permute", order, dims)]
     if sorted(axes) != list(range(x.array.ndim)):
         raise ShapeError(f"permute: {tuple(axes)} is not an order of the dimensions of shape {shape_of(x)}.")
     inverse = [axes.index(axis) for axis in range(len(axes))]
-    return record_view("permute", x, x.array.transpose(axes), lambda grad: (grad.transpose(inverse),))
+    return record_view("permute", x, x.array.transpose(axes), new_rule(lambda grad: (grad.transpose(inverse),), INHERITED))
 
 
-@method
+@method(is_view=True)
 def transpose(input, dim0, dim1):
     cdef Tensor x = require_tensor("transpose", "input", input)
     first, second = normalise_dim("transpose", dim0, x.array.ndim), normalise_dim("transpose", dim1, x.array.ndim)
     if first == second:
         return reshaped("transpose", x, shape_of(x))
-    return record_view("transpose", x, x.array.swapaxes(first, second), lambda grad: (grad.swapaxes(first, second),))
+    rule = new_rule(lambda grad: (grad.swapaxes(first, second),), INHERITED)
+    return record_view("transpose", x, x.array.swapaxes(first, second), rule)
 
 
-@method
+@method(is_view=True)
 def t(input):
     cdef Tensor x = require_tensor("t", "input", input)
     if x.array.ndim > 2:
@@ -108,7 +105,7 @@ attach("T", property(lambda self: permute(self, tuple(reversed(range(self.ndim))
 attach("mT", property(lambda self: transpose(self, -2, -1)))
 
 
-@method
+@method(is_view=True)
 def expand(Tensor self not None, *sizes, size=None):
     """Repeat dimensions of size 1 without copying; -1 keeps a size. A result with repeats is read-only."""
     requested, shape = given_shape("expand", sizes, size), shape_of(self)
@@ -122,10 +119,10 @@ def expand(Tensor self not None, *sizes, size=None):
         raise ShapeError(f"expand: a tensor of shape {shape} cannot be expanded to {requested}.") from None
     if result.size == self.array.size:  # Nothing is repeated, so it can stay writable.
         result = self.array.reshape(target)
-    return record_view("expand", self, result, lambda grad: (grad,))
+    return record_view("expand", self, result, new_rule(lambda grad: (grad,), INHERITED))
 
 
-@method
+@method(is_view=True)
 def expand_as(Tensor self not None, other):
     return expand(self, shape_of(require_tensor("expand_as", "other", other)))
 
@@ -138,10 +135,11 @@ cdef Tensor strided(str op, Tensor x, make_view):
         positions = backend.memory.contiguous(make_view(backend.xp.arange(total.size).reshape(total.shape)))
         backend.rows.add_at(total.reshape(-1), positions.reshape(-1), grad.reshape(-1))
 
-    return record_view(op, x, make_view(x.array), lambda grad: (Deferred(lambda total: add_to(total, grad)),))
+    rule = new_rule(lambda grad: (deferred(lambda total: add_to(total, grad)),), FRESH)
+    return record_view(op, x, make_view(x.array), rule)
 
 
-@method
+@method(is_view=True)
 def diagonal(input, offset=0, dim1=0, dim2=1):
     """The elements [i, i + offset] of dimensions `dim1` and `dim2`, which give way to a new last one."""
     cdef Tensor x = require_tensor("diagonal", "input", input)
@@ -158,7 +156,7 @@ def diagonal(input, offset=0, dim1=0, dim2=1):
     return strided("diagonal", x, make_view)
 
 
-@method
+@method(is_view=True)
 def unfold(Tensor self not None, dimension, size, step):
     """The windows of `size` along `dimension`, `step` apart, each along a new last dimension. They are read-only."""
     axis, (size, step) = normalise_dim("unfold", dimension, self.array.ndim), as_sizes("unfold", (size, step))
@@ -172,9 +170,9 @@ def unfold(Tensor self not None, dimension, size, step):
 @method
 def clone(input):
     cdef Tensor x = require_tensor("clone", "input", input)
-    return record("clone", (x,), x.backend.memory.copy(x.array), lambda grad: (grad,))
+    return record("clone", (x,), x.backend.memory.copy(x.array), new_rule(lambda grad: (grad,), INHERITED))
 
 
-@method
+@method(is_view=True)
 def contiguous(Tensor self not None):
     return self if self.array.flags.c_contiguous else clone(self)

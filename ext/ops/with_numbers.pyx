@@ -1,9 +1,12 @@
 """Element-wise ops that take plain numbers besides their tensors, and would otherwise need several passes."""
 from pydl._core.autograd.record cimport needs_grad, record
+from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating
 from pydl._core.dispatch.scalars cimport checked_number
-from pydl._core.ops.arithmetic cimport promoted
+from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.tensor.tensor cimport Tensor, shape_of
+
+from pydl._core.dispatch.op import helper
 
 
 cdef double rounded(str op, str name, number, Tensor like) except? -1:
@@ -22,12 +25,13 @@ def piecewise(str name not None, str kernel not None, str grad_kernel not None):
         def backward(grad):
             return (mapped(grad_kernel, array, grad, first, second),)
 
-        return record(name, (x,), mapped(kernel, array, array, first, second), backward, (x,))
+        return record(name, (x,), mapped(kernel, array, array, first, second), new_rule(backward, FRESH), (x,))
 
     function.__name__ = function.__qualname__ = name
-    return function
+    return helper(function)
 
 
+@helper
 def lerp(input, end, weight):
     """input + weight * (end - input), for floats and a number."""
     cdef Tensor a, b
@@ -44,4 +48,4 @@ def lerp(input, end, weight):
 
     # Starting from the nearer end makes both ends exact.
     near, far, step = (a.array, b.array, share) if share < 0.5 else (b.array, a.array, rest)
-    return record("lerp", (a, b), mapped("lerp", near, far, step, 0.0, shape), backward)
+    return record("lerp", (a, b), mapped("lerp", near, far, step, 0.0, shape), new_rule(backward, FRESH))

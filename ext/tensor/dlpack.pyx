@@ -1,131 +1,101 @@
-"""Reading DLPack capsules. NumPy's reader takes no bare capsule, and makes most of its results read-only."""
-cimport cython
-cimport numpy as cnp
-from cpython.object cimport PyTypeObject
-from cpython.pycapsule cimport PyCapsule_CheckExact, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
-from cpython.ref cimport Py_INCREF
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+"""Sharing memory with other libraries by DLPack."""
+from pydl._core.dispatch.checks cimport require_tensor
+from pydl._core.tensor.tensor cimport Tensor, wrap
 
-import numpy
+from pydl._core.dispatch.op import op
+from pydl._core.tensor.capsules import device_in, host_array_in, is_capsule
+from pydl._core.tensor.device import CPU, backend_for
+from pydl._core.tensor.shapes import own_view
+from pydl._core.tensor.tensor import attach
+from pydl.errors import DeviceError, DTypeError, PydlError
 
-from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-
-cnp.import_array()
-
-
-cdef extern from *:
-    object PyArray_NewFromDescr(PyTypeObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, void*)
+HOST, CUDA, PINNED_HOST = 1, 2, 3  # DLPack's device types.
+VERSION = (1, 0)
 
 
-# These three have the layouts that the DLPack standard fixes.
-cdef struct Description:
-    char* data
-    int32_t device_type, device_id, ndim
-    uint8_t type_code, bits
-    uint16_t lanes
-    int64_t* shape
-    int64_t* strides  # In elements. NULL means contiguous.
-    uint64_t byte_offset
-
-cdef struct Unversioned:
-    Description description
-    void* context
-    void (*release)(void*) noexcept
-
-cdef struct Versioned:
-    uint32_t major, minor
-    void* context
-    void (*release)(void*) noexcept
-    uint64_t flags
-    Description description
-
-cdef enum:
-    MAX_DIMENSIONS = 32
-    READ_ONLY = 1
-
-TYPE_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"} | dict.fromkeys(
-    range(7, 18), "float"
-)
-DTYPES = {name: numpy.dtype(name) for name in ("float32", "float64", "int8", "int16", "int32", "int64", "uint8")}
-DTYPES["bool8"] = numpy.dtype(bool)
+class SharingError(PydlError, BufferError, RuntimeError, ValueError):
+    """Memory cannot be shared as was asked. The protocol prescribes BufferError."""
 
 
-@cython.final
-@cython.internal
-cdef class Loan:
-    """Hands the memory back to its producer when the last view has gone."""
-
-    cdef void* managed
-    cdef void (*release)(void*) noexcept
-
-    def __dealloc__(self):
-        if self.release != NULL:
-            self.release(self.managed)
+def dlpack_device(Tensor self not None):
+    return HOST if self.backend is CPU else CUDA, 0
 
 
-def is_capsule(value):
-    return PyCapsule_CheckExact(value)
+cdef object capsule_of(source, stream, max_version):
+    if max_version is not None:
+        try:
+            return source.__dlpack__(stream=stream, max_version=max_version)
+        except TypeError:  # Older producers, such as NumPy before 2.1, know only the unversioned capsule.
+            pass
+    return source.__dlpack__(stream=stream)
 
 
-cdef Versioned* as_versioned(capsule):
-    if PyCapsule_IsValid(capsule, "dltensor_versioned"):
-        return <Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
-    return NULL
+cdef int require_constant(str op, tensor) except -1:
+    if getattr(tensor, "requires_grad", False):
+        raise SharingError(f"{op}: the tensor requires a gradient, which cannot cross libraries. Use tensor.detach().")
+    return 0
 
 
-cdef Description* description_in(capsule) except NULL:
-    cdef Versioned* versioned = as_versioned(capsule)
-    if versioned != NULL and versioned.major != 1:
-        raise UnsupportedError(f"from_dlpack: the capsule is of DLPack {versioned.major}, and pydl reads up to 1.")
-    if versioned != NULL:
-        return &versioned.description
-    if not PyCapsule_IsValid(capsule, "dltensor"):
-        raise ArgumentError("from_dlpack: this is not a DLPack capsule, or it has been used. Each can be used once.")
-    return &(<Unversioned*>PyCapsule_GetPointer(capsule, "dltensor")).description
+cdef bint is_safe_to_lend(Tensor tensor) except -1:
+    """PyTorch writes to memory that is marked read-only, and ends the process on meeting a negative stride."""
+    array = tensor.array
+    has_plain_strides = all([step >= 0 and step % array.itemsize == 0 for step in array.strides])
+    is_aligned = tensor.backend.memory.address(array) % array.itemsize == 0
+    return has_plain_strides and is_aligned and tensor.backend.memory.is_writable(array)
 
 
-def device_in(capsule):
-    """DLPack's (type, number)."""
-    cdef Description* found = description_in(capsule)
-    return found.device_type, found.device_id
+def dlpack(Tensor self not None, *, stream=None, max_version=None, dl_device=None, copy=None):
+    """A DLPack capsule over this tensor's memory, or over a copy if that is read-only, reversed or misaligned."""
+    require_constant("__dlpack__", self)
+    cdef Tensor lent = self
+    if dl_device is not None and tuple(dl_device) != dlpack_device(self):
+        if tuple(dl_device) != (HOST, 0):
+            raise SharingError(f"__dlpack__: a tensor on {self.device} cannot go to the DLPack device {dl_device}.")
+        lent = self.cpu()
+    elif copy or not is_safe_to_lend(self):
+        lent = wrap(self.backend.memory.copy(self.array), self.backend)
+    if lent is not self and copy is not None and not copy:
+        raise SharingError("__dlpack__: `copy` is False, but the tensor is read-only, reversed or on another device.")
+    if lent.backend is CPU and stream not in (None, -1):
+        raise SharingError(f"__dlpack__: `stream` must be None for the CPU, not {stream!r}.")
+    return capsule_of(lent.array, None if lent.backend is CPU else stream, max_version)
 
 
-cdef cnp.dtype dtype_in(Description* found):
-    name = f"{TYPE_FAMILIES.get(found.type_code, 'opaque')}{found.bits}{f'x{found.lanes}' if found.lanes != 1 else ''}"
-    if name not in DTYPES:
-        raise DTypeError(f"from_dlpack: a tensor cannot hold {name}. Convert it first, say to float32 or int64.")
-    return DTYPES[name]
+attach("__dlpack__", dlpack)
+attach("__dlpack_device__", dlpack_device)
 
 
-def host_array_in(capsule):
-    """An array over the host memory that `capsule` describes. This uses the capsule up, unless it is refused."""
-    cdef Description* found = description_in(capsule)
-    cdef Versioned* versioned = as_versioned(capsule)
-    cdef cnp.dtype dtype = dtype_in(found)
-    cdef cnp.npy_intp sizes[MAX_DIMENSIONS]
-    cdef cnp.npy_intp steps[MAX_DIMENSIONS]
-    if not 0 <= found.ndim <= MAX_DIMENSIONS:
-        raise ShapeError(f"from_dlpack: a tensor has at most {<int>MAX_DIMENSIONS} dimensions, not {found.ndim}.")
-    for axis in range(found.ndim):
-        sizes[axis] = found.shape[axis]
-        steps[axis] = found.strides[axis] * dtype.itemsize if found.strides else 0
-    cdef bint is_writable = versioned == NULL or not versioned.flags & READ_ONLY
-    for axis in range(found.ndim):  # As for pydl's own expand(): a kernel would write to an element twice.
-        is_writable &= not (found.strides and steps[axis] == 0 and sizes[axis] > 1)
-    cdef Loan loan = Loan.__new__(Loan)
-    cdef char* first = found.data + found.byte_offset if found.data else <char*><void*>loan  # An empty one has none.
-    Py_INCREF(dtype)  # NumPy steals this reference.
-    cdef cnp.ndarray array = PyArray_NewFromDescr(
-        <PyTypeObject*>cnp.ndarray, dtype, found.ndim, sizes, steps if found.strides else NULL, first,
-        cnp.NPY_ARRAY_WRITEABLE if is_writable else 0, NULL,
-    )
-    if found.data == NULL and cnp.PyArray_SIZE(array):
-        raise ArgumentError("from_dlpack: the tensor has elements, but no memory for them.")
-    if versioned != NULL:
-        loan.managed, loan.release = versioned, versioned.release
-        PyCapsule_SetName(capsule, "used_dltensor_versioned")
-    else:
-        loan.managed, loan.release = found, (<Unversioned*>found).release
-        PyCapsule_SetName(capsule, "used_dltensor")
-    cnp.set_array_base(array, loan)
-    return array if cnp.PyArray_SIZE(array) else numpy.empty_like(array)
+def to_dlpack(tensor):
+    """A capsule that another library's `from_dlpack` can use once. Most now take the tensor itself."""
+    return dlpack(require_tensor("to_dlpack", "tensor", tensor).detach())
+
+
+cdef Tensor borrowed(source):
+    if not is_capsule(source) and not (hasattr(source, "__dlpack__") and hasattr(source, "__dlpack_device__")):
+        raise DTypeError(f"from_dlpack: expected a capsule or an object with __dlpack__, not {type(source).__name__}.")
+    kind, number = device_in(source) if is_capsule(source) else source.__dlpack_device__()
+    if kind == CUDA:
+        backend = backend_for(f"cuda:{number}")
+        return wrap(backend.xp.from_dlpack(source), backend)  # CuPy makes its stream wait for the producer's.
+    if kind == HOST or kind == PINNED_HOST:
+        try:
+            capsule = source if is_capsule(source) else capsule_of(source, None, VERSION)
+        except BufferError as error:
+            raise SharingError(f"from_dlpack: the {type(source).__name__} cannot be shared: {error}") from None
+        kind, number = device_in(capsule)
+    if kind != HOST and kind != PINNED_HOST:
+        raise DeviceError(f"from_dlpack: the memory is on a DLPack device of type {int(kind)}. Move it to the CPU.")
+    return wrap(own_view(host_array_in(capsule)), CPU)
+
+
+@op
+def from_dlpack(ext_tensor, *, device=None, copy=None):
+    """A tensor over the memory of another library's array, or of a DLPack capsule.
+
+    It is a copy if `device` is another one, or if `copy` is true. `copy=False` forbids that.
+    """
+    require_constant("from_dlpack", ext_tensor)
+    cdef Tensor shared = ext_tensor.detach() if isinstance(ext_tensor, Tensor) else borrowed(ext_tensor)
+    if copy is not None and not copy and backend_for(device, shared.backend) is not shared.backend:
+        raise SharingError(f"from_dlpack: `copy` is False, but the memory is on {shared.device}, not {device}.")
+    return shared.to(device=device, copy=bool(copy))

@@ -1,5 +1,6 @@
 cimport cython
 
+from pydl._core.dispatch.backend cimport Backend
 from pydl._core.tensor.dtypes cimport dtype as DType
 from pydl._core.tensor.shapes cimport shared_shape
 
@@ -13,11 +14,11 @@ cdef class Version:
 cdef class Tensor:
     cdef object array  # NumPy or CuPy. Never handed to users, who could change its shape under a kernel.
     cdef tuple known_shape  # None until shape_of is asked, and again whenever `array` is replaced.
-    cdef object backend
+    cdef Backend backend
     cdef readonly DType dtype
     cdef Version version  # None until something needs it.
 
-    # Owned by autograd.pyx. References only ever point back in time, so there are no cycles.
+    # Owned by autograd/. References only ever point back in time, so there are no cycles.
     cdef bint requires_grad
     cdef object node  # The Node that made this tensor; None for a leaf.
     cdef Py_ssize_t port  # Which of the node's outputs it is.
@@ -32,7 +33,7 @@ cdef class Tensor:
 
 
 # A tensor with no history over `array`, which may also be an array module's scalar.
-cdef Tensor wrap(object array, object backend)
+cdef Tensor wrap(object array, Backend backend)
 
 # A tensor with no history that shares `source`'s memory and its Version.
 cdef Tensor alias(Tensor source, object array)

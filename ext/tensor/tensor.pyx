@@ -4,17 +4,19 @@ cimport numpy as cnp
 
 from pydl._core.tensor.dtypes cimport FLOATING, dtype_of
 
+from functools import partial
 from math import isfinite, prod
 
 import numpy
 
+from pydl._core.dispatch.op import op
 from pydl._core.tensor.device import CPU
 from pydl._core.tensor.dtypes import float32
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
 cnp.import_array()
 
-cdef object HOST = CPU
+cdef Backend HOST = CPU
 cdef object NO_ELEMENTS = numpy.empty(0, numpy.float32)
 cdef DType DEFAULT_DTYPE = float32
 
@@ -166,7 +168,7 @@ cdef class Tensor:
         return format(self.item(), spec) if self.array.ndim == 0 else format(repr(self), spec)
 
 
-cdef Tensor wrap(object array, object backend):
+cdef Tensor wrap(object array, Backend backend):
     cdef Tensor tensor = Tensor.__new__(Tensor)
     if not cnp.PyArray_CheckExact(array):
         array = backend.xp.asarray(array)
@@ -192,7 +194,9 @@ def attach(name, member):
     setattr(Tensor, name, member)
 
 
-def method(function):
-    """Decorator: also offer `function` as the Tensor method of the same name."""
-    attach(function.__name__, function)
-    return function
+def method(function=None, /, **facts):
+    """Decorator: make `function` an op, and the Tensor method of the same name."""
+    if function is None:
+        return partial(method, **facts)
+    attach(function.__name__, op(function, **facts))
+    return getattr(Tensor, function.__name__)

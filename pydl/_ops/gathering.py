@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from pydl._core.dispatch.op import also_spelled, numpy_spelling
 from pydl._core.ops.creation import arange, full
 from pydl._core.ops.gathering import checked_vector, gather, scattered_positions, with_elements
 from pydl._core.tensor.dtypes import bool_, int64
@@ -13,7 +12,6 @@ from pydl.errors import DTypeError, IndexRangeError, ShapeError
 
 
 @method
-@numpy_spelling
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` at the positions in the vector `index`."""
     axis, positions = checked_vector("index_select", input, dim, index)
@@ -77,14 +75,12 @@ def _scattered(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor | fl
 
 
 @method
-@also_spelled(axis="dim", value="src")
 def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
     """For dim=1: result[i, index[i, j, k], k] = src[i, j, k]."""
     return _scattered("scatter", input, dim, index, src, False)
 
 
 @method
-@numpy_spelling
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like `scatter`, but it adds, and repeated positions add up."""
     return _scattered("scatter_add", input, dim, index, checked_tensor("scatter_add", "src", src), True)

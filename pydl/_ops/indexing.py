@@ -1,6 +1,5 @@
 """Copies with the elements reordered, repeated or masked."""
 
-from pydl._core.dispatch.op import numpy_spelling
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import arange, zeros
 from pydl._core.ops.joining import cat
@@ -87,7 +86,6 @@ def tile(input: Tensor, *reps: Dims, dims: Dims | None = None) -> Tensor:
 
 
 @method
-@numpy_spelling
 def repeat_interleave(
     input: Tensor, repeats: Tensor | int | None = None, dim: int | None = None, *, output_size: int | None = None
 ) -> Tensor:

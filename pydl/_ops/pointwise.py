@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import TypeAlias
 
+from pydl._core.dispatch.op import op
 from pydl._core.ops.arithmetic import attach_operator
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import zeros_like
@@ -50,7 +51,7 @@ square: Unary = method(unary("square", ("square_grad", "x"), on_integers=lambda 
 reciprocal: Unary = method(unary("reciprocal", lambda y: -y * y))
 sqrt: Unary = method(unary("sqrt", ("sqrt_grad", "y")))
 rsqrt: Unary = method(unary("rsqrt", lambda y: -0.5 * y * y * y))
-cbrt: Unary = unary("cbrt", lambda y: 1 / (3 * y * y))
+cbrt: Unary = op(unary("cbrt", lambda y: 1 / (3 * y * y)))
 
 sign: Unary = method(unary("sign", _flat, on_integers=lambda xp, x: xp.sign(x)))
 ceil: Unary = method(unary("ceil", _flat, on_integers=lambda xp, x: x.copy()))
@@ -58,13 +59,13 @@ floor: Unary = method(unary("floor", _flat, on_integers=lambda xp, x: x.copy()))
 trunc: Unary = method(unary("trunc", _flat, on_integers=lambda xp, x: x.copy()))
 _round: Unary = unary("round", _flat, "rint", on_integers=lambda xp, x: x.copy())
 frac: Unary = method(unary("frac", _identity, lambda x: x - trunc(x)))
-mod2pi: Unary = unary("mod2pi", _identity)
-rem2pi: Unary = unary("rem2pi", _identity)
-significand: Unary = unary("significand", lambda x, y: y / x)
+mod2pi: Unary = op(unary("mod2pi", _identity))
+rem2pi: Unary = op(unary("rem2pi", _identity))
+significand: Unary = op(unary("significand", lambda x, y: y / x))
 
 exp: Unary = method(unary("exp", ("multiply", "y")))
 exp2: Unary = method(unary("exp2", lambda y: y * _LN2))
-exp10: Unary = unary("exp10", lambda y: y * _LN10)
+exp10: Unary = op(unary("exp10", lambda y: y * _LN10))
 expm1: Unary = method(unary("expm1", lambda x: exp(x)))
 log: Unary = method(unary("log", lambda g, x: g / x))
 log2: Unary = method(unary("log2", lambda x: (1 / _LN2) / x))
@@ -74,33 +75,33 @@ log1p: Unary = method(unary("log1p", lambda x: 1 / (1 + x)))
 sin: Unary = method(unary("sin", lambda x: cos(x)))
 cos: Unary = method(unary("cos", lambda x: -sin(x)))
 tan: Unary = method(unary("tan", lambda y: 1 + y * y))
-cot: Unary = unary("cot", lambda y: -1 - y * y, lambda x: 1 / tan(x))
-sec: Unary = unary("sec", lambda x, y: y * tan(x), lambda x: 1 / cos(x))
-csc: Unary = unary("csc", lambda x, y: -y / tan(x), lambda x: 1 / sin(x))
-sinpi: Unary = unary("sinpi", lambda x: _PI * cospi(x))
-cospi: Unary = unary("cospi", lambda x: -_PI * sinpi(x))
+cot: Unary = op(unary("cot", lambda y: -1 - y * y, lambda x: 1 / tan(x)))
+sec: Unary = op(unary("sec", lambda x, y: y * tan(x), lambda x: 1 / cos(x)))
+csc: Unary = op(unary("csc", lambda x, y: -y / tan(x), lambda x: 1 / sin(x)))
+sinpi: Unary = op(unary("sinpi", lambda x: _PI * cospi(x)))
+cospi: Unary = op(unary("cospi", lambda x: -_PI * sinpi(x)))
 sinc: Unary = method(unary("sinc", lambda x: cosc(x)))
-cosc: Unary = unary("cosc", ("cosc_grad", "x"))
+cosc: Unary = op(unary("cosc", ("cosc_grad", "x")))
 
 asin: Unary = method(unary("asin", lambda x: rsqrt((1 - x) * (1 + x)), "arcsin"))
 acos: Unary = method(unary("acos", lambda x: -rsqrt((1 - x) * (1 + x)), "arccos"))
 atan: Unary = method(unary("atan", lambda x: 1 / (1 + x * x), "arctan"))
-acot: Unary = unary("acot", lambda x: -1 / (1 + x * x), lambda x: atan(1 / x))
-asec: Unary = unary("asec", lambda x: rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: acos(1 / x))
-acsc: Unary = unary("acsc", lambda x: -rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: asin(1 / x))
+acot: Unary = op(unary("acot", lambda x: -1 / (1 + x * x), lambda x: atan(1 / x)))
+asec: Unary = op(unary("asec", lambda x: rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: acos(1 / x)))
+acsc: Unary = op(unary("acsc", lambda x: -rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: asin(1 / x)))
 
 sinh: Unary = method(unary("sinh", lambda x: cosh(x)))
 cosh: Unary = method(unary("cosh", lambda x: sinh(x)))
 tanh: Unary = method(unary("tanh", ("tanh_grad", "y")))
-coth: Unary = unary("coth", lambda x: -square(csch(x)), lambda x: 1 / tanh(x))
-sech: Unary = unary("sech", lambda x, y: -y * tanh(x), lambda x: 1 / cosh(x))
-csch: Unary = unary("csch", lambda x, y: -y / tanh(x), lambda x: 1 / sinh(x))
+coth: Unary = op(unary("coth", lambda x: -square(csch(x)), lambda x: 1 / tanh(x)))
+sech: Unary = op(unary("sech", lambda x, y: -y * tanh(x), lambda x: 1 / cosh(x)))
+csch: Unary = op(unary("csch", lambda x, y: -y / tanh(x), lambda x: 1 / sinh(x)))
 asinh: Unary = method(unary("asinh", lambda x: 1 / hypot(x, 1), "arcsinh"))
 acosh: Unary = method(unary("acosh", lambda x: rsqrt(x - 1) * rsqrt(x + 1), "arccosh"))
 atanh: Unary = method(unary("atanh", lambda x: 1 / ((1 - x) * (1 + x)), "arctanh"))
-acoth: Unary = unary("acoth", lambda x: 1 / ((1 - x) * (1 + x)), lambda x: atanh(1 / x))
-asech: Unary = unary("asech", lambda x: -rsqrt((1 - x) * (1 + x)) / x, lambda x: acosh(1 / x))
-acsch: Unary = unary("acsch", lambda x: -1 / (abs(x) * hypot(x, 1)), lambda x: asinh(1 / x))
+acoth: Unary = op(unary("acoth", lambda x: 1 / ((1 - x) * (1 + x)), lambda x: atanh(1 / x)))
+asech: Unary = op(unary("asech", lambda x: -rsqrt((1 - x) * (1 + x)) / x, lambda x: acosh(1 / x)))
+acsch: Unary = op(unary("acsch", lambda x: -1 / (abs(x) * hypot(x, 1)), lambda x: asinh(1 / x)))
 
 relu: Unary = method(unary("relu", ("relu_grad", "y"), on_integers=lambda xp, x: x * (x > 0)))
 sigmoid: Unary = method(unary("sigmoid", ("sigmoid_grad", "y")))
@@ -108,17 +109,17 @@ _logit: Unary = unary("logit", lambda x: 1 / (x * (1 - x)), lambda x: log(x / (1
 
 erf: Unary = method(unary("erf", lambda x: _ERF_SCALE * exp(-x * x)))
 erfc: Unary = method(unary("erfc", lambda x: -_ERF_SCALE * exp(-x * x)))
-erfcx: Unary = unary("erfcx", ("erfcx_grad", "x"))
-erfi: Unary = unary("erfi", lambda x: _ERF_SCALE * exp(x * x))
+erfcx: Unary = op(unary("erfcx", ("erfcx_grad", "x")))
+erfi: Unary = op(unary("erfi", lambda x: _ERF_SCALE * exp(x * x)))
 erfinv: Unary = method(unary("erfinv", lambda y: exp(y * y) / _ERF_SCALE))
-erfcinv: Unary = unary("erfcinv", lambda y: -exp(y * y) / _ERF_SCALE)
-dawson: Unary = unary("dawson", ("dawson_grad", "x"))
+erfcinv: Unary = op(unary("erfcinv", lambda y: -exp(y * y) / _ERF_SCALE))
+dawson: Unary = op(unary("dawson", ("dawson_grad", "x")))
 
-gamma: Unary = unary("gamma", lambda x, y: y * digamma(x))
+gamma: Unary = op(unary("gamma", lambda x, y: y * digamma(x)))
 lgamma: Unary = method(unary("lgamma", lambda x: digamma(x)))
 digamma: Unary = method(unary("digamma", lambda x: trigamma(x)))
-trigamma: Unary = unary("trigamma", lambda x: _polygamma(x, 2))
-invdigamma: Unary = unary("invdigamma", lambda y: 1 / trigamma(y))
+trigamma: Unary = op(unary("trigamma", lambda x: _polygamma(x, 2)))
+invdigamma: Unary = op(unary("invdigamma", lambda y: 1 / trigamma(y)))
 _polygamma: Binary = binary("polygamma", lambda a, b: _polygamma(a, b + 1), None)
 
 maximum: Binary = method(binary("maximum", _if_ahead, _if_behind, keeps_integers=True))
@@ -169,6 +170,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return _logit(checked_tensor("logit", "input", input).clamp(eps, 1 - eps))
 
 
+@op
 def polygamma(n: int, input: Tensor) -> Tensor:
     """The n-th derivative of digamma."""
     if not 0 <= checked_integer("polygamma", "n", n) <= _MAX_POLYGAMMA_ORDER:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from pydl._core.dispatch.op import op
 from pydl._core.ops.random import Generator, default_generator, rand, randint, randn
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.dtypes import float64
@@ -33,6 +34,7 @@ def seed() -> int:
     return default_generator.seed()
 
 
+@op(is_random=True)
 def rand_like(
     input: Tensor,
     *,
@@ -45,6 +47,7 @@ def rand_like(
     return rand(shape, generator=generator, dtype=dtype, device=device_or(input, device), requires_grad=requires_grad)
 
 
+@op(is_random=True)
 def randn_like(
     input: Tensor,
     *,
@@ -57,6 +60,7 @@ def randn_like(
     return randn(shape, generator=generator, dtype=dtype, device=device_or(input, device), requires_grad=requires_grad)
 
 
+@op(is_random=True)
 def randint_like(
     input: Tensor,
     low: int = 0,
@@ -73,6 +77,7 @@ def randint_like(
     return randint(low, high, shape, generator=generator, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
+@op(is_random=True)
 def normal(
     mean: Tensor | float = 0.0,
     std: Tensor | float = 1.0,
@@ -102,19 +107,19 @@ def _coin_flips(like: Tensor, p: Tensor | float, generator: Generator | None) ->
     return (rand_like(like, generator=generator, dtype=float64) < p).to(like.dtype)
 
 
-@method
+@method(is_random=True)
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """1 with the probability in `input`, or with `p` if given; and else 0."""
     checked_tensor("bernoulli", "input", input)
     return _coin_flips(input, checked_floating("bernoulli", "input", input) if p is None else p, generator)
 
 
-@method
+@method(is_random=True)
 def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
     return self.copy_(_coin_flips(self, p, generator))
 
 
-@method
+@method(is_random=True)
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Waiting times at the rate `lambd`. None is 0, so their logarithms are finite."""
     lambd = checked_number("exponential_", "lambd", lambd)
@@ -124,7 +129,7 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     return self.copy_(uniform.clamp(min=2.0**-54).log() / -lambd)
 
 
-@method
+@method(is_random=True)
 def random_(
     self: Tensor, low: int | None = None, to: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:

@@ -2,7 +2,7 @@
 
 import math
 
-from pydl._core.dispatch.op import numpy_spelling
+from pydl._core.dispatch.op import op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.reductions import reduced_axes, squares_over
 from pydl._core.tensor.dtypes import dtype as DType
@@ -31,7 +31,7 @@ def _moments(
     return spread, mean if keepdim else mean.squeeze(axes)
 
 
-@numpy_spelling
+@op
 def var_mean(
     input: Tensor,
     dim: Dims | None = None,
@@ -43,7 +43,7 @@ def var_mean(
     return _moments("var_mean", input, dim, unbiased, keepdim, correction)
 
 
-@numpy_spelling
+@op
 def std_mean(
     input: Tensor,
     dim: Dims | None = None,
@@ -56,7 +56,6 @@ def std_mean(
 
 
 @method
-@numpy_spelling
 def var(
     input: Tensor,
     dim: Dims | None = None,
@@ -70,7 +69,6 @@ def var(
 
 
 @method
-@numpy_spelling
 def std(
     input: Tensor,
     dim: Dims | None = None,
@@ -98,7 +96,7 @@ def _has_elements(x: Tensor) -> bool:
     return x.numel() > 0
 
 
-@numpy_spelling
+@op
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -122,7 +120,6 @@ def vector_norm(
 
 
 @method
-@numpy_spelling
 def norm(
     input: Tensor,
     p: float | str | None = "fro",
@@ -142,6 +139,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(checked_tensor("dist", "input", input) - other, p)
 
 
+@op
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The distance from each row of x1 (..., n, k) to each of x2 (..., m, k), as (..., n, m)."""
     p = checked_number("cdist", "p", p)

@@ -2,16 +2,14 @@
 
 from typing import NamedTuple, overload
 
-from pydl._core.dispatch.op import also_spelled, numpy_spelling
+from pydl._core.dispatch.op import op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.gathering import gather
 from pydl._core.ops.searching import argsort, leading_positions, searchsorted
-from pydl._core.tensor.tensor import Tensor, attach, method
+from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import checked_dim, checked_integer, checked_ndim, checked_tensor
 from pydl._ops.pointwise import maximum, minimum
 from pydl.errors import IndexRangeError
-
-_takes_other = also_spelled(axis="dim", keepdims="keepdim", other="dim")
 
 
 class Picked(NamedTuple):
@@ -30,7 +28,7 @@ def _picked(input: Tensor, dim: int, positions: Tensor, keepdim: bool = True) ->
 def max(input: Tensor, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def max(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
-@_takes_other
+@method(aliases={"other": "dim"})
 def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -> Tensor | Picked:
     """The largest element; or those along `dim`, and their first positions; or with a second tensor, `maximum`."""
     if isinstance(dim, Tensor):
@@ -43,7 +41,7 @@ def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -
 def min(input: Tensor, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def min(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
-@_takes_other
+@method(aliases={"other": "dim"})
 def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -> Tensor | Picked:
     """The counterpart of `max`."""
     if isinstance(dim, Tensor):
@@ -52,19 +50,13 @@ def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -
     return input.amin() if dim is None else _picked(input, dim, input.argmin(dim, True), keepdim)
 
 
-attach("max", max)
-attach("min", min)
-
-
 @method
-@numpy_spelling
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Picked:
     """The sort is always stable. NaN counts as the largest value."""
     return _picked(input, dim, argsort(input, dim, descending))
 
 
 @method
-@numpy_spelling
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Picked:
     """The `k` largest or smallest elements along `dim`, always the most extreme first."""
     return _picked(input, dim, leading_positions("topk", input, k, dim, largest))
@@ -89,7 +81,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Pic
 def median(input: Tensor, dim: None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def median(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
-@numpy_spelling
+@method
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor | Picked:
     """The middle element, or the lower of the two. It is NaN if any is."""
     checked_tensor("median", "input", input)
@@ -101,9 +93,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _picked(input, dim, where(is_nan.any(dim, True), is_nan.argmax(dim, True), middle), keepdim)
 
 
-attach("median", median)
-
-
+@op
 def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
     """How many of the ascending `boundaries` are below each value, or with `right` not above it."""
     return searchsorted(checked_ndim("bucketize", "boundaries", boundaries, 1), input, right=right)

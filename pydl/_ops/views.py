@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy
 
+from pydl._core.dispatch.op import op
 from pydl._core.ops.joining import cat
 from pydl._core.ops.views import transpose
 from pydl._core.tensor.tensor import Size, Tensor, attach, method
@@ -19,7 +20,7 @@ def along(axis: int, item: object) -> tuple[object, ...]:
     return (*[slice(None)] * axis, item)
 
 
-@method
+@method(is_view=True)
 def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
     """Move the dimensions `source` to the places `destination`. The others keep their order."""
     ndim = checked_tensor("movedim", "input", input).ndim
@@ -35,7 +36,7 @@ attach("moveaxis", moveaxis)
 attach("swapaxes", swapaxes)
 
 
-@method
+@method(is_view=True)
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """The view of `length` slices along `dim`, from `start` on."""
     axis = checked_dim("narrow", dim, checked_tensor("narrow", "input", input).ndim)
@@ -46,13 +47,13 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return input[along(axis, slice(first, first + count))]
 
 
-@method
+@method(is_view=True)
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     axis = checked_dim("select", dim, checked_tensor("select", "input", input).ndim)
     return input[along(axis, *checked_sizes("select", ([index],)))]
 
 
-@method
+@method(is_view=True)
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split `dim` into `sizes`, of which one may be -1."""
     axis, shape = checked_dim("unflatten", dim, checked_tensor("unflatten", "input", input).ndim), input.shape
@@ -64,17 +65,17 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return input.reshape(*shape[:axis], *parts, *shape[axis + 1 :])
 
 
-@method
+@method(is_view=True)
 def ravel(input: Tensor) -> Tensor:
     return checked_tensor("ravel", "input", input).contiguous().view(-1)
 
 
-@method
+@method(is_view=True)
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
     return self.reshape(checked_tensor("reshape_as", "other", other).shape)
 
 
-@method
+@method(is_view=True)
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return checked_tensor("broadcast_to", "input", input).expand(size)
 
@@ -87,12 +88,13 @@ def broadcast_shapes(*shapes: Dims) -> Size:
         raise ShapeError(f"broadcast_shapes: the shapes {', '.join(map(str, sizes))} do not broadcast.") from None
 
 
+@op(is_view=True)
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     shape = broadcast_shapes(*[checked_tensor("broadcast_tensors", "tensors", each).shape for each in tensors])
     return tuple(each if each.shape == shape else each.expand(shape) for each in tensors)
 
 
-@method
+@method(is_view=True)
 def tensor_split(input: Tensor, indices_or_sections: Dims | Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Exactly that many pieces, the first ones larger by one if need be; or the pieces between those positions."""
     axis = checked_dim("tensor_split", dim, checked_tensor("tensor_split", "input", input).ndim)
@@ -112,12 +114,14 @@ def _with_ndim(op: str, tensors: Sequence[Tensor], ndim: int) -> list[Tensor]:
     return [part.reshape((1,) * (ndim - part.ndim) + part.shape) if part.ndim < ndim else part for part in parts]
 
 
+@op
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join vectors end to end, and anything larger along dimension 1."""
     parts = _with_ndim("hstack", tensors, 1)
     return cat(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 
+@op
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along dimension 0, with vectors as rows."""
     return cat(_with_ndim("vstack", tensors, 2))

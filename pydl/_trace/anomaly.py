@@ -1,91 +1,106 @@
 """Finding the first op that makes a NaN."""
 
 import functools
-import sys
 import threading
+import traceback
 from collections.abc import Callable
-from types import FrameType
+from itertools import islice
 from typing import Any, TypeVar, cast
 
-from pydl._core.dispatch import observers as watching
+import numpy as np
+
+from pydl._core.autograd.engine import accumulate
+from pydl._core.autograd.graph import Node, ancestry, node_count
+from pydl._core.autograd.lazy import Partial
+from pydl._core.dispatch.observers import Kind, active_observers, add_observer, remove_observer
+from pydl._core.dispatch.op import Op
 from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves, tensors_in
 from pydl.errors import AutogradError
 
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
-Origin = list[tuple[str, int, str, None]]  # File, line and function of each call, outermost first.
 FRAMES_KEPT = 8
-FORMULA_MODULES = ("pydl._ops.", "pydl.special")
 
 
-def _origin(frame: FrameType | None) -> Origin:
-    calls: Origin = []
-    while frame is not None and len(calls) < FRAMES_KEPT:
-        if frame.f_globals.get("__package__", "") != "pydl.nn":
-            calls.append((frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name, None))
-        frame = frame.f_back
-    return calls[::-1]
+def _origin() -> list[tuple[str, int, str, None]]:
+    """File, line and function of each call, outermost first."""
+    frames = (each for each in traceback.walk_stack(None) if not _is_plumbing(each[0].f_globals.get("__name__", "")))
+    kept = islice(frames, FRAMES_KEPT)
+    return [(frame.f_code.co_filename, line, frame.f_code.co_name, None) for frame, line in kept][::-1]
 
 
-def _has_nan(value: Tensor | SparseRows | None) -> bool:
-    tensor = value.to_dense() if isinstance(value, SparseRows) else value
-    return tensor is not None and tensor.is_floating_point() and bool(tensor.detach().isnan().any())
+def _is_plumbing(module: str) -> bool:
+    return module.startswith(("pydl.nn", "pydl._trace"))
+
+
+def _has_nan(value: object) -> bool:
+    value = value.values() if isinstance(value, SparseRows) else value
+    if isinstance(value, Tensor):
+        return value.is_floating_point() and bool(value.detach().isnan().any())
+    return isinstance(value, float | np.floating | np.ndarray) and bool(np.any(value != value))
 
 
 class NanChecker(threading.local):
-    """Is shown the results of every op, and the gradients of every rule."""
+    """The observer that reads the results of the ops that users call, and the gradients of every rule."""
 
-    _is_inside = False  # Of a rule or of a check, whose own ops are not the user's.
+    kinds = Kind.PUBLIC | Kind.LAYER | Kind.ENGINE
+    _is_inside = False  # Of an op, which may compute a NaN only to discard it.
 
-    def _unchecked(self, function: Callable[..., Any], argument: object) -> Any:
+    def __call__(self, op: Op, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         was_inside, self._is_inside = self._is_inside, True
         try:
-            return function(argument)
+            if not was_inside and op.kind != Kind.ENGINE:
+                return self._checked(op, proceed, args, kwargs)
+            result = proceed(*args, **kwargs)
+            if op is accumulate:
+                self._check_gradient(*args[:4])
+            return result
         finally:
             self._is_inside = was_inside
 
-    run_rule = _unchecked
+    def _checked(self, op: Op, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        operands, inputs, name = [*leaves((args, kwargs))], tensors_in((args, kwargs)), op.label(args)
+        is_checked = inputs and not op.is_view and "empty" not in name and name not in ("backward", "grad")
+        carrier = next((at for at, each in enumerate(operands) if is_checked and _has_nan(each)), None)
+        first_node = node_count() + 1
+        result = proceed(*args, **kwargs)
+        outputs = tensors_in(args[:1] if result is None else result)
+        ends = [each.grad_fn for each in outputs if each.grad_fn is not None and each.grad_fn.number >= first_node]
+        origin = _origin() if ends else None
+        for node in (node for end in set(ends) for node in ancestry(end, first_node)):
+            node.origin = origin
+        # Until they reach the graph, NaNs may be marks for missing data that are about to be masked.
+        if is_checked and (carrier is None or ends) and any(map(_has_nan, outputs)):
+            shapes = ", ".join(str(tuple(tensor.shape)) for tensor in inputs)
+            cause = f"Its inputs: {shapes}." if carrier is None else f"Its input {carrier} holds some too."
+            raise AutogradError(f"detect_anomaly: {name} returned nan values in the forward pass. {cause}")
+        return result
 
-    def check_result(
-        self, name: str, inputs: tuple[Tensor | None, ...], outputs: list[Tensor], is_recorded: bool
-    ) -> Origin | None:
-        caller = sys._getframe(1)
-        # A formula may compute a NaN only to discard it. The op that it belongs to is checked afterwards.
-        if not is_recorded and (self._is_inside or caller.f_globals.get("__name__", "").startswith(FORMULA_MODULES)):
-            return None
-        if not any(self._unchecked(_has_nan, output) for output in outputs):
-            return _origin(caller) if is_recorded else None
-        carrier = next((at for at, tensor in enumerate(inputs) if self._unchecked(_has_nan, tensor)), None)
-        if carrier is None:
-            shapes = ", ".join(str(tuple(tensor.shape)) for tensor in inputs if tensor is not None)
-            raise AutogradError(
-                f"detect_anomaly: {name} returned nan values in the forward pass. Its inputs: {shapes}."
-            )
-        if is_recorded:  # Until then, NaNs may be marks for missing data that are about to be masked.
-            raise AutogradError(
-                f"detect_anomaly: {name} returned nan values in the forward pass. Its input {carrier} holds some too."
-            )
-        return None
-
-    def check_gradient(self, name: str, position: int, total: Tensor | SparseRows, origin: Origin | None) -> None:
-        if not self._unchecked(_has_nan, total):
+    def _check_gradient(self, node: Node, position: int, total: Any, grad: object) -> None:
+        if not _has_nan(grad.values if isinstance(grad, Partial) else total.duplicate().as_gradient()):
             return
-        import traceback
-
-        where = "".join(traceback.format_list(origin)).rstrip() if origin else None
+        where = "To see where it was called, include the forward pass."
+        if node.origin:
+            where = f"The op was called here:\n{''.join(traceback.format_list(node.origin)).rstrip()}"
         raise AutogradError(
-            f"detect_anomaly: the backward pass of {name} returned nan values in the gradient of its input {position}. "
-            + (
-                f"The op was called here:\n{where}"
-                if where
-                else "To see where it was called, include the forward pass."
-            )
+            f"detect_anomaly: the backward pass of {node.name} returned nan values in the gradient of its input "
+            f"{position}. {where}"
         )
 
 
+_CHECKER = NanChecker()
+
+
 def is_anomaly_enabled() -> bool:
-    return watching.get_checker() is not None
+    return _CHECKER in active_observers()
+
+
+def _switch(is_on: bool) -> None:
+    remove_observer(_CHECKER)
+    if is_on:
+        add_observer(_CHECKER)
 
 
 class detect_anomaly:
@@ -93,14 +108,14 @@ class detect_anomaly:
 
     def __init__(self, check_nan: bool = True) -> None:
         self._checks = check_nan
-        self._outer_checkers: list[NanChecker | None] = []
+        self._outer_modes: list[bool] = []
 
     def __enter__(self) -> None:
-        self._outer_checkers.append(watching.get_checker())
-        watching.set_checker(NanChecker() if self._checks else None)
+        self._outer_modes.append(is_anomaly_enabled())
+        _switch(self._checks)
 
     def __exit__(self, *exception: object) -> None:
-        watching.set_checker(self._outer_checkers.pop())
+        _switch(self._outer_modes.pop())
 
     def __call__(self, function: _Callable) -> _Callable:
         @functools.wraps(function)
@@ -119,7 +134,7 @@ class set_detect_anomaly(detect_anomaly):
         super().__enter__()
 
     def __enter__(self) -> None:
-        if not self._outer_checkers:  # The constructor has already entered once.
+        if not self._outer_modes:  # The constructor has already entered once.
             super().__enter__()
 
     def __call__(self, function: _Callable) -> _Callable:

@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from time import perf_counter
 from typing import Any
 
-from pydl._core import linked_families
-from pydl._core.autograd import engine
-from pydl._core.dispatch import observers as watching
+from pydl._core.dispatch.observers import Kind, active_observers, add_observer, remove_observer
+from pydl._core.dispatch.op import Op
 from pydl._core.tensor.device import started_backends
-from pydl._core.tensor.tensor import Tensor
 from pydl._trace.report import Report, columns, duration, size
 from pydl.errors import UnsupportedError
-
-PUBLIC_MODULES = ("pydl", "pydl.nn.functional", "pydl.special", "pydl.linalg")
-# Compiled, but either no op or too slight to time.
-UNTIMED_MODULES = (
-    *(f"pydl._core.{name}" for name in ("tensor", "autograd", "dtypes")),
-    *(f"pydl._core.ops.{name}" for name in ("checks", "custom", "empty_means", "history", "spelling")),
-)
-UNTIMED_FAMILIES = ("memory", "runtime", "driver", "faults", "launcher", "tree_layout")
 
 
 class Section:
@@ -39,12 +27,27 @@ class Section:
 
 
 class Timer:
-    """Books the calls of the thread that made it."""
+    """The observer that books the calls of the thread that made it."""
+
+    kinds = Kind.PUBLIC | Kind.LAYER | Kind.KERNEL | Kind.ENGINE
 
     def __init__(self, root: Section) -> None:
         self._thread = threading.get_ident()
         self._memories = [backend.memory for backend in started_backends()]
         self._open = [(root, *self._read())]
+        self._kind_above = 0
+
+    def __call__(self, op: Op, proceed: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        above = self._kind_above
+        if threading.get_ident() != self._thread or (op.kind == Kind.LAYER and above == Kind.PUBLIC):
+            return proceed(*args, **kwargs)
+        self._kind_above = op.kind
+        self.enter(op.label(args))
+        try:
+            return proceed(*args, **kwargs)
+        finally:
+            self.leave()
+            self._kind_above = above
 
     def _read(self) -> tuple[float, int]:
         allocated = 0
@@ -69,35 +72,6 @@ class Timer:
             section.allocated_bytes += allocated - allocated_before
 
 
-def _ops() -> Iterator[tuple[str, Any]]:
-    yield from (("backward", engine.run_backward), ("grad", engine.run_grad))
-    for module in filter(None, map(sys.modules.get, PUBLIC_MODULES)):
-        yield from vars(module).items()
-    yield from ((name.strip("_") if name.startswith("__") else name, member) for name, member in vars(Tensor).items())
-    for family in linked_families("ops"):  # A layer may import its own for the first time inside the block.
-        module = import_module(f"pydl._core.ops.{family}")
-        yield from (item for item in vars(module).items() if _is_compiled_in(module, item[1]))
-
-
-def _is_compiled_in(module: Any, member: object) -> bool:
-    return watching.is_compiled(member) and member.__module__ == module.__name__
-
-
-def _is_timed(label: str, function: Any) -> bool:
-    if function is Tensor.backward or (label.endswith("_backward") and "." not in label):
-        return False  # The engine has rows for those.
-    return watching.is_compiled(function) and function.__module__ not in UNTIMED_MODULES
-
-
-def _kernels() -> Iterator[tuple[str, Any]]:
-    for backend in started_backends():
-        for family in set(linked_families(backend.device.type)) - set(UNTIMED_FAMILIES):
-            module = getattr(backend, family)
-            for name, member in vars(module).items():
-                if _is_compiled_in(module, member):
-                    yield f"{family}.{name}", member
-
-
 class profile(Report):
     """Time this thread's ops, gradient rules and kernels inside a `with` block. Print it for a table.
 
@@ -109,18 +83,15 @@ class profile(Report):
         self._timer: Timer | None = None
 
     def __enter__(self) -> profile:
-        functions = [pair for pair in (*_ops(), *_kernels()) if _is_timed(*pair)]
-        timer = Timer(self.total)
-        if not watching.start_timer(timer):
+        if any(isinstance(each, Timer) for each in active_observers()):
             raise UnsupportedError("profile: another profile is running. To mark a part of it, use its section().")
-        self._timer = timer
-        for label, function in functions:
-            watching.time_calls(function, label)
+        self._timer = Timer(self.total)
+        add_observer(self._timer)
         return self
 
     def __exit__(self, *exception: object) -> None:
         if self._timer is not None:
-            watching.stop_timer()
+            remove_observer(self._timer)
             self._timer.leave()
             self._timer = None
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from pydl._core.dispatch.op import Op
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import digest
 from pydl.nn import Module
@@ -107,7 +108,7 @@ def settings_of(name: str, thing: Any, seen: set[int], words: tuple[str, ...] | 
         yield from settings_of(name, getattr(type(thing), "forward", type(thing).__call__), seen)
         for key, value in _attributes(thing).items():
             is_public = key != "training" and not str(key).startswith("_")
-            if is_public and (value is None or _is_setting(value) or isinstance(value, FunctionType | Tensor)):
+            if is_public and (value is None or _is_setting(value) or isinstance(value, FunctionType | Op | Tensor)):
                 yield from settings_of(f"{name}.{key}", value, seen, ())
     else:
         yield from _options_in(name, thing, words or ())

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from pydl._core.autograd.engine import run_backward, run_grad
+from pydl._core.autograd.backward import run_backward, run_grad
 from pydl._core.dispatch.checks import checked_tensor
 from pydl._core.ops.creation import zeros_like
 from pydl._core.tensor.tensor import Tensor

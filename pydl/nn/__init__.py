@@ -50,8 +50,8 @@ if _TYPE_CHECKING:
     from pydl.nn._sparse.window_gates import WindowGate, WindowGate2
 else:
     __getattr__, __dir__ = _members_on_demand(__name__, {
-        "_layers.activations": "CELU ELU GELU GLU SELU Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish "
-                        "PReLU ReLU ReLU6 Sigmoid SiLU Softmax Softplus Softsign Tanh Threshold",
+        "_layers.activations": "CELU ELU GELU GLU SELU Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax "
+                               "Mish PReLU ReLU ReLU6 Sigmoid SiLU Softmax Softplus Softsign Tanh Threshold",
         "_layers.additive_attention": "AdditiveAttention",
         "_layers.attention": "MultiheadAttention",
         "_sparse.block_gates": "Balance LazyKBest NoisyReLU",
@@ -61,17 +61,18 @@ else:
         "_layers.embedding": "Embedding EmbeddingBag",
         "_layers.linear": "Linear",
         "_layers.losses": "BCELoss BCEWithLogitsLoss CrossEntropyLoss HuberLoss KLDivLoss L1Loss MSELoss NLLLoss "
-                   "SmoothL1Loss",
+                          "SmoothL1Loss",
         "_layers.maxout": "Maxout",
         "_sparse.mixtures": "BlockMixture SoftmaxForest WindowMixture",
         "_layers.normalisation": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm LayerNorm RMSNorm",
-        "_layers.pooling": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d AvgPool2d "
-                    "MaxPool1d MaxPool2d Upsample",
+        "_layers.pooling": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d "
+                           "AvgPool2d MaxPool1d MaxPool2d Upsample",
         "_layers.recurrent": "GRU LSTM RNN",
         "_layers.recurrent_cells": "GRUCell LSTMCell RNNCell",
-        "_layers.reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d ReplicationPad1d "
-                      "ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d",
-        "_layers.similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance TripletMarginLoss",
+        "_layers.reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d "
+                             "ReplicationPad1d ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d",
+        "_layers.similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance "
+                              "TripletMarginLoss",
         "_sparse.softmax_tree": "SoftmaxTree",
         "_sparse.sparse_linear": "BlockSparse WindowSparse",
         "_layers.transformer": "Transformer TransformerDecoder TransformerEncoder",

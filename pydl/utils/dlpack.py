@@ -1,5 +1,5 @@
 """Sharing memory with other libraries."""
 
-from pydl._core.ops.dlpack import from_dlpack, to_dlpack
+from pydl._core.tensor.dlpack import from_dlpack, to_dlpack
 
 __all__ = ["from_dlpack", "to_dlpack"]

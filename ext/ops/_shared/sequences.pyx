@@ -5,6 +5,7 @@ from pydl._core.tensor.tensor cimport Tensor
 
 import numpy
 
+from pydl._core.dispatch.op import helper
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 
 cdef object INDEX = numpy.dtype(numpy.int64), NO_STEPS = numpy.empty(0, INDEX)
@@ -28,6 +29,7 @@ cdef object integer_vector(str op, str name, values):
     return array.astype(numpy.int64)
 
 
+@helper
 def padded_schedule(str op, Py_ssize_t steps, Py_ssize_t batch, lengths, bint batch_first):
     """For an input of `steps` x `batch` rows, of which sequence i uses lengths[i]. Without `lengths`, all."""
     cdef Schedule schedule = Schedule()
@@ -51,6 +53,7 @@ def padded_schedule(str op, Py_ssize_t steps, Py_ssize_t batch, lengths, bint ba
     return schedule
 
 
+@helper
 def packed_schedule(str op, Py_ssize_t rows, batch_sizes, sorted_indices):
     """For the `rows` rows of a PackedSequence. `sorted_indices` may list empty sequences beyond batch_sizes[0]."""
     cdef Schedule schedule = Schedule()

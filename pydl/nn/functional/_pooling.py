@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
+from pydl._core.dispatch.op import op
 from pydl._core.ops import pooling
 from pydl._core.tensor.tensor import Tensor
 
@@ -10,6 +11,7 @@ Sizes: TypeAlias = int | Sequence[int]
 OutputSizes: TypeAlias = int | Sequence[int | None]
 
 
+@op
 def max_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -23,6 +25,7 @@ def max_pool1d(
     return pooling.max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
+@op
 def max_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -36,6 +39,7 @@ def max_pool2d(
     return pooling.max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
+@op
 def avg_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -48,6 +52,7 @@ def avg_pool1d(
     return pooling.avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
+@op
 def avg_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -61,21 +66,25 @@ def avg_pool2d(
     return pooling.avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
+@op
 def adaptive_max_pool1d(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
     """The maxima of `output_size` windows that cover ([batch,] channels, length) evenly."""
     return pooling.adaptive_max_pool(1, input, output_size, return_indices)
 
 
+@op
 def adaptive_max_pool2d(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
     """The maxima of windows that cover ([batch,] channels, height, width) evenly. A size of None keeps that axis."""
     return pooling.adaptive_max_pool(2, input, output_size, return_indices)
 
 
+@op
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSizes) -> Tensor:
     """The means of `output_size` windows that cover ([batch,] channels, length) evenly."""
     return pooling.adaptive_avg_pool(1, input, output_size)
 
 
+@op
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSizes) -> Tensor:
     """The means of windows that cover ([batch,] channels, height, width) evenly. A size of None keeps that axis."""
     return pooling.adaptive_avg_pool(2, input, output_size)
