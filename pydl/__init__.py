@@ -44,6 +44,7 @@ from pydl._core.ops.scans import cumprod, cumsum
 from pydl._core.ops.searching import argsort, bincount, isin, nonzero, searchsorted, unique
 from pydl._core.ops.softmax import log_softmax, softmax
 from pydl._core.ops.views import clone, diagonal, flatten, permute, reshape, squeeze, t, transpose, unsqueeze
+from pydl._ops.arguments import sym_max, sym_min
 from pydl._ops.arithmetic import addcdiv, addcmul, clamp, clamp_max, clamp_min, clip, ldexp, lerp, nan_to_num, xlogy
 from pydl._ops.einsum import einsum
 from pydl._ops.pointwise import (
@@ -145,6 +146,7 @@ __all__ = [  # noqa: RUF022
     "round", "rsqrt", "sigmoid", "sign", "sin", "sinc", "sinh", "sqrt", "square", "tan", "tanh", "trunc", "eye",
     "linspace", "logspace", "meshgrid", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
     "IntTensor", "LongTensor", "ShortTensor", "is_floating_point", "is_tensor", "numel", "finfo", "iinfo", "det",
+    "sym_max", "sym_min",
     "inverse", "logdet", "slogdet", "bucketize", "kthvalue", "max", "median", "min", "sort", "topk", "addmm", "baddbmm",
     "bmm", "dot", "mm", "mv", "outer", "tensordot", "diag", "diag_embed", "diff", "flip", "repeat_interleave", "roll",
     "tile", "trace", "tril", "triu", "bernoulli", "get_rng_state", "initial_seed", "normal", "rand_like",

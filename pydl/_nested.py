@@ -26,16 +26,20 @@ def tensors_in(value: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
 
 
-def map_tensors(function: Callable[..., Any], value: Any, *others: Any) -> Any:
-    """`value` with `function` applied to each tensor, and to those in the same places in `others`."""
-    if isinstance(value, Tensor):
-        return function(value, *others)
+def map_leaves(function: Callable[..., Any], value: Any, *others: Any) -> Any:
+    """`value` with `function` applied to each leaf or bound of a slice, and to those in the same places in `others`."""
     if isinstance(value, Mapping):
-        return {key: map_tensors(function, part, *(other[key] for other in others)) for key, part in value.items()}
+        return {key: map_leaves(function, part, *(other[key] for other in others)) for key, part in value.items()}
     if isinstance(value, list | tuple):
-        parts = [map_tensors(function, *matching) for matching in zip(value, *others, strict=True)]
+        parts = [map_leaves(function, *matching) for matching in zip(value, *others, strict=True)]
         return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
-    return value
+    if isinstance(value, slice):
+        return slice(*map(function, (value.start, value.stop, value.step)))
+    return function(value, *others)
+
+
+def map_tensors(function: Callable[..., Any], value: Any, *others: Any) -> Any:
+    return map_leaves(lambda leaf, *more: function(leaf, *more) if isinstance(leaf, Tensor) else leaf, value, *others)
 
 
 def digest(value: Any) -> str:

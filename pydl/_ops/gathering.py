@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pydl._core.dispatch.op import helper
 from pydl._core.ops.creation import arange, full
 from pydl._core.ops.gathering import checked_vector, gather, scattered_positions, with_elements
 from pydl._core.tensor.dtypes import bool_, int64
@@ -64,6 +65,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return with_elements("masked_scatter", values, positions, source.reshape(-1)[: len(positions)], False)
 
 
+@helper
 def _scattered(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor | float, accumulate: bool) -> Tensor:
     positions = scattered_positions(op, input, dim, index)
     if not isinstance(src, Tensor):
@@ -88,7 +90,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 def _with_slices(op: str, input: Tensor, dim: int, index: Tensor, source: Tensor | float, accumulate: bool) -> Tensor:
     axis, positions = checked_vector(op, input, dim, index)
-    shape = (*input.shape[:axis], len(positions), *input.shape[axis + 1 :])
+    shape = (*input.shape[:axis], positions.size(0), *input.shape[axis + 1 :])
     if isinstance(source, Tensor) and (source.shape or (1,)) != shape:
         raise ShapeError(f"{op}: `source` has shape {tuple(source.shape)}, but it must have {shape}.")
     spread = positions.reshape(-1, *[1] * (len(shape) - axis - 1)).expand(shape)

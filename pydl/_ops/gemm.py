@@ -18,8 +18,10 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 @method
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """(b, n, k) times (b, k, m)."""
-    if len(checked_ndim("bmm", "input", input, 3)) != len(checked_ndim("bmm", "mat2", mat2, 3)):
-        raise ShapeError(f"bmm: the batches have {len(input)} and {len(mat2)} matrices. To broadcast, use matmul.")
+    if checked_ndim("bmm", "input", input, 3).size(0) != checked_ndim("bmm", "mat2", mat2, 3).size(0):
+        raise ShapeError(
+            f"bmm: the batches have {input.size(0)} and {mat2.size(0)} matrices. To broadcast, use matmul."
+        )
     return matmul(input, mat2)
 
 

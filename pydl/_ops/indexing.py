@@ -14,6 +14,8 @@ from pydl._ops.arguments import (
     checked_ndim,
     checked_sizes,
     checked_tensor,
+    sym_max,
+    sym_min,
 )
 from pydl._ops.gathering import index_select
 from pydl._ops.views import along, movedim, narrow
@@ -39,7 +41,7 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
         raise ArgumentError(f"roll: `shifts` {shifts} needs one number for each of `dims` {dims}.")
     for step, dim in zip(steps, axes, strict=True):
         axis = checked_dim("roll", dim, input.ndim)
-        cut = -step % max(input.size(axis), 1)
+        cut = -step % sym_max(input.size(axis), 1)
         input = cat([input[along(axis, slice(cut, None))], input[along(axis, slice(cut))]], axis)
     return input
 
@@ -67,7 +69,7 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 def repeat(self: Tensor, *repeats: Dims) -> Tensor:
     """Copies of the whole tensor, that many along each dimension."""
     counts = checked_sizes("repeat", repeats)
-    if len(counts) < self.ndim or min(counts, default=0) < 0:
+    if len(counts) < self.ndim or any(count < 0 for count in counts):
         raise ShapeError(
             f"repeat: shape {tuple(self.shape)} needs a count of 0 or more for each dimension, not {counts}."
         )
@@ -135,7 +137,7 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
 @method
 def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
     """Write `fill_value` along a matrix's diagonal."""
-    steps = arange(min(checked_ndim("fill_diagonal_", "input", self, 2).shape), device=self.device)
+    steps = arange(sym_min(*checked_ndim("fill_diagonal_", "input", self, 2).shape), device=self.device)
     self[steps, steps] = fill_value
     return self
 

@@ -2,12 +2,12 @@
 
 import math
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import helper, op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.reductions import reduced_axes, squares_over
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.tensor import Tensor, method
-from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor
+from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor, sym_max
 from pydl.errors import ArgumentError, UnsupportedError
 
 
@@ -24,7 +24,7 @@ def _moments(
     correction = checked_number(op, "correction", correction)
     axes = reduced_axes(op, checked_floating(op, "input", input), dim)
     mean = input.mean(axes, True)
-    freedom = max(math.prod(input.shape[axis] for axis in axes) - correction, 0)
+    freedom = sym_max(math.prod(input.shape[axis] for axis in axes) - correction, 0)
     rough = input - mean.detach()
     deviations = rough - rough.mean(axes, True)  # What rounding the mean lost matters when it far exceeds the spread.
     spread = squares_over(op, deviations, axes, keepdim, freedom, op.startswith("std"))
@@ -92,6 +92,7 @@ def _power_off_zero(base: Tensor, exponent: float) -> Tensor:
     return where(is_zero, 0 if exponent > 0 else math.inf, where(is_zero, 1, base) ** exponent)
 
 
+@helper
 def _has_elements(x: Tensor) -> bool:
     return x.numel() > 0
 

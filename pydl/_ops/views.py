@@ -5,11 +5,20 @@ from itertools import pairwise
 
 import numpy
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import helper, op
 from pydl._core.ops.joining import cat
 from pydl._core.ops.views import transpose
 from pydl._core.tensor.tensor import Size, Tensor, attach, method
-from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_sizes, checked_tensor, checked_tensors
+from pydl._ops.arguments import (
+    Dims,
+    checked_dim,
+    checked_dims,
+    checked_sizes,
+    checked_tensor,
+    checked_tensors,
+    sym_max,
+    sym_min,
+)
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 _MAX_EMPTY_PIECES = 2**20
@@ -60,7 +69,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     parts, size = checked_sizes("unflatten", (sizes,)), input.size(axis)
     known = Size(part for part in parts if part != -1).numel()
     parts = tuple(size // known if part == -1 and known and parts.count(-1) == 1 else part for part in parts)
-    if not parts or min(parts) < 0 or Size(parts).numel() != size:
+    if not parts or any(part < 0 for part in parts) or Size(parts).numel() != size:
         raise ShapeError(f"unflatten: dimension {dim} of shape {tuple(shape)} cannot be split into {sizes}.")
     return input.reshape(*shape[:axis], *parts, *shape[axis + 1 :])
 
@@ -80,6 +89,7 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return checked_tensor("broadcast_to", "input", input).expand(size)
 
 
+@helper
 def broadcast_shapes(*shapes: Dims) -> Size:
     sizes = [checked_sizes("broadcast_shapes", (shape,)) for shape in shapes]
     try:
@@ -101,11 +111,11 @@ def tensor_split(input: Tensor, indices_or_sections: Dims | Tensor, dim: int = 0
     cuts = indices_or_sections.tolist() if isinstance(indices_or_sections, Tensor) else indices_or_sections
     bounds = checked_sizes("tensor_split", (cuts,))
     if not isinstance(cuts, Sequence):
-        most = max(input.size(axis), _MAX_EMPTY_PIECES)
+        most = sym_max(input.size(axis), _MAX_EMPTY_PIECES)
         if not 1 <= bounds[0] <= most:
             raise ArgumentError(f"tensor_split: the number of pieces must be from 1 to {most}, not {cuts}.")
         each, spare = divmod(input.size(axis), bounds[0])
-        bounds = tuple(piece * each + min(piece, spare) for piece in range(1, bounds[0]))
+        bounds = tuple(piece * each + sym_min(piece, spare) for piece in range(1, bounds[0]))
     return tuple(input[along(axis, slice(start, stop))] for start, stop in pairwise((0, *bounds, None)))
 
 

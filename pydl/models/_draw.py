@@ -104,7 +104,7 @@ class DRAW(nn.Module):
         return state.new_zeros(count, self.height, self.width), (state, state)
 
     def _noise(self, like: Tensor, generator: Generator | None) -> Tensor:
-        return randn(self.steps, len(like), self.latent, generator=generator, dtype=like.dtype, device=like.device)
+        return randn(self.steps, like.size(0), self.latent, generator=generator, dtype=like.dtype, device=like.device)
 
     def _stroke(self, decoded: Tensor) -> Tensor:
         window: _Window = self.writing(decoded)
@@ -114,7 +114,7 @@ class DRAW(nn.Module):
         """(N,): an upper bound on -log p(image), in nats. It is the reconstruction's error plus each step's KL term."""
         if images.shape[1:] != (self.height, self.width):
             raise ShapeError(f"DRAW: `images` must be (N, {self.height}, {self.width}), not {tuple(images.shape)}.")
-        canvas, decoded = self._blank(len(images))
+        canvas, decoded = self._blank(images.size(0))
         encoded, posteriors = decoded, []
         for noise in self._noise(canvas, generator):
             window = self.reading(decoded[0])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pydl import nn
-from pydl._core.ops.creation import empty, from_numpy, tensor
+from pydl._core.ops.creation import arange, empty, empty_like, from_numpy, full, tensor
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.dtypes import float32
 from pydl._core.tensor.tensor import Tensor
@@ -20,6 +20,11 @@ from pydl.nn.utils.rnn import PackedSequence
 
 def _starts(lengths: Tensor) -> Tensor:
     return lengths.cumsum(0) - lengths
+
+
+def _owners(lengths: Tensor) -> Tensor:
+    """The text that each token belongs to, which is the number of those that have ended before it."""
+    return lengths.cumsum(0).bincount().cumsum(0)[:-1]
 
 
 def _max_over_time(features: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
@@ -45,7 +50,7 @@ class TextClassifier(nn.Module):
         else:
             log_probs = self.log_prob(features).gather(1, targets.clamp(min=0))
         shares = is_real / is_real.sum(1, keepdim=True).clamp(min=1)
-        loss: Tensor = -(log_probs.view_as(shares) * shares).sum() / len(targets)
+        loss: Tensor = -(log_probs.view_as(shares) * shares).sum() / targets.size(0)
         return loss
 
     def log_prob(self, features: Tensor) -> Tensor:
@@ -101,19 +106,19 @@ class TextCNN(TextClassifier):
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         # Words repeat, so each distinct one is multiplied once by each offset's weights. A window's sum is then a bag.
-        words, which = np.unique(tokens.numpy(force=True), return_inverse=True)
-        sizes = lengths.numpy(force=True)
-        vectors = F.pad(self.embedding(from_numpy(words).to(tokens.device)), (0, 0, 0, 1))  # Zeros, past a text's ends.
-        places = np.arange(len(which)) + 2 * np.repeat(np.arange(1, len(sizes) + 1), sizes)
-        spaced = np.full(len(which) + 2 * len(sizes) + 2, len(words))
+        words, which = tokens.cpu().unique(return_inverse=True)
+        vectors = F.pad(self.embedding(words.to(tokens.device)), (0, 0, 0, 1))  # Zeros, past a text's ends.
+        rows, maxima, hidden = arange(tokens.size(0)), [], vectors.size(1)
+        places = rows + 2 * (_owners(lengths.cpu()) + 1)
+        spaced = full((tokens.size(0) + 2 * lengths.size(0) + 2,), words.size(0))
         spaced[places] = which
-        rows, maxima, hidden = from_numpy(np.arange(len(which))).to(tokens.device), [], vectors.size(1)
+        rows = rows.to(tokens.device)
         for layer in self.convolutions:
             width = layer.in_features // hidden  # Its window is the `width` words that end with the next one.
-            windows = spaced[places[:, None] + np.arange(2 - width, 2)] * width + np.arange(width)
+            windows = spaced[places[:, None] + arange(2 - width, 2)] * width + arange(width)
             weight = layer.weight.view(hidden, width, hidden).transpose(0, 1).flatten(0, 1)
             terms = F.linear(vectors, weight).view(-1, hidden)
-            sums = F.embedding_bag(from_numpy(windows).to(tokens.device), terms, mode="sum")
+            sums = F.embedding_bag(windows.to(tokens.device), terms, mode="sum")
             maxima.append((_max_over_time(sums, rows, lengths) + layer.bias).tanh())
         features: Tensor = self.dropout(cat(maxima, 1))
         return features
@@ -149,24 +154,24 @@ class StackedLSTM(TextClassifier):
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         # A packed sequence holds every text's first word, longest text first, then every second word, and so on.
-        sizes = lengths.numpy(force=True)
-        owners, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
-        steps, ranks = np.arange(len(owners)) - starts[owners], np.argsort(np.argsort(-sizes, kind="stable"))
-        counts = np.bincount(steps)
-        step_starts = np.cumsum(counts) - counts
+        sizes, places = lengths.cpu(), arange(tokens.size(0))
+        owners, order = _owners(sizes), sizes.argsort(descending=True, stable=True)
+        steps, ranks = places - _starts(sizes)[owners], order.argsort()
+        counts = steps.bincount()
+        step_starts = _starts(counts)
         rows = step_starts[steps] + ranks[owners]  # Where each token lies when packed.
-        unpacked = np.empty_like(rows)
-        unpacked[rows] = np.arange(len(rows))
+        unpacked = empty_like(places)
+        unpacked[rows] = places
         mirrored = (step_starts[sizes[owners] - 1 - steps] + ranks[owners])[unpacked]  # Reverses every text.
-        packed, mirror = (from_numpy(each).to(tokens.device) for each in (unpacked, mirrored))
+        packed, mirror, rows = (each.to(tokens.device) for each in (unpacked, mirrored, rows))
 
         words = states = self.dropout(self.embedding(tokens[packed]))
-        for number, layer in enumerate(self.layers if len(rows) else ()):
+        for number, layer in enumerate(self.layers):
             inputs = cat([words, states], 1) if number else words
             inputs = F.embedding(mirror, inputs) if number % 2 else inputs
-            states = layer(PackedSequence(inputs, from_numpy(counts)))[0].data
+            states = layer(PackedSequence(inputs, counts, order, ranks))[0].data
             states = F.embedding(mirror, states) if number % 2 else states
-        features: Tensor = self.dropout(_max_over_time(states, from_numpy(rows).to(tokens.device), lengths))
+        features: Tensor = self.dropout(_max_over_time(states, rows, lengths))
         return features
 
     def _in_parts(self, tokens: Tensor, size: int) -> Tensor:

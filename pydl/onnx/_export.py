@@ -38,7 +38,7 @@ def _verify(program: ONNXProgram, job: Job, recording: Recording) -> None:
         given |= {each.name: each.example.numpy(force=True) for each in job.inputs}
         results = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
     for output, found, example in zip(session.get_outputs(), results, recording.examples, strict=True):
-        wanted = np.asarray(example, np.float64)
+        wanted = np.asarray(example.numpy(force=True) if isinstance(example, Tensor) else example, np.float64)
         room = _TOLERANCE * np.abs(wanted[np.isfinite(wanted)]).max(initial=0) * (found.dtype.kind == "f")
         if found.shape != wanted.shape or not np.allclose(found, wanted, 0, room, equal_nan=True):
             raise UnsupportedError(f"onnx.export: ONNX Runtime and pydl disagree about the output `{output.name}`.")

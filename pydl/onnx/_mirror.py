@@ -2,16 +2,14 @@
 
 from collections import OrderedDict, defaultdict, deque
 from copy import copy
-from functools import partial
 from types import MethodType
 from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
 from pydl.nn._module.members import Members
 from pydl.nn._module.module import Module
-from pydl.onnx._dispatch import SUBSTITUTES, dtype_of
+from pydl.onnx._dispatch import dtype_of
 from pydl.onnx._graph import Value
-from pydl.onnx._intercepting import relays
 from pydl.onnx._tensors import Storage, TracedTensor
 from pydl.onnx._trace import current, tracing
 
@@ -49,12 +47,10 @@ class Mirror:
             return tuple.__new__(type(thing), map(self._of, thing))
         if type(thing) is MethodType and isinstance(thing.__self__, Module):
             return MethodType(thing.__func__, self._of(thing.__self__))
-        if type(thing) is partial and id(thing.func) in relays():
-            return partial(self._of(thing.func), *self._of(thing.args), **self._of(thing.keywords))
         if type(thing) is set:
             return set(thing)
         self.shared.append(thing)
-        return relays().get(id(thing), thing)
+        return thing
 
     def _noted(self, original: Any, replacement: Any) -> Any:
         self._copies[id(original)] = original, replacement
@@ -63,8 +59,8 @@ class Mirror:
     def _tensor(self, tensor: Tensor) -> TracedTensor:
         name = self._names.get(id(tensor), "")
         with tracing(None):
-            example = tensor.detach().cpu()
-        value = Value(dtype_of(example), tuple(example.shape), example.numpy(), name)
+            example = tensor.detach()
+        value = Value(dtype_of(example), tuple(example.shape), example.numpy(force=True), name)
         result = TracedTensor(example, value, Storage(f"the model's `{name}`" if name else "a tensor of the model's"))
         result._kind, result._is_example = type(tensor), not (self._weights_are_inputs and name in self._saved)
         if not result._is_example:
@@ -81,6 +77,4 @@ class Mirror:
                 vars(result)[name].update({key: self._of(item) for key, item in member.items()})
             else:
                 vars(result)[name] = self._of(member)
-        if type(module).forward in SUBSTITUTES:
-            vars(result)["forward"] = MethodType(SUBSTITUTES[type(module).forward], result)
         return result

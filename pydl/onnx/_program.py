@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -131,10 +132,21 @@ def _described(name: str, value: Value, labels: dict[int, str], known: set[str])
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), sizes)
 
 
+def _store_transposed(values: list[Value]) -> None:
+    """Quantisers look for a weight at the product itself. One that has another use too is still stored only once."""
+    uses = Counter(operand for value in values if value.node for operand in value.node.inputs)
+    for value in values:
+        source = value.node.inputs[0] if value.node and value.node.op == "Transpose" else None
+        if value.node and source and source.array is not None and not source.is_replaceable and uses[source] == 1:
+            value.array = source.array.transpose(value.node.attributes["perm"])
+            value.name, value.node = source.name and f"{source.name}.T", None
+
+
 def build(
     recording: Recording, title: str, outputs: dict[str, dict[int, str]], opset: int, export_params: bool
 ) -> ONNXProgram:
     """`outputs` has each output's name, and those of its free axes."""
+    _store_transposed(sources_of(recording.outputs))
     helper, values = import_onnx().helper, sources_of(recording.outputs)
     names, nodes = _Names([*(each.name for each in recording.inputs), *outputs]), []
     names.update({each: each.name for each in recording.inputs})

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves, map_leaves
 from pydl.autograd import Function, no_grad
 from pydl.errors import UnsupportedError
 from pydl.nn._module.module import Module
-from pydl.onnx import _rules, _substitutes  # noqa: F401
-from pydl.onnx._dispatch import dtype_of, example_of
+from pydl.onnx import _methods, _rules, _substitutes  # noqa: F401
+from pydl.onnx._dispatch import dtype_of, example_of, exporting
 from pydl.onnx._graph import INT64, Value, cast, constant, emit, require, reshape, shape_of, take
-from pydl.onnx._intercepting import intercepting
 from pydl.onnx._mirror import Mirror
-from pydl.onnx._nested import leaves, mapped
 from pydl.onnx._sizes import Number, Symbol, shaped, unknown
 from pydl.onnx._state import ADVICE, fingerprint, refusing_replaced_tensors, restoring
 from pydl.onnx._tensors import TracedTensor, adopted, is_traced
@@ -57,7 +56,7 @@ def _traced_inputs(inputs: list[Input]) -> list[TracedTensor]:
     tensors = []
     for name, given, free_axes in inputs:
         with tracing(None):
-            example = given.detach().to("cpu", copy=True)
+            example = given.detach().clone()
         value, sizes = Value(dtype_of(example), name=name), list(example.shape)
         for axis, label in free_axes.items():
             size = take(shape_of(value), axis)
@@ -96,7 +95,7 @@ def _checked(outputs: list[Value]) -> list[Value]:
 def _call(job: Job, mirror: Mirror) -> Recording:
     tensors = _traced_inputs(job.inputs)
     inputs, rest = [each._read() for each in tensors], iter(tensors)
-    args, kwargs = mapped(lambda each: next(rest) if isinstance(each, Tensor) else each, job.arguments)
+    args, kwargs = map_leaves(lambda each: next(rest) if isinstance(each, Tensor) else each, job.arguments)
     results = [adopted(each) for each in leaves(mirror.model(*args, **kwargs)) if each is not None]
     if not results:
         refuse("the model returns no tensor.")
@@ -144,13 +143,12 @@ def _place(error: BaseException) -> str:
 
 def _attempt(trace: Trace, run: Callable[[], Recording]) -> Recording:
     try:
-        with tracing(trace):
+        with exporting(trace):
             recording = run()
     except Exception as error:
         if trace.refusal is None and isinstance(error, TypeError) and "TracedTensor" in str(error):
             trace.refusal = UnsupportedError(
-                f"onnx.export: an op was reached in a way that cannot be traced ({error}) Call it as `pydl.name(...)` "
-                "or as a method, and keep tensors as attributes of the model."
+                f"onnx.export: a tensor was given to a function that is not an op, and so cannot be traced: {error}"
             ).with_traceback(error.__traceback__)
         if trace.refusal is None:
             raise
@@ -164,7 +162,7 @@ def _only_guards_an_error(job: Job, decision: int) -> bool:
     """Whether the model, given the other answer, raises at once. The graph's requirement then does the same."""
     trace = Trace(job.opset, decision)
     try:
-        with tracing(trace):
+        with exporting(trace):
             _run(job)
     except Diverged:
         return False
@@ -175,12 +173,13 @@ def _only_guards_an_error(job: Job, decision: int) -> bool:
 
 def record(job: Job) -> Recording:
     trace = Trace(job.opset)
-    with no_grad(), intercepting({type(each) for each in job.model.modules()}):
+    with no_grad():
         recording = _attempt(trace, lambda: _run(job))
         for decision, (_, words) in enumerate(trace.decisions.values()):
             if not _only_guards_an_error(job, decision):
                 refuse(
                     f"what the model computes depends on whether `{words}`, and a graph cannot branch on a free size. "
-                    "Compute it in one way for all sizes, or leave that axis fixed."
+                    "Compute it in one way for all sizes, as pydl.sym_min and sym_max do for min() and max(), or "
+                    "leave that axis fixed."
                 )
     return recording

@@ -10,9 +10,9 @@ import numpy as np
 from pydl._core.tensor.device import device
 from pydl._core.tensor.dtypes import dtype
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl.errors import ArgumentError, DTypeError
 from pydl.nn._module.module import Module
-from pydl.onnx._nested import leaves
 from pydl.onnx._recording import Input
 
 _SETTINGS = (int, float, str, type(None), np.generic, Enum, dtype, device)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from pydl._core.tensor.tensor import Tensor
 from pydl.onnx._graph import FLOAT64, INT64, Value, cast, choose, emit, require, shape_of, take
 from pydl.onnx._trace import current, refuse
 
@@ -46,7 +47,7 @@ class Number:
     def _read(self, *ignored: Any, **more: Any) -> NoReturn:
         refuse(
             f"`{self}` is free in the graph, but Python needs its value here, as for range(), int(), math.sqrt() or "
-            "a list's index. Use tensor ops and plain arithmetic, or leave that axis fixed."
+            "a list's index. Use tensor ops, plain arithmetic and pydl.sym_min or sym_max, or leave that axis fixed."
         )
 
     def __bool__(self) -> bool:
@@ -141,7 +142,7 @@ class Symbol(Number):
 
     def __ne__(self, other: object) -> Any:
         equal = _compare(self, "==", other)
-        return equal if equal is NotImplemented else not equal
+        return equal if equal is NotImplemented else equal ^ True
 
     def __ge__(self, other: Any) -> Any:
         return _compare(self, ">=", other)
@@ -228,6 +229,8 @@ def lowest(size: Any, least_input: int = 0) -> float:
 
 def _compare(a: Any, relation: str, b: Any) -> Any:
     a, b = _plain(a), _plain(b)
+    if isinstance(a, Tensor) or isinstance(b, Tensor):
+        return getattr(Tensor, {"==": "eq", ">": "gt", ">=": "ge"}[relation])(a, b)
     if not (isinstance(a, int) and isinstance(b, int)):
         are_numbers = all(isinstance(each, Number | numbers.Number | np.ndarray | np.generic) for each in (a, b))
         return (a if isinstance(a, Number) else b)._read() if are_numbers else NotImplemented

@@ -8,16 +8,17 @@ from types import ModuleType
 from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl.nn._module.members import Members
 from pydl.nn._module.module import Module
 from pydl.onnx._graph import Value, digest, sources_of
-from pydl.onnx._nested import leaves
 from pydl.onnx._sizes import Number
-from pydl.onnx._tensors import is_traced
+from pydl.onnx._tensors import FollowedTensor, TracedTensor, is_traced
 from pydl.onnx._trace import refuse
 
 ADVICE = "a graph keeps nothing between runs. Take the state as an argument, and return the new value."
 _OPAQUE: tuple[type, ...] = (str, int, float, type, ModuleType, Module, Tensor)
+_STAND_INS = TracedTensor, FollowedTensor, Number
 _DEEPEST = 6  # Objects and containers within one another. An attribute may lead to a whole program.
 
 
@@ -76,7 +77,7 @@ def _containers(things: list[Any], within_objects: bool) -> Iterator[Any]:
 
 def _holds_stand_ins(container: Any) -> bool:
     inner = _containers([container], within_objects=False)
-    return any(is_traced(item) or isinstance(item, Number) for each in inner for item in _items(each))
+    return any(issubclass(type(item), _STAND_INS) for each in inner for item in _items(each))
 
 
 @contextmanager

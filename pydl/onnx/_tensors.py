@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pydl._core.tensor.tensor import Size, Tensor
 from pydl.onnx._graph import Value, constant
-from pydl.onnx._sizes import Symbol
+from pydl.onnx._sizes import Symbol, is_free
 from pydl.onnx._trace import current, refuse, tracing
 
 
@@ -21,7 +21,7 @@ class Storage:
 
     def __init__(self, owner: str = "", is_lent: bool = False) -> None:
         self.owner = owner  # Who has the memory, if it outlives the call and so must not be written to.
-        self.is_lent = is_lent  # By NumPy, whose writes to it are not seen.
+        self.is_lent = is_lent  # Its owner may write to it unseen.
         self.writes = 0
         self.is_constant = True  # Nothing that depends on the inputs has been written to it.
 
@@ -36,7 +36,7 @@ class Origin(NamedTuple):
 
 
 class TracedTensor:
-    """Without a `value` it is a constant. _methods.py attaches the ops."""
+    """Without a `value` it is a constant. _methods.py gives it the rest of Tensor's members."""
 
     __array_ufunc__ = None
     requires_grad, grad, grad_fn = False, None, None
@@ -73,7 +73,7 @@ class TracedTensor:
         if self._value is None or self._writes != storage.writes or storage.is_lent:
             if self._is_constant:
                 with tracing(None):
-                    array = self._example.numpy()
+                    array = self._example.numpy(force=True)
                 self._value = constant(array if storage.owner and not storage.is_lent else array.copy())
             elif self._origin is not None:
                 self._value = self._origin.part(self._origin.parent._read())
@@ -107,21 +107,22 @@ class TracedTensor:
 
     def __len__(self) -> int:
         len(self._example)
+        if is_free(self._shape[0]):
+            refuse(f"`len(x)` can only give a fixed size, and `{self._shape[0]}` is free. Write `x.size(0)`.")
         return self._shape[0]
 
     def __hash__(self) -> int:
         return id(self)
 
-    def __repr__(self) -> str:
+    def _description(self) -> str:
         return f"traced tensor of shape {tuple(self._shape)} and {self._example.dtype}"
 
-    def __format__(self, spec: str) -> str:
-        return repr(self)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "data":
-            refuse("assigning to a tensor's `data` cannot be exported.")
-        object.__setattr__(self, name, value)
+class FollowedTensor(Tensor):
+    """A real tensor that has a stand-in, until the trace ends. A later write may make it depend on the inputs."""
+
+    __slots__ = ()
+    __hash__ = Tensor.__hash__
 
 
 def _with_hints(shape: Any, example: Tensor) -> list[Any]:
@@ -137,10 +138,21 @@ def is_traced(thing: Any) -> bool:
 
 
 def adopted(thing: Any) -> Any:
-    """A real tensor that the model found outside itself is a constant, with the values that it has now."""
+    """A real tensor's stand-in. One that the model found outside itself is a constant, with the values it has now."""
     if is_traced(thing) or not isinstance(thing, Tensor):
         return thing
-    if id(thing) in current().stand_ins:
-        return current().stand_ins[id(thing)][1]
-    with tracing(None):
-        return TracedTensor(thing.detach().to("cpu", copy=True), storage=Storage("a tensor from outside the model"))
+    stand_ins = current().stand_ins
+    if id(thing) not in stand_ins:
+        stand_ins[id(thing)] = thing, TracedTensor(thing, storage=Storage("a tensor from outside the model", True))
+    return stand_ins[id(thing)][1]
+
+
+def handed_out(thing: Any) -> Any:
+    """What is made from real tensors and plain numbers is real too, so that a cache may keep it."""
+    if not is_traced(thing) or not thing._is_constant:
+        return thing
+    trace, real = current(), thing._example
+    if id(real) not in trace.stand_ins:
+        trace.stand_ins[id(real)], real.__class__ = (real, thing), FollowedTensor
+        trace.followed.append(real)
+    return real

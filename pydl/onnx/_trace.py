@@ -19,6 +19,7 @@ class Trace:
         self.opset = opset
         self.made: dict[Any, Any] = {}  # Nodes and small constants by their description, so that each is made once.
         self.stand_ins: dict[int, tuple[Any, Any]] = {}  # By id: an object of the user's, and what replaces it.
+        self.followed: list[Any] = []  # The real tensors that ops have given to the model.
         self.requirements: dict[Any, str] = {}  # What the graph checks when it runs: a bool, and that in words.
         self.decisions: dict[Any, tuple[bool, str]] = {}  # The comparisons of free sizes that Python has acted on.
         self.reversed_decision = reversed_decision

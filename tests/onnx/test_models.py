@@ -82,7 +82,7 @@ class Tagger(nn.Module):
         h = pydl.zeros(2, tokens.size(1), 6).to(tokens.device)
         out, _ = self.rnn(self.embedding(tokens), (h, h.new_zeros(h.shape)))
         self.last_seen = out
-        every = self.output(out.view(-1, out.size(2))).view(len(tokens), -1, 3)
+        every = self.output(out.view(-1, out.size(2))).view(tokens.size(0), -1, 3)
         return {"every": every, "last": self.activation(out[-1]), "mean": out.sum(0) / tokens.shape[0] ** 0.5}
 
 
@@ -205,6 +205,23 @@ def test_tied_weights_are_stored_once():
     assert 1 < size / (4 * model.output.weight.numel()) < 1.5
 
 
+def test_weights_can_be_quantised(tmp_path):
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    model, x = nn.TransformerEncoderLayer(64, 2, 256).eval(), pydl.randn(5, 2, 64)
+    pydl.onnx.export(model, x, tmp_path / "float.onnx")
+    # Signed weights overflow ONNX Runtime's sums on some processors.
+    quantize_dynamic(tmp_path / "float.onnx", tmp_path / "int8.onnx", weight_type=QuantType.QUInt8)
+    assert (tmp_path / "int8.onnx").stat().st_size < 0.4 * (tmp_path / "float.onnx").stat().st_size
+    np.testing.assert_allclose(results_of(session_for(tmp_path / "int8.onnx"), x)[0], model(x).detach(), atol=0.05)
+
+
+def test_a_weight_that_is_also_a_table_is_stored_once():
+    model = Wrapped(lambda table, ids: F.linear(table(ids), table.weight), nn.Embedding(50, 8))
+    graph = assert_exports(model, [TEXT], (pydl.randint(50, (2, 3)),))
+    assert [list(each.dims) for each in graph.initializer] == [[50, 8]]
+
+
 def test_a_tree_has_as_many_nodes_for_any_number_of_classes():
     def count(classes):
         tree = pydl.Tree.from_hierarchy({-1: [-2, -3], -2: range(classes), -3: range(classes, 2 * classes)}, -1)
@@ -261,17 +278,22 @@ def with_arrays_that_change(x):
     return before, x[:, :1] + lent
 
 
+ramp = pydl.arange(10.0)
 IDIOMS = {
     "arrays that change": with_arrays_that_change,
+    "a tensor from outside": lambda x: (x + ramp[: x.size(1)], ramp < x.size(1), x.size(0) != ramp, ramp == x[0, 0]),
+    "ops from a closure": lambda x, join=pydl.cat, cut=F.hardtanh: cut(join([x, x]), inplace=True),
+    "a constant that is reshaped": lambda x: x[:, :1] * pydl.arange(3.0).unsqueeze_(1).t_(),
+    "distinct values": lambda x: ((x * 3).int().unique(return_inverse=True, return_counts=True), (x > 0).unique()),
     "a partial": functools.partial(pydl.softmax, dim=1),
     "pooling over all steps": lambda x: (F.max_pool1d(x, x.size(1)).squeeze(1), F.avg_pool2d(x[None], x.shape)),
     "nothing to do at first": lambda x: (
         F.adaptive_avg_pool1d(x, 3),
         F.interpolate(x[None], 3),
-        F.pad(x, (0, len(x) - 3)),
+        F.pad(x, (0, x.size(0) - 3)),
     ),
     "the last step": lambda x: x[:, -1:].squeeze(1),
-    "rounded sizes": lambda x: (x[:, : math.ceil(x.size(1) / 2)], x * math.floor(len(x) * 0.7) + abs(len(x) - 4)),
+    "rounded sizes": lambda x: (x[:, : math.ceil(x.size(1) / 2)], x * math.floor(x.size(0) * 0.7) + abs(x.size(0) - 4)),
     "a diagonal mask": lambda x: x.where(pydl.eye(*x.shape, dtype=pydl.bool), 0),
     "loop over a fixed axis": filled_in_a_loop,
     "writes through views": written_through_views,
@@ -279,14 +301,18 @@ IDIOMS = {
     "function": Doubled.apply,
     "function that returns its input": lambda x: (Passed.apply(y := x * 1).add_(1), y),
     "mean of nothing": lambda x: x[1:].mean(0),
-    "sizes as results": lambda x: (x.size(0), x.numel() // 2, pydl.tensor(x.shape), x * len(x), x / x.size(1)),
-    "min and max": lambda x: (x[:, : min(x.size(1), 4)], x.topk(min(len(x), 2), 0), x / max(x.size(0) - 2, 1)),
-    "sizes as bounds": lambda x: ((x * 9).clamp(-len(x), len(x)), (x * 9).clamp_(max=x.size(1) - 1)),
-    "a size as a value": lambda x: F.threshold(x, 0, len(x)),
+    "sizes as results": lambda x: (x.size(0), x.numel() // 2, pydl.tensor(x.shape), x * x.size(0), x / x.size(1)),
+    "min and max": lambda x: (
+        x[:, : pydl.sym_min(x.size(1), 4)],
+        x.topk(pydl.sym_min(x.size(0), 2), 0),
+        x / pydl.sym_max(x.size(0) - 2, 1),
+    ),
+    "sizes as bounds": lambda x: ((x * 9).clamp(-x.size(0), x.size(0)), (x * 9).clamp_(max=x.size(1) - 1)),
+    "a size as a value": lambda x: F.threshold(x, 0, x.size(0)),
     "halves": lambda x: (x[:, : x.size(1) // 2], x[:, -(x.size(1) % 3) :], pydl.cat([x, x], 1).chunk(2, 1)),
     "last steps": lambda x: x[pydl.arange(x.size(0)), (x > 0).sum(1) - 1],
     "masks": lambda x: (x[x > 0], x[x[:, 0] > 0].sum(0), x[:, : (x[0] > 0).sum()]),
-    "positions": lambda x: x + pydl.arange(x.size(1)).float().sin() * pydl.arange(0.0, len(x))[:, None],
+    "positions": lambda x: x + pydl.arange(x.size(1)).float().sin() * pydl.arange(0.0, x.size(0))[:, None],
     "constants": lambda x: x * pydl.eye(3).det().item() + pydl.linspace(0, 1, 3).cumprod(0)[-1] + np.float32(2),
     "integers": lambda x: ((x * 9).int() // 2, (x * 9).long() % -4, (x > 0) + (x > 1), (x.abs() * 20).byte() * 40),
     "unchanged": lambda x: (x, x, pydl.ones(2)),

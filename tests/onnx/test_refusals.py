@@ -1,6 +1,8 @@
 """What a graph cannot reproduce is named in an error."""
 
+import copy
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -74,6 +76,15 @@ def with_a_fallback(x):
         return x
 
 
+def read_after_a_write(read, x):
+    y = pydl.zeros(2)
+    part, alias = y[:1], y.data
+    alias[0] = x[0, 0]
+    read(part)
+    return x
+
+
+READERS = [float, bool, np.asarray, lambda y: y.tolist(), lambda y: copy.deepcopy(y).item(), lambda y: 0 in y]
 REFUSED = [
     (into_lent_memory, "`add_` writes to the memory of a NumPy array"),
     (through_einsum, "in-place write to another view"),
@@ -81,7 +92,7 @@ REFUSED = [
     (with_a_fallback, "catches an error.*view"),
     (nn.LSTM(4, 3, layer_norm=True), "LSTM with `layer_norm`"),
     (lambda x: x.diag(), "in `diag` at .*test_refusals.py"),
-    (lambda x: x.sigmoid().bernoulli(), "in `bernoulli`"),
+    (lambda x: x.sigmoid().bernoulli(), "`bernoulli` draws random"),
     (lambda x: x * (x.size(0) & 1), "`batch` is free"),
     (ThroughNumpy.apply, "`numpy`.*inside the Function ThroughNumpy"),
     (lambda x: x * x.sum().item(), "`item`.*test_refusals.py"),
@@ -102,11 +113,16 @@ REFUSED = [
     (lambda x: F.dropout(x, 0.5), "`dropout`"),
     (lambda x: F.one_hot(x.argmax(1)), "`one_hot`"),
     (through_a_transpose, "in-place write to another view"),
-    (into_a_real_tensor, "cannot be traced"),
-    (lambda x: OUTSIDE[: x.size(0)], "`batch` is free"),
+    (into_a_real_tensor, "writes to a tensor from outside the model"),
+    (lambda x: OUTSIDE.add_(1), "writes to a tensor from outside the model"),
+    (lambda x: pydl.Tensor.numpy(x), "not an op"),
+    *[(partial(read_after_a_write, reader), "depends on the inputs") for reader in READERS],
+    (lambda x: x * len(x), r"`batch` is free. Write `x.size\(0\)`"),
+    (lambda x: x[: min(x.size(0), 2)], "depends on whether `batch > 2`.*pydl.sym_min"),
+    (lambda x: x * max(x.size(0) / 2, 1), "is free.*sym_max"),
     (lambda x: x if x.size(0) > 2 else -x, "depends on whether `batch > 2`"),
     (lambda x: x if x.size(0) == 3 else -x, "depends on whether `batch == 3`"),
-    (lambda x: x if len(x) % 2 else -x, "depends on whether"),
+    (lambda x: x if x.size(0) % 2 else -x, "depends on whether"),
     (lambda x: x * (x.size(0) in {3, 5}), "`batch` is free"),
     (lambda x: x * (x.size(0) == 3.0), "`batch` is free"),
     (lambda x: x * (x.size(0) == np.int64(3)), "`batch|depends on whether"),

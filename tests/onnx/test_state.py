@@ -12,9 +12,10 @@ import pytest
 
 import pydl
 from pydl import nn
+from pydl._core.dispatch.observers import active_observers
 from pydl.errors import UnsupportedError
 from pydl.onnx import TrainingMode
-from support.graphs import Wrapped, assert_exports
+from support.graphs import Wrapped, assert_exports, assert_same, session_for
 
 pytestmark = pytest.mark.onnx
 
@@ -105,19 +106,37 @@ def test_the_model_and_the_inputs_stay_as_they_were():
     assert pydl.is_grad_enabled()
 
 
-def test_every_name_is_put_back():
+def test_no_name_changes_during_an_export():
     def names():
-        modules = [module for name, module in sys.modules.items() if name.startswith("pydl")]
-        return [dict(vars(module)) for module in modules] + [dict(globals()), dict(vars(pydl.Tensor))]
+        modules = [module for name, module in sys.modules.items() if name.startswith("pydl") or name == "builtins"]
+        tables = [*map(vars, modules), globals(), vars(pydl.Tensor)]
+        return [{name: id(each) for name, each in table.items()} for table in tables]
 
-    pydl.onnx.export(nn.Linear(2, 2), (pydl.ones(2),))
-    before = names()
+    pydl.onnx.export(nn.Linear(2, 2), (pydl.ones(2),))  # It imports modules.
+    before, during = names(), []
+    pydl.onnx.export(Wrapped(lambda x: during.append(names()) or x), (pydl.ones(4),))
+    assert during == [before, before]
+
+
+def test_a_failed_export_leaves_no_observer():
     with pytest.raises(UnsupportedError):
-        pydl.onnx.export(Stateful(lambda self, x: x.numpy()), (pydl.ones(4),))
-    assert all(
-        old.keys() == new.keys() and all(old[k] is new[k] for k in old)
-        for old, new in zip(before, names(), strict=True)
-    )
+        pydl.onnx.export(Wrapped(lambda x: x.numpy()), (pydl.ones(4),))
+    assert active_observers() == ()
+
+
+def test_a_cache_keeps_its_entries_and_gains_real_tensors():
+    @functools.lru_cache
+    def mask(size):
+        result = pydl.ones(size, size).tril()
+        result[0] *= 2
+        return result
+
+    old, model = mask(2), Wrapped(lambda x: x @ mask(3))
+    program = pydl.onnx.export(model, (pydl.ones(1, 3),))
+    assert mask(2) is old
+    assert (type(mask(3)), mask(3).tolist()) == (pydl.Tensor, [[2, 0, 0], [1, 1, 0], [1, 1, 1]])
+    assert mask.cache_info().misses == 2
+    assert_same(session_for(program), model, pydl.randn(1, 3))
 
 
 def test_another_thread_trains_the_model_meanwhile():
@@ -137,6 +156,24 @@ def test_another_thread_trains_the_model_meanwhile():
     program = pydl.onnx.export(Wrapped(forward, layer), (pydl.ones(2, 4),))
     assert set(seen) == {(pydl.Tensor, True, True)}
     assert [node.op_type for node in program.model_proto.graph.node] == ["Gemm"]
+
+
+def test_another_thread_exports_meanwhile():
+    layer, graphs = nn.Linear(4, 4), []
+
+    def forward(x):
+        thread = threading.Thread(target=lambda: graphs.append(pydl.onnx.export(layer, (pydl.ones(2, 4),))))
+        thread.start()
+        thread.join()
+        return x.tanh()
+
+    graphs.append(pydl.onnx.export(Wrapped(forward), (pydl.ones(2, 4),)))
+    assert [[node.op_type for node in each.model_proto.graph.node] for each in graphs] == [["Gemm"], ["Gemm"], ["Tanh"]]
+
+
+def test_the_profiler_and_the_anomaly_check_may_be_on():
+    with pydl.profile(), pydl.autograd.detect_anomaly():
+        assert_exports(nn.Linear(3, 2), [{0: "batch"}], (pydl.randn(2, 3),), (pydl.randn(5, 3),))
 
 
 def test_hooks_are_traced():

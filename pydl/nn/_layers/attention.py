@@ -21,7 +21,7 @@ def _additive(name: str, mask: Tensor, shapes: list[tuple[int, ...]], like: Tens
     if not isinstance(mask, Tensor) or not (mask.is_floating_point() or mask.dtype is bool_):
         kind = mask.dtype if isinstance(mask, Tensor) else kind_of(mask)
         raise DTypeError(f"MultiheadAttention: `{name}` must be a bool or floating Tensor, not {kind}.")
-    if tuple(mask.shape) not in shapes:
+    if not any(len(shape) == mask.ndim and shape == mask.shape for shape in shapes):
         needed = " or ".join(map(str, shapes))
         raise ShapeError(f"MultiheadAttention: `{name}` has shape {tuple(mask.shape)}, but the inputs need {needed}.")
     return mask if mask.is_floating_point() else like.new_zeros(mask.shape).masked_fill(mask, -math.inf)
@@ -123,12 +123,12 @@ class MultiheadAttention(Module):
     def _heads(self, x: Tensor) -> Tensor:
         """From the inputs' layout to (batch, heads, length, head_dim)."""
         if x.ndim == 2:
-            return x.reshape(1, len(x), self.num_heads, self.head_dim).transpose(1, 2)
+            return x.reshape(1, x.size(0), self.num_heads, self.head_dim).transpose(1, 2)
         x = x.reshape(*x.shape[:2], self.num_heads, self.head_dim)
         return x.transpose(1, 2) if self.batch_first else x.permute(1, 2, 0, 3)
 
     def _extended(self, x: Tensor, learned: Tensor | None) -> Tensor:
-        shape = (len(x), self.num_heads, 1, self.head_dim)
+        shape = (x.size(0), self.num_heads, 1, self.head_dim)
         extras = [] if learned is None else [self._heads(learned).expand(shape)]
         extras += [x.new_zeros(shape)] if self.add_zero_attn else []
         return cat([x, *extras], 2) if extras else x

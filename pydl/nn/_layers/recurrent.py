@@ -139,7 +139,7 @@ class _Recurrent(Module):
             if lengths is not None:
                 raise ArgumentError(f"{op}: a PackedSequence has its own lengths, so `lengths` must be None.")
             rows = checked_tensor(op, "input.data", input.data)
-            schedule = packed_schedule(op, len(rows), input.batch_sizes, input.sorted_indices)
+            schedule = packed_schedule(op, rows.size(0), input.batch_sizes, input.sorted_indices)
             data, *final = self._run(rows, schedule, state)
             output = input._replace(data=data)
         elif not isinstance(input, Tensor):
@@ -152,7 +152,7 @@ class _Recurrent(Module):
             if any(part is not None and part.ndim != 2 for part in state):
                 raise ShapeError(f"{op}: for an input without a batch dimension, `hx` must have none either.")
             state = [None if part is None else part.unsqueeze(1) for part in state]
-            output, *final = self._run(input, padded_schedule(op, len(input), 1, lengths, False), state)
+            output, *final = self._run(input, padded_schedule(op, input.size(0), 1, lengths, False), state)
             final = [part.squeeze(1) for part in final]
         else:
             raise ShapeError(f"{op}: `input` has shape {tuple(input.shape)}, but it must have 3 dimensions, or 2.")

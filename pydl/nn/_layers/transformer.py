@@ -3,6 +3,7 @@
 import copy
 import math
 
+from pydl._core.dispatch.op import helper
 from pydl._core.ops.creation import full
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import DTypeError
@@ -15,6 +16,7 @@ from pydl.nn._module.containers import ModuleList
 from pydl.nn._module.module import Module
 
 
+@helper
 def _is_causal(mask: Tensor | None, declared: bool | None) -> bool:
     """Whether a mask hides just the future, so that attention can skip half of its work."""
     if declared is not None:

@@ -4,7 +4,7 @@ from pydl._core.dispatch.op import op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.softmax import log_softmax, reduced_losses, target_losses
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
+from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor, sym_max
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._reduction import chosen_reduction, weighted
 
@@ -78,9 +78,8 @@ def cross_entropy(
         axis = _class_axis(input)
         if checked_integer(op, "ignore_index", ignore_index) >= 0:
             raise ArgumentError(f"{op}: `ignore_index` cannot be used with probabilities as the target.")
-        shares = (
-            target * (1 - label_smoothing) + label_smoothing / max(input.size(axis), 1) if label_smoothing else target
-        )
+        classes = sym_max(input.size(axis), 1)
+        shares = target * (1 - label_smoothing) + label_smoothing / classes if label_smoothing else target
         losses = -_summed_over_classes(op, weighted(log_softmax(input, axis), shares), weight)
         return reduced_losses(op, losses, reduction, losses.numel())
     if not label_smoothing:
@@ -90,5 +89,5 @@ def cross_entropy(
     log_probs = log_softmax(input, axis)
     losses, total = _weighted_losses(op, log_probs, target, weight, ignore_index, False)
     spread = where(target == ignore_index, 0, _summed_over_classes(op, log_probs, weight))
-    smoothed = weighted(losses, 1 - label_smoothing) - spread * (label_smoothing / max(input.size(axis), 1))
+    smoothed = weighted(losses, 1 - label_smoothing) - spread * (label_smoothing / sym_max(input.size(axis), 1))
     return reduced_losses(op, smoothed, reduction, total)

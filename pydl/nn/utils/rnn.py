@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pydl._core.dispatch.checks import checked_tensor
+from pydl._core.dispatch.op import helper
 from pydl._core.ops._shared.sequences import packed_schedule, padded_schedule
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.joining import cat
@@ -26,6 +27,7 @@ __all__ = [
 ]
 
 
+@helper
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     if permutation is None:
         return None
@@ -105,6 +107,7 @@ def _padded(rows: Tensor, times: Any, owners: Any, steps: int, batch: int, batch
     return flat.reshape(*((batch, steps) if batch_first else (steps, batch)), *rows.shape[1:])
 
 
+@helper
 def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -125,6 +128,7 @@ def pack_padded_sequence(
     return PackedSequence(data, batch_sizes, *(from_numpy(each).to(input.device) for each in (order, order.argsort())))
 
 
+@helper
 def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:

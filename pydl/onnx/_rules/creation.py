@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl._ops.creation import eye
 from pydl.nn import functional as F
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import FLOAT64, INT64, Value, cast, count_to, emit, reshape, unsqueeze
-from pydl.onnx._nested import leaves
 from pydl.onnx._rules.shapes import given_sizes
 from pydl.onnx._sizes import Number, as_size, lowest, shaped
 from pydl.onnx._trace import refuse

@@ -5,6 +5,7 @@ from string import ascii_lowercase
 from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl._ops.einsum import einsum
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import (
@@ -23,7 +24,6 @@ from pydl.onnx._graph import (
     transpose,
     unsqueeze,
 )
-from pydl.onnx._nested import leaves
 from pydl.onnx._rules.indexing import scattered
 from pydl.onnx._sizes import broadcast, expanded, shaped
 from pydl.onnx._trace import refuse
@@ -38,7 +38,7 @@ def _matmul(out: Tensor, input: Value, other: Value) -> Value:
 
 
 @rule("linear")
-def _linear(out: Tensor, input: Value, weight: Value, bias: Value | None = None) -> Value:
+def _linear(out: Tensor, input: Value, weight: Value, bias: Value | None) -> Value:
     if input.ndim == weight.ndim == 2 and input.dtype.kind == "f":
         result = emit("Gemm", input, weight, *([] if bias is None else [bias]), transB=1)
     else:
@@ -50,7 +50,7 @@ def _linear(out: Tensor, input: Value, weight: Value, bias: Value | None = None)
 @rule(einsum)
 def _einsum(out: Tensor, equation: str, *operands: Any) -> Value:
     """The node gets a small letter for every axis, and operands that need no broadcasting."""
-    tensors, (terms, arrow, output) = leaves(operands), equation.replace(" ", "").partition("->")
+    tensors, (terms, arrow, output) = list(leaves(operands)), equation.replace(" ", "").partition("->")
     spare = [letter for letter in ascii_lowercase if letter not in equation]
     if not arrow:
         output = "..." + "".join(sorted(each for each in terms if each.isalpha() and terms.count(each) == 1))
@@ -113,16 +113,7 @@ def limit_norms(arguments: dict[str, Any]) -> None:
 
 
 @rule("embedding", prepare=limit_norms)
-def _embedding(
-    out: Tensor,
-    input: Value,
-    weight: Value,
-    padding_idx: Any = None,
-    max_norm: Any = None,
-    norm_type: float = 2.0,
-    *for_gradient: bool,
-    **more: bool,
-) -> Value:
+def _embedding(out: Tensor, input: Value, weight: Value, *settings: Any) -> Value:
     return shaped(take(weight, input), (*input.shape, weight.shape[1]))
 
 
@@ -132,20 +123,8 @@ def by_group(rows: Value, groups: Value, start: Value, reduction: str) -> Value:
 
 
 @rule("embedding_bag", prepare=limit_norms)
-def _embedding_bag(
-    out: Tensor,
-    input: Value,
-    weight: Value,
-    offsets: Value | None = None,
-    max_norm: Any = None,
-    norm_type: float = 2,
-    scale_grad_by_freq: bool = False,
-    mode: str = "mean",
-    sparse: bool = False,
-    per_sample_weights: Value | None = None,
-    include_last_offset: bool = False,
-    padding_idx: int | None = None,
-) -> Value:
+def _embedding_bag(out: Tensor, input: Value, weight: Value, offsets: Value | None, *settings: Any) -> Value:
+    *_, mode, _, per_sample_weights, include_last_offset, padding_idx = settings
     ids, (table_rows, width), dtype = cast(input, INT64), weight.shape, weight.dtype
     rows, neutral = take(weight, ids), -math.inf if mode == "max" else 0
     if per_sample_weights is not None:

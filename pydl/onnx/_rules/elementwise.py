@@ -9,15 +9,17 @@ import numpy as np
 
 from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops import arithmetic as combining
-from pydl.nn.functional import _activations
+from pydl.nn import functional as F
+from pydl.nn.functional._reduction import weighted
 from pydl.onnx._dispatch import dtype_of, rule, run
-from pydl.onnx._graph import BOOL, FLOAT32, Value, cast, choose, emit, roomy
+from pydl.onnx._graph import BOOL, FLOAT32, Value, cast, choose, emit, reshape, roomy
 from pydl.onnx._rules.indexing import nonzero
 from pydl.onnx._sizes import broadcast, floor_quotient, is_free, shaped
 from pydl.onnx._trace import refuse
 
 Formula = Callable[..., Value]
+
+_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
 def _spread(result: Value, out: Tensor, *operands: Any) -> Value:
@@ -65,13 +67,9 @@ def _weighted(x: Value, weight: Value) -> Value:
     return choose(weight.equals(0) & emit("Abs", x).equals(math.inf), 0, x * weight)
 
 
-def _logistic_loss(x: Value, target: Value) -> Value:
-    return _weighted(x, choose(x > 0, 1 - target, -target)) + emit("Softplus", -emit("Abs", x))
-
-
-def _clamped(x: Value, low: float, high: float) -> Value:
-    raised = x if low == -math.inf else emit("Max", x, low)
-    return raised if high == math.inf else emit("Min", raised, high)
+def _clamped(x: Value, low: Any, high: Any) -> Value:
+    raised = x if low is None else emit("Max", x, low)
+    return raised if high is None else emit("Min", raised, high)
 
 
 def _is_at_most(x: Value, limit: Value) -> Value:
@@ -107,12 +105,13 @@ def _with_constant(op: str, otherwise: Formula) -> Formula:
 
 
 # fmt: off
-_UNARY: dict[Any, Formula] = {
+_ELU = _with_constant("Elu", _expm1)
+_FORMULAS: dict[Any, Formula] = {
     **{op.lower(): _node(op) for op in (
         "Neg", "Abs", "Reciprocal", "Sqrt", "Sign", "Exp", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh",
         "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Erf",
     )},
-    **{op.lower(): _if_float(_node(op)) for op in ("Ceil", "Floor", "Round")},
+    **{op.lower(): _if_float(_node(op)) for op in ("Ceil", "Floor")},
     "sigmoid": _sigmoid,
     "relu": lambda x: emit("Relu", x) if _is_float(x) else emit("Max", x, 0),
     "trunc": _if_float(_truncated),
@@ -124,36 +123,31 @@ _UNARY: dict[Any, Formula] = {
     "log2": lambda x: emit("Log", x) / math.log(2),
     "log10": lambda x: emit("Log", x) / math.log(10),
     "log1p": _log1p,
-    "logit": lambda x: emit("Log", x / (1 - x)),
-    "hardsigmoid": lambda x: _clamped(x + 3, 0, 6) / 6,
-    "hardswish": lambda x: x * (_clamped(x + 3, 0, 6) / 6),
-    "silu": lambda x: x * _sigmoid(x),
-    _activations._GELUS["none"]: lambda x: x * (emit("Erf", x / math.sqrt(2)) + 1) * 0.5,
-    _activations._GELUS["tanh"]: lambda x: x * _sigmoid((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
-}
-# fmt: on
-_BINARY: dict[Any, Formula] = {
     "mul": _node("Mul"),
+    "pow": _node("Pow"),
     "maximum": _node("Max"),
     "minimum": _node("Min"),
-    combining._at_least: _node("Max"),
-    combining._at_most: _node("Min"),
     "fmod": lambda a, b: emit("Mod", a, b, fmod=1) if _is_float(a) else a - a / b * b,
     "remainder": _remainder,
     "floor_divide": _floor_divide,
     "logaddexp": lambda a, b: emit("Max", a, b) + emit("Softplus", choose(a.equals(b), 0, -emit("Abs", a - b))),
-    "leaky_relu": _with_constant("LeakyRelu", lambda x: x),
-    "prelu": lambda x, slope: choose(x > 0, x, x * slope),
-    "elu": _with_constant("Elu", _expm1),
-    "mse_loss": lambda a, b: (a - b) * (a - b),
-    "huber_loss": lambda x, delta: choose(emit("Abs", x) < delta, x * x * 0.5, (emit("Abs", x) - delta * 0.5) * delta),
-    "binary_cross_entropy_with_logits": _logistic_loss,
-    "weighted": _weighted,
-    "softplus": lambda x, threshold: choose(x > threshold, x, emit("Softplus", x)),
+    Tensor.lerp: lambda a, b, weight: choose(weight < 0.5, a + weight * (b - a), b + (1 - weight) * (a - b)),
+    weighted: _weighted,
+    F.hardsigmoid: lambda x: _clamped(x + 3, 0, 6) / 6,
+    F.hardswish: lambda x: x * (_clamped(x + 3, 0, 6) / 6),
+    F.silu: lambda x: x * _sigmoid(x),
+    F.leaky_relu: _with_constant("LeakyRelu", lambda x: x),
+    F.elu: _ELU,
+    F.selu: lambda x: _ELU(x, cast(_SELU_ALPHA, x.dtype)) * _SELU_SCALE,
+    F.celu: lambda x, alpha: _ELU(x / alpha, cast(1, x.dtype)) * alpha,
+    F.softplus: lambda x, beta, threshold: choose(x * beta > threshold, x, emit("Softplus", x * beta) / beta),
+    F.logsigmoid: lambda x: -emit("Softplus", -x),
+    F.mish: lambda x: x * emit("Tanh", emit("Softplus", x)),
 }
-_WITH_NUMBERS: dict[Any, Formula] = {
-    _activations._threshold: lambda x, threshold, value: choose(_is_at_most(x, threshold), value, x),
-    "lerp": lambda a, b, weight: choose(weight < 0.5, a + weight * (b - a), b + (1 - weight) * (a - b)),
+# fmt: on
+_GELUS: dict[str, Formula] = {
+    "none": lambda x: x * (emit("Erf", x / math.sqrt(2)) + 1) * 0.5,
+    "tanh": lambda x: x * _sigmoid((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi)),
 }
 _COMPARISONS: dict[Any, Formula] = {
     "eq": Value.equals,
@@ -174,14 +168,6 @@ def _in_one_dtype(formula: Formula, out: Tensor, *operands: Any) -> Value:
     return _spread(formula(*[_as(each, dtype_of(out)) for each in operands]), out, *operands)
 
 
-def _unary(formula: Formula, out: Tensor, input: Value) -> Value:
-    return _in_one_dtype(formula, out, input)
-
-
-def _binary(formula: Formula, out: Tensor, input: Any, other: Any) -> Value:
-    return _in_one_dtype(formula, out, input, other)
-
-
 def _comparison(formula: Formula, out: Tensor, input: Value, other: Any) -> Value:
     dtype = _common_dtype(input, other)
     return _spread(formula(_as(input, dtype), _as(other, dtype)), out, input, other)
@@ -200,7 +186,7 @@ def _logical(op: str, name: str, out: Tensor, input: Any, other: Any = None) -> 
 
 def _sum(op: str, out: Tensor, input: Any, other: Any, *, alpha: Any = 1) -> Value:
     is_plain = not is_free(alpha) and alpha == 1
-    return _binary(lambda a, b: emit(op, a, b if is_plain else b * cast(alpha, b.dtype)), out, input, other)
+    return _in_one_dtype(lambda a, b: emit(op, a, b if is_plain else b * cast(alpha, b.dtype)), out, input, other)
 
 
 def _register(lower: Formula, table: dict[Any, Any]) -> None:
@@ -208,9 +194,7 @@ def _register(lower: Formula, table: dict[Any, Any]) -> None:
         rule(key)(partial(lower, first))
 
 
-_register(_unary, _UNARY)
-_register(_binary, _BINARY)
-_register(_in_one_dtype, _WITH_NUMBERS)
+_register(_in_one_dtype, _FORMULAS)
 _register(_comparison, _COMPARISONS)
 _register(_predicate, _PREDICATES)
 _register(_sum, {"add": "Add", "sub": "Sub"})
@@ -218,9 +202,36 @@ for _op in ("And", "Or", "Xor", "Not"):
     _register(partial(_logical, _op), {name: name for name in (f"logical_{_op.lower()}", f"bitwise_{_op.lower()}")})
 
 
-@rule(combining._between, _activations._hardtanh)
-def _clamp(out: Tensor, input: Value, low: float, high: float) -> Value:
-    return _unary(lambda x: _clamped(x, low, high), out, input)
+@rule(Tensor.clamp)
+def _clamp(out: Tensor, input: Value, low: Any, high: Any) -> Value:
+    operands = [None if each is None else _as(each, dtype_of(out)) for each in (input, low, high)]
+    return _spread(_clamped(*operands), out, input, low, high)  # type: ignore[arg-type]
+
+
+@rule(Tensor.round)
+def _round(out: Tensor, input: Value, *, decimals: int) -> Value:
+    x, scale = _as(input, dtype_of(out)), 10.0 ** abs(int(decimals))
+    if not decimals:
+        return _spread(emit("Round", x) if _is_float(x) else x, out, input)
+    return _spread(emit("Round", x * scale) / scale if decimals > 0 else emit("Round", x / scale) * scale, out, input)
+
+
+@rule(Tensor.logit)
+def _logit(out: Tensor, input: Value, eps: Any) -> Value:
+    x = _as(input, dtype_of(out))
+    x = x if eps is None else _clamped(x, eps, 1 - eps)
+    return _spread(emit("Log", x / (1 - x)), out, input)
+
+
+@rule(F.gelu)
+def _gelu(out: Tensor, input: Value, approximate: str) -> Value:
+    return _in_one_dtype(_GELUS[approximate], out, input)
+
+
+@rule(F.prelu)
+def _prelu(out: Tensor, input: Value, weight: Value) -> Value:
+    slopes = reshape(cast(weight, dtype_of(out)), [-1] + [1] * (input.ndim - 2) if input.ndim else [])
+    return _in_one_dtype(lambda x: choose(x > 0, x, x * slopes), out, input)
 
 
 @rule("div")
@@ -230,12 +241,7 @@ def _div(out: Tensor, input: Any, other: Any, *, rounding_mode: str | None = Non
         "floor": _floor_divide,
         "trunc": lambda a, b: _if_float(_truncated)(a / b),
     }
-    return _binary(formulas[rounding_mode], out, input, other)
-
-
-@rule("pow")
-def _pow(out: Tensor, input: Any, exponent: Any) -> Value:
-    return _binary(_node("Pow"), out, input, exponent)
+    return _in_one_dtype(formulas[rounding_mode], out, input, other)
 
 
 @rule("where")
@@ -250,7 +256,22 @@ def _masked_fill(out: Tensor, input: Value, mask: Value, value: Any) -> Any:
     return _where(out, mask, value, input)
 
 
-@rule("to", "float", "double", "long", "int", "short", "char", "byte", "bool", "clone", "contiguous")
+@rule(
+    "to",
+    "cpu",
+    "cuda",
+    "type_as",
+    "float",
+    "double",
+    "long",
+    "int",
+    "short",
+    "char",
+    "byte",
+    "bool",
+    "clone",
+    "contiguous",
+)
 def _converted(out: Tensor, input: Value, *targets: Any, **options: Any) -> Value:
     return _spread(input, out, input)
 
@@ -261,5 +282,5 @@ def _refuse_dropping(arguments: dict[str, Any]) -> None:
 
 
 @rule("dropout", prepare=_refuse_dropping)
-def _dropout(out: Tensor, input: Value, p: float = 0.5, training: bool = True, inplace: bool = False) -> Value:
+def _dropout(out: Tensor, input: Value, p: float, training: bool) -> Value:
     return input

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydl._core.ops.convolution import padding_pairs
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl.onnx._dispatch import rule
 from pydl.onnx._graph import (
     FLOAT32,
@@ -20,7 +21,6 @@ from pydl.onnx._graph import (
     take,
     unsqueeze,
 )
-from pydl.onnx._nested import leaves
 from pydl.onnx._rules.shapes import given_sizes, replaced, require_fixed
 from pydl.onnx._sizes import are_same, as_size, is_free, lowest, shaped, unknown
 from pydl.onnx._trace import refuse
@@ -47,16 +47,8 @@ def _windows(x: Value, out: Tensor, pads: list[int], kernel: Any, stride: Any, d
 
 
 @rule("conv1d", "conv2d")
-def _convolution(
-    out: Tensor,
-    input: Value,
-    weight: Value,
-    bias: Value | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Value:
+def _convolution(out: Tensor, input: Value, weight: Value, bias: Value | None, *settings: Any) -> Value:
+    stride, padding, dilation, groups = settings
     kernel, stride, dilation = (_per_axis(each, weight.ndim - 2) for each in (weight.shape[2:], stride, dilation))
     pairs = padding_pairs("conv", padding, tuple(kernel), tuple(stride), tuple(dilation))
     pads = [int(pair[side]) for side in (0, 1) for pair in pairs]
@@ -66,18 +58,8 @@ def _convolution(
 
 
 @rule("conv_transpose1d", "conv_transpose2d")
-def _transposed_convolution(
-    out: Tensor,
-    input: Value,
-    weight: Value,
-    bias: Value | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
-) -> Value:
-    dims = weight.ndim - 2
+def _transposed_convolution(out: Tensor, input: Value, weight: Value, bias: Value | None, *given: Any) -> Value:
+    dims, (stride, padding, output_padding, groups, dilation) = weight.ndim - 2, given
     settings = [_per_axis(each, dims) for each in (weight.shape[2:], stride, padding, output_padding, dilation)]
     sizes = [
         (size - 1) * step - 2 * zeros + (taps - 1) * gap + extra + 1
@@ -168,7 +150,7 @@ def _adaptive(kind: str, x: Value, counts: list[Any]) -> Value:
 def _adaptive_pool(kind: str, out: Any, dims: int, x: Value, output_size: Any, return_indices: bool = False) -> Value:
     if return_indices:
         refuse(f"`adaptive_max_pool{dims}d` with return_indices has no ONNX form.")
-    counts = leaves(output_size)
+    counts = list(leaves(output_size))
     return _adaptive(kind, x, counts * (dims // len(counts)))
 
 
@@ -201,16 +183,8 @@ def _resized(x: Value, axis: int, count: Any, factor: float | None, mode: str, a
 
 
 @rule("interpolate")
-def _interpolate(
-    out: Tensor,
-    input: Value,
-    size: Any = None,
-    scale_factor: Any = None,
-    mode: str = "nearest",
-    align_corners: Any = None,
-    recompute_scale_factor: Any = None,
-    antialias: bool = False,
-) -> Value:
+def _interpolate(out: Tensor, input: Value, size: Any, scale_factor: Any, mode: str, *settings: Any) -> Value:
+    align_corners, recompute_scale_factor, _ = settings
     given = [float(each) for each in leaves(scale_factor)] if size is None else given_sizes(size)
     given *= (input.ndim - 2) // len(given)
     counts = list(map(_scaled_size, input.shape[2:], given)) if size is None else given

@@ -7,10 +7,24 @@ from typing import Any
 import numpy as np
 
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl._ops import gathering as scattering
-from pydl.onnx._dispatch import rule
-from pydl.onnx._graph import BOOL, INT64, Value, cast, constant, count_to, emit, reshape, take, transpose, unsqueeze
-from pydl.onnx._nested import leaves
+from pydl.onnx._dispatch import dtype_of, rule
+from pydl.onnx._graph import (
+    BOOL,
+    INT64,
+    Value,
+    cast,
+    constant,
+    count_to,
+    emit,
+    filled,
+    reduce,
+    reshape,
+    take,
+    transpose,
+    unsqueeze,
+)
 from pydl.onnx._rules.shapes import axis_of, permuted, replaced
 from pydl.onnx._sizes import are_same, as_size, broadcast, expanded, is_free, lowest, shaped
 from pydl.onnx._trace import refuse, require_opset
@@ -36,7 +50,7 @@ def _item(item: Any) -> Any:
 
 
 def _items(index: Any) -> list[Any]:
-    return [_item(item) for item in (index if type(index) is tuple else (index,))]
+    return [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
 
 
 def is_view(index: Any) -> bool:
@@ -132,8 +146,18 @@ def _gather(out: Tensor, input: Value, dim: int, index: Value) -> Value:
 
 def scattered(x: Value, axis: int, positions: Value, values: Value, reduction: str) -> Value:
     """`reduction` is "add" or "max"."""
-    require_opset(16 if reduction == "add" else 18, "`embedding_bag` with offsets, `scatter_add` or a SoftmaxTree")
+    require_opset(
+        16 if reduction == "add" else 18, "`embedding_bag` with offsets, `scatter_add`, `bincount` or a SoftmaxTree"
+    )
     return emit("ScatterElements", x, positions, values, axis=axis, reduction=reduction)
+
+
+@rule("bincount")
+def _bincount(out: Tensor, input: Value, weights: Value | None, minlength: Any) -> Value:
+    ids = cast(input, INT64)
+    size = reduce("Max", emit("Concat", ids + 1, [as_size(minlength)], axis=0), [0], True)
+    amounts = filled(input.shape, 1, INT64) if weights is None else cast(weights, dtype_of(out))
+    return shaped(scattered(filled(size, 0, amounts.dtype), 0, ids, amounts, "add"), [None])
 
 
 @rule(scattering._scattered)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl.onnx._dispatch import rule
 from pydl.onnx._graph import FLOAT32, Value, emit, filled, reduce, reshape
-from pydl.onnx._nested import leaves
 from pydl.onnx._sizes import shaped
 from pydl.onnx._trace import current, refuse
 
@@ -42,10 +42,8 @@ def _by_channel(like: Value, *vectors: Value | None) -> list[Any]:
 
 
 @rule("layer_norm")
-def _layer_norm(
-    out: Tensor, input: Value, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
-) -> Value:
-    axes = range(-len(leaves(normalized_shape)), 0)
+def _layer_norm(out: Tensor, input: Value, normalized_shape: Any, weight: Any, bias: Any, eps: float) -> Value:
+    axes = range(-len(list(leaves(normalized_shape))), 0)
     if current().opset < 17 or input.dtype != FLOAT32:
         return shaped(_affine(_standardised(input, axes, eps), weight, bias), input.shape)
     vectors = [weight or filled(input.shape[axes[0] :], 1, FLOAT32), *([] if bias is None else [bias])]
@@ -54,16 +52,14 @@ def _layer_norm(
 
 
 @rule("rms_norm")
-def _rms_norm(out: Tensor, input: Value, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Value:
+def _rms_norm(out: Tensor, input: Value, normalized_shape: Any, weight: Any, eps: Any) -> Value:
     eps = float(np.finfo(input.dtype).eps) if eps is None else eps
-    axes = range(-len(leaves(normalized_shape)), 0)
+    axes = range(-len(list(leaves(normalized_shape))), 0)
     return shaped(_affine(_scaled(_in_range(input, axes), axes, eps), weight, None), input.shape)
 
 
 @rule("group_norm")
-def _group_norm(
-    out: Tensor, input: Value, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
-) -> Value:
+def _group_norm(out: Tensor, input: Value, num_groups: int, weight: Any, bias: Any, eps: float) -> Value:
     groups = reshape(input, [input.shape[0], num_groups, math.prod(input.shape[1:]) // num_groups])
     result = reshape(_standardised(groups, [2], eps), input.shape)
     return shaped(_affine(result, *_by_channel(input, weight, bias)), input.shape)
@@ -75,17 +71,8 @@ def _refuse_learning(arguments: dict[str, Any]) -> None:
 
 
 @rule("batch_norm", prepare=_refuse_learning)
-def _batch_norm(
-    out: Tensor,
-    input: Value,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Value:
+def _batch_norm(out: Tensor, input: Value, running_mean: Any, running_var: Any, *settings: Any) -> Value:
+    weight, bias, training, _, eps = settings
     if training:
         result = _standardised(input, [0, *range(2, input.ndim)], eps)
         return shaped(_affine(result, *_by_channel(input, weight, bias)), input.shape)

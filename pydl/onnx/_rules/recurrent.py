@@ -47,7 +47,9 @@ def _layer(cell: str, x: Value, lengths: Any, state: list[Any], directions: list
     return emit_several(op, operands, [x.dtype] * (1 + len(state)), hidden_size=hidden, **options)
 
 
-def lower_stack(out: Any, cell: str, x: Value, lengths: Any, state: list[Any], weights: Any, *sizes: int) -> Any:
+def lower_stack(
+    out: Any, op: str, cell: str, x: Value, lengths: Any, state: list[Any], weights: Any, *sizes: int
+) -> Any:
     """`x` is (steps, batch, features), and `sizes` are those of the hidden state and the directions."""
     (steps, batch, _), (hidden, directions), finals = x.shape, sizes, []
     # What a node does with an empty sequence is not defined, so that takes one step, which is then thrown away.

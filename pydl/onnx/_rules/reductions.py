@@ -98,6 +98,15 @@ def _leading_positions(out: Tensor, op: str, input: Value, k: Any, dim: int, lar
     return shaped(leading(cast(input, roomy(input.dtype)), count, axis, largest)[1], replaced(input.shape, axis, count))
 
 
+@rule("unique")
+def _unique(out: Any, input: Value, is_sorted: bool, return_inverse: bool, return_counts: bool, dim: Any) -> Any:
+    if dim is not None or input.dtype.kind == "f":  # ONNX does not say whether NaNs are distinct.
+        refuse("`unique` is exported only for integers, and without `dim`.")
+    values, _, slots, counts = emit_several("Unique", [reshape(cast(input, INT64), [-1])], [INT64] * 4)
+    inverse, shape = shaped(reshape(slots, input.shape), input.shape), shaped(values, [None]).shape
+    return values, [inverse] * bool(return_inverse), [shaped(counts, shape)] * bool(return_counts)
+
+
 @rule("argsort")
 def _argsort(out: Tensor, input: Value, dim: int = -1, descending: bool = False, stable: bool = False) -> Value:
     return _leading_positions(out, "argsort", input, (input.shape or (1,))[dim], dim, descending)

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
+from pydl._nested import leaves
 from pydl.nn import functional as F
 from pydl.onnx._dispatch import dtype_of, rule
 from pydl.onnx._graph import INT64, Value, cast, count_to, emit, reshape, roomy, take, transpose, unsqueeze
-from pydl.onnx._nested import leaves
 from pydl.onnx._sizes import are_same, as_size, expanded, is_free, lowest, shaped
 from pydl.onnx._trace import refuse
 

@@ -1,3 +1,3 @@
 """What is traced in place of functions that look at sizes or values. Here, ops take traced tensors, as in a model."""
 
-from pydl.onnx._substitutes import networks, ops, sequences  # noqa: F401
+from pydl.onnx._substitutes import losses, ops, sequences  # noqa: F401

@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from pydl._core.dispatch.op import helper
 from pydl._core.ops._shared.sequences import packed_schedule, padded_schedule
 from pydl._core.ops.creation import arange, as_tensor
 from pydl._core.ops.rnn import recurrent
 from pydl._core.tensor.tensor import Tensor
+from pydl._ops.arguments import sym_max
 from pydl.nn.utils import rnn
-from pydl.onnx._dispatch import Rule, lowered, run, substitute
+from pydl.onnx._dispatch import rule, substitute
 from pydl.onnx._rules.recurrent import lower_stack
 from pydl.onnx._trace import refuse
 
@@ -24,15 +26,13 @@ class _Packed(NamedTuple):
     order: Tensor | None
 
 
-@substitute(padded_schedule)
+@substitute(padded_schedule, checks=True)
 def _padded_schedule(op: str, steps: Any, batch: Any, lengths: Any, batch_first: bool) -> _Padded:
-    run(padded_schedule, op, steps, batch, lengths, batch_first)
     return _Padded(None if lengths is None else as_tensor(lengths).long(), batch_first)
 
 
-@substitute(packed_schedule)
+@substitute(packed_schedule, checks=True)
 def _packed_schedule(op: str, rows: Any, batch_sizes: Tensor, sorted_indices: Tensor | None) -> _Packed:
-    run(packed_schedule, op, rows, batch_sizes, sorted_indices)
     return _Packed(batch_sizes, sorted_indices)
 
 
@@ -53,9 +53,8 @@ def _invert_permutation(permutation: Tensor | None) -> Tensor | None:
     return None if permutation is None else permutation.argsort()
 
 
-@substitute(rnn.pack_padded_sequence)
-def _pack(input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted: bool = True) -> rnn.PackedSequence:
-    run(rnn.pack_padded_sequence, input, lengths, batch_first, enforce_sorted)
+@substitute(rnn.pack_padded_sequence, checks=True)
+def _pack(input: Tensor, lengths: Any, batch_first: bool, enforce_sorted: bool) -> rnn.PackedSequence:
     lengths, order = as_tensor(lengths).long().sort(descending=True)
     is_running = arange(lengths[0]).unsqueeze(1) < lengths
     times, ranks = is_running.nonzero(as_tuple=True)
@@ -63,12 +62,20 @@ def _pack(input: Tensor, lengths: Any, batch_first: bool = False, enforce_sorted
     return rnn.PackedSequence(data, is_running.sum(1), order, order.argsort())
 
 
-@substitute(rnn.pad_packed_sequence)
-def _pad(sequence: Any, batch_first: bool = False, padding_value: float = 0.0, total_length: Any = None) -> Any:
-    run(rnn.pad_packed_sequence, sequence, batch_first, padding_value, total_length)
+@substitute(rnn.pad_packed_sequence, checks=True)
+def _pad(sequence: Any, batch_first: bool, padding_value: float, total_length: Any) -> Any:
     packing = _Packed(sequence.batch_sizes, sequence.sorted_indices)
     padded, lengths, _ = _unpacked(sequence.data, packing, total_length, padding_value)
     return padded.transpose(0, 1).clone() if batch_first else padded, lengths
+
+
+@helper
+def _stack(op: str, cell: str, x: Tensor, lengths: Any, state: Any, weights: Any, hidden: int, directions: int) -> Any:
+    schedule = padded_schedule(op, x.size(0), x.size(1), lengths, False)
+    return recurrent(op, cell, x, schedule, state, weights, hidden, directions == 2, 0.0, 0.0)
+
+
+rule(_stack)(lower_stack)
 
 
 @substitute(recurrent)
@@ -89,17 +96,12 @@ def _recurrent(
         refuse(f"{op} has `dropout` in training mode, and a graph cannot repeat its draws.")
     if any(gain is not None for layer in weights for gain in layer[_FIRST_GAIN:]):
         refuse(f"{op} with `layer_norm` has no ONNX form.")
-
-    def stack(cell: str, x: Tensor, lengths: Any, state: list[Any], weights: list[Any], *sizes: int) -> list[Tensor]:
-        real = padded_schedule(op, x.size(0), x.size(1), lengths, False)
-        return recurrent(op, cell, x, real, state, weights, hidden, bidirectional, 0.0, 0.0)
-
     if isinstance(schedule, _Packed):
-        x, lengths, index = _unpacked(input, schedule)
+        x, lengths, index = _unpacked(input, schedule, sym_max(schedule.batch_sizes.size(0), 1))  # A node needs a step.
     else:
         x = input.unsqueeze(1) if input.ndim == 2 else input.transpose(0, 1) if schedule.batch_first else input
         lengths = schedule.lengths
-    output, *final = lowered(stack, Rule(lower_stack, None), (cell, x, lengths, state, weights, hidden, directions), {})
+    output, *final = _stack(op, cell, x, lengths, state, weights, hidden, directions)
     if isinstance(schedule, _Packed):
         return [output[index], *final]
     if input.ndim == 2:
