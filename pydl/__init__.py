@@ -44,7 +44,6 @@ from pydl._core.ops.scans import cumprod, cumsum
 from pydl._core.ops.searching import argsort, bincount, isin, nonzero, searchsorted, unique
 from pydl._core.ops.softmax import log_softmax, softmax
 from pydl._core.ops.views import clone, diagonal, flatten, permute, reshape, squeeze, t, transpose, unsqueeze
-from pydl._ops.arguments import sym_max, sym_min
 from pydl._ops.arithmetic import addcdiv, addcmul, clamp, clamp_max, clamp_min, clip, ldexp, lerp, nan_to_num, xlogy
 from pydl._ops.einsum import einsum
 from pydl._ops.pointwise import (
@@ -58,7 +57,7 @@ from pydl._ops.legacy import (
     BoolTensor, ByteTensor, CharTensor, DoubleTensor, FloatTensor, IntTensor, LongTensor, ShortTensor,
     is_floating_point, is_tensor, numel,
 )
-from pydl._ops.limits import finfo, iinfo
+from pydl._ops.limits import finfo, iinfo, sym_max, sym_min
 from pydl._ops.linalg import det, inverse, logdet, slogdet
 from pydl._ops.searching import bucketize, kthvalue, max, median, min, sort, topk
 from pydl._ops.gemm import addmm, baddbmm, bmm, dot, mm, mv, outer, tensordot

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeGuard, TypeVar
 
 from pydl._core.dispatch.checks import checked_dim, checked_floating, checked_sizes, checked_tensor
-from pydl._core.dispatch.op import helper
 from pydl._core.dispatch.scalars import checked_integer, checked_number
 from pydl._core.tensor.device import device
 from pydl._core.tensor.tensor import Tensor
@@ -24,12 +23,9 @@ __all__ = [
     "checked_tensor",
     "checked_tensors",
     "is_plain_number",
-    "sym_max",
-    "sym_min",
 ]
 
 _Item = TypeVar("_Item")
-_Number = TypeVar("_Number", int, float)
 Dims: TypeAlias = int | Sequence[int]
 DeviceLike: TypeAlias = device | str | int | None
 
@@ -37,18 +33,6 @@ DeviceLike: TypeAlias = device | str | int | None
 def is_plain_number(value: object) -> TypeGuard[float]:
     """Not a tensor, nor a size that is free in an export, which passes for an int with `isinstance`."""
     return type(value) in (int, float)
-
-
-@helper
-def sym_min(a: _Number, b: _Number) -> _Number:
-    """min(a, b), also for sizes that are free in an ONNX export."""
-    return min(a, b)
-
-
-@helper
-def sym_max(a: _Number, b: _Number) -> _Number:
-    """max(a, b), also for sizes that are free in an ONNX export."""
-    return max(a, b)
 
 
 def checked_dims(op: str, dims: Dims, ndim: int) -> list[int]:

@@ -14,10 +14,9 @@ from pydl._ops.arguments import (
     checked_ndim,
     checked_sizes,
     checked_tensor,
-    sym_max,
-    sym_min,
 )
 from pydl._ops.gathering import index_select
+from pydl._ops.limits import sym_max, sym_min
 from pydl._ops.views import along, movedim, narrow
 from pydl.errors import ArgumentError, ShapeError
 

@@ -1,9 +1,26 @@
-"""The ranges of the dtypes."""
+"""The ranges of the dtypes, and the bounds of sizes."""
+
+from typing import TypeVar
 
 import numpy
 
+from pydl._core.dispatch.op import helper
 from pydl._core.tensor.dtypes import bool_, dtype, get_default_dtype
 from pydl.errors import DTypeError
+
+_Number = TypeVar("_Number", int, float)
+
+
+@helper
+def sym_min(a: _Number, b: _Number) -> _Number:
+    """min(a, b), also for sizes that are free in an ONNX export."""
+    return min(a, b)
+
+
+@helper
+def sym_max(a: _Number, b: _Number) -> _Number:
+    """max(a, b), also for sizes that are free in an ONNX export."""
+    return max(a, b)
 
 
 def numpy_name(type: dtype) -> str:

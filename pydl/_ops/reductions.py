@@ -7,7 +7,8 @@ from pydl._core.ops.comparison import where
 from pydl._core.ops.reductions import reduced_axes, squares_over
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.tensor import Tensor, method
-from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor, sym_max
+from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor
+from pydl._ops.limits import sym_max
 from pydl.errors import ArgumentError, UnsupportedError
 
 

@@ -16,9 +16,8 @@ from pydl._ops.arguments import (
     checked_sizes,
     checked_tensor,
     checked_tensors,
-    sym_max,
-    sym_min,
 )
+from pydl._ops.limits import sym_max, sym_min
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 _MAX_EMPTY_PIECES = 2**20
@@ -101,7 +100,7 @@ def broadcast_shapes(*shapes: Dims) -> Size:
 @op(is_view=True)
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     shape = broadcast_shapes(*[checked_tensor("broadcast_tensors", "tensors", each).shape for each in tensors])
-    return tuple(each if each.shape == shape else each.expand(shape) for each in tensors)
+    return tuple(each.expand(shape) for each in tensors)
 
 
 @method(is_view=True)

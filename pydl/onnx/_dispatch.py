@@ -17,6 +17,7 @@ from pydl._core.dispatch.observers import Kind, add_observer, remove_observer
 from pydl._core.dispatch.op import Op
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves, map_leaves
+from pydl._ops.limits import numpy_name
 from pydl.onnx._graph import Value, cast
 from pydl.onnx._sizes import Number, expanded
 from pydl.onnx._tensors import FollowedTensor, Storage, TracedTensor, adopted, handed_out, is_traced
@@ -185,7 +186,7 @@ def _storage_of(result: Tensor, operands: list[Any]) -> Storage | None:
 
 
 def dtype_of(example: Tensor) -> Any:
-    return np.dtype(str(example.dtype).removeprefix("pydl."))
+    return np.dtype(numpy_name(example.dtype))
 
 
 def traced(example: Any, value: Value, storage: Any = None) -> TracedTensor:

@@ -79,6 +79,26 @@ class Value:
     def equals(self, other: Any) -> Value:
         return emit("Equal", self, other, dtype=BOOL)
 
+    def reshape(self, sizes: Any) -> Value:
+        """`sizes` is a sequence or a vector. ONNX reads a 0 as "keep" unless told otherwise, and then forbids -1."""
+        if isinstance(sizes, Value):
+            return emit("Reshape", self, sizes, allowzero=1)
+        is_inferred = any(type(size) is int and size < 0 for size in sizes)
+        return emit("Reshape", self, list(sizes), allowzero=int(not is_inferred))
+
+    def unsqueeze(self, *axes: int) -> Value:
+        return emit("Unsqueeze", self, list(axes)) if axes else self
+
+    def transpose(self, order: Iterable[int]) -> Value:
+        order = list(order)
+        return self if order == sorted(order) else emit("Transpose", self, perm=order)
+
+    def take(self, positions: Any, axis: int = 0) -> Value:
+        return emit("Gather", self, cast(positions, INT64), axis=axis)
+
+    def sizes(self) -> Value:
+        return emit("Shape", self, dtype=INT64)
+
 
 def constant(data: Any, dtype: Any = None) -> Value:
     with np.errstate(all="ignore"):
@@ -163,30 +183,6 @@ def reduce(kind: str, x: Value, axes: Iterable[int], keepdim: bool = False) -> V
     if not axes or kind == "Sum" or current().opset >= 18:
         return emit(f"Reduce{kind}", x, *([axes] if axes else []), keepdims=int(keepdim))
     return emit(f"Reduce{kind}", x, axes=axes, keepdims=int(keepdim))
-
-
-def reshape(x: Value, sizes: Any) -> Value:
-    """`sizes` is a sequence or a vector. ONNX reads a 0 as "keep" unless told otherwise, and then forbids -1."""
-    if isinstance(sizes, Value):
-        return emit("Reshape", x, sizes, allowzero=1)
-    return emit("Reshape", x, list(sizes), allowzero=int(not any(type(size) is int and size < 0 for size in sizes)))
-
-
-def unsqueeze(x: Value, *axes: int) -> Value:
-    return emit("Unsqueeze", x, list(axes)) if axes else x
-
-
-def transpose(x: Value, order: Iterable[int]) -> Value:
-    order = list(order)
-    return x if order == sorted(order) else emit("Transpose", x, perm=order)
-
-
-def take(x: Value, positions: Any, axis: int = 0) -> Value:
-    return emit("Gather", x, cast(positions, INT64), axis=axis)
-
-
-def shape_of(x: Value) -> Value:
-    return emit("Shape", x, dtype=INT64)
 
 
 def count_to(end: Any) -> Value:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pydl._core.dispatch.op import Op
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves, map_leaves
 from pydl.autograd import Function, no_grad
@@ -15,15 +16,13 @@ from pydl.errors import UnsupportedError
 from pydl.nn._module.module import Module
 from pydl.onnx import _methods, _rules, _substitutes  # noqa: F401
 from pydl.onnx._dispatch import dtype_of, example_of, exporting
-from pydl.onnx._graph import INT64, Value, cast, constant, emit, require, reshape, shape_of, take
-from pydl.onnx._mirror import Mirror
+from pydl.onnx._graph import INT64, Value, cast, constant, emit, require
+from pydl.onnx._mirror import ADVICE, Mirror, fingerprint, refusing_replaced_tensors, restoring
 from pydl.onnx._sizes import Number, Symbol, shaped, unknown
-from pydl.onnx._state import ADVICE, fingerprint, refusing_replaced_tensors, restoring
 from pydl.onnx._tensors import TracedTensor, adopted, is_traced
 from pydl.onnx._trace import Diverged, Trace, current, refuse, tracing
 
 _PACKAGE = str(Path(__file__).parents[1])
-_OPS = tuple(str(Path(_PACKAGE, name)) for name in ("_ops", "nn/functional", "nn/utils", "linalg", "special"))
 
 
 class Input(NamedTuple):
@@ -59,7 +58,7 @@ def _traced_inputs(inputs: list[Input]) -> list[TracedTensor]:
             example = given.detach().clone()
         value, sizes = Value(dtype_of(example), name=name), list(example.shape)
         for axis, label in free_axes.items():
-            size = take(shape_of(value), axis)
+            size = value.sizes().take(axis)
             if label in symbols:  # Runtimes do not check that axes of one name agree.
                 require(size.equals(symbols[label]), f"axis {axis} of {name} == {label}")
             else:
@@ -84,12 +83,12 @@ def _checked(outputs: list[Value]) -> list[Value]:
     """ONNX has no assertion. A Gather fails instead, and is named after the requirement, which runtimes then print."""
     zero = None
     for condition, words in current().requirements.items():
-        found = take(constant([0], INT64), cast(~condition, INT64))
+        found = constant([0], INT64).take(cast(~condition, INT64))
         found.name = f"requires {words}"
         zero = found if zero is None else zero + found
     if zero is None:
         return outputs
-    return [shaped(reshape(each, emit("Add", shape_of(each), zero)), each.shape) for each in outputs]
+    return [shaped(each.reshape(emit("Add", each.sizes(), zero)), each.shape) for each in outputs]
 
 
 def _call(job: Job, mirror: Mirror) -> Recording:
@@ -135,7 +134,7 @@ def _place(error: BaseException) -> str:
                 line_of_user, called = f" at {file}:{line}", ""
         elif name == "forward" and "self" in frame.f_locals:
             called = f" in {type(frame.f_locals['self']).__name__}"
-        elif not called and file.startswith(_OPS) and name[0].isalpha() and frame.f_globals.get(name):
+        elif not called and name[0].isalpha() and isinstance(frame.f_globals.get(name), Op):
             called = f" in `{name}`"
     place = called + line_of_user + around
     return place and f" This happened{place}."

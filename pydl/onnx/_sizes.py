@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from pydl._core.tensor.tensor import Tensor
-from pydl.onnx._graph import FLOAT64, INT64, Value, cast, choose, emit, require, shape_of, take
+from pydl.onnx._graph import FLOAT64, INT64, Value, cast, choose, emit, require
 from pydl.onnx._trace import current, refuse
 
 
@@ -135,28 +135,7 @@ class Symbol(Number):
         return self._combine("floordiv", self, other), self._combine("mod", self, other)
 
     def __bool__(self) -> bool:
-        return not _compare(self, "==", 0)
-
-    def __eq__(self, other: object) -> Any:
-        return _compare(self, "==", other)
-
-    def __ne__(self, other: object) -> Any:
-        equal = _compare(self, "==", other)
-        return equal if equal is NotImplemented else equal ^ True
-
-    def __ge__(self, other: Any) -> Any:
-        return _compare(self, ">=", other)
-
-    def __le__(self, other: Any) -> Any:
-        return _compare(other, ">=", self)
-
-    def __gt__(self, other: Any) -> Any:
-        return _compare(self, ">", other)
-
-    def __lt__(self, other: Any) -> Any:
-        return _compare(other, ">", self)
-
-    __hash__ = Number._read
+        return not _decided(self, "==", 0)
 
 
 _FLOAT_OPS = {"add": "Add", "sub": "Sub", "mul": "Mul", "truediv": "Div", "pow": "Pow"}
@@ -164,6 +143,8 @@ _FLOAT_OPS = {"add": "Add", "sub": "Sub", "mul": "Mul", "truediv": "Div", "pow":
 for _name in (*_FLOAT_OPS, "floordiv", "mod"):
     setattr(Number, f"__{_name}__", lambda self, other, name=_name: self._combine(name, self, _plain(other)))
     setattr(Number, f"__r{_name}__", lambda self, other, name=_name: self._combine(name, _plain(other), self))
+for _name in ("eq", "ne", "ge", "gt", "le", "lt"):
+    setattr(Symbol, f"__{_name}__", lambda self, other, name=_name: _compare(self, name, _plain(other)))
 
 
 def is_free(size: Any) -> bool:
@@ -227,13 +208,18 @@ def lowest(size: Any, least_input: int = 0) -> float:
     return total
 
 
-def _compare(a: Any, relation: str, b: Any) -> Any:
-    a, b = _plain(a), _plain(b)
-    if isinstance(a, Tensor) or isinstance(b, Tensor):
-        return getattr(Tensor, {"==": "eq", ">": "gt", ">=": "ge"}[relation])(a, b)
-    if not (isinstance(a, int) and isinstance(b, int)):
-        are_numbers = all(isinstance(each, Number | numbers.Number | np.ndarray | np.generic) for each in (a, b))
-        return (a if isinstance(a, Number) else b)._read() if are_numbers else NotImplemented
+def _compare(a: Symbol, name: str, b: Any) -> Any:
+    if isinstance(b, Tensor):
+        return getattr(Tensor, name)(a, b)
+    if not isinstance(b, int):
+        return a._read() if isinstance(b, Number | numbers.Number | np.ndarray) else NotImplemented
+    if name in ("eq", "ne"):
+        return _decided(a, "==", b) == (name == "eq")
+    relation = ">=" if name.endswith("e") else ">"
+    return _decided(a, relation, b) if name.startswith("g") else _decided(b, relation, a)
+
+
+def _decided(a: Any, relation: str, b: Any) -> Any:
     gap, words = a - b - (relation == ">"), f"{a} {relation} {b}"
     if not isinstance(gap, Symbol):
         return gap == 0 if relation == "==" else gap >= 0
@@ -255,6 +241,8 @@ def _compare(a: Any, relation: str, b: Any) -> Any:
 
 def extreme(pick: Callable[..., Any], a: Any, b: Any) -> Any:
     """min or max, as `pick` is, with no comparison in Python."""
+    if not (is_free(a) or is_free(b)):
+        return pick(a, b)
     if isinstance(a, int) and isinstance(b, int):
         for small, large in ((a, b), (b, a)):
             if lowest(large - small) >= 0:
@@ -283,7 +271,7 @@ def shaped(value: Value, sizes: Iterable[Any]) -> Value:
     """Note the shape of `value`. A size of None is read off it when the graph runs."""
     if value.shape is None:
         value.shape = tuple(
-            unknown(take(shape_of(value), axis), "a computed size") if size is None else size
+            unknown(value.sizes().take(axis), "a computed size") if size is None else size
             for axis, size in enumerate(sizes)
         )
     return value

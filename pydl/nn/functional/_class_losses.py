@@ -4,7 +4,8 @@ from pydl._core.dispatch.op import op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.softmax import log_softmax, reduced_losses, target_losses
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor, sym_max
+from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
+from pydl._ops.limits import sym_max
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._reduction import chosen_reduction, weighted
 

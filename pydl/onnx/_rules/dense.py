@@ -8,22 +8,7 @@ from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves
 from pydl._ops.einsum import einsum
 from pydl.onnx._dispatch import dtype_of, rule
-from pydl.onnx._graph import (
-    BOOL,
-    INT64,
-    Value,
-    cast,
-    choose,
-    count_to,
-    emit,
-    filled,
-    reduce,
-    roomy,
-    shape_of,
-    take,
-    transpose,
-    unsqueeze,
-)
+from pydl.onnx._graph import BOOL, INT64, Value, cast, choose, count_to, emit, filled, reduce, roomy
 from pydl.onnx._rules.indexing import scattered
 from pydl.onnx._sizes import broadcast, expanded, shaped
 from pydl.onnx._trace import refuse
@@ -42,7 +27,7 @@ def _linear(out: Tensor, input: Value, weight: Value, bias: Value | None) -> Val
     if input.ndim == weight.ndim == 2 and input.dtype.kind == "f":
         result = emit("Gemm", input, weight, *([] if bias is None else [bias]), transB=1)
     else:
-        result = emit("MatMul", input, transpose(weight, reversed(range(weight.ndim))))
+        result = emit("MatMul", input, weight.transpose(reversed(range(weight.ndim))))
         result = result if bias is None else result + bias
     return shaped(result, (*input.shape[:-1], *weight.shape[:-1]))
 
@@ -87,7 +72,7 @@ def _masked_blend(weights: Value, values: Value) -> Value:
 def _attend(out: Any, q: Value, k: Value, v: Value, mask: Value | None, dropout_p: float, *settings: Any) -> Any:
     is_causal, scale, with_weights = settings
     batch, (rows, width), keys = broadcast(*[x.shape[:-2] for x in (q, k, v)]), q.shape[-2:], k.shape[-2]
-    scores = emit("MatMul", q, transpose(k, [*range(k.ndim - 2), k.ndim - 1, k.ndim - 2]))
+    scores = emit("MatMul", q, k.transpose([*range(k.ndim - 2), k.ndim - 1, k.ndim - 2]))
     scores = scores * cast(width**-0.5 if scale is None else scale, q.dtype)
     if mask is not None:
         if mask.dtype == BOOL:
@@ -95,7 +80,7 @@ def _attend(out: Any, q: Value, k: Value, v: Value, mask: Value | None, dropout_
         else:
             scores = choose(mask.equals(-math.inf), -math.inf, scores + cast(mask, q.dtype))
     if is_causal:
-        scores = choose(count_to(keys) > unsqueeze(count_to(rows), 1), -math.inf, scores)
+        scores = choose(count_to(keys) > count_to(rows).unsqueeze(1), -math.inf, scores)
     weights = emit("Softmax", scores, axis=-1)
     if mask is not None:  # A query that sees no key gives zeros.
         weights = choose(reduce("Max", scores, [-1], True).equals(-math.inf), 0, weights)
@@ -114,24 +99,24 @@ def limit_norms(arguments: dict[str, Any]) -> None:
 
 @rule("embedding", prepare=limit_norms)
 def _embedding(out: Tensor, input: Value, weight: Value, *settings: Any) -> Value:
-    return shaped(take(weight, input), (*input.shape, weight.shape[1]))
+    return shaped(weight.take(input), (*input.shape, weight.shape[1]))
 
 
 def by_group(rows: Value, groups: Value, start: Value, reduction: str) -> Value:
     """`start`, with each of the `rows` added to the row that `groups` names, or with "max" compared to it."""
-    return scattered(start, 0, emit("Expand", unsqueeze(groups, 1), shape_of(rows)), rows, reduction)
+    return scattered(start, 0, emit("Expand", groups.unsqueeze(1), rows.sizes()), rows, reduction)
 
 
 @rule("embedding_bag", prepare=limit_norms)
 def _embedding_bag(out: Tensor, input: Value, weight: Value, offsets: Value | None, *settings: Any) -> Value:
     *_, mode, _, per_sample_weights, include_last_offset, padding_idx = settings
     ids, (table_rows, width), dtype = cast(input, INT64), weight.shape, weight.dtype
-    rows, neutral = take(weight, ids), -math.inf if mode == "max" else 0
+    rows, neutral = weight.take(ids), -math.inf if mode == "max" else 0
     if per_sample_weights is not None:
-        rows = rows * unsqueeze(per_sample_weights, -1)
+        rows = rows * per_sample_weights.unsqueeze(-1)
     counts = filled([*input.shape, 1], 1, dtype)
     if padding_idx is not None:
-        is_padding = unsqueeze(ids.equals(padding_idx % table_rows), -1)
+        is_padding = ids.equals(padding_idx % table_rows).unsqueeze(-1)
         rows, counts = choose(is_padding, neutral, rows), cast(~is_padding, dtype)
     if offsets is None:
         bags, counts = input.shape[0], reduce("Sum", counts, [1])

@@ -12,7 +12,7 @@ from pydl._core.tensor.tensor import Tensor
 from pydl.nn import functional as F
 from pydl.nn.functional._reduction import weighted
 from pydl.onnx._dispatch import dtype_of, rule, run
-from pydl.onnx._graph import BOOL, FLOAT32, Value, cast, choose, emit, reshape, roomy
+from pydl.onnx._graph import BOOL, FLOAT32, Value, cast, choose, emit, roomy
 from pydl.onnx._rules.indexing import nonzero
 from pydl.onnx._sizes import broadcast, floor_quotient, is_free, shaped
 from pydl.onnx._trace import refuse
@@ -216,22 +216,9 @@ def _round(out: Tensor, input: Value, *, decimals: int) -> Value:
     return _spread(emit("Round", x * scale) / scale if decimals > 0 else emit("Round", x / scale) * scale, out, input)
 
 
-@rule(Tensor.logit)
-def _logit(out: Tensor, input: Value, eps: Any) -> Value:
-    x = _as(input, dtype_of(out))
-    x = x if eps is None else _clamped(x, eps, 1 - eps)
-    return _spread(emit("Log", x / (1 - x)), out, input)
-
-
 @rule(F.gelu)
 def _gelu(out: Tensor, input: Value, approximate: str) -> Value:
     return _in_one_dtype(_GELUS[approximate], out, input)
-
-
-@rule(F.prelu)
-def _prelu(out: Tensor, input: Value, weight: Value) -> Value:
-    slopes = reshape(cast(weight, dtype_of(out)), [-1] + [1] * (input.ndim - 2) if input.ndim else [])
-    return _in_one_dtype(lambda x: choose(x > 0, x, x * slopes), out, input)
 
 
 @rule("div")

@@ -7,20 +7,7 @@ from pydl._core.ops.convolution import padding_pairs
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves
 from pydl.onnx._dispatch import rule
-from pydl.onnx._graph import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    Value,
-    cast,
-    choose,
-    count_to,
-    emit,
-    reduce,
-    reshape,
-    take,
-    unsqueeze,
-)
+from pydl.onnx._graph import FLOAT32, FLOAT64, INT64, Value, cast, choose, count_to, emit, reduce
 from pydl.onnx._rules.shapes import given_sizes, replaced, require_fixed
 from pydl.onnx._sizes import are_same, as_size, is_free, lowest, shaped, unknown
 from pydl.onnx._trace import refuse
@@ -34,7 +21,7 @@ def _per_axis(sizes: Any, dims: int) -> list[int]:
 def _planes(op: str, x: Value, operands: list[Any], channels: Any, sizes: list[Any], **options: Any) -> Value:
     """The node always gets a batch."""
     operands, is_batched = [each for each in operands if each is not None], x.ndim == len(sizes) + 2
-    result = emit(op, x if is_batched else unsqueeze(x, 0), *operands, **options)
+    result = emit(op, x if is_batched else x.unsqueeze(0), *operands, **options)
     return shaped(result if is_batched else emit("Squeeze", result, [0]), [*x.shape[:is_batched], channels, *sizes])
 
 
@@ -134,15 +121,15 @@ def _adaptive(kind: str, x: Value, counts: list[Any]) -> Value:
         if are_same(count, 1):
             result = reduce(kind, x, [axis], True)
         else:
-            index = unsqueeze(count_to(count), 1)
+            index = count_to(count).unsqueeze(1)
             starts, ends = index * size / count, ((index + 1) * size + count - 1) / count
             places = starts + count_to(reduce("Max", ends - starts, []))
-            windows, spread = take(x, emit("Min", places, ends - 1), axis), range(2, x.ndim - axis + 1)
+            windows, spread = x.take(emit("Min", places, ends - 1), axis), range(2, x.ndim - axis + 1)
             if kind == "Max":
                 result = reduce("Max", windows, [axis + 1])
             else:
-                sums = reduce("Sum", choose(unsqueeze(places < ends, *spread), windows, 0), [axis + 1])
-                result = sums / reshape(cast(ends - starts, x.dtype), [-1] + [1] * len(spread))
+                sums = reduce("Sum", choose((places < ends).unsqueeze(*spread), windows, 0), [axis + 1])
+                result = sums / cast(ends - starts, x.dtype).reshape([-1] + [1] * len(spread))
         x = shaped(result, replaced(x.shape, axis, count))
     return x
 
@@ -173,13 +160,13 @@ def _resized(x: Value, axis: int, count: Any, factor: float | None, mode: str, a
     step = size / wanted if factor is None else cast(1 / factor, FLOAT64)
     if mode.startswith("nearest"):
         positions = (cast(index, FLOAT32) + 0.5 * (mode == "nearest-exact")) * cast(step, FLOAT32)
-        return take(x, emit("Min", cast(positions, INT64), last), axis)
+        return x.take(emit("Min", cast(positions, INT64), last), axis)
     aligned = index * ((size - 1) / emit("Max", wanted - 1, 1))
     positions = aligned if align_corners else choose(size.equals(wanted), aligned, (index + 0.5) * step - 0.5)
     positions = emit("Min", emit("Max", positions, 0), size - 1)
     before = cast(positions, INT64)
-    share = reshape(cast(positions - emit("Floor", positions), x.dtype), [-1] + [1] * (x.ndim - axis - 1))
-    return take(x, before, axis) * (1 - share) + take(x, emit("Min", before + 1, last), axis) * share
+    share = cast(positions - emit("Floor", positions), x.dtype).reshape([-1] + [1] * (x.ndim - axis - 1))
+    return x.take(before, axis) * (1 - share) + x.take(emit("Min", before + 1, last), axis) * share
 
 
 @rule("interpolate")

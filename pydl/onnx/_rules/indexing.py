@@ -10,21 +10,7 @@ from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves
 from pydl._ops import gathering as scattering
 from pydl.onnx._dispatch import dtype_of, rule
-from pydl.onnx._graph import (
-    BOOL,
-    INT64,
-    Value,
-    cast,
-    constant,
-    count_to,
-    emit,
-    filled,
-    reduce,
-    reshape,
-    take,
-    transpose,
-    unsqueeze,
-)
+from pydl.onnx._graph import BOOL, INT64, Value, cast, constant, count_to, emit, filled, reduce
 from pydl.onnx._rules.shapes import axis_of, permuted, replaced
 from pydl.onnx._sizes import are_same, as_size, broadcast, expanded, is_free, lowest, shaped
 from pydl.onnx._trace import refuse, require_opset
@@ -85,17 +71,17 @@ def _coordinates(x: Value) -> Value:
 
 
 def nonzero(x: Value) -> list[Value]:
-    return [shaped(take(_coordinates(x), axis), _coordinates(x).shape[1:]) for axis in range(x.ndim)]
+    return [shaped(_coordinates(x).take(axis), _coordinates(x).shape[1:]) for axis in range(x.ndim)]
 
 
 def _gathered(x: Value, arrays: dict[int, Value]) -> Value:
     """The arrays' dimensions take the place of their axes if those are adjacent, and otherwise come first."""
     axes, shape = list(arrays), broadcast(*[each.shape for each in arrays.values()])
     if len(axes) == 1:
-        return shaped(take(x, arrays[axes[0]], axes[0]), replaced(x.shape, axes[0], *shape))
+        return shaped(x.take(arrays[axes[0]], axes[0]), replaced(x.shape, axes[0], *shape))
     others = [axis for axis in range(x.ndim) if axis not in arrays]
-    points = emit("Concat", *[unsqueeze(expanded(cast(each, INT64), shape), -1) for each in arrays.values()], axis=-1)
-    result = shaped(emit("GatherND", transpose(x, axes + others), points), shape + [x.shape[axis] for axis in others])
+    points = emit("Concat", *[expanded(cast(each, INT64), shape).unsqueeze(-1) for each in arrays.values()], axis=-1)
+    result = shaped(emit("GatherND", x.transpose(axes + others), points), shape + [x.shape[axis] for axis in others])
     before, count = axes[0] if axes[-1] - axes[0] < len(axes) else 0, len(shape)
     return permuted(None, result, [*range(count, count + before), *range(count), *range(count + before, result.ndim)])
 
@@ -107,23 +93,23 @@ def indexed(x: Value, index: Any) -> Value:
         if item is Ellipsis:
             axis += skipped
         elif item is None:
-            x, axis = shaped(unsqueeze(x, axis), [*x.shape[:axis], 1, *x.shape[axis:]]), axis + 1
+            x, axis = shaped(x.unsqueeze(axis), [*x.shape[:axis], 1, *x.shape[axis:]]), axis + 1
         elif isinstance(item, slice):
             x, axis = _sliced(x, axis, item), axis + 1
         elif isinstance(item, Value):
             arrays.update(enumerate(nonzero(item) if item.dtype == BOOL else [item], axis))
             axis += _span(item)
         else:
-            x = shaped(take(x, item, axis), replaced(x.shape, axis))
+            x = shaped(x.take(item, axis), replaced(x.shape, axis))
     return _gathered(x, arrays) if arrays else x
 
 
 def assigned(x: Value, index: Any, source: Any) -> Value:
     """A copy of `x` with `source` at `index`: reading that index from each element's position says where."""
-    places = indexed(shaped(reshape(count_to(math.prod(x.shape)), x.shape), x.shape), index)
+    places = indexed(shaped(count_to(math.prod(x.shape)).reshape(x.shape), x.shape), index)
     values = emit("Expand", cast(source, x.dtype), list(places.shape))
-    flat = emit("ScatterElements", *[reshape(each, [-1]) for each in (x, places, values)])
-    return shaped(reshape(flat, x.shape), x.shape)
+    flat = emit("ScatterElements", *[each.reshape([-1]) for each in (x, places, values)])
+    return shaped(flat.reshape(x.shape), x.shape)
 
 
 @rule("nonzero")
@@ -134,14 +120,14 @@ def _nonzero_positions(out: Any, input: Value, *, as_tuple: bool = False) -> Any
 
 
 def _at_least_1d(x: Value) -> Value:
-    return x if x.ndim else shaped(reshape(x, [1]), [1])
+    return x if x.ndim else shaped(x.reshape([1]), [1])
 
 
 @rule("gather")
 def _gather(out: Tensor, input: Value, dim: int, index: Value) -> Value:
     positions = cast(_at_least_1d(index), INT64)
     result = emit("GatherElements", _at_least_1d(input), positions, axis=axis_of(dim, input.ndim))
-    return shaped(result if index.ndim else reshape(result, []), index.shape)
+    return shaped(result if index.ndim else result.reshape([]), index.shape)
 
 
 def scattered(x: Value, axis: int, positions: Value, values: Value, reduction: str) -> Value:
@@ -172,4 +158,4 @@ def _scatter(out: Tensor, op: str, input: Value, dim: int, index: Value, src: An
         result = scattered(x, axis, positions, values, "add")
     else:
         result = emit("ScatterElements", x, positions, values, axis=axis)
-    return shaped(result if input.ndim else reshape(result, []), input.shape)
+    return shaped(result if input.ndim else result.reshape([]), input.shape)

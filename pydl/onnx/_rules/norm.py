@@ -8,7 +8,7 @@ import numpy as np
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves
 from pydl.onnx._dispatch import rule
-from pydl.onnx._graph import FLOAT32, Value, emit, filled, reduce, reshape
+from pydl.onnx._graph import FLOAT32, Value, emit, filled, reduce
 from pydl.onnx._sizes import shaped
 from pydl.onnx._trace import current, refuse
 
@@ -38,7 +38,7 @@ def _affine(x: Value, weight: Value | None, bias: Value | None) -> Value:
 
 
 def _by_channel(like: Value, *vectors: Value | None) -> list[Any]:
-    return [None if each is None else reshape(each, [-1] + [1] * (like.ndim - 2)) for each in vectors]
+    return [None if each is None else each.reshape([-1] + [1] * (like.ndim - 2)) for each in vectors]
 
 
 @rule("layer_norm")
@@ -60,8 +60,8 @@ def _rms_norm(out: Tensor, input: Value, normalized_shape: Any, weight: Any, eps
 
 @rule("group_norm")
 def _group_norm(out: Tensor, input: Value, num_groups: int, weight: Any, bias: Any, eps: float) -> Value:
-    groups = reshape(input, [input.shape[0], num_groups, math.prod(input.shape[1:]) // num_groups])
-    result = reshape(_standardised(groups, [2], eps), input.shape)
+    groups = input.reshape([input.shape[0], num_groups, math.prod(input.shape[1:]) // num_groups])
+    result = _standardised(groups, [2], eps).reshape(input.shape)
     return shaped(_affine(result, *_by_channel(input, weight, bias)), input.shape)
 
 

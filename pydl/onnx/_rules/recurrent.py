@@ -5,19 +5,7 @@ from typing import Any
 import numpy as np
 
 from pydl.onnx._dispatch import rule
-from pydl.onnx._graph import (
-    INT64,
-    Value,
-    cast,
-    choose,
-    count_to,
-    emit,
-    emit_several,
-    reshape,
-    take,
-    transpose,
-    unsqueeze,
-)
+from pydl.onnx._graph import INT64, Value, cast, choose, count_to, emit, emit_several
 from pydl.onnx._sizes import shaped
 
 # The node, and which of our gates each of its own is: i o f c for i f g o, and z r h for r z n.
@@ -29,8 +17,8 @@ def _stacked(directions: list[list[Any]], which: int, order: list[int], hidden: 
     """One weight of each direction, with its gates in ONNX's order. Runtimes compute this once, when they load."""
     if len(directions[0]) <= which or directions[0][which] is None:
         return None
-    rows = emit("Reshape", unsqueeze(cast(np.array(order) * hidden, INT64), 1) + count_to(hidden), [-1])
-    return emit("Concat", *[unsqueeze(take(weights[which], rows), 0) for weights in directions], axis=0)
+    rows = emit("Reshape", cast(np.array(order) * hidden, INT64).unsqueeze(1) + count_to(hidden), [-1])
+    return emit("Concat", *[weights[which].take(rows).unsqueeze(0) for weights in directions], axis=0)
 
 
 def _layer(cell: str, x: Value, lengths: Any, state: list[Any], directions: list[Any], hidden: int) -> list[Value]:
@@ -57,18 +45,18 @@ def lower_stack(
     for first in range(0, len(weights), directions):
         own = [None if part is None else emit("Slice", part, [first], [first + directions]) for part in state]
         x, *final = _layer(cell, x, counts, own, weights[first : first + directions], hidden)
-        x = reshape(transpose(x, [0, 2, 1, 3]), [steps, batch, directions * hidden])
+        x = x.transpose([0, 2, 1, 3]).reshape([steps, batch, directions * hidden])
         finals.append(final)
     ends = [emit("Concat", *parts, axis=0) for parts in zip(*finals, strict=True)]
     if lengths is not None:
-        column = unsqueeze(lengths, 1)
-        x = choose(unsqueeze(count_to(steps), 1, 2) < column, x, 0)
+        column = lengths.unsqueeze(1)
+        x = choose(count_to(steps).unsqueeze(1, 2) < column, x, 0)
         ends = [choose(column > 0, end, start or 0) for end, start in zip(ends, state, strict=True)]
     return shaped(x, (steps, batch, directions * hidden)), [shaped(end, (len(weights), batch, hidden)) for end in ends]
 
 
 @rule("recurrent_step")
 def _step(out: Any, op: str, cell: str, x: Value, state: list[Any], weights: Any, features: int, hidden: int) -> Any:
-    state = [None if part is None else unsqueeze(part, 0) for part in state]
-    _, *final = _layer(cell, unsqueeze(x, 0), None, state, [weights], hidden)
+    state = [None if part is None else part.unsqueeze(0) for part in state]
+    _, *final = _layer(cell, x.unsqueeze(0), None, state, [weights], hidden)
     return [shaped(emit("Squeeze", part, [0]), (x.shape[0], hidden)) for part in final]

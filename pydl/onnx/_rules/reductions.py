@@ -6,7 +6,7 @@ from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
 from pydl.onnx._dispatch import dtype_of, rule
-from pydl.onnx._graph import BOOL, INT64, Value, cast, choose, emit, emit_several, reduce, reshape, roomy
+from pydl.onnx._graph import BOOL, INT64, Value, cast, choose, emit, emit_several, reduce, roomy
 from pydl.onnx._rules.shapes import axis_of, given_sizes, replaced
 from pydl.onnx._sizes import as_size, lowest, shaped
 from pydl.onnx._trace import refuse
@@ -44,7 +44,7 @@ def _squares_over(out: Tensor, op: str, x: Value, axes: Any, keepdim: bool, divi
     unit = choose((peak > 0) & (peak < math.inf), peak, 1)
     total = reduce("Sum", (x / unit) * (x / unit), axes, True) / divisor
     shape = _reduced_shape(x, list(axes), keepdim)
-    return shaped(reshape(emit("Sqrt", total) * unit if is_root else total * unit * unit, shape), shape)
+    return shaped((emit("Sqrt", total) * unit if is_root else total * unit * unit).reshape(shape), shape)
 
 
 def _truth(kind: str, out: Any, input: Value, dim: Any = None, keepdim: bool = False) -> Value:
@@ -59,7 +59,7 @@ rule("all")(partial(_truth, "Min"))
 def _position(op: str, out: Tensor, input: Value, dim: int | None = None, keepdim: bool = False) -> Value:
     x = cast(input, roomy(input.dtype))
     if dim is None or not input.ndim:
-        return shaped(reshape(emit(op, reshape(x, [-1]), dtype=INT64), out.shape), out.shape)
+        return shaped(emit(op, x.reshape([-1]), dtype=INT64).reshape(out.shape), out.shape)
     axis = axis_of(dim, input.ndim)
     return shaped(emit(op, x, dtype=INT64, axis=axis, keepdims=int(keepdim)), _reduced_shape(input, [axis], keepdim))
 
@@ -77,7 +77,7 @@ def _cumsum(out: Tensor, input: Value, dim: int, *, dtype: Any = None) -> Value:
 
 def _softmax(op: str, out: Tensor, input: Value, dim: int, dtype: Any = None) -> Value:
     x = cast(input, dtype_of(out))
-    result = emit(op, x, axis=axis_of(dim, input.ndim)) if input.ndim else reshape(emit(op, reshape(x, [1])), [])
+    result = emit(op, x, axis=axis_of(dim, input.ndim)) if input.ndim else emit(op, x.reshape([1])).reshape([])
     return shaped(result, input.shape)
 
 
@@ -102,8 +102,8 @@ def _leading_positions(out: Tensor, op: str, input: Value, k: Any, dim: int, lar
 def _unique(out: Any, input: Value, is_sorted: bool, return_inverse: bool, return_counts: bool, dim: Any) -> Any:
     if dim is not None or input.dtype.kind == "f":  # ONNX does not say whether NaNs are distinct.
         refuse("`unique` is exported only for integers, and without `dim`.")
-    values, _, slots, counts = emit_several("Unique", [reshape(cast(input, INT64), [-1])], [INT64] * 4)
-    inverse, shape = shaped(reshape(slots, input.shape), input.shape), shaped(values, [None]).shape
+    values, _, slots, counts = emit_several("Unique", [cast(input, INT64).reshape([-1])], [INT64] * 4)
+    inverse, shape = shaped(slots.reshape(input.shape), input.shape), shaped(values, [None]).shape
     return values, [inverse] * bool(return_inverse), [shaped(counts, shape)] * bool(return_counts)
 
 

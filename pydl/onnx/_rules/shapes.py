@@ -7,7 +7,7 @@ from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves
 from pydl.nn import functional as F
 from pydl.onnx._dispatch import dtype_of, rule
-from pydl.onnx._graph import INT64, Value, cast, count_to, emit, reshape, roomy, take, transpose, unsqueeze
+from pydl.onnx._graph import INT64, Value, cast, count_to, emit, roomy
 from pydl.onnx._sizes import are_same, as_size, expanded, is_free, lowest, shaped
 from pydl.onnx._trace import refuse
 
@@ -38,12 +38,7 @@ def _reshape(out: Any, input: Value, *sizes: Any, **named: Any) -> Value:
     if len(others) < len(wanted):
         rest = math.prod(input.shape) // math.prod(others)
         known = [rest if are_same(size, -1) else size for size in wanted]
-    return shaped(reshape(input, wanted), known)
-
-
-@rule("view_as")
-def _view_as(out: Tensor, input: Value, other: Value) -> Value:
-    return _reshape(out, input, other.shape)
+    return shaped(input.reshape(wanted), known)
 
 
 @rule("flatten")
@@ -66,13 +61,13 @@ def _squeeze(out: Tensor, input: Value, dim: Any = None) -> Value:
 @rule("unsqueeze")
 def _unsqueeze(out: Tensor, input: Value, dim: int) -> Value:
     axis = axis_of(dim, input.ndim + 1)
-    return shaped(unsqueeze(input, axis), [*input.shape[:axis], 1, *input.shape[axis:]])
+    return shaped(input.unsqueeze(axis), [*input.shape[:axis], 1, *input.shape[axis:]])
 
 
 @rule("permute")
 def permuted(out: Any, input: Value, *order: Any, dims: Any = None) -> Value:
     axes = [axis_of(dim, input.ndim) for dim in given_sizes(order, dims)]
-    return shaped(transpose(input, axes), [input.shape[axis] for axis in axes])
+    return shaped(input.transpose(axes), [input.shape[axis] for axis in axes])
 
 
 @rule("transpose", "t")
@@ -88,18 +83,13 @@ def _expand(out: Tensor, input: Value, *sizes: Any, size: Any = None) -> Value:
     return expanded(input, [old if are_same(new, -1) else new for old, new in zip(kept, wanted, strict=True)])
 
 
-@rule("expand_as")
-def _expand_as(out: Tensor, input: Value, other: Value) -> Value:
-    return expanded(input, other.shape)
-
-
 @rule("unfold")
 def _unfold(out: Tensor, input: Value, dimension: int, size: Any, step: Any) -> Value:
     axis, size, step = axis_of(dimension, input.ndim), as_size(size), as_size(step)
     count = (input.shape[axis] - size) // step + 1
-    windows = take(input, unsqueeze(count_to(count) * step, 1) + count_to(size), axis)
+    windows = input.take((count_to(count) * step).unsqueeze(1) + count_to(size), axis)
     order = [*replaced(range(input.ndim + 1), axis + 1), axis + 1]
-    return shaped(transpose(windows, order), [*replaced(input.shape, axis, count), size])
+    return shaped(windows.transpose(order), [*replaced(input.shape, axis, count), size])
 
 
 def _agreed(parts: list[Value]) -> list[Any]:
@@ -112,13 +102,6 @@ def _cat(out: Tensor, tensors: Any, dim: int = 0) -> Value:
     parts, axis = [part for part in tensors if part.ndim == out.ndim], axis_of(dim, out.ndim)
     joined = emit("Concat", *[cast(part, dtype_of(out)) for part in parts], axis=axis)
     return shaped(joined, replaced(_agreed(parts), axis, sum(part.shape[axis] for part in parts)))
-
-
-@rule("stack")
-def _stack(out: Tensor, tensors: Any, dim: int = 0) -> Value:
-    axis, shape = axis_of(dim, out.ndim), _agreed(tensors)
-    joined = emit("Concat", *[unsqueeze(cast(part, dtype_of(out)), axis) for part in tensors], axis=axis)
-    return shaped(joined, [*shape[:axis], len(tensors), *shape[axis:]])
 
 
 @rule("split")
@@ -148,7 +131,7 @@ def _chunk(out: Any, input: Value, chunks: Any, dim: int = 0) -> list[Value]:
 def _unbind(out: Any, input: Value, dim: int = 0) -> list[Value]:
     axis = axis_of(dim, input.ndim)
     count = require_fixed("unbind", input.shape[axis], "the axis that it, or a loop, runs along")
-    return [shaped(take(input, at, axis), replaced(input.shape, axis)) for at in range(count)]
+    return [shaped(input.take(at, axis), replaced(input.shape, axis)) for at in range(count)]
 
 
 @rule(F.pad)
@@ -173,5 +156,5 @@ def _pad(out: Tensor, input: Value, pad: Any, mode: str = "constant", value: Any
             places = emit("Mod", places, size)
         else:
             refuse("circular `pad` by a negative amount has no ONNX form.")
-        result = take(result, places, axis)
+        result = result.take(places, axis)
     return shaped(result, shape)

@@ -8,21 +8,7 @@ import numpy as np
 from pydl._core.ops import tree as ops
 from pydl._core.topology import UNNAMED, Topology
 from pydl.onnx._dispatch import rule
-from pydl.onnx._graph import (
-    INT64,
-    Value,
-    cast,
-    choose,
-    constant,
-    emit,
-    filled,
-    reduce,
-    require,
-    reshape,
-    take,
-    transpose,
-    unsqueeze,
-)
+from pydl.onnx._graph import INT64, Value, cast, choose, constant, emit, filled, reduce, require
 from pydl.onnx._rules.dense import by_group, limit_norms
 from pydl.onnx._rules.indexing import scattered
 from pydl.onnx._rules.reductions import leading
@@ -41,7 +27,7 @@ def _table(tree: Topology, name: str, array: Any) -> Value:
 def _matrix(x: Value, columns: int = 1) -> Value:
     """With the last `columns` axes, which may be none, as its columns."""
     sizes = prod(x.shape[: x.ndim - columns]), prod(x.shape[x.ndim - columns :])
-    return x if (x.ndim, columns) == (2, 1) else shaped(reshape(x, sizes), sizes)
+    return x if (x.ndim, columns) == (2, 1) else shaped(x.reshape(sizes), sizes)
 
 
 def _looked_up(tree: Topology, noun: str, wanted: Value, ids: Any, results: Any, ignored: int, default: int) -> Value:
@@ -51,12 +37,12 @@ def _looked_up(tree: Topology, noun: str, wanted: Value, ids: Any, results: Any,
         table = np.full(span + 1, -1)
         table[ids - low] = results
         is_outside = (wanted < low) | (wanted > low + span - 1)
-        found = take(_table(tree, f"{noun} table", table), choose(is_outside, span, wanted - low))
+        found = _table(tree, f"{noun} table", table).take(choose(is_outside, span, wanted - low))
     else:
-        matches = cast(unsqueeze(wanted, -1).equals(_table(tree, f"{noun} ids", ids)), np.int32)
+        matches = cast(wanted.unsqueeze(-1).equals(_table(tree, f"{noun} ids", ids)), np.int32)
         slots = emit("ArgMax", matches, dtype=INT64, axis=-1, keepdims=0)
-        is_known = take(_table(tree, f"{noun} ids", ids), slots).equals(wanted)
-        found = choose(is_known, take(_table(tree, f"{noun} results", results), slots), -1)
+        is_known = _table(tree, f"{noun} ids", ids).take(slots).equals(wanted)
+        found = choose(is_known, _table(tree, f"{noun} results", results).take(slots), -1)
     found = choose(wanted.equals(ignored), default, found)
     require(reduce("Sum", cast(found < 0, INT64), []).equals(0), f"every {noun} to be in the tree")
     return found
@@ -73,24 +59,24 @@ def _node_log_probs(tree: Topology, x: Value, weight: Value, bias: Value | None)
     x = _matrix(x)
     inner, siblings = np.unique(tree.parents[1:], return_inverse=True)
     groups, sizes = _table(tree, "groups", siblings), [len(inner), x.shape[0]]
-    logits = emit("Gemm", weight, x, *([] if bias is None else [unsqueeze(bias, 1)]), transB=1)
-    shifted = logits - take(by_group(logits, groups, filled(sizes, -np.inf, x.dtype), "max"), groups)
+    logits = emit("Gemm", weight, x, *([] if bias is None else [bias.unsqueeze(1)]), transB=1)
+    shifted = logits - by_group(logits, groups, filled(sizes, -np.inf, x.dtype), "max").take(groups)
     totals = by_group(emit("Exp", shifted), groups, filled(sizes, 0, x.dtype), "add")
-    sums = emit("Pad", shifted - take(emit("Log", totals), groups), [1, 0, 0, 0])
+    sums = emit("Pad", shifted - emit("Log", totals).take(groups), [1, 0, 0, 0])
     # Each round doubles the length of the path that a node has summed.
     ancestors = np.maximum(tree.parents, 0)
     for doubling in range((tree.depth - 1).bit_length()):
-        sums, ancestors = sums + take(sums, _table(tree, f"ancestors {doubling}", ancestors)), ancestors[ancestors]
+        sums, ancestors = sums + sums.take(_table(tree, f"ancestors {doubling}", ancestors)), ancestors[ancestors]
     return sums
 
 
 def _class_log_probs(tree: Topology, x: Value, weight: Value, bias: Value | None) -> Value:
     """(N, classes)."""
-    return transpose(take(_node_log_probs(tree, x, weight, bias), _table(tree, "leaves", tree.leaves)), [1, 0])
+    return _node_log_probs(tree, x, weight, bias).take(_table(tree, "leaves", tree.leaves)).transpose([1, 0])
 
 
 def _in_shape(value: Value, *sizes: Any) -> Value:
-    return shaped(reshape(value, sizes), sizes)
+    return shaped(value.reshape(sizes), sizes)
 
 
 @rule(ops.log_prob, prepare=limit_norms)
@@ -103,8 +89,8 @@ def _target_log_prob(
     out: Any, tree: Topology, x: Value, target: Value, weight: Value, bias: Any, ignored: int, max_norm: Any, *rest: Any
 ) -> Value:
     nodes = _nodes(tree, "target", _matrix(target, target.ndim + 1 - x.ndim), ignored)
-    picked = emit("GatherElements", _node_log_probs(tree, x, weight, bias), transpose(nodes, [1, 0]))
-    return _in_shape(transpose(picked, [1, 0]), *target.shape)
+    picked = emit("GatherElements", _node_log_probs(tree, x, weight, bias), nodes.transpose([1, 0]))
+    return _in_shape(picked.transpose([1, 0]), *target.shape)
 
 
 @rule(ops.tree_embedding, prepare=limit_norms)
@@ -114,8 +100,8 @@ def _tree_embedding(
     nodes, parents = _nodes(tree, "id", input, ignored), _table(tree, "ancestors 0", np.maximum(tree.parents, 0))
     total = None
     for _ in range(tree.depth):
-        rows = choose(unsqueeze(nodes, -1) > 0, take(weight, nodes - 1), 0)
-        total, nodes = rows if total is None else total + rows, take(parents, nodes)
+        rows = choose(nodes.unsqueeze(-1) > 0, weight.take(nodes - 1), 0)
+        total, nodes = rows if total is None else total + rows, parents.take(nodes)
     assert total is not None
     return shaped(total, (*input.shape, weight.shape[1]))
 
@@ -133,7 +119,7 @@ def _topk(
         marks = emit("Slice", marks, [0], [width], [1])
         log_probs = choose(marks > 0, -np.inf, log_probs)
     log_probs, columns = leading(log_probs, count, 1)
-    classes = take(_table(tree, "classes", tree.classes), columns)
+    classes = _table(tree, "classes", tree.classes).take(columns)
     if exclude is not None:
         classes = choose(emit("GatherElements", marks, columns, axis=1) > 0, ignored, classes)
     return [_in_shape(each, *x.shape[:-1], count) for each in (log_probs, classes)]

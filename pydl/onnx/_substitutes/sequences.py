@@ -7,7 +7,7 @@ from pydl._core.ops._shared.sequences import packed_schedule, padded_schedule
 from pydl._core.ops.creation import arange, as_tensor
 from pydl._core.ops.rnn import recurrent
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import sym_max
+from pydl._ops.limits import sym_max
 from pydl.nn.utils import rnn
 from pydl.onnx._dispatch import rule, substitute
 from pydl.onnx._rules.recurrent import lower_stack
