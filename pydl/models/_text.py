@@ -112,13 +112,13 @@ class TextCNN(TextClassifier):
         places = rows + 2 * (_owners(lengths.cpu()) + 1)
         spaced = full((tokens.size(0) + 2 * lengths.size(0) + 2,), words.size(0))
         spaced[places] = which
-        rows = rows.to(tokens.device)
+        rows, around = rows.to(tokens.device), spaced[places.unsqueeze(1) + arange(-2, 2)].to(tokens.device)
         for layer in self.convolutions:
             width = layer.in_features // hidden  # Its window is the `width` words that end with the next one.
-            windows = spaced[places[:, None] + arange(2 - width, 2)] * width + arange(width)
+            windows = around[:, -width:] * width + arange(width, device=tokens.device)
             weight = layer.weight.view(hidden, width, hidden).transpose(0, 1).flatten(0, 1)
             terms = F.linear(vectors, weight).view(-1, hidden)
-            sums = F.embedding_bag(windows.to(tokens.device), terms, mode="sum")
+            sums = F.embedding_bag(windows, terms, mode="sum")
             maxima.append((_max_over_time(sums, rows, lengths) + layer.bias).tanh())
         features: Tensor = self.dropout(cat(maxima, 1))
         return features

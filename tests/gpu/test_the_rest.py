@@ -106,3 +106,9 @@ def test_call(name):
         assert results[-1].device.type == device
     assert results[0].dtype == results[1].dtype
     assert_close(*results)
+
+
+def test_a_model_on_the_gpu_is_exported():
+    pytest.importorskip("onnxruntime")
+    model = models.StackedLSTM(9, 3, hidden=4).cuda()
+    pydl.onnx.export(model, (pydl.tensor([1, 2, 3]).cuda(), pydl.tensor([2, 0, 1]).cuda()), verify=True)
