@@ -203,7 +203,8 @@ class BuildCore(build_ext):
         folder = Path(self.build_lib, *CORE.split("."), "kernels")
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(EXT / "cuda" / "kernels", folder)
-        shutil.copy(NATIVE / "special_functions.h", folder)
+        for shared in ("maps.h", "map_formulas.h", "special_functions.h"):
+            shutil.copy(NATIVE / shared, folder)
 
     def compile_unit(self, unit: Unit) -> str:
         folder = str(WORK / "obj" / unit.name)

@@ -37,7 +37,6 @@ from pydl._core.tensor.dlpack import from_dlpack
 from pydl._core.ops.gathering import gather
 from pydl._core.ops.gemm import matmul
 from pydl._core.ops.joining import cat, chunk, split, stack, unbind
-from pydl._core.ops.powers import pow
 from pydl._core.ops.random import Generator, default_generator, manual_seed, multinomial, rand, randint, randn, randperm
 from pydl._core.ops.reductions import all, amax, amin, any, argmax, argmin, logsumexp, mean, prod, sum
 from pydl._core.ops.scans import cumprod, cumsum
@@ -48,8 +47,8 @@ from pydl._ops.arithmetic import addcdiv, addcmul, clamp, clamp_max, clamp_min, 
 from pydl._ops.einsum import einsum
 from pydl._ops.pointwise import (
     abs, acos, acosh, asin, asinh, atan, atan2, atanh, ceil, cos, cosh, digamma, erf, erfc, erfinv, exp, exp2, expm1,
-    floor, floor_divide, fmod, frac, hypot, lgamma, log, log1p, log2, log10, logaddexp, logit, maximum, minimum, neg,
-    polygamma, reciprocal, relu, remainder, round, rsqrt, sigmoid, sign, sin, sinc, sinh, sqrt, square, tan, tanh,
+    floor, floor_divide, fmod, frac, hypot, lgamma, log, log10, log1p, log2, logaddexp, logit, maximum, minimum, neg,
+    polygamma, pow, reciprocal, relu, remainder, round, rsqrt, sigmoid, sign, sin, sinc, sinh, sqrt, square, tan, tanh,
     trunc,
 )
 from pydl._ops.creation import eye, linspace, logspace, meshgrid

@@ -1,17 +1,15 @@
 """Element-wise kernels on float arrays, with broadcasting."""
 cimport numpy as cnp
 from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memset
 
 from pydl._core.cpu._memory.array_cache cimport new_like
-from pydl._core.cpu._runtime.native cimport Kernels, MapRows, write_real
+from pydl._core.cpu._runtime.native cimport Kernels, MapRows, NamedMap, write_real
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
-from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length
-
-from sys import intern
+from pydl._core.cpu.memory cimport contiguous, data, empty, length
 
 import numpy
 
-from pydl._core.cpu._runtime import special
 from pydl._core.cpu.memory import assign
 
 cnp.import_array()
@@ -20,8 +18,8 @@ cdef enum:
     MAX_DIMENSIONS = 64
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
-    FEW_ELEMENTS = 1 << 15  # Too few to share among threads.
-    NAME_SLOTS = 512
+    LITTLE_WORK = 1 << 14  # Too little to share among threads.
+    OPERANDS = 4  # The result, and three tensors.
 
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
 cdef ndarray NO_DOUBLES = numpy.empty(0, DOUBLE)
@@ -31,38 +29,23 @@ cdef dict list_maps():
     cdef const Kernels* kernels = kernels_for(NO_DOUBLES)
     positions = {}
     while kernels.maps[<int>len(positions)].name != NULL:
-        positions[intern(kernels.maps[<int>len(positions)].name.decode())] = len(positions)
+        positions[kernels.maps[<int>len(positions)].name.decode()] = len(positions)
     return positions
 
 
-cdef dict MAP_POSITIONS = list_maps()
-
-# The same table by the names' addresses, which finds an interned one in a fraction of the time.
-cdef void* known_names[NAME_SLOTS]
-cdef int known_positions[NAME_SLOTS]
+cdef dict POSITIONS = list_maps()
+MAPS = POSITIONS.keys()
 
 
-cdef inline size_t slot_of(str name) noexcept:
-    return ((<size_t><void*>name >> 4) * 0x9E3779B1U >> 16) % NAME_SLOTS
-
-
-for known, position in MAP_POSITIONS.items():
-    known_names[slot_of(known)], known_positions[slot_of(known)] = <void*>known, position
-
-
-# The result's axes, innermost first, after merging those that both operands cross in one stride.
+# The result's axes, innermost first, after merging those that every operand crosses in one stride.
 cdef struct Walk:
     void (*map)(const MapRows*) noexcept nogil
-    ptrdiff_t itemsize, size
+    ptrdiff_t size
     double u, v
-    char* out
-    char* a
-    char* b
-    bint is_update  # If so, `out` is `a`, strides and all. Otherwise it is contiguous.
+    char* data[OPERANDS]
     int ndim
     ptrdiff_t sizes[MAX_DIMENSIONS]
-    ptrdiff_t a_strides[MAX_DIMENSIONS]  # Bytes; 0 along a broadcast axis.
-    ptrdiff_t b_strides[MAX_DIMENSIONS]
+    ptrdiff_t strides[MAX_DIMENSIONS][OPERANDS]  # Bytes; 0 along a broadcast axis.
 
 
 cdef inline ptrdiff_t broadcast_stride(ndarray array, int from_end) noexcept:
@@ -70,50 +53,54 @@ cdef inline ptrdiff_t broadcast_stride(ndarray array, int from_end) noexcept:
     return 0 if axis < 0 or length(array, axis) == 1 else cnp.PyArray_STRIDE(array, axis)
 
 
-cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b) noexcept:
-    cdef int from_end, last = 0
-    cdef ptrdiff_t size, a_stride, b_stride
-    walk.out, walk.a, walk.b, walk.is_update = data(out), data(a), data(b), out is a
-    walk.size, walk.sizes[0], walk.a_strides[0], walk.b_strides[0] = 1, 1, 0, 0
-    walk.sizes[1], walk.a_strides[1], walk.b_strides[1] = 1, 0, 0
+cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b, ndarray c) noexcept:
+    cdef int from_end, each, last = 0
+    cdef ptrdiff_t size
+    cdef ptrdiff_t strides[OPERANDS]
+    cdef bint merges
+    walk.data = [data(out), data(a), data(b), data(c)]
+    walk.size = walk.sizes[0] = walk.sizes[1] = 1
+    memset(walk.strides, 0, 2 * sizeof(strides))
     for from_end in range(cnp.PyArray_NDIM(out)):
         size = length(out, cnp.PyArray_NDIM(out) - 1 - from_end)
-        a_stride, b_stride = broadcast_stride(a, from_end), broadcast_stride(b, from_end)
         if size == 1:
             continue
+        strides[0], strides[1] = broadcast_stride(out, from_end), broadcast_stride(a, from_end)
+        strides[2], strides[3] = broadcast_stride(b, from_end), broadcast_stride(c, from_end)
         walk.size *= size
         if walk.sizes[last] > 1:
-            if a_stride == walk.a_strides[last] * walk.sizes[last] and (
-                b_stride == walk.b_strides[last] * walk.sizes[last]
-            ):
+            merges = True
+            for each in range(OPERANDS):
+                merges &= strides[each] == walk.strides[last][each] * walk.sizes[last]
+            if merges:
                 walk.sizes[last] *= size
                 continue
             last += 1
-        walk.sizes[last], walk.a_strides[last], walk.b_strides[last] = size, a_stride, b_stride
+        walk.sizes[last], walk.strides[last] = size, strides
     walk.ndim = last + 1
 
 
 cdef inline MapRows first_matrix(const Walk* walk) noexcept nogil:
-    return MapRows(
-        walk.sizes[1], walk.sizes[0], walk.out, walk.a, walk.b,
-        walk.a_strides[0] != 0, walk.b_strides[0] != 0,
-        walk.a_strides[1] if walk.is_update else walk.sizes[0] * walk.itemsize, walk.a_strides[1], walk.b_strides[1],
-        walk.u, walk.v,
-    )
+    cdef MapRows part
+    cdef int each
+    part.rows, part.size, part.u, part.v = walk.sizes[1], walk.sizes[0], walk.u, walk.v
+    for each in range(OPERANDS):
+        part.data[each], part.pitches[each] = walk.data[each], walk.strides[1][each]
+        part.steps[each] = walk.strides[0][each] != 0
+    return part
 
 
 cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef Walk* walk = <Walk*>job
     cdef ptrdiff_t rest, position, width = walk.sizes[0]
-    cdef MapRows part = first_matrix(walk)
-    cdef int axis
+    cdef MapRows part
+    cdef int axis, each
     while start < stop:
-        part.a, part.b, rest = walk.a, walk.b, start
+        part, rest = first_matrix(walk), start
         for axis in range(walk.ndim):
             rest, position = rest // walk.sizes[axis], rest % walk.sizes[axis]
-            part.a += position * walk.a_strides[axis]
-            part.b += position * walk.b_strides[axis]
-        part.out = <char*>part.a if walk.is_update else walk.out + start * walk.itemsize
+            for each in range(OPERANDS):
+                part.data[each] += position * walk.strides[axis][each]
         part.size, part.rows = min(width - start % width, stop - start), 1
         if part.size == width and walk.ndim > 1:  # Whole rows follow one another without more divisions.
             part.rows = min((stop - start) // width, walk.sizes[1] - start // width % walk.sizes[1])
@@ -127,35 +114,36 @@ cdef void map_matrix(void* job, ptrdiff_t task, void* scratch) noexcept nogil:
     (<Walk*>job).map(&whole)
 
 
-cdef int map_into(ndarray out, str name, ndarray a, ndarray b, double u=0, double v=0) except -1:
-    cdef size_t slot = slot_of(name)
-    cdef int position = known_positions[slot] if known_names[slot] == <void*>name else MAP_POSITIONS.get(name, -1)
-    cdef const Kernels* kernels = kernels_for(out)
-    if position < 0 or kernels.maps[position].map == NULL:
-        special.apply(out, name, a, b)
+cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noexcept:
+    cdef ptrdiff_t stride = walk.strides[0][operand]
+    return (stride != 0 and stride != cnp.PyArray_ITEMSIZE(array)) or not cnp.PyArray_ISALIGNED(array)
+
+
+cdef int map_into(ndarray out, str name, ndarray a, ndarray b, ndarray c, double u=0, double v=0) except -1:
+    position = POSITIONS.get(name)
+    cdef const NamedMap* row = NULL if position is None else &kernels_for(out).maps[<int>position]
+    if row == NULL or row.map == NULL:
+        function = getattr(numpy, name)
+        with numpy.errstate(all="ignore"):
+            function(*(a, b)[:function.nin], out=out)
         return 0
     cdef Walk walk
-    walk.map, walk.itemsize, walk.u, walk.v = kernels.maps[position].map, kernels.itemsize, u, v
-    cdef bint unary = a is b
-    if not (cnp.PyArray_ISALIGNED(a) and cnp.PyArray_ISALIGNED(b)):
-        a = aligned(a)
-        b = a if unary else aligned(b)
-    plan_walk(&walk, out, a, b)
-    cdef bint a_is_scattered = walk.a_strides[0] != 0 and walk.a_strides[0] != walk.itemsize
-    cdef bint b_is_scattered = walk.b_strides[0] != 0 and walk.b_strides[0] != walk.itemsize
-    if a_is_scattered or b_is_scattered:
-        a = contiguous(a) if a_is_scattered else a
-        b = a if unary else contiguous(b) if b_is_scattered else b
-        plan_walk(&walk, out, a, b)
-    if walk.ndim <= 2 and 0 < walk.size <= FEW_ELEMENTS:
+    walk.map, walk.u, walk.v = row.map, u, v
+    plan_walk(&walk, out, a, b, c)
+    if is_scattered(&walk, 1, a) or is_scattered(&walk, 2, b) or is_scattered(&walk, 3, c):
+        first = contiguous(a) if is_scattered(&walk, 1, a) else a
+        second = first if b is a else contiguous(b) if is_scattered(&walk, 2, b) else b
+        c = second if c is b else contiguous(c) if is_scattered(&walk, 3, c) else c
+        plan_walk(&walk, out, first, second, c)
+    if walk.ndim <= 2 and 0 < walk.size * row.cost <= LITTLE_WORK:
         return run_tasks(map_matrix, &walk, 1, 0)
-    return run_spans(map_span, &walk, walk.size, walk.size / 2.0)
+    return run_spans(map_span, &walk, walk.size, walk.size * row.cost)
 
 
-cpdef ndarray unary(str name, ndarray x):
-    """`name` is a row of EACH_MAP in native/simd/pointwise.h, or a function that special.pyx knows."""
+cpdef ndarray unary(str name, ndarray x, double u=0, double v=0):
+    """`name` is a row of native/maps.h."""
     out = new_like(x)
-    map_into(out, name, x, x)
+    map_into(out, name, x, x, x, u, v)
     return out
 
 
@@ -166,14 +154,15 @@ cpdef ndarray binary(str name, ndarray x, ndarray y, tuple shape=None, ndarray o
     """
     if out is None:
         out = new_like(x) if shape is None else empty(shape, x.descr)
-    map_into(out, name, x, y)
+    map_into(out, name, x, y, y)
     return out
 
 
-def with_numbers(str name, ndarray x not None, ndarray y not None, double u, double v, tuple shape=None):
-    """`binary` for the functions that take numbers too."""
-    out = new_like(x) if shape is None else empty(shape, x.descr)
-    map_into(out, name, x, y, u, v)
+def ternary(str name, ndarray a not None, ndarray b, ndarray c not None, tuple shape=None, ndarray out=None, u=0, v=0):
+    """As `binary`. The gradient of a function of one tensor has None for `b`."""
+    if out is None:
+        out = new_like(a) if shape is None else empty(shape, a.descr)
+    map_into(out, name, a, a if b is None else b, c, u, v)
     return out
 
 
@@ -186,9 +175,9 @@ cdef bint has_contiguous_rows(ndarray x) noexcept:
 
 
 cpdef object update(str name, ndarray x, ndarray y):
-    """x = name(x, y), where `y` broadcasts to `x` and does not overlap it. `name` is a row of EACH_MAP."""
+    """x = name(x, y), where `y` broadcasts to `x` and does not overlap it."""
     if cnp.PyArray_ISCARRAY(x) or (cnp.PyArray_NDIM(x) > 1 and has_contiguous_rows(x)):
-        map_into(x, name, x, y)
+        map_into(x, name, x, y, y)
     else:
         assign(x, binary(name, x, y))
 

@@ -3,16 +3,22 @@ import re
 
 import cupy
 
-from pydl._core.cuda._runtime.launcher import MAX_DIMENSIONS, load, per_element, per_row
+from pydl._core.cuda._runtime.launcher import MAX_DIMENSIONS, load, per_element, per_row, source_of
 from pydl._core.cuda.memory import contiguous, empty
 
 KERNELS, SPECIAL = load("pointwise"), load("special")
 MAX_PARTIAL_SUMS = 256
 
-# Each function's kernel, and its position in that file's list.
-FUNCTIONS = {
-    name: (module.apply, position)
-    for module in (KERNELS, SPECIAL) for position, name in enumerate(re.findall(r"(?m)^    DO\((\w+),", module.source))
+
+cdef list names_in(str listing):
+    text = source_of("maps.h").split(f"#define {listing} ")[1].split("\n\n")[0]
+    rows = re.findall(r"(?m)^    (MAP|VALUE)\((\w+),", text)
+    return [name + ending for kind, name in rows for ending in (("", "_grad") if kind == "MAP" else ("",))]
+
+
+# Each map's kernel, and its position among that kernel's.
+MAPS = {name: (KERNELS.apply, at) for at, name in enumerate(names_in("EACH_VECTOR_MAP"))} | {
+    name: (SPECIAL.apply, at) for at, name in enumerate(names_in("EACH_SPECIAL_MAP") + names_in("EACH_LIBRARY_MAP"))
 }
 
 
@@ -22,27 +28,32 @@ cdef object spread(array, tuple shape):
     return contiguous(array) if len(shape) > MAX_DIMENSIONS else array
 
 
-cdef object map_into(out, str name, x, y, double u=0, double v=0):
-    kernel, function = FUNCTIONS[name]
-    kernel(per_element(out.size), function, out.size, out, spread(x, out.shape), spread(y, out.shape), u, v)
+cdef object map_into(out, str name, tuple operands, double u=0, double v=0):
+    kernel, function = MAPS[name]
+    a, b, c = [None if each is None else spread(each, out.shape) for each in operands]
+    kernel(per_element(out.size), function, out.size, out, a, b, c, u, v)
     return out
 
 
-def unary(str name, x):
-    return map_into(empty(x.shape, x.dtype), name, x, x)
+cdef object output(like, tuple shape, out):
+    return empty(like.shape if shape is None else shape, like.dtype) if out is None else out
+
+
+def unary(str name, x, u=0, v=0):
+    return map_into(empty(x.shape, x.dtype), name, (x, None, None), u, v)
 
 
 def binary(str name, x, y, tuple shape=None, out=None):
-    return map_into(empty(x.shape if shape is None else shape, x.dtype) if out is None else out, name, x, y)
+    return map_into(output(x, shape, out), name, (x, y, None))
 
 
-def with_numbers(str name, x, y, u, v, tuple shape=None):
-    return map_into(empty(x.shape if shape is None else shape, x.dtype), name, x, y, u, v)
+def ternary(str name, a, b, c, tuple shape=None, out=None, u=0, v=0):
+    return map_into(output(a, shape, out), name, (a, b, c), u, v)
 
 
 def update(str name, x, y):
     if x.ndim <= MAX_DIMENSIONS:
-        map_into(x, name, x, y)
+        map_into(x, name, (x, y, None))
     else:
         x[...] = binary(name, x, y)
 

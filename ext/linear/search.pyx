@@ -187,7 +187,8 @@ cdef ptrdiff_t walk(const Search* s, const Tree* tree, Row x, Workspace* w) noex
     cdef ptrdiff_t level, p, i, node, beam, stretches, size, count = 1, above = 1, offset = 0
     cdef uint64_t share
     cdef Parent parent
-    cdef MapRows powers = MapRows(1, 0, <char*>w.odds, <char*>w.odds, <char*>w.odds, 1, 1, 0, 0, 0, 0, 0)
+    cdef char* odds = <char*>w.odds
+    cdef MapRows powers = MapRows(1, 0, [odds, odds, odds, odds], [1, 1, 1, 1], [0, 0, 0, 0], 0, 0)
     for i in range(x.size):
         fetch_to_read(<char*>(tree.weights + tree.bounds[x.entries[i].column]), 1)
     w.nodes[0] = Scored(1, 0)

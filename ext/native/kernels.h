@@ -25,18 +25,18 @@ typedef struct {
 /* out[i] = f(a[i * a_step], b[i * b_step]) with steps of 0 or 1. `out` may be `a` or `b`. */
 typedef void (*Map)(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step);
 
-/* The same for several rows. A pitch is in bytes. */
+/* The same for several rows, and for any function of maps.h. */
 typedef struct {
     ptrdiff_t rows, size;
-    char *out;
-    const char *a, *b;
-    ptrdiff_t a_step, b_step, out_pitch, a_pitch, b_pitch;
-    double u, v; /* For the functions that take numbers too. */
+    char *data[4]; /* The result, then `a`, `b` and `c`. A function of fewer tensors is handed one of them again. */
+    ptrdiff_t steps[4], pitches[4]; /* A pitch is in bytes. */
+    double u, v;
 } MapRows;
 
 typedef struct {
     const char *name;
     void (*map)(const MapRows *); /* NULL if only the other precision has it. */
+    double cost;                  /* Of an element, for the pool. */
 } NamedMap;
 
 /* log(sum(exp(x))) = peak + log_sum, kept apart so that huge logits lose no precision. */

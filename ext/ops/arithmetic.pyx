@@ -106,11 +106,11 @@ cdef Tensor true_divide(input, other):
     divisor, dividend = b.array, a.array if needs_grad(b) else None
 
     def backward(grad):
-        scaled = backend.pointwise.binary("divide", grad, divisor)
-        if dividend is None:
-            return scaled, None
-        quotient = backend.pointwise.binary("divide", backend.pointwise.unary("negative", dividend), divisor, grad.shape)
-        return scaled, backend.pointwise.binary("multiply", scaled, quotient)
+        kernels = backend.pointwise
+        return (
+            kernels.binary("divide", grad, divisor),
+            None if dividend is None else kernels.ternary("divisor_grad", dividend, divisor, grad, grad.shape),
+        )
 
     reads = None if dividend is None else a, b
     return record("div", (a, b), combine("divide", a, b), new_rule(backward, FRESH), reads)

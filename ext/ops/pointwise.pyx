@@ -1,8 +1,9 @@
 """What turns a row of the element-wise tables in pydl/_ops/ into an op.
 
-A function is computed by the device's kernel of some name, or by a formula in other ops. Its slope is a kernel too, or
-a formula whose parameters say what backward has to keep: `x` or `a` and `b` for the inputs, `y` for the result.
-A formula that also takes the incoming gradient `g` gives the outgoing one itself.
+A function is computed by the kernel of some name in native/maps.h, or by a formula in other ops. Its slope is a formula
+whose parameters say what backward has to keep: `x`, or `a`, `b` and `c`, for the inputs, and `y` for the result. With
+`u` and `v` it reads the op's numbers, and with the incoming gradient `g` it gives the outgoing one itself.
+Where the kernel has a gradient of its own, that stands in for the first slope.
 """
 cimport cython
 
@@ -15,43 +16,60 @@ from pydl._core.ops.random cimport next_seed
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
+from sys import intern
+
 import numpy
 
 from pydl._core.dispatch.op import helper, op
+from pydl._core.tensor.device import backend_for
 from pydl._core.tensor.dtypes import get_default_dtype
-from pydl.errors import ArgumentError, DTypeError
+from pydl.errors import DTypeError
 
 
-cdef tuple parameters_of(formula):
-    return formula.__code__.co_varnames[:formula.__code__.co_argcount]
+@cython.final
+cdef class Slope:
+    cdef object formula
+    cdef tuple reads
+    cdef str kernel  # Or None.
+    cdef bint reads_input, reads_result
 
+    def __cinit__(self, formula, value=None):
+        self.formula, self.reads = formula, formula.__code__.co_varnames[:formula.__code__.co_argcount]
+        self.reads_input, self.reads_result = "x" in self.reads, "y" in self.reads
+        if type(value) is str and f"{value}_grad" in backend_for("cpu").pointwise.MAPS:  # All devices have the same.
+            self.kernel = intern(f"{value}_grad")
 
-cdef object by_formula(backend, grad, formula, tuple reads, dict kept):
-    cdef Tensor result = formula(*[wrap(grad if read == "g" else kept[read], backend) for read in reads])
-    if "g" in reads:
-        return result.array
-    return backend.pointwise.binary("multiply", grad, result.array.astype(grad.dtype, copy=False))
+    cdef Tensor times(self, Tensor grad, dict kept):
+        result = self.formula(*[grad if read == "g" else kept[read] for read in self.reads])
+        return result if "g" in self.reads else grad * result
 
-
-cdef Rule slope_rule(backend, formula, tuple reads, dict kept):
-    return new_rule(lambda grad: (by_formula(backend, grad, formula, reads, kept),), SHARED if "g" in reads else FRESH)
+    cdef object times_array(self, Backend backend, grad, dict kept):
+        tensors = {read: each if read in "uv" or each is None else wrap(each, backend) for read, each in kept.items()}
+        return self.times(wrap(grad, backend), tensors).array
 
 
 @cython.final
 @cython.no_gc
 cdef class MapRule(Rule):
     cdef Backend backend
-    cdef object kernel, operand
+    cdef Slope slope
+    cdef object x, y, u, v  # An array is None unless the slope reads it.
 
     cdef object backward(self, grad, Context context):
-        out = grad if context.owns_grad else None
-        return (self.backend.pointwise.binary(self.kernel, self.operand, grad, None, out),)
+        if self.slope.kernel is None:
+            return (self.slope.times_array(self.backend, grad, {"x": self.x, "y": self.y, "u": self.u, "v": self.v}),)
+        operand, out = self.y if self.x is None else self.x, grad if context.owns_grad else None
+        return (self.backend.pointwise.ternary(self.slope.kernel, operand, None, grad, None, out, self.u, self.v),)
 
 
-cdef Rule map_rule(Backend backend, kernel, operand):
+cdef Tensor mapped(str name, Tensor x, result, Slope slope, u, v):
+    if not needs_grad(x):
+        return wrap(result, x.backend)
     cdef MapRule rule = MapRule.__new__(MapRule)
-    rule.backend, rule.kernel, rule.operand, rule.returns = backend, kernel, operand, FRESH
-    return rule
+    rule.backend, rule.slope, rule.u, rule.v = x.backend, slope, u, v
+    rule.x, rule.y = x.array if slope.reads_input else None, result if slope.reads_result else None
+    rule.returns = SHARED if slope.kernel is None and "g" in slope.reads else FRESH
+    return record(name, (x,), result, rule, (x,) if slope.reads_input else None, slope.reads_result)
 
 
 cdef object named(function, str name):
@@ -62,76 +80,109 @@ cdef object named(function, str name):
 def unary(str name, slope, value=None, *, on_integers=None):
     """`value` is a formula or a kernel's name, by default `name`.
 
-    `slope` is a formula, or a pair: a kernel of (operand, gradient), and "x" or "y" for that operand.
     Integers become floats, unless `on_integers` gives a function of the array module and their array.
     """
-    grad_kernel, reads = (None, parameters_of(slope)) if callable(slope) else (slope[0], slope[1:])
-    cdef bint reads_input = "x" in reads, reads_result = "y" in reads, is_kernel = not callable(value)
     value = value or name
+    cdef Slope gradient = Slope(slope, value)
+    cdef bint is_kernel = not callable(value)
 
     def function(input):
         cdef Tensor x = require_tensor(name, "input", input)
-        backend = x.backend
         if x.dtype.kind != FLOATING:
             if on_integers is None:
                 x = x.to(get_default_dtype())
             elif x.dtype.kind == BOOLEAN:
                 raise DTypeError(f"{name}: `input` must hold numbers, not bools. Use .long(), or ~ for the opposite.")
             else:
-                return wrap(on_integers(backend.xp, x.array), backend)
-        result = backend.pointwise.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
-        if not needs_grad(x):
-            return wrap(result, backend)
-        operand, output = x.array if reads_input else None, result if reads_result else None
-        if grad_kernel is None:
-            rule = slope_rule(backend, slope, reads, {"x": operand, "y": output})
-        else:
-            rule = map_rule(backend, grad_kernel, operand if reads_input else output)
-        return record(name, (x,), result, rule, (x,) if reads_input else None, reads_result)
+                return wrap(on_integers(x.backend.xp, x.array), x.backend)
+        result = x.backend.pointwise.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
+        return mapped(name, x, result, gradient, 0.0, 0.0)
 
     return named(function, name)
 
 
-cdef object integer_result(str name, str kernel, Tensor a, Tensor b, bint divides):
-    if divides and a.array.size and not b.array.all():
-        raise ArgumentError(f"{name}: integer division by zero.")
-    with numpy.errstate(all="ignore"):
-        return getattr(a.backend.xp, kernel)(a.array, b.array).astype(a.array.dtype, copy=False)
+def unary_with_numbers(str name, slope, value=None):
+    """The same for a function of a float tensor and of `u`, or `u` and `v`, which the caller has checked."""
+    value = value or name
+    cdef Slope gradient = Slope(slope, value)
+
+    def function(input, double u, double v=0):
+        cdef Tensor x = require_floating(name, "input", input)
+        if x.array.itemsize == 4:
+            u, v = <float>u, <float>v
+        if callable(value):
+            return mapped(name, x, (<Tensor?>value(x.detach(), u)).array, gradient, u, v)
+        return mapped(name, x, x.backend.pointwise.unary(value, x.array, u, v), gradient, u, v)
+
+    return named(function, name)
 
 
-def binary(str name, slope_a, slope_b, kernel=None, *, keeps_integers=False, divides=False):
-    """Each slope is a formula, the name of a kernel of (a, b), or None if that operand is a constant.
+@cython.final
+@cython.no_gc
+cdef class OperandsRule(Rule):
+    cdef Backend backend
+    cdef list slopes  # None for an operand that needs no gradient.
+    cdef dict kept
 
-    With `keeps_integers`, the array module's function called `kernel` serves those.
+    cdef object backward(self, grad, Context context):
+        cdef Slope slope
+        grads = []
+        for slope in self.slopes:
+            if slope is None or slope.kernel is None:
+                grads.append(None if slope is None else slope.times_array(self.backend, grad, self.kept))
+            else:
+                a, b = self.kept["a"], self.kept["b"]
+                grads.append(self.backend.pointwise.ternary(slope.kernel, a, b, grad, grad.shape))
+        return grads
+
+
+cdef Tensor combined(str name, tuple operands, result, list slopes):
+    cdef OperandsRule rule = OperandsRule.__new__(OperandsRule)
+    rule.backend = (<Tensor>operands[0]).backend
+    rule.slopes = [slope if needs_grad(operand) else None for operand, slope in zip(operands, slopes)]
+    reads = {read for slope in rule.slopes if slope is not None for read in (<Slope>slope).reads}
+    guarded = tuple([operand if read in reads else None for operand, read in zip(operands, "abc")])
+    rule.kept = {read: (<Tensor>operand).array for operand, read in zip(guarded, "abc") if operand is not None}
+    rule.kept["y"], rule.returns = result if "y" in reads else None, SHARED if "g" in reads else FRESH
+    return record(name, operands, result, rule, guarded, "y" in reads)
+
+
+def binary(str name, slope_a, slope_b, kernel=None, *, on_integers=None):
+    """`slope_b` is None if that operand is a constant.
+
+    Integers become floats, unless `on_integers` is True, or a function that checks the second operand. Then the array
+    module's function called `kernel` serves them.
     """
-    slopes, kernel = (slope_a, slope_b), kernel or name
-    reads = [parameters_of(slope) if callable(slope) else ("a", "b") for slope in slopes]
+    kernel = kernel or name
+    slopes = [Slope(slope_a, kernel), slope_b and Slope(slope_b)]
 
     def function(input, other):
         cdef Tensor a, b
-        a, b = promoted(name, input, other, not keeps_integers)
+        a, b = promoted(name, input, other, on_integers is None)
         shape, backend = broadcast_shapes(name, shape_of(a), shape_of(b)), a.backend
-        if a.dtype.kind != FLOATING:
-            return wrap(integer_result(name, kernel, a, b, divides), backend)
-        result = backend.pointwise.binary(kernel, a.array, b.array, shape)
-        wanted = [needs_grad(a), needs_grad(b)]
-        if not any(wanted):
-            return wrap(result, backend)
-        arrays = {"a": a.array, "b": b.array, "y": result, "g": None}
-        kept = {read: arrays[read] for index in range(2) if wanted[index] for read in reads[index]}
+        if a.dtype.kind == FLOATING:
+            result = backend.pointwise.binary(kernel, a.array, b.array, shape)
+            return combined(name, (a, b), result, slopes) if needs_grad(a) or needs_grad(b) else wrap(result, backend)
+        if callable(on_integers) and a.array.size:
+            on_integers(name, b)
+        with numpy.errstate(all="ignore"):
+            return wrap(getattr(backend.xp, kernel)(a.array, b.array).astype(a.array.dtype, copy=False), backend)
 
-        def backward(grad):
-            grads = [None, None]
-            for index, slope in enumerate(slopes):
-                if wanted[index] and callable(slope):
-                    grads[index] = by_formula(backend, grad, slope, reads[index], kept)
-                elif wanted[index] and slope is not None:
-                    grads[index] = backend.pointwise.binary(slope, kept["a"], kept["b"], shape)
-                    backend.pointwise.update("multiply", grads[index], grad)
-            return grads
+    return named(function, name)
 
-        guarded = (a if "a" in kept else None, b if "b" in kept else None)
-        return record(name, (a, b), result, new_rule(backward, SHARED), guarded, "y" in kept)
+
+def ternary(str name, *formulas):
+    """A function of three operands, with a slope for each. Integers become floats."""
+    slopes = [Slope(formula) for formula in formulas]
+
+    def function(first, second, third):
+        cdef Tensor a, b, c
+        a, b = promoted(name, first, second, True)
+        if isinstance(third, Tensor) and shape_of(third) and (<Tensor>third).dtype is not a.dtype:
+            a, b = promoted(name, a, third, True)[0], promoted(name, b, third, True)[0]
+        c = promoted(name, a, third.to(a.dtype) if isinstance(third, Tensor) else third, True)[1]
+        shape = broadcast_shapes(name, broadcast_shapes(name, shape_of(a), shape_of(b)), shape_of(c))
+        return combined(name, (a, b, c), a.backend.pointwise.ternary(name, a.array, b.array, c.array, shape), slopes)
 
     return named(function, name)
 

@@ -136,8 +136,8 @@ cdef object extreme_reduction(str name, str extreme):
         def spread(grad):
             chosen = backend.pointwise.binary("is_extreme", values, extremes)
             shares = backend.pointwise.binary("divide", grad, backend.reductions.sum(chosen, axes))
-            backend.pointwise.update("relu_grad", chosen, shares)  # A product would spread an infinite share as NaN.
-            return chosen
+            # A product would spread an infinite share as NaN.
+            return backend.pointwise.ternary("relu_grad", chosen, None, shares, None, chosen)
 
         return reduced(name, x, extremes, axes, keepdim, spread, True)
 

@@ -5,9 +5,7 @@ import math
 from pydl._core.dispatch.op import op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import as_tensor
-from pydl._core.ops.pointwise import binary
-from pydl._core.ops.with_numbers import lerp as lerp_by_number
-from pydl._core.ops.with_numbers import piecewise
+from pydl._core.ops.pointwise import binary, ternary, unary_with_numbers
 from pydl._core.tensor.dtypes import get_default_dtype
 from pydl._core.tensor.tensor import Tensor, attach, method
 from pydl._ops.arguments import checked_number, checked_tensor, is_plain_number
@@ -17,12 +15,13 @@ from pydl.errors import ArgumentError
 
 # Unlike with `maximum`, an input that equals the bound keeps the whole gradient.
 _at_least = binary(
-    "clamp", lambda g, a, b: where(a >= b, g, 0), lambda g, a, b: where(a < b, g, 0), "maximum", keeps_integers=True
+    "clamp", lambda g, a, b: where(a >= b, g, 0), lambda g, a, b: where(a < b, g, 0), "maximum", on_integers=True
 )
 _at_most = binary(
-    "clamp", lambda g, a, b: where(a <= b, g, 0), lambda g, a, b: where(a > b, g, 0), "minimum", keeps_integers=True
+    "clamp", lambda g, a, b: where(a <= b, g, 0), lambda g, a, b: where(a > b, g, 0), "minimum", on_integers=True
 )
-_between = piecewise("clamp", "clamp", "clamp_grad")
+_between = unary_with_numbers("clamp", lambda g, x, u, v: where((x >= u) & (x <= v), g, 0))
+_lerp = ternary("lerp", lambda c: 1 - c, lambda c: c, lambda a, b: b - a)
 
 
 @method
@@ -69,13 +68,7 @@ def nan_to_num(
 def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     """input + weight * (end - input), exact at both ends."""
     input, end = checked_tensor("lerp", "input", input), checked_tensor("lerp", "end", end)
-    if isinstance(weight, Tensor):
-        gap = end - input
-        return where(weight < 0.5, input + weight * gap, end - (1 - weight) * gap)
-    weight = checked_number("lerp", "weight", weight)
-    if input.is_floating_point() and end.is_floating_point():
-        return lerp_by_number(input, end, weight)
-    return input + weight * (end - input) if weight < 0.5 else end - (1 - weight) * (end - input)
+    return _lerp(input, end, weight if isinstance(weight, Tensor) else checked_number("lerp", "weight", weight))
 
 
 def _times(term: Tensor, value: float) -> Tensor:

@@ -1,6 +1,6 @@
 """The table of element-wise functions: each row has a name, a slope and, where no kernel has that name, a value.
 
-In a slope, `x` is the input (`a` and `b` if there are two) and `y` the result. A slope that takes the incoming
+In a slope, `x` is the input (`a`, `b` and `c` if there are several) and `y` the result. A slope that takes the incoming
 gradient `g` applies itself to it. ext/ops/pointwise.pyx reads the rows.
 """
 
@@ -13,7 +13,8 @@ from pydl._core.dispatch.op import op
 from pydl._core.ops.arithmetic import attach_operator
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import zeros_like
-from pydl._core.ops.pointwise import binary, unary
+from pydl._core.ops.pointwise import binary, unary, unary_with_numbers
+from pydl._core.ops.views import clone
 from pydl._core.tensor.tensor import Tensor, attach, method
 from pydl._ops.arguments import checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError
@@ -44,12 +45,22 @@ def _if_behind(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return _if_ahead(g, b, a)
 
 
+def _check_divisor(op: str, divisor: Tensor) -> None:
+    if not divisor.all():
+        raise ArgumentError(f"{op}: integer division by zero.")
+
+
+def _check_exponent(op: str, exponent: Tensor) -> None:
+    if (exponent < 0).any():
+        raise ArgumentError(f"{op}: integers cannot be raised to a negative power. Use .float().")
+
+
 # fmt: off
 neg: Unary = method(unary("neg", lambda g: -g, "negative", on_integers=lambda xp, x: -x))
-abs: Unary = method(unary("abs", ("absolute_grad", "x"), "absolute", on_integers=lambda xp, x: xp.absolute(x)))
-square: Unary = method(unary("square", ("square_grad", "x"), on_integers=lambda xp, x: x * x))
+abs: Unary = method(unary("abs", lambda x: sign(x), "absolute", on_integers=lambda xp, x: xp.absolute(x)))
+square: Unary = method(unary("square", lambda x: x + x, on_integers=lambda xp, x: x * x))
 reciprocal: Unary = method(unary("reciprocal", lambda y: -y * y))
-sqrt: Unary = method(unary("sqrt", ("sqrt_grad", "y")))
+sqrt: Unary = method(unary("sqrt", lambda g, y: g / (y + y)))
 rsqrt: Unary = method(unary("rsqrt", lambda y: -0.5 * y * y * y))
 cbrt: Unary = op(unary("cbrt", lambda y: 1 / (3 * y * y)))
 
@@ -63,7 +74,7 @@ mod2pi: Unary = op(unary("mod2pi", _identity))
 rem2pi: Unary = op(unary("rem2pi", _identity))
 significand: Unary = op(unary("significand", lambda x, y: y / x))
 
-exp: Unary = method(unary("exp", ("multiply", "y")))
+exp: Unary = method(unary("exp", lambda y: y))
 exp2: Unary = method(unary("exp2", lambda y: y * _LN2))
 exp10: Unary = op(unary("exp10", lambda y: y * _LN10))
 expm1: Unary = method(unary("expm1", lambda x: exp(x)))
@@ -81,7 +92,7 @@ csc: Unary = op(unary("csc", lambda x, y: -y / tan(x), lambda x: 1 / sin(x)))
 sinpi: Unary = op(unary("sinpi", lambda x: _PI * cospi(x)))
 cospi: Unary = op(unary("cospi", lambda x: -_PI * sinpi(x)))
 sinc: Unary = method(unary("sinc", lambda x: cosc(x)))
-cosc: Unary = op(unary("cosc", ("cosc_grad", "x")))
+cosc: Unary = op(unary("cosc", lambda x: _cosc_slope(x)))
 
 asin: Unary = method(unary("asin", lambda x: rsqrt((1 - x) * (1 + x)), "arcsin"))
 acos: Unary = method(unary("acos", lambda x: -rsqrt((1 - x) * (1 + x)), "arccos"))
@@ -92,7 +103,7 @@ acsc: Unary = op(unary("acsc", lambda x: -rsqrt((x - 1) * (x + 1)) / abs(x), lam
 
 sinh: Unary = method(unary("sinh", lambda x: cosh(x)))
 cosh: Unary = method(unary("cosh", lambda x: sinh(x)))
-tanh: Unary = method(unary("tanh", ("tanh_grad", "y")))
+tanh: Unary = method(unary("tanh", lambda y: 1 - y * y))
 coth: Unary = op(unary("coth", lambda x: -square(csch(x)), lambda x: 1 / tanh(x)))
 sech: Unary = op(unary("sech", lambda x, y: -y * tanh(x), lambda x: 1 / cosh(x)))
 csch: Unary = op(unary("csch", lambda x, y: -y / tanh(x), lambda x: 1 / sinh(x)))
@@ -103,17 +114,17 @@ acoth: Unary = op(unary("acoth", lambda x: 1 / ((1 - x) * (1 + x)), lambda x: at
 asech: Unary = op(unary("asech", lambda x: -rsqrt((1 - x) * (1 + x)) / x, lambda x: acosh(1 / x)))
 acsch: Unary = op(unary("acsch", lambda x: -1 / (abs(x) * hypot(x, 1)), lambda x: asinh(1 / x)))
 
-relu: Unary = method(unary("relu", ("relu_grad", "y"), on_integers=lambda xp, x: x * (x > 0)))
-sigmoid: Unary = method(unary("sigmoid", ("sigmoid_grad", "y")))
+relu: Unary = method(unary("relu", lambda g, y: where(y <= 0, 0, g), on_integers=lambda xp, x: x * (x > 0)))
+sigmoid: Unary = method(unary("sigmoid", lambda y: y * (1 - y)))
 _logit: Unary = unary("logit", lambda x: 1 / (x * (1 - x)), lambda x: log(x / (1 - x)))
 
 erf: Unary = method(unary("erf", lambda x: _ERF_SCALE * exp(-x * x)))
 erfc: Unary = method(unary("erfc", lambda x: -_ERF_SCALE * exp(-x * x)))
-erfcx: Unary = op(unary("erfcx", ("erfcx_grad", "x")))
+erfcx: Unary = op(unary("erfcx", lambda x: 2 * x * erfcx(x) - _ERF_SCALE))
 erfi: Unary = op(unary("erfi", lambda x: _ERF_SCALE * exp(x * x)))
 erfinv: Unary = method(unary("erfinv", lambda y: exp(y * y) / _ERF_SCALE))
 erfcinv: Unary = op(unary("erfcinv", lambda y: -exp(y * y) / _ERF_SCALE))
-dawson: Unary = op(unary("dawson", ("dawson_grad", "x")))
+dawson: Unary = op(unary("dawson", lambda x: 1 - 2 * x * dawson(x)))
 
 gamma: Unary = op(unary("gamma", lambda x, y: y * digamma(x)))
 lgamma: Unary = method(unary("lgamma", lambda x: digamma(x)))
@@ -122,14 +133,25 @@ trigamma: Unary = op(unary("trigamma", lambda x: _polygamma(x, 2)))
 invdigamma: Unary = op(unary("invdigamma", lambda y: 1 / trigamma(y)))
 _polygamma: Binary = binary("polygamma", lambda a, b: _polygamma(a, b + 1), None)
 
-maximum: Binary = method(binary("maximum", _if_ahead, _if_behind, keeps_integers=True))
-minimum: Binary = method(binary("minimum", _if_behind, _if_ahead, keeps_integers=True))
+maximum: Binary = method(binary("maximum", _if_ahead, _if_behind, on_integers=True))
+minimum: Binary = method(binary("minimum", _if_behind, _if_ahead, on_integers=True))
 hypot: Binary = method(binary("hypot", lambda a, y: a / y, lambda b, y: b / y))
 atan2: Binary = method(binary("atan2", lambda a, b: _turn(b, a), lambda a, b: -_turn(a, b), "arctan2"))
 logaddexp: Binary = method(binary("logaddexp", lambda a, b: _share(a, b), lambda a, b: _share(b, a)))
-fmod: Binary = method(binary("fmod", _identity, lambda a, b: -trunc(a / b), keeps_integers=True, divides=True))
-remainder: Binary = method(binary("remainder", _identity, lambda a, b: -(a // b), keeps_integers=True, divides=True))
-floor_divide: Binary = method(binary("floor_divide", _flat, _flat, keeps_integers=True, divides=True))
+fmod: Binary = method(binary("fmod", _identity, lambda a, b: -trunc(a / b), on_integers=_check_divisor))
+remainder: Binary = method(binary("remainder", _identity, lambda a, b: -(a // b), on_integers=_check_divisor))
+floor_divide: Binary = method(binary("floor_divide", _flat, _flat, on_integers=_check_divisor))
+
+# The slopes are 0 at a^0 and at 0^b, where the plain formulas would give NaN.
+_power = binary(
+    "pow", lambda a, b: b * a ** where(b == 0, 0, b - 1), lambda a, b: a**b * log(where((a == 0) & (b >= 0), 1, a)),
+    "power", on_integers=_check_exponent,
+)
+_fixed_power = unary_with_numbers("pow", lambda x, u: u * x ** (u - 1), _power)
+_QUICK_POWERS: dict[float, Unary] = {
+    3: unary("pow", lambda x: 3 * square(x), "cube"), 2: square, 1: clone, 0.5: sqrt, -0.5: rsqrt,
+    -1: reciprocal, -2: unary("pow", lambda x: -2 * x**-2 / x, "inverse_square"),
+}
 # fmt: on
 
 attach("__neg__", neg)
@@ -137,6 +159,22 @@ attach("__abs__", abs)
 attach("__pos__", lambda self: self)
 attach_operator("mod", remainder)
 attach_operator("floordiv", floor_divide)
+
+
+@method
+def pow(input: Tensor | float, exponent: Tensor | float) -> Tensor:
+    """input^exponent. The gradients are 0 at x^0 and at 0^p."""
+    if type(exponent) not in (int, float) or not (isinstance(input, Tensor) and input.is_floating_point() and exponent):
+        return _power(input, exponent)
+    number = checked_number("pow", "exponent", exponent)
+    return _QUICK_POWERS[number](input) if number in _QUICK_POWERS else _fixed_power(input, number)
+
+
+attach_operator("pow", pow)
+
+
+def _cosc_slope(x: Tensor) -> Tensor:
+    return where(x == 0, -_PI * _PI / 3, -2 * cosc(x) / where(x == 0, 1, x) - _PI * _PI * sinc(x))
 
 
 def _turn(along: Tensor, across: Tensor) -> Tensor:

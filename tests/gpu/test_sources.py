@@ -11,6 +11,7 @@ import pytest
 from pydl._core import linked_families
 from pydl._core.cuda import pointwise
 from pydl._core.cuda._runtime import launcher
+from pydl._core.tensor.device import CPU
 
 EXT = Path(__file__).parents[2] / "ext"
 FILES = sorted(path.stem for path in (EXT / "cuda" / "kernels").glob("*.cu"))
@@ -49,9 +50,7 @@ def test_no_op_calls_a_helper_that_only_the_cpu_has():
 
 
 def test_each_element_wise_function_has_a_twin():
-    text = (EXT / "native/simd/pointwise.h").read_text() + (EXT / "native/special.c").read_text()
-    names = set(re.findall(r"^    (?:MAP|DO)\((\w+),", text, re.MULTILINE))
-    assert {"add", "erf"} <= names <= set(pointwise.FUNCTIONS)
+    assert {"add", "erf", "erfcx_grad"} <= CPU.pointwise.MAPS <= set(pointwise.MAPS)
 
 
 @pytest.mark.parametrize("name", FILES)

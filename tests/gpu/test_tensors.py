@@ -158,14 +158,14 @@ def test_mistakes_raise(call, error, message):
 def test_every_element_wise_kernel_agrees_with_the_cpus(dtype):
     values = np.array([-np.inf, -30, -7, -2.5, -1, -0.3, 0, 0.01, 0.5, 0.9, 1, 2, 6.75, 30, np.inf, np.nan], dtype)
     backend = backend_for("cuda")
-    for name in pointwise.FUNCTIONS:
+    for name in pointwise.MAPS:
         x, y = values[:, None], np.array([0.5, 1, 2] if name != "polygamma" else [0, 1, 3], dtype)
         if name.startswith("binary_cross_entropy"):
             x, y = x.clip(0, 1), y.clip(0, 1)
-        shape = len(x), len(y)
-        found = backend.pointwise.binary(name, *map(backend.memory.from_host, (x, y)), shape).get()
+        operands, options = (x, y, np.array([0.25, -1, 0.75], dtype)), ((len(x), len(y)), None, 0.5, 2)
+        found = backend.pointwise.ternary(name, *map(backend.memory.from_host, operands), *options).get()
         tolerance = 1e-5 if dtype == "float32" else 1e-11
-        expected = CPU.pointwise.binary(name, x, y, shape)
+        expected = CPU.pointwise.ternary(name, *operands, *options)
         np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance / 10, err_msg=name)
 
 

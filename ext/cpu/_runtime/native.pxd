@@ -31,15 +31,15 @@ cdef extern from "kernels.h" nogil:
 
     ctypedef struct MapRows:
         ptrdiff_t rows, size
-        char* out
-        const char* a
-        const char* b
-        ptrdiff_t a_step, b_step, out_pitch, a_pitch, b_pitch
+        char* data[4]
+        ptrdiff_t steps[4]
+        ptrdiff_t pitches[4]
         double u, v
 
     ctypedef struct NamedMap:
         const char* name
         void (*map)(const MapRows*) noexcept nogil
+        double cost
 
     ctypedef struct Normaliser:
         double peak, log_sum

@@ -1,4 +1,4 @@
-/* The activations and element-wise losses beyond those of functions.h, with their slopes. */
+/* The logarithm and the normal distribution on vectors, and the activations and losses made from them. */
 #ifndef PYDL_ACTIVATIONS_H
 #define PYDL_ACTIVATIONS_H
 
@@ -59,31 +59,12 @@ INLINE vec normal_cdf(vec x) {
 DEFINE_BY_LANES(log_vec, log(x))
 DEFINE_BY_LANES(log1p_vec, log1p(x))
 DEFINE_BY_LANES(expm1_negative, expm1(x))
+DEFINE_BY_LANES(erf_vec, erf(x))
 DEFINE_BY_LANES(normal_cdf, 0.5 * erfc(-x * M_SQRT1_2))
 
 #endif
 
-INLINE vec softplus_vec(vec x) { return relu_vec(x) + log1p_vec(exp_bounded(-absolute(x))); }
-
-INLINE vec gelu_slope(vec x) { return normal_cdf(x) + x * (real)0.398942280401432678 * exp_bounded((real)-0.5 * x * x); }
-
-/* GELU's tanh form is x sigmoid(u), with u = 2 sqrt(2 / pi) (x + 0.044715 x^3). */
-#define GELU_LINEAR ((real)1.59576912160573071)
-#define GELU_CUBIC ((real)(1.59576912160573071 * 0.044715))
-INLINE vec gelu_tanh_gate(vec x) { return sigmoid_vec(x * (GELU_LINEAR + GELU_CUBIC * x * x)); }
-INLINE vec gelu_tanh_slope(vec x) {
-    x = clamped(x, -30, 30); /* The gate has saturated, and x^2 would overflow. */
-    vec gate = gelu_tanh_gate(x);
-    return gate + x * gate * (1 - gate) * (GELU_LINEAR + 3 * GELU_CUBIC * x * x);
-}
-
-INLINE vec silu_slope(vec x) {
-    vec gate = sigmoid_vec(x);
-    return gate * (1 + x * (1 - gate));
-}
-
-INLINE vec if_between(vec x, real low, real high, vec y) { return WHERE((x <= low) | (x >= high), splat(0), y); }
-INLINE vec hardswish_grad(vec x, vec g) { return WHERE(x >= 3, g, if_between(x, -3, 3, g * (x / 3 + (real)0.5))); }
+INLINE mask is_zero(vec x) { return (mask)((mask)absolute(x) == 0); } /* Which a denormal is not. */
 
 /* Whether x is NaN or equals `extreme`. Comparing the bits tells denormals from 0. */
 INLINE mask is_extreme(vec x, vec extreme) {
@@ -91,24 +72,6 @@ INLINE mask is_extreme(vec x, vec extreme) {
     return (mask)((x != x) | (bits == theirs) | ((mask)absolute((vec)(bits | theirs)) == 0));
 }
 
-/* x * weight, where a weight of 0 cancels an infinity, though not a NaN. */
-INLINE vec weighted(vec x, vec weight) {
-    return WHERE(is_zero(weight) & (mask)(absolute(x) == INFINITY), splat(0), x * weight);
-}
-
-/* As in PyTorch, each logarithm is at least -100, and the slope's divisor at least 1e-12. */
-INLINE vec floored(vec logarithm) { return at_least(logarithm, splat(-100)); }
-INLINE vec binary_cross_entropy(vec p, vec y) { return (y - 1) * floored(log1p_vec(-p)) - y * floored(log_vec(p)); }
-INLINE vec binary_cross_entropy_slope(vec p, vec y) { return (p - y) / at_least(p * (1 - p), splat(1e-12f)); }
-
-/* Selecting, not adding max(x, 0), keeps the tiny loss of a confident and right answer. */
-INLINE vec logistic_loss(vec x, vec y) {
-    return weighted(x, WHERE(x > 0, 1 - y, -y)) + log1p_vec(exp_bounded(-absolute(x)));
-}
-
-INLINE vec huber(vec error, vec limit) {
-    vec size = absolute(error);
-    return WHERE(size < limit, (real)0.5 * size * size, limit * (size - (real)0.5 * limit));
-}
+#include "../map_formulas.h"
 
 #endif

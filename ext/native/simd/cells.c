@@ -2,7 +2,7 @@
    A cell is written for one sequence. DEFINE_CELL puts around it what all cells share. */
 #include "../cells.h"
 #include "cell_norm.h"
-#include "functions.h"
+#include "activations.h"
 
 /* One sequence's share of a CellStep. */
 typedef struct {

@@ -68,16 +68,4 @@ INLINE vec sigmoid_vec(vec x) { return 1.0 / (1.0 + exp_vec(-x)); }
 
 #endif
 
-INLINE mask is_zero(vec x) { return (mask)((mask)absolute(x) == 0); } /* Which a denormal is not. */
-INLINE vec relu_vec(vec x) { return at_least(x, splat(0)); }
-INLINE vec sign_vec(vec x) { return WHERE(x > 0, splat(1), WHERE(x < 0, splat(-1), splat(0))); }
-
-/* With x doubled, the square is a normal number wherever the result is one. */
-INLINE vec inverse_square(vec x) { return 4 / ((x + x) * (x + x)); }
-
-/* Gradients, from the function's output `y` and the incoming gradient `g`. */
-INLINE vec tanh_grad(vec y, vec g) { return g * (1 - y * y); }
-INLINE vec sigmoid_grad(vec y, vec g) { return g * y * (1 - y); }
-INLINE vec relu_grad(vec y, vec g) { return WHERE(y <= 0, splat(0), g); }
-
 #endif

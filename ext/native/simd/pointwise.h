@@ -1,113 +1,72 @@
-/* Element-wise functions of one or two arrays, and sums of one. */
+/* Element-wise functions of up to three arrays, and sums of one. */
 #ifndef PYDL_POINTWISE_H
 #define PYDL_POINTWISE_H
 
-#include "activations.h"
+#include "../maps.h"
 #include "transcendental.h"
 
-/* name, and the result in terms of `x`, `y` and the numbers `u`, `v`. A function of one array is handed it twice.
-   A `_grad` multiplies the gradient `y` by the slope at `x`. A `_slope` is the derivative with respect to `x`. */
-#define EACH_MAP(MAP)                                                             \
-    MAP(add, x + y)                                                               \
-    MAP(subtract, x - y)                                                          \
-    MAP(multiply, x * y)                                                          \
-    MAP(divide, x / y)                                                            \
-    MAP(maximum, WHERE(y != y, y, at_least(x, y)))                                \
-    MAP(minimum, WHERE(y != y, y, at_most(x, y)))                                 \
-    MAP(is_extreme, WHERE(is_extreme(x, y), splat(1), splat(0)))                  \
-    MAP(negative, -x)                                                             \
-    MAP(absolute, absolute(x))                                                    \
-    MAP(absolute_grad, y * sign_vec(x))                                           \
-    MAP(sign, sign_vec(x))                                                        \
-    MAP(square, x * x)                                                            \
-    MAP(square_grad, (x + x) * y)                                                 \
-    MAP(cube, x * x * x)                                                          \
-    MAP(inverse_square, inverse_square(x))                                        \
-    MAP(lowered_power, WHERE(x == 0, x, x - 1))                                   \
-    MAP(base_for_log, WHERE(is_zero(x) & (y >= 0), splat(1), x))                  \
-    MAP(reciprocal, 1 / x)                                                        \
-    MAP(sqrt, square_root(x))                                                     \
-    MAP(sqrt_grad, y / (x + x))                                                   \
-    MAP(rsqrt, 1 / square_root(x))                                                \
-    MAP(exp, exp_vec(x))                                                          \
-    MAP(tanh, tanh_vec(x))                                                        \
-    MAP(tanh_grad, tanh_grad(x, y))                                               \
-    MAP(sigmoid, sigmoid_vec(x))                                                  \
-    MAP(sigmoid_grad, sigmoid_grad(x, y))                                         \
-    MAP(relu, relu_vec(x))                                                        \
-    MAP(relu_grad, relu_grad(x, y))                                               \
-    MAP(clamp, clamped(x, u, v))                                                  \
-    MAP(clamp_grad, WHERE((x >= u) & (x <= v), y, splat(0)))                      \
-    MAP(hardtanh_grad, if_between(x, u, v, y))                                    \
-    MAP(threshold, WHERE(x <= u, splat(v), x))                                    \
-    MAP(threshold_grad, WHERE(x <= u, splat(0), y))                               \
-    MAP(scaled, x * u)                                                            \
-    MAP(lerp, x + u * (y - x))                                                    \
-    MAP(hardsigmoid, clamped(x + 3, 0, 6) / 6)                                    \
-    MAP(hardsigmoid_grad, if_between(x, -3, 3, y / 6))                            \
-    MAP(hardswish, x * (clamped(x + 3, 0, 6) / 6))                                \
-    MAP(hardswish_grad, hardswish_grad(x, y))                                     \
-    MAP(leaky_relu, WHERE(x > 0, x, x * y))                                       \
-    MAP(leaky_relu_slope, WHERE(x > 0, splat(1), y))                              \
-    MAP(elu, WHERE(x > 0, x, y * expm1_negative(at_most(x, splat(0)))))           \
-    MAP(elu_slope, WHERE(x > 0, splat(1), y * exp_bounded(at_most(x, splat(0))))) \
-    MAP(softplus, WHERE(x > y, x, softplus_vec(x)))                               \
-    MAP(softplus_slope, WHERE(x > y, splat(1), sigmoid_vec(x)))                   \
-    MAP(gelu, x * normal_cdf(x))                                                  \
-    MAP(gelu_grad, y * gelu_slope(x))                                             \
-    MAP(gelu_tanh, x * gelu_tanh_gate(x))                                         \
-    MAP(gelu_tanh_grad, y * gelu_tanh_slope(x))                                   \
-    MAP(silu, x * sigmoid_vec(x))                                                 \
-    MAP(silu_grad, y * silu_slope(x))                                             \
-    MAP(weighted, weighted(x, y))                                                 \
-    MAP(squared_error, (x - y) * (x - y))                                         \
-    MAP(squared_error_slope, 2 * (x - y))                                         \
-    MAP(huber, huber(x, y))                                                       \
-    MAP(huber_slope, at_most(at_least(x, -y), y))                                 \
-    MAP(binary_cross_entropy, binary_cross_entropy(x, y))                         \
-    MAP(binary_cross_entropy_slope, binary_cross_entropy_slope(x, y))             \
-    MAP(logistic_loss, logistic_loss(x, y))                                       \
-    MAP(logistic_loss_slope, sigmoid_vec(x) - y)
+/* In float64 these are left to NumPy, which is as quick as libm and keeps denormals. */
+#define EACH_SINGLE_MAP           \
+    VALUE(log, log_of_any(x))     \
+    VALUE(power, power_vec(a, b)) \
+    VALUE(sin, sin_vec(x))        \
+    VALUE(cos, cos_vec(x))
 
-/* In float64 these are left to special.c or to NumPy, which is as quick as libm and keeps denormals. */
-#define EACH_SINGLE_MAP(MAP)    \
-    MAP(log, log_of_any(x))     \
-    MAP(power, power_vec(x, y)) \
-    MAP(erf, erf_vec(x))        \
-    MAP(sin, sin_vec(x))        \
-    MAP(cos, cos_vec(x))
+#define ROW_OF(operand) ((real *)(m.data[operand] + row * m.pitches[operand]))
 
-#define DEFINE_MAP(name, formula)                                                                \
-    static void map_##name(const MapRows *given) {                                               \
-        const MapRows m = *given;                                                                \
-        const real u = (real)m.u, v = (real)m.v;                                                 \
-        (void)u, (void)v;                                                                        \
-        for (ptrdiff_t row = 0; row < m.rows; row++) {                                           \
-            const real *xs = (const real *)(m.a + row * m.a_pitch);                              \
-            const real *ys = (const real *)(m.b + row * m.b_pitch);                              \
-            const vec x_first = splat(*xs), y_first = splat(*ys);                                \
-            FOR_VECTORS(m.size, {                                                                \
-                vec x = m.a_step ? load(xs + i, n) : x_first;                                    \
-                vec y = m.b_step ? load(ys + i, n) : y_first;                                    \
-                (void)y;                                                                         \
-                store((real *)(m.out + row * m.out_pitch) + i, formula, n);                      \
-            });                                                                                  \
-        }                                                                                        \
+#define VALUE(name, formula)                                                            \
+    static void map_##name(const MapRows *given) {                                      \
+        const MapRows m = *given;                                                       \
+        const real u = (real)m.u, v = (real)m.v;                                        \
+        (void)u, (void)v;                                                               \
+        for (ptrdiff_t row = 0; row < m.rows; row++) {                                  \
+            const real *as = ROW_OF(1), *bs = ROW_OF(2), *cs = ROW_OF(3);               \
+            const vec a_first = splat(*as), b_first = splat(*bs), c_first = splat(*cs); \
+            FOR_VECTORS(m.size, {                                                       \
+                const vec a = m.steps[1] ? load(as + i, n) : a_first;                   \
+                const vec b = m.steps[2] ? load(bs + i, n) : b_first;                   \
+                const vec c = m.steps[3] ? load(cs + i, n) : c_first;                   \
+                MAP_OPERANDS(vec);                                                      \
+                store(ROW_OF(0) + i, formula, n);                                       \
+            });                                                                         \
+        }                                                                               \
     }
-EACH_MAP(DEFINE_MAP)
+EACH_VECTOR_MAP
+#if REAL_BITS == 32
+EACH_SINGLE_MAP
+#endif
+#undef VALUE
 
-static void add(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step) {
-    map_add(&(MapRows){1, size, out, a, b, a_step, b_step, 0, 0, 0, 0, 0});
+static void by_elements(const MapRows m, double (*function)(double, double, double)) {
+    for (ptrdiff_t row = 0; row < m.rows; row++)
+        for (ptrdiff_t i = 0; i < m.size; i++)
+            ROW_OF(0)[i] = function(ROW_OF(1)[i * m.steps[1]], ROW_OF(2)[i * m.steps[2]], ROW_OF(3)[i * m.steps[3]]);
 }
 
-#define LIST_MAP(name, formula) {#name, map_##name},
-#if REAL_BITS == 32
-EACH_SINGLE_MAP(DEFINE_MAP)
-#define LIST_SINGLE_MAP LIST_MAP
-#else
-#define LIST_SINGLE_MAP(name, formula) {#name, NULL},
+#define VALUE(name, formula)                       \
+    double special_##name(double, double, double); \
+    static void map_##name(const MapRows *given) { by_elements(*given, special_##name); }
+EACH_SPECIAL_MAP
+#undef VALUE
+
+static const NamedMap maps[] = {
+#define VALUE(name, formula) {#name, map_##name, 100},
+    EACH_SPECIAL_MAP
+#undef VALUE
+#define VALUE(name, formula) {#name, map_##name, 0.5},
+    EACH_VECTOR_MAP
+#if REAL_BITS == 64
+#undef VALUE
+#define VALUE(name, formula) {#name, NULL, 0},
 #endif
-static const NamedMap maps[] = {EACH_MAP(LIST_MAP) EACH_SINGLE_MAP(LIST_SINGLE_MAP){NULL, NULL}};
+    EACH_SINGLE_MAP
+#undef VALUE
+    {NULL, NULL, 0},
+};
+
+static void add(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step) {
+    map_add(&(MapRows){1, size, {out, (char *)a, (char *)b, (char *)b}, {1, a_step, b_step, 0}, {0}, 0, 0});
+}
 
 /* Long runs go by halves, so that float64's error does not grow with `size` either. */
 static double sum(ptrdiff_t size, const void *values) {

@@ -7,18 +7,19 @@ _Formula: TypeAlias = Callable[..., Tensor]
 
 def unary(
     name: str,
-    slope: _Formula | tuple[str, str],
+    slope: _Formula,
     value: _Formula | str | None = None,
     *,
     on_integers: Callable[[Any, Any], Any] | None = None,
 ) -> Callable[[Tensor], Tensor]: ...
+def unary_with_numbers(name: str, slope: _Formula, value: _Formula | str | None = None) -> _Formula: ...
 def binary(
     name: str,
-    slope_a: _Formula | str | None,
-    slope_b: _Formula | str | None,
+    slope_a: _Formula,
+    slope_b: _Formula | None,
     kernel: str | None = None,
     *,
-    keeps_integers: bool = False,
-    divides: bool = False,
-) -> Callable[[Tensor, Tensor | float], Tensor]: ...
+    on_integers: Callable[[str, Tensor], None] | bool | None = None,
+) -> Callable[[Tensor | float, Tensor | float], Tensor]: ...
+def ternary(name: str, *formulas: _Formula) -> Callable[[Tensor, Tensor, Tensor | float], Tensor]: ...
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor: ...

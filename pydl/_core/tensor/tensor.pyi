@@ -14,7 +14,6 @@ from pydl._core.ops import conversion as _conversion
 from pydl._core.ops import gathering as _gathering
 from pydl._core.ops import gemm as _gemm
 from pydl._core.ops import joining as _joining
-from pydl._core.ops import powers as _powers
 from pydl._core.ops import random as _random
 from pydl._core.ops import reductions as _reductions
 from pydl._core.ops import scans as _scans
@@ -223,7 +222,7 @@ class Tensor:
     add = _arithmetic.add
     div = _arithmetic.div
     mul = _arithmetic.mul
-    pow = pow_ = _powers.pow
+    pow = pow_ = _elementwise.pow
     sub = _arithmetic.sub
     addcdiv = addcdiv_ = _combining.addcdiv
     addcmul = addcmul_ = _combining.addcmul

@@ -1,12 +1,12 @@
-"""Activation functions. See pydl/_ops/pointwise.py for how `unary` and `binary` read their rows."""
+"""Activation functions. See ext/ops/pointwise.pyx for how the rows below are read."""
 
 import math
 
 from pydl._core.dispatch.op import op
 from pydl._core.ops import softmax as _softmax
+from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import empty_like, zeros_like
-from pydl._core.ops.pointwise import binary, unary
-from pydl._core.ops.with_numbers import piecewise
+from pydl._core.ops.pointwise import binary, unary, unary_with_numbers
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops import pointwise as elementwise
@@ -18,16 +18,35 @@ _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 SELU_FLOOR = -_SELU_SCALE * _SELU_ALPHA
 _NORM_HEADROOM = 2.0**-16  # An exact factor, which keeps the norm of the largest floats finite.
 
-_leaky_relu = binary("leaky_relu", "leaky_relu_slope", None)
-_prelu = binary("prelu", "leaky_relu_slope", lambda a: a.clamp(max=0), "leaky_relu")
-_elu = binary("elu", "elu_slope", None)
-_softplus = binary("softplus", "softplus_slope", None)
-_silu = unary("silu", ("silu_grad", "x"))
-_hardsigmoid = unary("hardsigmoid", ("hardsigmoid_grad", "x"))
-_hardswish = unary("hardswish", ("hardswish_grad", "x"))
-_hardtanh = piecewise("hardtanh", "clamp", "hardtanh_grad")
-_threshold = piecewise("threshold", "threshold", "threshold_grad")
-_GELUS = {"none": unary("gelu", ("gelu_grad", "x")), "tanh": unary("gelu", ("gelu_tanh_grad", "x"), "gelu_tanh")}
+
+def _if_between(x: Tensor, low: float, high: float, g: Tensor) -> Tensor:
+    return where((x <= low) | (x >= high), 0, g)
+
+
+def _gated_slope(x: Tensor, gate: Tensor, inner_slope: Tensor | float) -> Tensor:
+    """Of x * gate, for a gate that is the sigmoid of something with `inner_slope`."""
+    return gate + x * gate * (1 - gate) * inner_slope
+
+
+def _gelu_slope(x: Tensor) -> Tensor:
+    return 0.5 * (x * -math.sqrt(0.5)).erfc() + x * (-0.5 * x * x).exp() / math.sqrt(2 * math.pi)
+
+
+def _gelu_tanh_slope(x: Tensor) -> Tensor:
+    x, scale, cubic = x.clamp(-30, 30), math.sqrt(8 / math.pi), 0.044715
+    return _gated_slope(x, (scale * x * (1 + cubic * x * x)).sigmoid(), scale * (1 + 3 * cubic * x * x))
+
+
+_leaky_relu = unary_with_numbers("leaky_relu", lambda g, x, u: where(x > 0, g, g * u))
+_prelu = binary("prelu", lambda a, b: where(a > 0, 1, b), lambda a: a.clamp(max=0))
+_elu = unary_with_numbers("elu", lambda x, u: where(x > 0, 1, u * x.clamp(max=0).exp()))
+_softplus = unary_with_numbers("softplus", lambda x, u: where(x > u, 1, x.sigmoid()))
+_silu = unary("silu", lambda x: _gated_slope(x, x.sigmoid(), 1))
+_hardsigmoid = unary("hardsigmoid", lambda g, x: _if_between(x, -3, 3, g / 6))
+_hardswish = unary("hardswish", lambda x: where(x >= 3, 1, _if_between(x, -3, 3, x / 3 + 0.5)))
+_hardtanh = unary_with_numbers("hardtanh", lambda g, x, u, v: _if_between(x, u, v, g))
+_threshold = unary_with_numbers("threshold", lambda g, x, u: where(x <= u, 0, g))
+_GELUS = {"none": unary("gelu", _gelu_slope), "tanh": unary("gelu", _gelu_tanh_slope, "gelu_tanh")}
 
 
 def _source(op: str, input: Tensor, inplace: bool) -> Tensor:

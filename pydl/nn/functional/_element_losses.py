@@ -5,7 +5,7 @@ import warnings
 
 from pydl._core.dispatch.op import op
 from pydl._core.ops.comparison import where
-from pydl._core.ops.pointwise import binary
+from pydl._core.ops.pointwise import binary, unary_with_numbers
 from pydl._core.ops.softmax import reduced_losses
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_number, checked_tensor
@@ -14,10 +14,12 @@ from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._activations import logsigmoid
 from pydl.nn.functional._reduction import chosen_reduction, reduced, weighted
 
-_squared_error = binary("mse_loss", "squared_error_slope", lambda a, b: 2 * (b - a), "squared_error")
-_huber = binary("huber_loss", "huber_slope", None, "huber")
-_binary_cross_entropy = binary("binary_cross_entropy", "binary_cross_entropy_slope", lambda a: -a.logit())
-_logistic_loss = binary("binary_cross_entropy_with_logits", "logistic_loss_slope", lambda a: -a, "logistic_loss")
+_squared_error = binary("mse_loss", lambda a, b: 2 * (a - b), lambda a, b: 2 * (b - a), "squared_error")
+_huber = unary_with_numbers("huber_loss", lambda x, u: x.clamp(-u, u), "huber")
+_binary_cross_entropy = binary(
+    "binary_cross_entropy", lambda a, b: (a - b) / (a * (1 - a)).clamp(min=1e-12), lambda a: -a.logit()
+)
+_logistic_loss = binary("binary_cross_entropy_with_logits", lambda a, b: a.sigmoid() - b, lambda a: -a, "logistic_loss")
 
 
 def _check_pair(op: str, input: Tensor, target: Tensor, may_broadcast: bool) -> None:

@@ -1,3 +1,0 @@
-from pydl._core.tensor.tensor import Tensor, _Operand
-
-def pow(input: Tensor | float, exponent: _Operand) -> Tensor: ...

@@ -1,6 +1,0 @@
-from collections.abc import Callable
-
-from pydl._core.tensor.tensor import Tensor
-
-def piecewise(name: str, kernel: str, grad_kernel: str) -> Callable[[Tensor, float, float], Tensor]: ...
-def lerp(input: Tensor, end: Tensor, weight: float) -> Tensor: ...
