@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeVar
 
 from pydl._core.dispatch.op import op
 from pydl._core.ops.random import Generator, default_generator, rand, randint, randn
@@ -15,6 +16,11 @@ from pydl._ops.views import broadcast_shapes
 from pydl.errors import ArgumentError
 
 _EXACT_INTEGERS = {"float32": 2**24, "float64": 2**53, "bool": 1}
+_Function = TypeVar("_Function")
+
+
+def _random_method(function: _Function) -> _Function:
+    return method(function, is_random=True)  # type: ignore[call-arg]
 
 
 def get_rng_state() -> Tensor:
@@ -107,19 +113,19 @@ def _coin_flips(like: Tensor, p: Tensor | float, generator: Generator | None) ->
     return (rand_like(like, generator=generator, dtype=float64) < p).to(like.dtype)
 
 
-@method(is_random=True)
+@_random_method
 def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
     """1 with the probability in `input`, or with `p` if given; and else 0."""
     checked_tensor("bernoulli", "input", input)
     return _coin_flips(input, checked_floating("bernoulli", "input", input) if p is None else p, generator)
 
 
-@method(is_random=True)
+@_random_method
 def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
     return self.copy_(_coin_flips(self, p, generator))
 
 
-@method(is_random=True)
+@_random_method
 def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
     """Waiting times at the rate `lambd`. None is 0, so their logarithms are finite."""
     lambd = checked_number("exponential_", "lambd", lambd)
@@ -129,7 +135,7 @@ def exponential_(self: Tensor, lambd: float = 1.0, *, generator: Generator | Non
     return self.copy_(uniform.clamp(min=2.0**-54).log() / -lambd)
 
 
-@method(is_random=True)
+@_random_method
 def random_(
     self: Tensor, low: int | None = None, to: int | None = None, *, generator: Generator | None = None
 ) -> Tensor:

@@ -6,7 +6,7 @@ from pydl._core.dispatch.op import op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.gathering import gather
 from pydl._core.ops.searching import argsort, leading_positions, searchsorted
-from pydl._core.tensor.tensor import Tensor, method
+from pydl._core.tensor.tensor import Tensor, attach, method
 from pydl._ops.arguments import checked_dim, checked_integer, checked_ndim, checked_tensor
 from pydl._ops.pointwise import maximum, minimum
 from pydl.errors import IndexRangeError
@@ -28,7 +28,7 @@ def _picked(input: Tensor, dim: int, positions: Tensor, keepdim: bool = True) ->
 def max(input: Tensor, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def max(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
-@method(aliases={"other": "dim"})
+@op(aliases={"other": "dim"})
 def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -> Tensor | Picked:
     """The largest element; or those along `dim`, and their first positions; or with a second tensor, `maximum`."""
     if isinstance(dim, Tensor):
@@ -41,13 +41,17 @@ def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -
 def min(input: Tensor, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def min(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
-@method(aliases={"other": "dim"})
+@op(aliases={"other": "dim"})
 def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -> Tensor | Picked:
     """The counterpart of `max`."""
     if isinstance(dim, Tensor):
         return minimum(input, dim)
     checked_tensor("min", "input", input)
     return input.amin() if dim is None else _picked(input, dim, input.argmin(dim, True), keepdim)
+
+
+attach("max", max)
+attach("min", min)
 
 
 @method

@@ -1,6 +1,6 @@
-from enum import IntFlag
+from enum import IntEnum
 
-class Kind(IntFlag):
+class Kind(IntEnum):
     PUBLIC = 1
     LAYER = 2
     HELPER = 4

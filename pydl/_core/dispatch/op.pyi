@@ -1,7 +1,8 @@
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, final, overload
+from typing import Any, TypeAlias, TypeVar, final, overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Aliases: TypeAlias = Mapping[str, str] | tuple[()]
 
 @final
 class Op:
@@ -18,7 +19,7 @@ class Op:
 def op(function: _Function, /, *, is_view: bool = False, is_random: bool = False) -> _Function: ...
 @overload
 def op(
-    *, is_view: bool = False, is_random: bool = False, aliases: Mapping[str, str] = ...
+    function: None = None, /, *, is_view: bool = False, is_random: bool = False, aliases: _Aliases = ()
 ) -> Callable[[_Function], _Function]: ...
 def layer_op(title: str | None = None, /, *, is_random: bool = False) -> Callable[[_Function], _Function]: ...
 def helper(function: _Function) -> _Function: ...

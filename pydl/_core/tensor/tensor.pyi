@@ -49,10 +49,10 @@ class Size(tuple[int, ...]):
 _Function = TypeVar("_Function")
 
 def attach(name: str, member: Callable[..., object] | property) -> None: ...
-@overload
+
+# Without its keywords. Tensor below needs the methods' types before mypy has checked their files, and it knows them
+# that early only under a decorator of just this signature.
 def method(function: _Function, /) -> _Function: ...
-@overload
-def method(**facts: Any) -> Callable[[_Function], _Function]: ...
 
 # The signatures that many methods share.
 @type_check_only
