@@ -5,6 +5,11 @@ from typing import Any, TypeVar, overload
 
 from pydl.errors import ArgumentError
 
+__all__ = [
+    "are_deterministic_algorithms_enabled", "compile", "get_float32_matmul_precision", "set_float32_matmul_precision",
+    "use_deterministic_algorithms",
+]  # fmt: skip
+
 Model = TypeVar("Model")
 _settings = {"precision": "highest", "deterministic": False}
 

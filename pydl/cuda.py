@@ -3,26 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
+from pydl import _exports
 from pydl._core.dispatch.backend import Backend
 from pydl._core.tensor.device import available_devices, backend_for, started_backends
 from pydl._ops.arguments import DeviceLike
-from pydl.errors import OutOfMemoryError
-
-__all__ = [
-    "OutOfMemoryError",
-    "current_device",
-    "deferred_checks",
-    "device_count",
-    "empty_cache",
-    "get_device_name",
-    "is_available",
-    "is_bf16_supported",
-    "manual_seed",
-    "manual_seed_all",
-    "memory_allocated",
-    "memory_reserved",
-    "synchronize",
-]
+from pydl.errors import OutOfMemoryError as OutOfMemoryError
 
 
 def _in_use(device: DeviceLike = None) -> list[Backend]:
@@ -90,3 +75,6 @@ def deferred_checks() -> Iterator[None]:
     gpus = _in_use()
     with gpus[0].faults.deferred() if gpus else nullcontext():
         yield
+
+
+_exports.publish(__name__, also="OutOfMemoryError")

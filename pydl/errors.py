@@ -1,24 +1,6 @@
 """pydl's exceptions. Each is also the built-in class that PyTorch raises for the same mistake."""
 
-__all__ = [
-    "ArgumentError",
-    "AutogradError",
-    "ClusterError",
-    "DTypeError",
-    "DataLoaderError",
-    "DeviceError",
-    "FileAccessError",
-    "FileFormatError",
-    "IndexRangeError",
-    "MissingExtraError",
-    "MissingFileError",
-    "MissingMemberError",
-    "OutOfMemoryError",
-    "PydlError",
-    "ShapeError",
-    "TrainingError",
-    "UnsupportedError",
-]
+from pydl import _exports
 
 
 class PydlError(Exception):
@@ -91,6 +73,8 @@ class MissingExtraError(PydlError, ImportError):
 class TrainingError(PydlError, RuntimeError):
     """Training cannot go on."""
 
+
+_exports.publish(__name__)  # What follows is only for pydl's own messages.
 
 _CONVERSIONS = {
     "numpy.ndarray": "ndarray. Convert it with pydl.from_numpy()",

@@ -3,27 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeGuard, TypeVar
 
-from pydl._core.dispatch.checks import checked_dim, checked_floating, checked_sizes, checked_tensor
-from pydl._core.dispatch.scalars import checked_integer, checked_number
+from pydl._core.dispatch.checks import checked_dim as checked_dim
+from pydl._core.dispatch.checks import checked_floating as checked_floating
+from pydl._core.dispatch.checks import checked_sizes as checked_sizes
+from pydl._core.dispatch.checks import checked_tensor as checked_tensor
+from pydl._core.dispatch.scalars import checked_integer as checked_integer
+from pydl._core.dispatch.scalars import checked_number as checked_number
 from pydl._core.tensor.device import device
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError
-
-__all__ = [
-    "DeviceLike",
-    "Dims",
-    "checked_dim",
-    "checked_dims",
-    "checked_floating",
-    "checked_integer",
-    "checked_items",
-    "checked_ndim",
-    "checked_number",
-    "checked_sizes",
-    "checked_tensor",
-    "checked_tensors",
-    "is_plain_number",
-]
 
 _Item = TypeVar("_Item")
 Dims: TypeAlias = int | Sequence[int]

@@ -13,6 +13,8 @@ from pydl._ops.limits import finfo
 from pydl._ops.pointwise import exp2, log
 from pydl.errors import ArgumentError
 
+__all__ = ["addcdiv", "addcmul", "clamp", "clamp_max", "clamp_min", "clip", "ldexp", "lerp", "nan_to_num", "xlogy"]
+
 # Unlike with `maximum`, an input that equals the bound keeps the whole gradient.
 _at_least = binary(
     "clamp", lambda g, a, b: where(a >= b, g, 0), lambda g, a, b: where(a < b, g, 0), "maximum", on_integers=True

@@ -14,6 +14,8 @@ from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import DeviceLike, checked_integer, checked_ndim, checked_number
 from pydl.errors import ArgumentError
 
+__all__ = ["eye", "linspace", "logspace", "meshgrid"]
+
 _MAX_STEPS = 2**40
 
 

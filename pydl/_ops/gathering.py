@@ -10,6 +10,11 @@ from pydl._ops.arguments import checked_dim, checked_number, checked_tensor
 from pydl._ops.views import along, broadcast_shapes, broadcast_tensors
 from pydl.errors import DTypeError, IndexRangeError, ShapeError
 
+__all__ = [
+    "index_add", "index_copy", "index_fill", "index_put", "index_select", "masked_scatter", "masked_select", "scatter",
+    "scatter_add", "take", "take_along_dim",
+]  # fmt: skip
+
 
 @method
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:

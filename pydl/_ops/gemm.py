@@ -9,6 +9,8 @@ from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import checked_dims, checked_integer, checked_ndim, checked_number, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
 
+__all__ = ["addmm", "baddbmm", "bmm", "dot", "mm", "mv", "outer", "tensordot"]
+
 
 @method
 def mm(input: Tensor, mat2: Tensor) -> Tensor:

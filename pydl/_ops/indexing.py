@@ -19,6 +19,8 @@ from pydl._ops.gathering import index_select
 from pydl._ops.views import along, movedim, narrow
 from pydl.errors import ArgumentError, ShapeError
 
+__all__ = ["diag", "diag_embed", "diff", "flip", "repeat_interleave", "roll", "tile", "trace", "tril", "triu"]
+
 
 @method
 def flip(input: Tensor, *axes: Dims, dims: Dims | None = None) -> Tensor:

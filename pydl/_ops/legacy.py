@@ -8,6 +8,11 @@ from pydl._core.tensor.tensor import Tensor, attach, method
 from pydl._ops.arguments import checked_tensor
 from pydl.errors import DTypeError
 
+__all__ = [
+    "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor", "ShortTensor",
+    "is_floating_point", "is_tensor", "numel",
+]  # fmt: skip
+
 
 class TensorType:
     """`LongTensor([1, 2])` holds those values, `LongTensor(2, 3)` has that shape, and `isinstance` tests the dtype."""

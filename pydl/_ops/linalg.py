@@ -11,6 +11,8 @@ from pydl._ops.arguments import Dims, checked_dims, checked_floating, checked_nu
 from pydl._ops.reductions import vector_norm
 from pydl.errors import ShapeError, UnsupportedError
 
+__all__ = ["det", "inverse", "logdet", "slogdet"]
+
 
 @method
 def inverse(input: Tensor) -> Tensor:

@@ -19,6 +19,13 @@ from pydl._core.tensor.tensor import Tensor, attach, method
 from pydl._ops.arguments import checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError
 
+__all__ = [
+    "abs", "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "digamma", "erf", "erfc",
+    "erfinv", "exp", "exp2", "expm1", "floor", "floor_divide", "fmod", "frac", "hypot", "lgamma", "log", "log1p",
+    "log2", "log10", "logaddexp", "logit", "maximum", "minimum", "neg", "polygamma", "pow", "reciprocal", "relu",
+    "remainder", "round", "rsqrt", "sigmoid", "sign", "sin", "sinc", "sinh", "sqrt", "square", "tan", "tanh", "trunc",
+]  # fmt: skip
+
 Unary: TypeAlias = Callable[[Tensor], Tensor]
 Binary: TypeAlias = Callable[[Tensor, Tensor | float], Tensor]
 

@@ -15,6 +15,11 @@ from pydl._ops.limits import iinfo, numpy_name
 from pydl._ops.views import broadcast_shapes
 from pydl.errors import ArgumentError
 
+__all__ = [
+    "bernoulli", "get_rng_state", "initial_seed", "normal", "rand_like", "randint_like", "randn_like", "seed",
+    "set_rng_state",
+]  # fmt: skip
+
 _EXACT_INTEGERS = {"float32": 2**24, "float64": 2**53, "bool": 1}
 _Function = TypeVar("_Function")
 

@@ -10,6 +10,8 @@ from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor
 from pydl.errors import ArgumentError, UnsupportedError
 
+__all__ = ["cdist", "count_nonzero", "dist", "norm", "std", "std_mean", "var", "var_mean"]
+
 
 def _moments(
     op: str, input: Tensor, dim: Dims | None, unbiased: bool | None, keepdim: bool, correction: float | None

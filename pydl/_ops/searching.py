@@ -11,6 +11,8 @@ from pydl._ops.arguments import checked_dim, checked_integer, checked_ndim, chec
 from pydl._ops.pointwise import maximum, minimum
 from pydl.errors import IndexRangeError
 
+__all__ = ["bucketize", "kthvalue", "max", "median", "min", "sort", "topk"]
+
 
 class Picked(NamedTuple):
     """Elements, and where they are along a dimension."""

@@ -13,6 +13,11 @@ from pydl._core.tensor.tensor import Size, Tensor, attach, method
 from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_sizes, checked_tensor, checked_tensors
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
+__all__ = [
+    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "concat", "concatenate", "hstack", "moveaxis", "movedim",
+    "narrow", "ravel", "select", "swapaxes", "tensor_split", "unflatten", "vstack",
+]  # fmt: skip
+
 _MAX_EMPTY_PIECES = 2**20
 _Function = TypeVar("_Function")
 

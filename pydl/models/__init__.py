@@ -1,18 +1,14 @@
 """Ready networks."""
 
-from pydl.models._digits import ImageCNN, ImageMLP, SoftmaxRegression
-from pydl.models._draw import DRAW
-from pydl.models._language_model import LanguageModel
-from pydl.models._text import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
+from pydl import _exports
+from pydl.models._digits import ImageCNN as ImageCNN
+from pydl.models._digits import ImageMLP as ImageMLP
+from pydl.models._digits import SoftmaxRegression as SoftmaxRegression
+from pydl.models._draw import DRAW as DRAW
+from pydl.models._language_model import LanguageModel as LanguageModel
+from pydl.models._text import BagOfNgrams as BagOfNgrams
+from pydl.models._text import StackedLSTM as StackedLSTM
+from pydl.models._text import TextClassifier as TextClassifier
+from pydl.models._text import TextCNN as TextCNN
 
-__all__ = [
-    "DRAW",
-    "BagOfNgrams",
-    "ImageCNN",
-    "ImageMLP",
-    "LanguageModel",
-    "SoftmaxRegression",
-    "StackedLSTM",
-    "TextCNN",
-    "TextClassifier",
-]
+_exports.publish(__name__)

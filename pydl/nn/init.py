@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from pydl import _exports
 from pydl._core.ops.creation import from_numpy, makes_placeholders
 from pydl._core.ops.random import Generator, rand, randn
 from pydl._core.tensor.dtypes import float64
@@ -18,25 +19,6 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from pydl.nn._module.module import Module
-
-__all__ = [
-    "calculate_gain",
-    "constant_",
-    "dirac_",
-    "eye_",
-    "irnn_",
-    "kaiming_normal_",
-    "kaiming_uniform_",
-    "normal_",
-    "ones_",
-    "orthogonal_",
-    "sparse_",
-    "trunc_normal_",
-    "uniform_",
-    "xavier_normal_",
-    "xavier_uniform_",
-    "zeros_",
-]
 
 _Layer = TypeVar("_Layer", bound="Module")
 _LINEAR = ("linear", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)))
@@ -266,3 +248,6 @@ def irnn_(module: _Layer, *, gain: float = 1.0, std: float = 0.001, generator: G
         elif name.startswith("bias"):
             zeros_(parameter)
     return module
+
+
+_exports.publish(__name__)

@@ -5,37 +5,29 @@ A sparse step is lazy: momentum, moments and decay act on the touched rows only.
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from pydl._lazy import members_on_demand as _members_on_demand
+from pydl import _exports
 
 if _TYPE_CHECKING:
-    from pydl.optim import lr_scheduler, optimizer
-    from pydl.optim._adam import Adam, AdamW, SparseAdam
-    from pydl.optim._adaptive import Adadelta, Adagrad, RMSprop
-    from pydl.optim._lbfgs import LBFGS
-    from pydl.optim._sgd import SGD
-    from pydl.optim.optimizer import Optimizer
-else:
-    __getattr__, __dir__ = _members_on_demand(
-        __name__,
-        {
-            "_adam": "Adam AdamW SparseAdam",
-            "_adaptive": "Adadelta Adagrad RMSprop",
-            "_lbfgs": "LBFGS",
-            "_sgd": "SGD",
-            "optimizer": "Optimizer",
-        },
-    )
+    from pydl.optim import lr_scheduler as lr_scheduler
+    from pydl.optim import optimizer as optimizer
+    from pydl.optim._adam import Adam as Adam
+    from pydl.optim._adam import AdamW as AdamW
+    from pydl.optim._adam import SparseAdam as SparseAdam
+    from pydl.optim._adaptive import Adadelta as Adadelta
+    from pydl.optim._adaptive import Adagrad as Adagrad
+    from pydl.optim._adaptive import RMSprop as RMSprop
+    from pydl.optim._lbfgs import LBFGS as LBFGS
+    from pydl.optim._sgd import SGD as SGD
+    from pydl.optim.optimizer import Optimizer as Optimizer
 
-__all__ = [
-    "LBFGS",
-    "SGD",
-    "Adadelta",
-    "Adagrad",
-    "Adam",
-    "AdamW",
-    "Optimizer",
-    "RMSprop",
-    "SparseAdam",
-    "lr_scheduler",
-    "optimizer",
-]
+_exports.publish(
+    __name__,
+    also="lr_scheduler optimizer",
+    on_demand={
+        "_adam": "Adam AdamW SparseAdam",
+        "_adaptive": "Adadelta Adagrad RMSprop",
+        "_lbfgs": "LBFGS",
+        "_sgd": "SGD",
+        "optimizer": "Optimizer",
+    },
+)

@@ -1,5 +1,7 @@
 from pydl._core.tensor.tensor import Tensor
 
+__all__ = ["scaled_dot_product_attention"]
+
 def attend(
     query: Tensor,
     key: Tensor,

@@ -3,6 +3,8 @@ from typing import TypeAlias
 
 from pydl._core.tensor.tensor import Tensor
 
+__all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
+
 _Sizes: TypeAlias = int | Sequence[int]
 
 def padding_pairs(

@@ -6,6 +6,11 @@ from numpy.typing import NDArray
 from pydl._core.tensor.dtypes import dtype as _DType
 from pydl._core.tensor.tensor import Tensor, _DeviceLike
 
+__all__ = [
+    "arange", "as_tensor", "empty", "empty_like", "from_numpy", "full", "full_like", "ones", "ones_like", "tensor",
+    "zeros", "zeros_like",
+]  # fmt: skip
+
 def makes_placeholders() -> bool: ...
 def set_placeholder_mode(enabled: bool) -> None: ...
 def from_numpy(array: NDArray[Any]) -> Tensor: ...

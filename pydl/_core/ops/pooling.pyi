@@ -3,6 +3,8 @@ from typing import Any, TypeAlias
 
 from pydl._core.tensor.tensor import Tensor
 
+__all__ = ["interpolate"]
+
 _Sizes: TypeAlias = int | Sequence[int]
 
 def max_pool(

@@ -6,6 +6,8 @@ from pydl._core.tensor.device import device as _Device
 from pydl._core.tensor.dtypes import dtype as _DType
 from pydl._core.tensor.tensor import Tensor, _DeviceLike
 
+__all__ = ["manual_seed", "multinomial", "rand", "randint", "randn", "randperm"]
+
 @disjoint_base
 class Generator:
     def __new__(cls, device: _DeviceLike = "cpu") -> Self: ...

@@ -2,6 +2,8 @@ from typing import Any, Literal, overload
 
 from pydl._core.tensor.tensor import Tensor
 
+__all__ = ["argsort", "bincount", "isin", "nonzero", "searchsorted", "unique"]
+
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor: ...
 def leading_positions(op: str, input: Tensor, k: int, dim: int, largest: bool) -> Tensor: ...
 @overload

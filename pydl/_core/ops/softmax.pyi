@@ -1,6 +1,8 @@
 from pydl._core.tensor.dtypes import dtype as _DType
 from pydl._core.tensor.tensor import Tensor
 
+__all__ = ["log_softmax", "softmax"]
+
 def softmax(input: Tensor, dim: int, dtype: _DType | None = None) -> Tensor: ...
 def log_softmax(input: Tensor, dim: int, dtype: _DType | None = None) -> Tensor: ...
 def target_losses(

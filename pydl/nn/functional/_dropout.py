@@ -6,6 +6,8 @@ from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_ndim
 from pydl.nn.functional._activations import SELU_FLOOR
 
+__all__ = ["alpha_dropout", "dropout1d", "dropout2d"]
+
 
 def _drop_channels(input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
     shape = (*input.shape[:leading], *[1] * (input.ndim - leading))

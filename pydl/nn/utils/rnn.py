@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pydl import _exports
 from pydl._core.dispatch.checks import checked_tensor
 from pydl._core.ops._shared.sequences import packed_schedule, padded_schedule
 from pydl._core.ops.creation import from_numpy
@@ -13,17 +14,6 @@ from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_integer, checked_items, checked_tensors
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn.functional import embedding
-
-__all__ = [
-    "PackedSequence",
-    "invert_permutation",
-    "pack_padded_sequence",
-    "pack_sequence",
-    "pad_packed_sequence",
-    "pad_sequence",
-    "unpack_sequence",
-    "unpad_sequence",
-]
 
 
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
@@ -182,3 +172,6 @@ def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> P
 
 def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
     return unpad_sequence(*pad_packed_sequence(packed_sequences, batch_first=True), batch_first=True)
+
+
+_exports.publish(__name__)

@@ -1,37 +1,23 @@
 """Learning-rate schedules. Call a scheduler's `step` after the optimizer's, once a batch or once an epoch."""
 
-from pydl.optim.lr_scheduler._base import LRScheduler
-from pydl.optim.lr_scheduler._composite import ChainedScheduler, SequentialLR
-from pydl.optim.lr_scheduler._cycles import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
-from pydl.optim.lr_scheduler._decays import (
-    ConstantLR,
-    CosineAnnealingLR,
-    ExponentialLR,
-    LinearLR,
-    MultiStepLR,
-    PolynomialLR,
-    StepLR,
-)
-from pydl.optim.lr_scheduler._functions import LambdaLR, MultiplicativeLR
-from pydl.optim.lr_scheduler._plateau import ReduceLROnPlateau
+from pydl import _exports
+from pydl.optim.lr_scheduler._base import LRScheduler as LRScheduler
+from pydl.optim.lr_scheduler._composite import ChainedScheduler as ChainedScheduler
+from pydl.optim.lr_scheduler._composite import SequentialLR as SequentialLR
+from pydl.optim.lr_scheduler._cycles import CosineAnnealingWarmRestarts as CosineAnnealingWarmRestarts
+from pydl.optim.lr_scheduler._cycles import CyclicLR as CyclicLR
+from pydl.optim.lr_scheduler._cycles import OneCycleLR as OneCycleLR
+from pydl.optim.lr_scheduler._decays import ConstantLR as ConstantLR
+from pydl.optim.lr_scheduler._decays import CosineAnnealingLR as CosineAnnealingLR
+from pydl.optim.lr_scheduler._decays import ExponentialLR as ExponentialLR
+from pydl.optim.lr_scheduler._decays import LinearLR as LinearLR
+from pydl.optim.lr_scheduler._decays import MultiStepLR as MultiStepLR
+from pydl.optim.lr_scheduler._decays import PolynomialLR as PolynomialLR
+from pydl.optim.lr_scheduler._decays import StepLR as StepLR
+from pydl.optim.lr_scheduler._functions import LambdaLR as LambdaLR
+from pydl.optim.lr_scheduler._functions import MultiplicativeLR as MultiplicativeLR
+from pydl.optim.lr_scheduler._plateau import ReduceLROnPlateau as ReduceLROnPlateau
 
 _LRScheduler = LRScheduler  # The name that older scripts subclass.
 
-__all__ = [
-    "ChainedScheduler",
-    "ConstantLR",
-    "CosineAnnealingLR",
-    "CosineAnnealingWarmRestarts",
-    "CyclicLR",
-    "ExponentialLR",
-    "LRScheduler",
-    "LambdaLR",
-    "LinearLR",
-    "MultiStepLR",
-    "MultiplicativeLR",
-    "OneCycleLR",
-    "PolynomialLR",
-    "ReduceLROnPlateau",
-    "SequentialLR",
-    "StepLR",
-]
+_exports.publish(__name__)

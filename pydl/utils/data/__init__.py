@@ -1,34 +1,11 @@
 """Datasets, samplers, and the DataLoader that turns them into batches."""
 
-from pydl.utils.data import dataloader, dataset, sampler
-from pydl.utils.data._collate import default_collate, default_convert
-from pydl.utils.data._worker_info import get_worker_info
-from pydl.utils.data.dataloader import DataLoader
-from pydl.utils.data.dataset import (
-    ChainDataset,
-    ConcatDataset,
-    Dataset,
-    IterableDataset,
-    Subset,
-    TensorDataset,
-    random_split,
-)
-from pydl.utils.data.sampler import (
-    BatchSampler,
-    BucketBatchSampler,
-    RandomSampler,
-    Sampler,
-    SequentialSampler,
-    SubsetRandomSampler,
-    WeightedRandomSampler,
-)
+from pydl import _exports
+from pydl.utils.data import dataloader as dataloader
+from pydl.utils.data import dataset as dataset
+from pydl.utils.data import sampler as sampler
+from pydl.utils.data.dataloader import *
+from pydl.utils.data.dataset import *
+from pydl.utils.data.sampler import *
 
-# fmt: off
-__all__ = [  # noqa: RUF022
-    "dataloader", "dataset", "sampler",
-    "DataLoader", "default_collate", "default_convert", "get_worker_info",
-    "ChainDataset", "ConcatDataset", "Dataset", "IterableDataset", "Subset", "TensorDataset", "random_split",
-    "BatchSampler", "BucketBatchSampler", "RandomSampler", "Sampler", "SequentialSampler", "SubsetRandomSampler",
-    "WeightedRandomSampler",
-]
-# fmt: on
+_exports.publish(__name__)

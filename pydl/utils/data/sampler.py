@@ -7,22 +7,13 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from pydl import _exports
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.random import Generator
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError
 from pydl.nn._module.arguments import checked_size
 from pydl.utils.data._randomness import private_stream
-
-__all__ = [
-    "BatchSampler",
-    "BucketBatchSampler",
-    "RandomSampler",
-    "Sampler",
-    "SequentialSampler",
-    "SubsetRandomSampler",
-    "WeightedRandomSampler",
-]
 
 _Index = TypeVar("_Index", covariant=True)
 _CHUNK = 4096  # How many indices exist as Python integers at a time.
@@ -208,3 +199,6 @@ class BucketBatchSampler(Sampler[list[int]]):
 
     def __len__(self) -> int:
         return (len(self.lengths) + (0 if self.drop_last else self.batch_size - 1)) // self.batch_size
+
+
+_exports.publish(__name__)
