@@ -8,14 +8,13 @@ import numpy
 
 from pydl._core.dispatch.op import op
 from pydl._core.ops.joining import cat
-from pydl._core.ops.views import transpose
-from pydl._core.tensor.tensor import Size, Tensor, attach, method
+from pydl._core.tensor.tensor import Size, Tensor, method
 from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_sizes, checked_tensor, checked_tensors
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 __all__ = [
-    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "concat", "concatenate", "hstack", "moveaxis", "movedim",
-    "narrow", "ravel", "select", "swapaxes", "tensor_split", "unflatten", "vstack",
+    "broadcast_shapes", "broadcast_tensors", "broadcast_to", "concat", "concatenate", "hstack", "movedim", "narrow",
+    "ravel", "select", "tensor_split", "unflatten", "vstack",
 ]  # fmt: skip
 
 _MAX_EMPTY_PIECES = 2**20
@@ -40,11 +39,6 @@ def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
         raise ArgumentError(f"movedim: `source` {source} and `destination` {destination} must be equally long.")
     moved, others = dict(zip(places, sources, strict=True)), (axis for axis in range(ndim) if axis not in sources)
     return input.permute([moved[place] if place in moved else next(others) for place in range(ndim)])
-
-
-moveaxis, swapaxes = movedim, transpose
-attach("moveaxis", moveaxis)
-attach("swapaxes", swapaxes)
 
 
 @_view_method

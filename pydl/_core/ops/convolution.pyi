@@ -19,15 +19,6 @@ def conv1d(
     dilation: _Sizes = 1,
     groups: int = 1,
 ) -> Tensor: ...
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: _Sizes = 1,
-    padding: _Sizes | str = 0,
-    dilation: _Sizes = 1,
-    groups: int = 1,
-) -> Tensor: ...
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -38,13 +29,6 @@ def conv_transpose1d(
     groups: int = 1,
     dilation: _Sizes = 1,
 ) -> Tensor: ...
-def conv_transpose2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: _Sizes = 1,
-    padding: _Sizes = 0,
-    output_padding: _Sizes = 0,
-    groups: int = 1,
-    dilation: _Sizes = 1,
-) -> Tensor: ...
+
+conv2d = conv1d
+conv_transpose2d = conv_transpose1d

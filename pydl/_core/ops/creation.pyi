@@ -53,24 +53,7 @@ def empty(
 def empty_like(
     input: Tensor, *, dtype: _DType | None = None, device: _DeviceLike = None, requires_grad: bool = False
 ) -> Tensor: ...
-def zeros(
-    *sizes: int | Sequence[int],
-    size: Sequence[int] | None = None,
-    dtype: _DType | None = None,
-    device: _DeviceLike = None,
-    requires_grad: bool = False,
-) -> Tensor: ...
-def zeros_like(
-    input: Tensor, *, dtype: _DType | None = None, device: _DeviceLike = None, requires_grad: bool = False
-) -> Tensor: ...
-def ones(
-    *sizes: int | Sequence[int],
-    size: Sequence[int] | None = None,
-    dtype: _DType | None = None,
-    device: _DeviceLike = None,
-    requires_grad: bool = False,
-) -> Tensor: ...
-def ones_like(
-    input: Tensor, *, dtype: _DType | None = None, device: _DeviceLike = None, requires_grad: bool = False
-) -> Tensor: ...
 def legacy_tensor(dtype: _DType, data: tuple[Any, ...]) -> Tensor: ...
+
+zeros = ones = empty
+zeros_like = ones_like = empty_like

@@ -30,14 +30,9 @@ def rand(
     device: _DeviceLike = None,
     requires_grad: bool = False,
 ) -> Tensor: ...
-def randn(
-    *sizes: int | Sequence[int],
-    size: Sequence[int] | None = None,
-    generator: Generator | None = None,
-    dtype: _DType | None = None,
-    device: _DeviceLike = None,
-    requires_grad: bool = False,
-) -> Tensor: ...
+
+randn = rand
+
 def randint(
     low: int = 0,
     high: int | Sequence[int] | None = None,

@@ -1,7 +1,6 @@
 from pydl._core.ops._shared.sequences import Schedule
 from pydl._core.tensor.tensor import Tensor
 
-GATE_COUNTS: dict[str, int]
 WEIGHT_NAMES: tuple[str, ...]
 
 def recurrent(

@@ -3,11 +3,11 @@ from pydl._core.tensor.tensor import Tensor
 from pydl.nn import functional as F
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
-from pydl.nn._module.module import Module
+from pydl.nn._module.settings import Settings
 from pydl.nn.parameter import Parameter
 
 
-class Maxout(Module):
+class Maxout(Settings):
     """The largest of `num_pieces` linear maps, from (..., in_features) to (..., out_features).
 
     Piece p of output j is row p * out_features + j of `weight`.
@@ -25,10 +25,11 @@ class Maxout(Module):
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,
     ) -> None:
-        super().__init__()
-        self.in_features = checked_size(self, "in_features", in_features, 1)
-        self.out_features = checked_size(self, "out_features", out_features, 1)
-        self.num_pieces = checked_size(self, "num_pieces", num_pieces, 1)
+        super().__init__(
+            in_features=checked_size(self, "in_features", in_features, 1),
+            out_features=checked_size(self, "out_features", out_features, 1),
+            num_pieces=checked_size(self, "num_pieces", num_pieces, 1),
+        )
         self.weight = Parameter(empty(num_pieces * out_features, in_features, device=device, dtype=dtype))
         self.register_parameter("bias", Parameter(self.weight.new_empty(len(self.weight))) if bias else None)
         self.reset_parameters()
@@ -38,7 +39,3 @@ class Maxout(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.linear(input, self.weight, self.bias).unflatten(-1, (self.num_pieces, self.out_features)).amax(-2)
-
-    def extra_repr(self) -> str:
-        names = ("in_features", "out_features", "num_pieces")
-        return "".join(f"{name}={getattr(self, name)}, " for name in names) + f"bias={self.bias is not None}"

@@ -6,12 +6,15 @@ from typing import Any, ClassVar
 from pydl._core.ops import pooling
 from pydl._core.tensor.tensor import Tensor
 from pydl.nn._module.module import Module
+from pydl.nn._module.settings import Settings
 from pydl.nn.functional._pooling import OutputSizes, Sizes
 
 
-class _MaxPool(Module):
+class _Pool(Settings):
     _dims: ClassVar[int]
 
+
+class _MaxPool(_Pool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -21,18 +24,15 @@ class _MaxPool(Module):
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
-        super().__init__()
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.dilation = padding, dilation
-        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+        stride = kernel_size if stride is None else stride
+        super().__init__(
+            kernel_size=kernel_size, stride=stride, padding=padding, dilation=dilation, ceil_mode=ceil_mode
+        )
+        self.return_indices = return_indices
 
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
         return pooling.max_pool(self._dims, input, *window, self.ceil_mode, self.return_indices)
-
-    def extra_repr(self) -> str:
-        names = "kernel_size", "stride", "padding", "dilation", "ceil_mode"
-        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
 
 class MaxPool1d(_MaxPool):
@@ -47,9 +47,7 @@ class MaxPool2d(_MaxPool):
     _dims = 2
 
 
-class _AvgPool(Module):
-    _dims: ClassVar[int]
-
+class _AvgPool(_Pool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -58,17 +56,13 @@ class _AvgPool(Module):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
     ) -> None:
-        super().__init__()
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
+        super().__init__(kernel_size=kernel_size, stride=kernel_size if stride is None else stride, padding=padding)
+        self.ceil_mode, self.count_include_pad = ceil_mode, count_include_pad
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         divisor = self.divisor_override if self._dims == 2 else None
         return pooling.avg_pool(self._dims, input, *window, self.count_include_pad, divisor)
-
-    def extra_repr(self) -> str:
-        return f"kernel_size={self.kernel_size}, stride={self.stride}, padding={self.padding}"
 
 
 class AvgPool1d(_AvgPool):
@@ -95,18 +89,12 @@ class AvgPool2d(_AvgPool):
         self.divisor_override = divisor_override
 
 
-class _AdaptiveAvgPool(Module):
-    _dims: ClassVar[int]
-
+class _AdaptiveAvgPool(_Pool):
     def __init__(self, output_size: OutputSizes) -> None:
-        super().__init__()
-        self.output_size = output_size
+        super().__init__(output_size=output_size)
 
     def forward(self, input: Tensor) -> Tensor:
         return pooling.adaptive_avg_pool(self._dims, input, self.output_size)
-
-    def extra_repr(self) -> str:
-        return f"output_size={self.output_size}"
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPool):
@@ -121,18 +109,13 @@ class AdaptiveAvgPool2d(_AdaptiveAvgPool):
     _dims = 2
 
 
-class _AdaptiveMaxPool(Module):
-    _dims: ClassVar[int]
-
+class _AdaptiveMaxPool(_Pool):
     def __init__(self, output_size: OutputSizes, return_indices: bool = False) -> None:
-        super().__init__()
-        self.output_size, self.return_indices = output_size, return_indices
+        super().__init__(output_size=output_size)
+        self.return_indices = return_indices
 
     def forward(self, input: Tensor) -> Any:
         return pooling.adaptive_max_pool(self._dims, input, self.output_size, self.return_indices)
-
-    def extra_repr(self) -> str:
-        return f"output_size={self.output_size}"
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):

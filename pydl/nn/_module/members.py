@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import MutableMapping
 from typing import Any, TypeVar
 
 _Member = TypeVar("_Member")
@@ -45,18 +46,8 @@ class Members(dict[str, _Member]):
         name = next(reversed(self) if last else iter(self))
         return name, self.pop(name)
 
-    def clear(self) -> None:
-        while self:
-            self.popitem()
-
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        for name, member in dict(*args, **kwargs).items():
-            self[name] = member
-
-    def setdefault(self, name: str, default: Any = None) -> _Member:
-        if name not in self:
-            self[name] = default
-        return self[name]
+    # Unlike dict's own, these go through the methods above.
+    clear, setdefault, update = MutableMapping.clear, MutableMapping.setdefault, MutableMapping.update
 
     def __ior__(self, other: Any) -> Members[_Member]:  # type: ignore[override,misc]
         self.update(other)

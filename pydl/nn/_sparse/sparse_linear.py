@@ -12,11 +12,11 @@ from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size, checked_window_size
-from pydl.nn._module.module import Module
+from pydl.nn._module.settings import Settings
 from pydl.nn.parameter import Parameter
 
 
-class _Blocks(Module):
+class _Blocks(Settings):
     bias: Parameter | None
     sparse: bool
 
@@ -59,11 +59,12 @@ class BlockSparse(_Blocks):
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,
     ) -> None:
-        super().__init__()
-        self.in_blocks = checked_size(self, "in_blocks", in_blocks, 1)
-        self.in_block_size = checked_size(self, "in_block_size", in_block_size, 1)
-        self.out_blocks = checked_size(self, "out_blocks", out_blocks, 1)
-        self.out_block_size = checked_size(self, "out_block_size", out_block_size, 1)
+        super().__init__(
+            in_blocks=checked_size(self, "in_blocks", in_blocks, 1),
+            in_block_size=checked_size(self, "in_block_size", in_block_size, 1),
+            out_blocks=checked_size(self, "out_blocks", out_blocks, 1),
+            out_block_size=checked_size(self, "out_block_size", out_block_size, 1),
+        )
         self.sparse = sparse
         grid, block = (self.out_blocks, self.in_blocks), (self.out_block_size, self.in_block_size)
         self._allocate(grid, block, bias, device, dtype)
@@ -106,10 +107,6 @@ class BlockSparse(_Blocks):
             raise ArgumentError(f"BlockSparse: `{side}_indices` is needed, since `{side}_blocks` is {blocks}.")
         return zeros(*input.shape[:1], 1, dtype=int64, device=input.device)
 
-    def extra_repr(self) -> str:
-        names = ("in_blocks", "in_block_size", "out_blocks", "out_block_size")
-        return "".join(f"{name}={getattr(self, name)}, " for name in names) + f"bias={self.bias is not None}"
-
 
 class WindowSparse(_Blocks):
     """A linear map of which each example uses one run of inputs and one run of `window_size` outputs.
@@ -132,12 +129,13 @@ class WindowSparse(_Blocks):
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,
     ) -> None:
-        super().__init__()
-        self.in_features = checked_size(self, "in_features", in_features, 1)
-        self.out_features = checked_size(self, "out_features", out_features, 1)
-        self.window_size = checked_window_size(self, window_size, out_features)
+        super().__init__(
+            in_features=checked_size(self, "in_features", in_features, 1),
+            out_features=checked_size(self, "out_features", out_features, 1),
+            window_size=checked_window_size(self, window_size, out_features),
+            block_size=checked_size(self, "block_size", block_size, 1),
+        )
         self.sparse = sparse
-        self.block_size = checked_size(self, "block_size", block_size, 1)
         height, width = min(self.block_size, self.out_features), min(self.block_size, self.in_features)
         grid = math.ceil(self.out_features / height), math.ceil(self.in_features / width)
         self._allocate(grid, (height, width), bias, device, dtype)
@@ -178,7 +176,3 @@ class WindowSparse(_Blocks):
     def dense_weight(self) -> Tensor:
         """W, of shape (out_features, in_features)."""
         return super().dense_weight()[: self.out_features, : self.in_features]
-
-    def extra_repr(self) -> str:
-        names = ("in_features", "out_features", "window_size", "block_size")
-        return "".join(f"{name}={getattr(self, name)}, " for name in names) + f"bias={self.bias is not None}"

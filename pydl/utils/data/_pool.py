@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import time
 import weakref
@@ -92,7 +93,7 @@ class Pool:
         with suppress(ConnectionError):  # `answer` reports the death, after the batches that came before it.
             self.connections[number].send(request)
 
-    def _await(self, number: int, timeout: float) -> tuple[bytes, list[Any]]:
+    def _await(self, number: int, timeout: float) -> Any:
         connection, deadline = self.connections[number], time.monotonic() + (timeout or float("inf"))
         while True:
             if wait([connection], max(min(WATCH_SECONDS, deadline - time.monotonic()), 0)):
@@ -101,7 +102,7 @@ class Pool:
                 except (EOFError, OSError):
                     raise self._death(number) from None
                 if ticket == self.ticket:
-                    return message, buffers
+                    return pickle.loads(message, buffers=buffers)
             elif dead := [other for other, process in enumerate(self.processes) if not process.is_alive()]:
                 raise self._death(dead[0])
             elif time.monotonic() >= deadline:
@@ -110,7 +111,7 @@ class Pool:
     def answer(self, number: int, timeout: float) -> tuple[int, Any]:
         """The reply to the oldest of this pass's requests to worker `number`."""
         try:
-            reply: tuple[int, Any] = _transport.unpack(*self._await(number, timeout))
+            reply: tuple[int, Any] = self._await(number, timeout)
         except BaseException:  # Even after Ctrl-C, half of a message may be left in the pipe.
             self.close()
             raise

@@ -47,7 +47,7 @@ def send(connection: Connection, label: object, parcel: Parcel) -> None:
 
 
 def receive(connection: Connection) -> tuple[Any, bytes, list[Any]]:
-    """The label, and the arguments of `unpack`."""
+    """The label, the pickle and its buffers."""
     label, message, sizes = connection.recv()
     buffers = [np.empty(size, np.uint8) for size in sizes]
     if buffers:
@@ -56,7 +56,3 @@ def receive(connection: Connection) -> tuple[Any, bytes, list[Any]]:
             for buffer in buffers:
                 file.readinto(buffer.data)
     return label, message, buffers
-
-
-def unpack(message: bytes, buffers: list[Any]) -> Any:
-    return pickle.loads(message, buffers=buffers)

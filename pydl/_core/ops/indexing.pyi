@@ -1,6 +1,0 @@
-from typing import Any
-
-from pydl._core.tensor.tensor import Tensor
-
-def get_item(self: Tensor, index: Any) -> Tensor: ...
-def set_item(self: Tensor, index: Any, value: Any) -> None: ...
