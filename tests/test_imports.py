@@ -114,7 +114,11 @@ def test_the_c_code_includes_nothing_above_it():
         ("nn._linear", "from pydl import Tensor", "Tensor"),
         ("io._files", "if TYPE_CHECKING:\n    import os, pydl", ""),
         ("_ops.shapes", 'import_module(f"pydl.nn.{name}")', "nn"),
-        ("_core.tensor", "from pydl._core.dispatch.checks cimport as_sizes", "_core.dispatch.checks.as_sizes"),
+        (
+            "_core.tensor",
+            "from pydl._core.dispatch.checks cimport require_tensor",
+            "_core.dispatch.checks.require_tensor",
+        ),
         ("_core.cuda.rnn", "cimport pydl._core.cpu.gemm as gemm", "_core.cpu.gemm"),
     ],
 )

@@ -32,6 +32,13 @@ _HOOK_TABLES = (
 )
 
 
+def clear_grad(parameter: Tensor, set_to_none: bool) -> None:
+    if set_to_none:
+        parameter.grad = None
+    elif parameter.grad is not None:
+        parameter.grad.zero_()
+
+
 class Module:
     """The base of all layers and models. Assign parameters and submodules as attributes, and define `forward`."""
 
@@ -276,10 +283,7 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter in self.parameters():
-            if set_to_none:
-                parameter.grad = None
-            elif parameter.grad is not None:
-                parameter.grad.zero_()
+            clear_grad(parameter, set_to_none)
 
     def _apply(self: _Self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Self:
         """Pass every tensor through `fn`. A Parameter stays the same object, so ties and optimizers still hold."""
