@@ -38,7 +38,7 @@ LAYERS = """
     _core.cpu | _core.cuda
     _core.text
     _core._core _core.tensor _core.topology
-    _core.buffer errors _extras _handles _lazy _version
+    _core.buffer errors _exports _extras _handles _version
 """
 PLACES = {
     name: (depth, half)
@@ -114,7 +114,11 @@ def test_the_c_code_includes_nothing_above_it():
         ("nn._linear", "from pydl import Tensor", "Tensor"),
         ("io._files", "if TYPE_CHECKING:\n    import os, pydl", ""),
         ("_ops.shapes", 'import_module(f"pydl.nn.{name}")', "nn"),
-        ("_core.tensor", "from pydl._core.dispatch.checks cimport require_tensor", "_core.dispatch.checks.require_tensor"),
+        (
+            "_core.tensor",
+            "from pydl._core.dispatch.checks cimport require_tensor",
+            "_core.dispatch.checks.require_tensor",
+        ),
         ("_core.cuda.rnn", "cimport pydl._core.cpu.gemm as gemm", "_core.cpu.gemm"),
     ],
 )

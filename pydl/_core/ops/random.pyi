@@ -6,6 +6,8 @@ from pydl._core.tensor.device import device as _Device
 from pydl._core.tensor.dtypes import dtype as _DType
 from pydl._core.tensor.tensor import Tensor, _DeviceLike
 
+__all__ = ["manual_seed", "multinomial", "rand", "randint", "randn", "randperm"]
+
 @disjoint_base
 class Generator:
     def __new__(cls, device: _DeviceLike = "cpu") -> Self: ...
@@ -28,14 +30,9 @@ def rand(
     device: _DeviceLike = None,
     requires_grad: bool = False,
 ) -> Tensor: ...
-def randn(
-    *sizes: int | Sequence[int],
-    size: Sequence[int] | None = None,
-    generator: Generator | None = None,
-    dtype: _DType | None = None,
-    device: _DeviceLike = None,
-    requires_grad: bool = False,
-) -> Tensor: ...
+
+randn = rand
+
 def randint(
     low: int = 0,
     high: int | Sequence[int] | None = None,

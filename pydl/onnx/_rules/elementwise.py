@@ -124,7 +124,7 @@ _FORMULAS: dict[Any, Formula] = {
     "log10": lambda x: emit("Log", x) / math.log(10),
     "log1p": _log1p,
     "mul": _node("Mul"),
-    "pow": _node("Pow"),
+    Tensor.pow: _node("Pow"),
     "maximum": _node("Max"),
     "minimum": _node("Min"),
     "fmod": lambda a, b: emit("Mod", a, b, fmod=1) if _is_float(a) else a - a / b * b,
