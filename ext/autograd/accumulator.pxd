@@ -7,6 +7,7 @@ cdef class GradAccumulator
 
 
 # A gradient that is cheaper to add to a sum than to build. lazy.pxd has the kinds.
+@cython.no_gc
 cdef class Lazy:
     # `uses_left` counts this gradient and those that may follow it.
     cdef int add_to(self, GradAccumulator total, Py_ssize_t uses_left) except -1

@@ -21,6 +21,7 @@ cdef class Context:
 # From the gradient of an op's result to those of its inputs: for each an array, SparseRows, a Lazy or None. The engine
 # sums an array over broadcast axes and casts it. A rule holds arrays, never Tensors, so that it is in no cycle.
 # The ops that models call most have subclasses, since making a closure costs as much as a small kernel.
+@cython.no_gc  # Subclasses in other modules escape the cycle collector only if it is said here too.
 cdef class Rule:
     cdef object function
     cdef Ownership returns
