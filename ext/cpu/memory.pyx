@@ -1,15 +1,17 @@
 """Making, copying, cutting and joining host arrays."""
 cimport cython
 from cpython.long cimport PyLong_AsLongAndOverflow
-from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF, _Py_REFCNT
+from cpython.object cimport PyObject
+from cpython.ref cimport _Py_REFCNT
 from libc.string cimport memcpy, memset
+from numpy cimport NPY_MAXDIMS
 
 from pydl._core.cpu._gemm.blocks cimport LINE_BYTES
 from pydl._core.cpu._memory.array_cache cimport allocated_size, cached_references, free_all, new_array, new_like
 from pydl._core.cpu._memory.buffers cimport cached_size
 from pydl._core.cpu._memory.copying cimport SMALLEST_SHARED, copy_into, has_conversion
 from pydl._core.cpu._runtime.runtime cimport run_spans
+from pydl._core.tensor.shapes cimport MAX_DIMENSIONS, array_over
 
 from itertools import accumulate
 from math import prod
@@ -21,15 +23,8 @@ from pydl.errors import OutOfMemoryError, ShapeError
 
 cnp.import_array()
 
-
-cdef extern from *:
-    object PyArray_NewFromDescr(PyTypeObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, void*)
-
-
 cdef enum:
     SMALLEST_RESHAPED = 1 << 13  # Elements.
-    MAX_DIMENSIONS = 25  # As for a tensor.
-    MAX_VIEWED_DIMENSIONS = 64  # NumPy's own limit.
     LARGEST_QUICK_COPY = 1 << 16  # NumPy's copy is slow to start, but it releases the GIL.
 
 cdef cnp.dtype INDEX = numpy.dtype(numpy.int64)
@@ -134,38 +129,30 @@ def converted(ndarray array not None, cnp.dtype dtype not None):
         return array.astype(dtype, order="C" if 0 in (<object>array).strides else "K")
 
 
-cdef ndarray strided_view(ndarray array, char* first, int ndim, cnp.npy_intp* sizes, cnp.npy_intp* strides, int flags):
-    cdef cnp.dtype dtype = <cnp.dtype>cnp.PyArray_DESCR(array)
-    Py_INCREF(dtype)  # NumPy steals this reference.
-    cdef ndarray view = PyArray_NewFromDescr(<PyTypeObject*>ndarray, dtype, ndim, sizes, strides, first, flags, NULL)
-    cnp.set_array_base(view, array)
-    return view
-
-
 cdef inline int writable_flag(ndarray array) noexcept:
     return cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE
 
 
 def broadcast(ndarray array not None, tuple shape not None):
     """A read-only view of `shape`. `array` has as many dimensions, each of the same size or else of size 1."""
-    cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]
-    cdef cnp.npy_intp strides[MAX_VIEWED_DIMENSIONS]
+    cdef cnp.npy_intp sizes[NPY_MAXDIMS]
+    cdef cnp.npy_intp strides[NPY_MAXDIMS]
     cdef int axis, ndim = cnp.PyArray_NDIM(array)
     for axis in range(ndim):
         sizes[axis] = shape[axis]
         strides[axis] = cnp.PyArray_STRIDE(array, axis) if length(array, axis) == sizes[axis] else 0
-    return strided_view(array, data(array), ndim, sizes, strides, 0)
+    return array_over(array, data(array), array.descr, ndim, sizes, strides, 0)
 
 
 cdef ndarray window(ndarray array, int axis, ptrdiff_t start, ptrdiff_t size):
-    cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]
+    cdef cnp.npy_intp sizes[NPY_MAXDIMS]
     cdef int ndim = cnp.PyArray_NDIM(array)
     if not 0 <= axis < ndim or size < 0 or start + size > length(array, axis):
         raise ShapeError(f"An array of shape {shape_of(array)} has no {size} items from {start} along axis {axis}.")
     memcpy(sizes, cnp.PyArray_DIMS(array), ndim * sizeof(cnp.npy_intp))
     sizes[axis] = size
     cdef char* first = data(array) + (start * cnp.PyArray_STRIDE(array, axis) if size else 0)
-    return strided_view(array, first, ndim, sizes, cnp.PyArray_STRIDES(array), writable_flag(array))
+    return array_over(array, first, array.descr, ndim, sizes, cnp.PyArray_STRIDES(array), writable_flag(array))
 
 
 cpdef list split(ndarray array, int axis, sizes):
@@ -180,15 +167,15 @@ cpdef list split(ndarray array, int axis, sizes):
 
 def unbind(ndarray array not None, int axis):
     """A view of each slice along `axis`, without that axis."""
-    cdef cnp.npy_intp sizes[MAX_VIEWED_DIMENSIONS]
-    cdef cnp.npy_intp strides[MAX_VIEWED_DIMENSIONS]
+    cdef cnp.npy_intp sizes[NPY_MAXDIMS]
+    cdef cnp.npy_intp strides[NPY_MAXDIMS]
     cdef int kept, ndim = cnp.PyArray_NDIM(array) - 1
     for kept in range(ndim):
         sizes[kept] = length(array, kept + (kept >= axis))
         strides[kept] = cnp.PyArray_STRIDE(array, kept + (kept >= axis))
     cdef ptrdiff_t index, step = cnp.PyArray_STRIDE(array, axis) if cnp.PyArray_SIZE(array) else 0
     return [
-        strided_view(array, data(array) + index * step, ndim, sizes, strides, writable_flag(array))
+        array_over(array, data(array) + index * step, array.descr, ndim, sizes, strides, writable_flag(array))
         for index in range(length(array, axis))
     ]
 

@@ -5,11 +5,9 @@ from numpy cimport ndarray
 
 from pydl._core.cpu._runtime.runtime cimport run_spans
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices
+from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
 cnp.import_array()
-
-cdef enum:
-    MAX_DIMENSIONS = 64
 
 
 cdef struct Walk:

@@ -5,13 +5,13 @@ from numpy cimport ndarray
 
 from pydl._core.cpu._runtime.runtime cimport run_spans
 from pydl._core.cpu.memory cimport aligned, data, empty, length, shape_of
+from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
 import numpy
 
 cnp.import_array()
 
 cdef enum:
-    MAX_DIMENSIONS = 64
     OPERANDS = 3  # The mask, the values where it holds, and the others.
     MIN_SIZE = 1024  # Below this, NumPy has finished before the operands have been described.
 

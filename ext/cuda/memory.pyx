@@ -1,4 +1,6 @@
 """Device arrays, from CuPy's pool."""
+from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
+
 from itertools import accumulate, pairwise
 from math import prod
 
@@ -7,8 +9,6 @@ import numpy
 
 from pydl._core.tensor.shapes import may_repeat
 from pydl.errors import OutOfMemoryError, ShapeError
-
-MAX_DIMENSIONS = 25  # CuPy's limit.
 
 cdef object allocated = 0
 
@@ -37,7 +37,7 @@ def synchronize():
 def empty(tuple shape, dtype):
     global allocated
     if len(shape) > MAX_DIMENSIONS:
-        raise ShapeError(f"A tensor on a GPU has at most {MAX_DIMENSIONS} dimensions, not {len(shape)}.")
+        raise ShapeError(f"A tensor has at most {<int>MAX_DIMENSIONS} dimensions, not {len(shape)}.")
     if shape and not 0 <= min(shape) <= max(shape) < 2 ** 63:
         raise ShapeError(f"The shape {shape} has a size that is negative or too large.")
     size = prod(shape) * numpy.dtype(dtype).itemsize

@@ -1,20 +1,16 @@
 """Reading DLPack capsules. NumPy's reader takes no bare capsule, and makes most of its results read-only."""
 cimport cython
 cimport numpy as cnp
-from cpython.object cimport PyTypeObject
 from cpython.pycapsule cimport PyCapsule_CheckExact, PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
-from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from pydl._core.tensor.shapes cimport MAX_DIMENSIONS, array_over
 
 import numpy
 
 from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 
 cnp.import_array()
-
-
-cdef extern from *:
-    object PyArray_NewFromDescr(PyTypeObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, void*)
 
 
 # These three have the layouts that the DLPack standard fixes.
@@ -40,7 +36,6 @@ cdef struct Versioned:
     Description description
 
 cdef enum:
-    MAX_DIMENSIONS = 32
     READ_ONLY = 1
 
 TYPE_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"} | dict.fromkeys(
@@ -114,11 +109,8 @@ def host_array_in(capsule):
         is_writable &= not (found.strides and steps[axis] == 0 and sizes[axis] > 1)
     cdef Loan loan = Loan.__new__(Loan)
     cdef char* first = found.data + found.byte_offset if found.data else <char*><void*>loan  # An empty one has none.
-    Py_INCREF(dtype)  # NumPy steals this reference.
-    cdef cnp.ndarray array = PyArray_NewFromDescr(
-        <PyTypeObject*>cnp.ndarray, dtype, found.ndim, sizes, steps if found.strides else NULL, first,
-        cnp.NPY_ARRAY_WRITEABLE if is_writable else 0, NULL,
-    )
+    cdef int flags = cnp.NPY_ARRAY_WRITEABLE if is_writable else 0
+    cdef cnp.ndarray array = array_over(loan, first, dtype, found.ndim, sizes, steps if found.strides else NULL, flags)
     if found.data == NULL and cnp.PyArray_SIZE(array):
         raise ArgumentError("from_dlpack: the tensor has elements, but no memory for them.")
     if versioned != NULL:
@@ -127,5 +119,4 @@ def host_array_in(capsule):
     else:
         loan.managed, loan.release = found, (<Unversioned*>found).release
         PyCapsule_SetName(capsule, "used_dltensor")
-    cnp.set_array_base(array, loan)
     return array if cnp.PyArray_SIZE(array) else numpy.empty_like(array)

@@ -1,3 +1,12 @@
+ctypedef signed long Extent  # npy_intp, without every op having to cimport NumPy.
+
+cdef enum:
+    MAX_DIMENSIONS = 25  # Of a tensor. It is CuPy's limit, and NumPy fails, or even crashes, from about 32 on.
+
+
+# A NumPy array over memory that `owner` keeps alive. Without `strides`, it is contiguous.
+cdef object array_over(owner, void* first, dtype, int ndim, Extent* sizes, Extent* strides, int flags)
+
 # `array.shape`, without building a tuple if a recent array had the same. For the paths that every op takes.
 cdef tuple shared_shape(object array)
 

@@ -1,14 +1,18 @@
-"""The shapes seen lately. A model has few, and making a tuple costs as much as a small kernel."""
+"""Arrays' shapes and views. A model has few shapes, and they are cached: a tuple costs as much as a small kernel."""
 cimport numpy as cnp
-from cpython.object cimport PyObject
+from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.string cimport memcpy
 
 cnp.import_array()
 
+
+cdef extern from *:
+    object PyArray_NewFromDescr(PyTypeObject*, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, void*)
+
+
 cdef enum:
     SLOTS = 512
-    MAX_DIMENSIONS = 6
 
 
 cdef struct Slot:
@@ -47,6 +51,13 @@ cdef void remember(Slot* slot, tuple shape, const cnp.npy_intp* dims) noexcept:
 
 cdef object with_shape(object array, tuple shape):
     return array if are_equal(shared_shape(array), shape) else array.reshape(shape)
+
+
+cdef object array_over(owner, void* first, dtype, int ndim, Extent* sizes, Extent* strides, int flags):
+    Py_INCREF(dtype)  # NumPy steals this reference.
+    array = PyArray_NewFromDescr(<PyTypeObject*>cnp.ndarray, <cnp.dtype>dtype, ndim, sizes, strides, first, flags, NULL)
+    cnp.set_array_base(<cnp.ndarray>array, owner)
+    return array
 
 
 def may_repeat(array):

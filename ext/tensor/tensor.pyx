@@ -3,6 +3,7 @@ cimport cython
 cimport numpy as cnp
 
 from pydl._core.tensor.dtypes cimport FLOATING, dtype_of
+from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
 from functools import partial
 from math import isfinite, prod
@@ -172,8 +173,8 @@ cdef Tensor wrap(object array, Backend backend):
     cdef Tensor tensor = Tensor.__new__(Tensor)
     if not cnp.PyArray_CheckExact(array):
         array = backend.xp.asarray(array)
-    elif cnp.PyArray_NDIM(array) > 25:  # CuPy's limit. NumPy fails, or even crashes, from about 32 on.
-        raise ShapeError(f"A tensor has at most 25 dimensions, not {array.ndim}.")
+    elif cnp.PyArray_NDIM(array) > MAX_DIMENSIONS:
+        raise ShapeError(f"A tensor has at most {<int>MAX_DIMENSIONS} dimensions, not {array.ndim}.")
     tensor.array = array
     tensor.backend, tensor.dtype = backend, dtype_of(tensor.array)
     return tensor
