@@ -41,21 +41,6 @@ class Size(tuple):
         return f"pydl.Size({list(self)})"
 
 
-cdef enum:
-    RECENT_SIZES = 61
-
-cdef list recent_sizes = [(None, None)] * RECENT_SIZES  # A shared shape and its Size.
-
-
-cdef object size_of(Tensor tensor):
-    cdef tuple shape = shape_of(tensor)
-    cdef size_t slot = <size_t><void*>shape % RECENT_SIZES
-    cdef tuple known = <tuple>recent_sizes[slot]
-    if known[0] is not shape:
-        known = recent_sizes[slot] = shape, Size(shape)
-    return known[1]
-
-
 @cython.final
 @cython.freelist(1024)
 cdef class Version:
@@ -74,7 +59,7 @@ cdef class Tensor:
 
     @property
     def shape(self):
-        return size_of(self)
+        return Size(shape_of(self))
 
     @property
     def ndim(self):
@@ -90,7 +75,7 @@ cdef class Tensor:
 
     def size(self, dim=None):
         if dim is None:
-            return size_of(self)
+            return Size(shape_of(self))
         shape = shape_of(self)
         try:
             return shape[dim]
