@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from numpy cimport NPY_MAXDIMS
 
 from pydl._core.cpu._gemm.blocks cimport LINE_BYTES
-from pydl._core.cpu._memory.array_cache cimport allocated_size, cached_references, free_all, new_array, new_like
+from pydl._core.cpu._memory.array_cache cimport allocated_size, free_all, new_array, new_like, owns_buffer
 from pydl._core.cpu._memory.buffers cimport cached_size
 from pydl._core.cpu._memory.copying cimport SMALLEST_SHARED, copy_into, has_conversion
 from pydl._core.cpu._runtime.runtime cimport run_spans
@@ -237,19 +237,20 @@ cdef ndarray with_contiguous_rows(ndarray matrix):
 cpdef bint is_exclusive(ndarray array, Py_ssize_t references=1) except -1:
     """Whether `array` is contiguous and writable, and only the caller can reach its memory.
 
-    `references` is how many the array had before the call, of which one is the caller's.
+    `references` is how many the array had before the call, of which one is the caller's. The array cache has
+    one to a small array, which therefore seldom counts as exclusive.
     """
     if not cnp.PyArray_ISCARRAY(array):
         return False
     cdef PyObject* owner = <PyObject*>array
-    while cached_references(<object>owner) < 0:
+    while not owns_buffer(<object>owner):
         if references > 1 or type(<object>owner) is not ndarray:
             return False
         if cnp.PyArray_BASE(<ndarray>owner) == NULL:
             return cnp.PyArray_CHKFLAGS(<ndarray>owner, cnp.NPY_ARRAY_OWNDATA)
         owner = cnp.PyArray_BASE(<ndarray>owner)
         references = _Py_REFCNT(owner)
-    return references == 1 + cached_references(<object>owner)
+    return references == 1
 
 
 def is_writable(ndarray array not None):

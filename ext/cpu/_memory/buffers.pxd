@@ -7,7 +7,6 @@ cdef class Buffer:
     cdef void* start
     cdef size_t size
     cdef int size_class
-    cdef bint is_shelved  # Its array is.
 
 
 # It starts on a cache line. None if the system has no memory left.

@@ -1,6 +1,8 @@
 """The instruction set in use, and the way from Cython loops onto the thread pool."""
 cimport numpy as cnp
 
+from pydl._core.cpu._memory.array_cache cimport reclaim_recent
+from pydl._core.cpu._memory.poison cimport GUARD_BYTES
 from pydl._core.cpu._runtime.native cimport (
     MAX_INSTRUCTION_SETS, POOL_MAX_THREADS, InstructionSet, pool_run, pool_set_threads, pool_threads,
     usable_instruction_sets,
@@ -65,6 +67,8 @@ cdef ptrdiff_t threads_for(double cost) noexcept nogil:
 
 cdef int run_tasks(Task task, void* job, ptrdiff_t count, double cost) except -1:
     cdef int status
+    if GUARD_BYTES:  # Under the sanitizer, which then sees a task use an array that its caller has let go.
+        reclaim_recent()
     if count <= 1 and cost < MIN_COST_PER_THREAD:
         status = pool_run(task, job, count)
     else:
