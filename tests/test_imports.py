@@ -38,7 +38,7 @@ LAYERS = """
     _core.cpu | _core.cuda
     _core.text
     _core._core _core.tensor _core.topology
-    _core.buffer errors _exports _extras _handles _version
+    _core.buffer _core.heap errors _exports _extras _handles _version
 """
 PLACES = {
     name: (depth, half)

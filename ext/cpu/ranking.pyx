@@ -5,6 +5,7 @@ from numpy cimport ndarray
 
 from pydl._core.cpu._runtime.runtime cimport run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, shape_of
+from pydl._core.heap cimport Ranked, pop, sink
 
 import numpy
 
@@ -24,10 +25,6 @@ ctypedef fused Bits:
     int64_t
 
 
-cdef struct Entry:
-    int64_t rank, position
-
-
 cdef struct Job:
     const char* rows
     int64_t* positions
@@ -42,33 +39,17 @@ cdef inline int64_t rank_of(Bits bits, int64_t sign) noexcept nogil:
     return sign * (infinity + 1 if size > infinity else (size ^ negative) - negative)
 
 
-cdef inline bint is_behind(Entry entry, Entry other) noexcept nogil:
-    return (entry.rank < other.rank) | ((entry.rank == other.rank) & (entry.position > other.position))
-
-
-cdef void sink(Entry* heap, ptrdiff_t size, ptrdiff_t at, Entry entry) noexcept nogil:
-    """Put `entry` at or below `at`, in a heap that has its hindmost entry on top."""
-    cdef ptrdiff_t child = 2 * at + 1
-    while child < size:
-        child += child + 1 < size and is_behind(heap[child + 1], heap[child])
-        if not is_behind(heap[child], entry):
-            break
-        heap[at], at, child = heap[child], child, 2 * child + 1
-    heap[at] = entry
-
-
-cdef void select_from(const Bits* row, const Job* job, Entry* heap, int64_t* positions) noexcept nogil:
+cdef void select_from(const Bits* row, const Job* job, Ranked* heap, int64_t* positions) noexcept nogil:
     cdef ptrdiff_t i, count = job.count
     cdef int64_t rank, sign = job.sign
     for i in range(count - 1, -1, -1):
-        sink(heap, count, i, Entry(rank_of(<Bits>row[i], sign), i))
+        sink(heap, count, i, Ranked(rank_of(<Bits>row[i], sign), i))
     for i in range(count, job.width):
         rank = rank_of(<Bits>row[i], sign)
-        if rank > heap[0].rank:
-            sink(heap, count, 0, Entry(rank, i))
+        if rank > heap[0].score:
+            sink(heap, count, 0, Ranked(rank, i))
     for i in range(count - 1, -1, -1):
-        positions[i] = heap[0].position
-        sink(heap, i, 0, heap[i])
+        positions[i] = pop(heap, i + 1).id
 
 
 cdef void select_rows(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
@@ -77,9 +58,9 @@ cdef void select_rows(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scr
     for row in range(start, stop):
         positions = job.positions + row * job.count
         if job.itemsize == 4:
-            select_from[int32_t](<int32_t*>job.rows + row * job.width, job, <Entry*>scratch, positions)
+            select_from[int32_t](<int32_t*>job.rows + row * job.width, job, <Ranked*>scratch, positions)
         else:
-            select_from[int64_t](<int64_t*>job.rows + row * job.width, job, <Entry*>scratch, positions)
+            select_from[int64_t](<int64_t*>job.rows + row * job.width, job, <Ranked*>scratch, positions)
 
 
 cdef void make_keys(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:

@@ -17,6 +17,8 @@ from pydl._core.cpu._runtime.native cimport Kernels, Normaliser, read_real
 from pydl._core.cpu._runtime.runtime cimport kernels_for, run_tasks
 from pydl._core.cpu._tree.scoring cimport Nodes, Scorer, Scoring, children_log_probs, excluded_from, first_example
 from pydl._core.cpu.memory cimport contiguous, data, indices, length, new_indices, new_vector
+from pydl._core.heap cimport Scored, is_better
+from pydl._core.text.key_table cimport mix
 from pydl._core.topology cimport Topology
 
 import numpy
@@ -39,11 +41,6 @@ cdef struct Opened:
 cdef struct Entry:
     double score, bound  # The score is log p.
     Opened* opened
-
-
-cdef struct Leaf:
-    double score
-    int64_t id
 
 
 cdef struct Job:
@@ -78,9 +75,7 @@ cdef struct Draw:
 cdef inline double next_uniform(Draw* draw) noexcept nogil:
     """SplitMix64."""
     draw.state += 0x9E3779B97F4A7C15ULL
-    cdef uint64_t bits = (draw.state ^ (draw.state >> 30)) * 0xBF58476D1CE4E5B9ULL
-    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
-    return ((bits ^ (bits >> 31)) >> 11) / 9007199254740992.0
+    return (mix(draw.state) >> 11) / 9007199254740992.0
 
 
 cdef inline int64_t node_at(const Opened* opened, ptrdiff_t entry) noexcept nogil:
@@ -91,12 +86,8 @@ cdef inline bint is_leaf(const Draw* draw, const Opened* opened, ptrdiff_t entry
     return draw.job.scorer.fan_outs[node_at(opened, entry)] == 0
 
 
-cdef inline Leaf leaf_at(const Draw* draw, const Opened* opened, ptrdiff_t entry) noexcept nogil:
-    return Leaf(draw.entries[entry].score, draw.job.scorer.ids[node_at(opened, entry)])
-
-
-cdef inline bint ranks_higher(Leaf a, Leaf b) noexcept nogil:
-    return a.score > b.score or (a.score == b.score and a.id < b.id)
+cdef inline Scored leaf_at(const Draw* draw, const Opened* opened, ptrdiff_t entry) noexcept nogil:
+    return Scored(draw.entries[entry].score, draw.job.scorer.ids[node_at(opened, entry)])
 
 
 cdef inline double ratio(const Draw* draw, double bound, double other) noexcept nogil:
@@ -174,7 +165,7 @@ cdef ptrdiff_t pick_child(Draw* draw, const Opened* opened, double uniform) noex
         uniform = next_uniform(draw)  # Rounding left something over.
 
 
-cdef Leaf draw_leaf(Draw* draw, const double* uniforms) noexcept nogil:
+cdef Scored draw_leaf(Draw* draw, const double* uniforms) noexcept nogil:
     """The first descent picks by `uniforms`, as every device does at T = 1. The score is -inf if no class is left."""
     cdef Opened* opened
     cdef ptrdiff_t entry, level
@@ -194,7 +185,7 @@ cdef Leaf draw_leaf(Draw* draw, const double* uniforms) noexcept nogil:
         while opened.parent:
             tighten_parent(draw, opened)
             opened = opened.parent
-    return Leaf(-INFINITY, 0)
+    return Scored(-INFINITY, 0)
 
 
 cdef void tighten_all(const Draw* draw) noexcept nogil:
@@ -251,7 +242,7 @@ cdef struct Tally:
     double rest_least, all_most
 
 
-cdef Tally tally_around(const Draw* draw, Leaf leaf, double best_closed) noexcept nogil:
+cdef Tally tally_around(const Draw* draw, Scored leaf, double best_closed) noexcept nogil:
     cdef Tally tally = Tally(0, 0, 0, 0)
     cdef double weight, scale, closed, log_size, root_bound = bound_of(draw, draw.opened)
     cdef const Opened* opened
@@ -269,7 +260,7 @@ cdef Tally tally_around(const Draw* draw, Leaf leaf, double best_closed) noexcep
                     tally.above_most += weight
                 else:
                     closed, log_size = closed + weight, max(log_size, draw.job.log_sizes[node_at(opened, entry)])
-            elif ranks_higher(leaf_at(draw, opened, entry), leaf):
+            elif is_better(leaf_at(draw, opened, entry), leaf):
                 tally.above_most += weight
                 tally.above_least += weight if score > best_closed else 0
             else:
@@ -280,7 +271,7 @@ cdef Tally tally_around(const Draw* draw, Leaf leaf, double best_closed) noexcep
     return tally
 
 
-cdef bint is_in_nucleus(Draw* draw, Leaf leaf) noexcept nogil:
+cdef bint is_in_nucleus(Draw* draw, Scored leaf) noexcept nogil:
     """Whether the classes that rank higher weigh less than top_p. If not, the whole nucleus has been opened.
 
     Nodes are opened, the likeliest first, until the bounds decide.
@@ -299,10 +290,10 @@ cdef bint is_in_nucleus(Draw* draw, Leaf leaf) noexcept nogil:
     return True
 
 
-cdef Leaf draw_above(Draw* draw, Leaf limit) noexcept nogil:
+cdef Scored draw_above(Draw* draw, Scored limit) noexcept nogil:
     """One of the leaves seen so far that rank higher than `limit`, in one pass: each may replace the one in hand."""
     cdef double weight, scale, total = 0, root_bound = bound_of(draw, draw.opened)
-    cdef Leaf chosen = Leaf(NAN, 0)
+    cdef Scored chosen = Scored(NAN, 0)
     cdef const Opened* opened
     cdef ptrdiff_t number, entry
     for number in range(draw.opened_count):
@@ -312,7 +303,7 @@ cdef Leaf draw_above(Draw* draw, Leaf limit) noexcept nogil:
             if draw.entries[entry].bound == -INFINITY or not is_leaf(draw, opened, entry):
                 continue
             weight = scale * draw.weights[entry]
-            if weight > 0 and ranks_higher(leaf_at(draw, opened, entry), limit):
+            if weight > 0 and is_better(leaf_at(draw, opened, entry), limit):
                 total += weight
                 if next_uniform(draw) < weight / total:
                     chosen = leaf_at(draw, opened, entry)
@@ -323,7 +314,7 @@ cdef void draw_examples(void* shared, ptrdiff_t task, void* scratch) noexcept no
     cdef const Job* job = <Job*>shared
     cdef ptrdiff_t example
     cdef Draw draw
-    cdef Leaf leaf
+    cdef Scored leaf
     for example in range(first_example(job.scorer, task), first_example(job.scorer, task + 1)):
         draw = Draw(
             job, task, example, 0, scratch, job.opened + task * job.inner_count, job.entries + task * job.node_count,

@@ -10,7 +10,8 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from pydl._core.cpu._runtime.runtime cimport run_tasks, threads_for
-from pydl._core.linear.common cimport Scored, claim, mark_use, random_below, select_best
+from pydl._core.heap cimport Scored
+from pydl._core.linear.common cimport claim, mark_use, random_below, select_best
 from pydl._core.linear.matrix cimport (
     Arena, Entry, Row, Rows, RowTask, SparseMatrix, check_groups, end_row, fetch_row, made_by, normalise, room_for,
 )

@@ -1,6 +1,7 @@
 # What the terms, clustering, the solver and the search share.
 from libc.stdint cimport int32_t, uint64_t
 
+from pydl._core.heap cimport Scored, is_better
 from pydl._core.text.key_table cimport mix
 
 
@@ -12,11 +13,6 @@ cdef extern from * nogil:
 cdef enum:
     MAX_NODES = 1 << 24  # A stored weight has 24 bits for its node, and 8 for its value.
     MAX_CHILDREN = 256
-
-
-cdef struct Scored:
-    double score
-    int32_t id
 
 
 cdef inline int32_t mark_use(int32_t* state, int32_t number) noexcept nogil:
@@ -34,10 +30,6 @@ cdef inline ptrdiff_t claim(ptrdiff_t* counter) noexcept nogil:
 cdef inline ptrdiff_t random_below(uint64_t* state, ptrdiff_t limit) noexcept nogil:
     state[0] += 0x9e3779b97f4a7c15ULL
     return mix(state[0]) % <uint64_t>limit
-
-
-cdef inline bint is_better(Scored a, Scored b) noexcept nogil:
-    return (a.score > b.score) | ((a.score == b.score) & (a.id < b.id))
 
 
 cdef inline void select_best(Scored* items, ptrdiff_t count, ptrdiff_t k) noexcept nogil:

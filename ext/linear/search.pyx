@@ -14,7 +14,8 @@ from libc.string cimport memset, strcmp
 from pydl._core.buffer cimport Buffer, grown
 from pydl._core.cpu._runtime.native cimport MapRows, NamedMap
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
-from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES, Scored, is_better, select_best
+from pydl._core.heap cimport Scored, is_better, pop, sink
+from pydl._core.linear.common cimport MAX_CHILDREN, MAX_NODES
 from pydl._core.linear.matrix cimport Entry, Row, Rows, SparseMatrix
 from pydl._core.text.key_table cimport fetch_to_read
 
@@ -31,7 +32,6 @@ cdef enum:
     MAX_TREES = 16
     WEIGHTS_A_BUCKET = 4
     FEWEST_FOR_BUCKETS = 24  # A shorter list is quicker to add whole than to look into.
-    MOST_TO_INSERT = 32
     FEATURES_AT_ONCE = 256
 
 cdef cnp.ndarray NO_FLOATS = np.empty(0, np.float32)
@@ -93,26 +93,14 @@ cdef int by_id(const void* a, const void* b) noexcept nogil:
     return (<const Scored*>a).id - (<const Scored*>b).id
 
 
-cdef int by_score(const void* a, const void* b) noexcept nogil:
-    return is_better((<Scored*>b)[0], (<Scored*>a)[0]) - is_better((<Scored*>a)[0], (<Scored*>b)[0])
-
-
-cdef void sort_best(Scored* items, ptrdiff_t count, ptrdiff_t k) noexcept nogil:
-    """Put the `k` best at the front, in order. The rest is lost."""
-    cdef ptrdiff_t i, at
-    cdef Scored item
-    if k > MOST_TO_INSERT:
-        select_best(items, count, k)
-        qsort(items, k, sizeof(Scored), by_score)
-        return
-    for i in range(1, count):
-        if i >= k and (items[i].score < items[k - 1].score or not is_better(items[i], items[k - 1])):
-            continue
-        item, at = items[i], min(i, k - 1)
-        while at and is_better(item, items[at - 1]):
-            items[at] = items[at - 1]
-            at -= 1
-        items[at] = item
+cdef void keep_best(Scored* items, ptrdiff_t count, ptrdiff_t k) noexcept nogil:
+    """Leave a heap of the `k` best at the front. The rest is lost."""
+    cdef ptrdiff_t i
+    for i in range(k // 2 - 1, -1, -1):
+        sink(items, k, i, items[i])
+    for i in range(k, count):
+        if items[i].score >= items[0].score and is_better(items[i], items[0]):
+            sink(items, k, 0, items[i])
 
 
 cdef struct Parent:
@@ -194,7 +182,7 @@ cdef ptrdiff_t walk(const Search* s, const Tree* tree, Row x, Workspace* w) noex
     w.nodes[0] = Scored(1, 0)
     for level in range(tree.depth):
         beam = min(count, s.beam)
-        sort_best(w.nodes, count, beam)
+        keep_best(w.nodes, count, beam)
         qsort(w.nodes, beam, sizeof(Scored), by_id)
         stretches = 0
         for p in range(beam):
@@ -234,6 +222,7 @@ cdef void rank(const Search* s, ptrdiff_t text, Workspace* w) noexcept nogil:
     cdef ptrdiff_t tree, i, found = 0
     cdef int32_t label, place
     cdef double chance
+    cdef Scored worst
     for tree in range(s.tree_count):
         for i in range(walk(s, s.trees + tree, s.x.rows[text], w)):
             label = s.trees[tree].labels[w.nodes[i].id]
@@ -246,10 +235,11 @@ cdef void rank(const Search* s, ptrdiff_t text, Workspace* w) noexcept nogil:
                 w.place_of[label] = found
     for i in range(found):
         w.place_of[w.labels[i].id] = 0
-    sort_best(w.labels, found, s.k)
-    for i in range(s.k):
-        chance = min(max(w.labels[i].score / s.tree_count, 1e-300), 1 - 1e-15)
-        s.best[text * s.k + i], s.logits[text * s.k + i] = w.labels[i].id, log(chance / (1 - chance))
+    keep_best(w.labels, found, s.k)
+    for i in range(s.k - 1, -1, -1):
+        worst = pop(w.labels, i + 1)
+        chance = min(max(worst.score / s.tree_count, 1e-300), 1 - 1e-15)
+        s.best[text * s.k + i], s.logits[text * s.k + i] = worst.id, log(chance / (1 - chance))
 
 
 cdef void free_workspace(Workspace* w) noexcept nogil:
