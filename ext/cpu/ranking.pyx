@@ -88,18 +88,36 @@ cdef ndarray leading_by_keys(ndarray rows, ptrdiff_t count, bint largest):
     return numpy.bitwise_and(keys[..., :count], 0xffffffff, empty((*shape_of(rows)[:-1], count), INDEX))
 
 
+cdef ndarray leading_by_sorting(ndarray rows, ptrdiff_t count, bint largest):
+    cdef ptrdiff_t width = shape_of(rows)[-1]
+    if 0 < count * PARTITIONED_SHARE <= width and rows.size:
+        parted = numpy.argpartition(rows, width - count if largest else count - 1, -1)
+        chosen = numpy.sort(parted[..., -count:] if largest else parted[..., :count], -1)
+        order = leading_by_sorting(numpy.take_along_axis(rows, chosen, -1), count, largest)
+        return numpy.take_along_axis(chosen, order, -1)
+    if not largest:
+        return numpy.argsort(rows, kind="stable")[..., :count]
+    # Reversing before and after keeps equal elements in their order, and works for any dtype.
+    return width - 1 - numpy.argsort(rows[..., ::-1], kind="stable")[..., ::-1][..., :count]
+
+
 def leading(ndarray rows not None, Py_ssize_t count, bint largest):
-    """Where each row's `count` most extreme elements are, in the order of a stable sort. None unless this is quick."""
+    """Where each row's `count` most extreme elements are, in the order of a stable sort. NaN counts as the largest."""
     cdef ptrdiff_t width = shape_of(rows)[-1], height = cnp.PyArray_SIZE(rows) // max(width, 1)
     if not cnp.PyArray_ISFLOAT(rows) or count == 0:
-        return None
+        return leading_by_sorting(rows, count, largest)
     cdef bint suits_heap = count <= max(FEW, min(width // SMALL_SHARE, LARGEST_HEAP))
     if cnp.PyArray_ITEMSIZE(rows) == 4 and width < 1LL << 32 and (not suits_heap or count * PARTITIONED_SHARE > width):
         return leading_by_keys(contiguous(rows), count, largest)
     if not suits_heap:
-        return None
+        return leading_by_sorting(rows, count, largest)
     rows = contiguous(rows)
     cdef ndarray positions = empty((*shape_of(rows)[:-1], count), INDEX)
     cdef Job job = Job(data(rows), indices(positions), width, count, cnp.PyArray_ITEMSIZE(rows), 1 if largest else -1)
     run_spans(select_rows, &job, height, height * (2.0 * width + 100 * count))
     return positions
+
+
+def unique(ndarray array not None, axis):
+    """The distinct elements, or slices along `axis`, in order; each one's slot among them; and their counts."""
+    return numpy.unique(array, False, True, True, axis, equal_nan=False)

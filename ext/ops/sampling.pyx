@@ -66,8 +66,6 @@ cdef object draw_columns(str op, object logits, object backend, Options options,
             return logits.argmax(1)
         if count < logits.shape[1] or options.top_p < 1:
             order = backend.ranking.leading(logits, count, True)
-            if order is None:
-                order = xp.argsort(-logits, 1, kind="stable")[:, :count]
             logits = logits[xp.arange(len(logits))[:, None], order]
         logits = logits.astype("float64")
         if options.top_p < 1:

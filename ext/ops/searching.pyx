@@ -9,25 +9,6 @@ from pydl._core.dispatch.op import helper, op
 from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
-# Selecting first is quicker than sorting everything when at most this share of a row is wanted.
-cdef double MAX_SELECTED_SHARE = 0.25
-
-
-cdef object ordered(xp, values, Py_ssize_t axis, bint descending):
-    if not descending:
-        return xp.argsort(values, axis, kind="stable")
-    # Reversing before and after keeps equal elements in their order, and works for any dtype.
-    return values.shape[axis] - 1 - xp.flip(xp.argsort(xp.flip(values, axis), axis, kind="stable"), axis)
-
-
-cdef object leading_by_sorting(backend, rows, Py_ssize_t k, bint largest):
-    xp, width = backend.xp, rows.shape[-1]
-    if not (0 < k <= MAX_SELECTED_SHARE * width and rows.size and backend.is_host):  # CuPy's selection misplaces NaN.
-        return ordered(xp, rows, -1, largest)[..., :k]
-    parted = xp.argpartition(rows, width - k if largest else k - 1, -1)
-    chosen = xp.sort(parted[..., -k:] if largest else parted[..., :k], -1)
-    return xp.take_along_axis(chosen, ordered(xp, xp.take_along_axis(rows, chosen, -1), -1, largest), -1)
-
 
 @helper
 def leading_positions(str op, input, k, dim, bint largest):
@@ -39,8 +20,6 @@ def leading_positions(str op, input, k, dim, bint largest):
     if not 0 <= k <= width:
         raise IndexRangeError(f"{op}: `k` is {k}, out of range for a dimension of size {width}.")
     positions = x.backend.ranking.leading(rows, k, largest)
-    if positions is None:
-        positions = leading_by_sorting(x.backend, rows, k, largest)
     positions = x.backend.memory.contiguous(positions.swapaxes(axis, -1))
     return wrap(positions if x.array.ndim or k == 0 else positions.reshape(()), x.backend)
 
@@ -69,11 +48,8 @@ def unique(input, sorted=True, return_inverse=False, return_counts=False, dim=No
     """The distinct elements, or slices along `dim`, always sorted; then as asked, each one's slot and their counts."""
     cdef Tensor x = require_tensor("unique", "input", input)
     axis = None if dim is None or not shape_of(x) else normalise_dim("unique", dim, x.array.ndim)
-    array = x.array
-    if axis is not None and not x.backend.is_host and array.dtype.kind != "f":  # CuPy orders slices by subtracting.
-        array = array.astype("int64", copy=False)
-    values, slots, counts = x.backend.xp.unique(array, False, True, True, axis, equal_nan=False)
-    values, slots = values.astype(x.array.dtype, copy=False), slots.reshape(shape_of(x) if axis is None else -1)
+    values, slots, counts = x.backend.ranking.unique(x.array, axis)
+    slots = slots.reshape(shape_of(x) if axis is None else -1)
     asked = zip((values, slots, counts), (True, return_inverse, return_counts))
     results = [wrap(x.backend.memory.contiguous(result), x.backend) for result, is_asked in asked if is_asked]
     return tuple(results) if len(results) > 1 else results[0]
