@@ -1,4 +1,4 @@
-"""Sums, means and extremes over axes, and running sums along one."""
+"""Sums, means and extremes over axes, and running sums and products along one."""
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
 from numpy cimport ndarray
@@ -177,14 +177,14 @@ def extreme_positions(str name, ndarray x not None, Py_ssize_t axis):
     return getattr(x, "arg" + name)(axis, keepdims=True) if found is None else found[1]
 
 
-def running_sums(ndarray x not None, Py_ssize_t axis, bint backwards):
-    """Of floats, in double precision, since each result carries the error of all before it."""
+def scan(str name, ndarray x not None, Py_ssize_t axis, bint backwards):
+    """The "cumsum" or "cumprod". Floats run in double precision, since each result carries the error of all before."""
     cdef Span span = span_of(x, axis, axis)
     cdef ndarray out = empty(shared_shape(x), x.descr)
-    if suits_columns(span, SHORT_FOR_RUNNING_SUMS):
+    if name == "cumsum" and cnp.PyArray_ISFLOAT(x) and suits_columns(span, SHORT_FOR_RUNNING_SUMS):
         map_along(column_kernels(kernels_for(x)).running_sums, span, out, contiguous(x), None, backwards, 1)
         return out
     order = (slice(None),) * axis + (slice(None, None, -1 if backwards else 1),)
     with numpy.errstate(all="ignore"):
-        out[order] = numpy.cumsum(x[order], axis, "float64")
+        getattr(x[order], name)(axis, DOUBLE if cnp.PyArray_ISFLOAT(x) else x.descr, out[order])
     return out

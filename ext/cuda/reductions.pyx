@@ -1,4 +1,4 @@
-"""Sums, means and extremes over axes, and running sums along one."""
+"""Sums, means and extremes over axes, and running sums and products along one."""
 from math import prod
 
 import cupy
@@ -33,6 +33,7 @@ def extreme_positions(str name, x, Py_ssize_t axis):
     return getattr(x, "arg" + name)(axis, keepdims=True)
 
 
-def running_sums(x, Py_ssize_t axis, bint backwards):
-    totals = cupy.cumsum(cupy.flip(x, axis) if backwards else x, axis, "float64")
+def scan(str name, x, Py_ssize_t axis, bint backwards):
+    accumulator = "float64" if x.dtype.kind == "f" else x.dtype
+    totals = getattr(cupy, name)(cupy.flip(x, axis) if backwards else x, axis, accumulator)
     return (cupy.flip(totals, axis) if backwards else totals).astype(x.dtype, order="C", copy=False)
