@@ -10,7 +10,8 @@ from pydl._core.cpu._gemm.blocks cimport LINE_BYTES
 from pydl._core.cpu._memory.array_cache cimport allocated_size, free_all, new_array, new_like, owns_buffer
 from pydl._core.cpu._memory.buffers cimport cached_size
 from pydl._core.cpu._memory.copying cimport SMALLEST_SHARED, copy_into, has_conversion
-from pydl._core.cpu._runtime.runtime cimport run_spans
+from pydl._core.cpu._runtime.native cimport write_real
+from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans
 from pydl._core.tensor.shapes cimport MAX_DIMENSIONS, array_over
 
 from itertools import accumulate
@@ -76,6 +77,13 @@ cdef void clear_bytes(void* memory, ptrdiff_t start, ptrdiff_t stop, void* scrat
 cpdef ndarray zeros(tuple shape, cnp.dtype dtype):
     cdef ndarray array = empty(shape, dtype)
     run_spans(clear_bytes, data(array), cnp.PyArray_NBYTES(array), cnp.PyArray_NBYTES(array) / 16.0)
+    return array
+
+
+def constant(double value, cnp.dtype dtype not None):
+    """A 0-d float array, which must never be written to."""
+    cdef ndarray array = new_array(0, NULL, dtype, dtype.itemsize)
+    write_real(kernels_for(array), data(array), 0, value)
     return array
 
 

@@ -1,11 +1,14 @@
 """Optimizer updates, on a whole parameter or on chosen rows of it."""
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
 from pydl._core.cpu._runtime.native cimport Kernels
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, indices, length
+
+from pydl._core.cpu.pointwise import sum_squares
 
 cnp.import_array()
 
@@ -143,3 +146,9 @@ def step(str rule, list updates not None, dict settings not None):
             update_in_place(kernel, &values, arrays, ids, contiguous(grad))
         else:
             update_copies(kernel, &values, arrays, ids, contiguous(grad))
+
+
+def sums_of_squares(list arrays not None):
+    """A float for each. Squares can overflow float32 where the norm does not, and are then taken again in float64."""
+    sums = [sum_squares(array) for array in arrays]
+    return [sum_squares(array.astype("float64")) if total == INFINITY else total for array, total in zip(arrays, sums)]

@@ -1,6 +1,7 @@
 """Device arrays, from CuPy's pool."""
 from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import prod
 
@@ -11,6 +12,7 @@ from pydl._core.tensor.shapes import may_repeat
 from pydl.errors import OutOfMemoryError, ShapeError
 
 cdef object allocated = 0
+cdef object cached_constant = lru_cache(256)(cupy.asarray)
 
 
 def empty_cache():
@@ -55,6 +57,12 @@ def zeros(tuple shape, dtype):
     array = empty(shape, dtype)
     array.fill(0)
     return array
+
+
+def constant(double value, dtype):
+    """Loops use the same few again and again, and each would be a transfer."""
+    # 0.0 and -0.0 would be one key. Computed numbers, which seldom recur, would look like a leak.
+    return (cached_constant if value and value == round(value, 6) else cupy.asarray)(value, dtype)
 
 
 def copy(array):

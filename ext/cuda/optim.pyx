@@ -1,5 +1,8 @@
 """Optimizer updates, on a whole parameter or on chosen rows of it."""
+import cupy
+
 from pydl._core.cuda._runtime.launcher import load, per_element
+from pydl._core.cuda.pointwise import sum_squares
 
 KERNELS = load("optim")
 RULES = ("sgd", "adam", "adagrad", "adadelta", "rmsprop")  # As in optim.cu, like the order of the settings.
@@ -16,3 +19,7 @@ def step(rule, updates, settings):
         width = grad.size // len(ids) if ids is not None and len(ids) else 1
         arrays = [*arrays, *[None] * (MAX_STATES + 1 - len(arrays))]
         KERNELS.update(per_element(grad.size), RULES.index(rule), grad.size, *arrays, grad, ids, width, *numbers)
+
+
+def sums_of_squares(arrays):
+    return cupy.concatenate([sum_squares(array).reshape(1) for array in arrays]).tolist()

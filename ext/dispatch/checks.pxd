@@ -9,6 +9,10 @@ cdef Tensor require_floating(str op, str name, object value)
 cdef Tensor require_like(str op, str name, object value, str like_name, Tensor like, tuple shape)
 
 cdef int require_same_device(str op, Tensor first, Tensor second) except -1
+
+# As in PyTorch, a 0-d tensor on the host goes to the other operand's device. No other tensor is moved.
+cdef tuple on_one_device(str op, Tensor first, Tensor second)
+
 cdef double require_probability(str op, str name, object value) except -1
 
 # A private, flat int64 copy of an integer Tensor: nothing can change it between a check and a kernel.

@@ -32,6 +32,15 @@ cdef int require_same_device(str op, Tensor first, Tensor second) except -1:
     return 0
 
 
+cdef tuple on_one_device(str op, Tensor first, Tensor second):
+    if first.backend.is_host and not shape_of(first):
+        first = first.to(second.device)
+    elif second.backend.is_host and not shape_of(second):
+        second = second.to(first.device)
+    require_same_device(op, first, second)
+    return first, second
+
+
 cdef Tensor require_like(str op, str name, object value, str like_name, Tensor like, tuple shape):
     cdef Tensor tensor = require_tensor(op, name, value)
     require_same_device(op, like, tensor)

@@ -11,7 +11,7 @@ import numpy
 
 from pydl._core.dispatch.op import helper, op
 from pydl._core.tensor import dtypes
-from pydl._core.tensor.device import CPU, backend_for
+from pydl._core.tensor.device import backend_for
 from pydl._core.tensor.dlpack import from_dlpack
 from pydl._core.tensor.shapes import own_view
 from pydl._core.tensor.tensor import Size, attach, method
@@ -50,7 +50,7 @@ cdef inline bint fits_a_double(object value) except -1:
 
 cdef object number_array(object value, DType dtype, object backend):
     if dtype.kind == FLOATING and -1e38 < value < 1e38:
-        return backend.xp.asarray(value, dtype.numpy)
+        return backend.memory.constant(value, dtype.numpy)
     if not (-2 ** 63 <= value < 2 ** 63 or (dtype.kind == FLOATING and fits_a_double(value))):
         raise ArgumentError(f"{value} cannot be converted to {dtype.name}.")
     with numpy.errstate(all="ignore"):
@@ -73,7 +73,7 @@ def from_numpy(array):
     """A tensor over the array's own memory."""
     if not isinstance(array, numpy.ndarray):
         raise DTypeError(f"from_numpy: expected a NumPy array, not {type(array).__name__}.")
-    return wrap(own_view(array), CPU)
+    return wrap(own_view(array), backend_for(None))
 
 
 cdef object foreign_array(object data):
@@ -152,7 +152,7 @@ def given_shape(str op, tuple sizes, size):
 
 cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_grad):
     if value is UNSET and placeholder_mode:
-        array, backend = numpy.ndarray(shape, dtype.numpy, numpy.zeros(1), strides=(0,) * len(shape)), CPU
+        array, backend = numpy.ndarray(shape, dtype.numpy, numpy.zeros(1), strides=(0,) * len(shape)), backend_for(None)
     elif type(value) is int and value == 0:
         array, value = backend.memory.zeros(shape, dtype.numpy), UNSET
     else:

@@ -1,17 +1,16 @@
 """Optimizer steps and gradient norms, for dense and row-sparse gradients alike."""
 cimport cython
-from libc.math cimport INFINITY
 
 from pydl._core.autograd.record cimport check_grad
 from pydl._core.dispatch.checks cimport require_floating, require_like, require_tensor
 from pydl._core.dispatch.scalars cimport checked_number
-from pydl._core.tensor.dtypes cimport dtype as DType
+from pydl._core.ops.creation cimport new_leaf
 from pydl._core.tensor.sparse_rows cimport SparseRows
 from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of, wrap
 
+import numpy
+
 from pydl._core.dispatch.op import layer_op
-from pydl._core.tensor.device import CPU
-from pydl._core.tensor.dtypes import float32
 from pydl.errors import ArgumentError
 
 
@@ -60,7 +59,7 @@ cdef class Update:
         if not 0 <= taken < 1e18:
             raise ArgumentError(f"{op}: a parameter's `step` must be a count, not {taken}.")
         if not isinstance(counter, Tensor):  # On the host whatever the device, since every step reads it.
-            counter = self.created["step"] = wrap(CPU.memory.zeros((), (<DType>float32).numpy), CPU)
+            counter = self.created["step"] = new_leaf(numpy.zeros((), "float32"), None, False)
         writable_array(op, "step", counter)
         self.counter, self.count = counter, taken + 1
         return 0
@@ -120,31 +119,19 @@ def clear_grads(parameters):
         require_tensor("zero_grad", "parameter", parameter).grad = None
 
 
-cpdef double sum_squares(values) except? -1:
-    """Summed in double precision."""
-    cdef Tensor x = require_floating("clip_grad_norm_", "gradient", values)
-    cdef double total = x.backend.pointwise.sum_squares(x.array)
-    if total == INFINITY and x.array.itemsize == 4:  # Squares can overflow float32 where the norm does not.
-        return x.backend.pointwise.sum_squares(x.array.astype("float64"))
-    return total
-
-
 cpdef list sums_of_squares(tensors):
-    """`sum_squares` of each. All those on a GPU come back in one transfer."""
+    """A float for each, summed in double precision. Each device is waited for once."""
+    cdef dict arrays = {}
     cdef Tensor x
-    backend = CPU
     for values in tensors:
         x = require_floating("clip_grad_norm_", "gradient", values)
-        backend = backend if x.backend is CPU else x.backend
-    if backend is CPU:
-        return [sum_squares(values) for values in tensors]
-    sums = [backend.pointwise.sum_squares(x.array).reshape(1) for x in tensors if x.backend is backend]
-    found = iter(backend.xp.concatenate(sums).tolist())
-    return [next(found) if x.backend is backend else sum_squares(x) for x in tensors]
+        arrays.setdefault(x.backend, []).append(x.array)
+    found = {backend: iter(backend.optim.sums_of_squares(each)) for backend, each in arrays.items()}
+    return [next(found[x.backend]) for x in tensors]
 
 
 def read_numbers(scalars, parameters):
-    """The value of each scalar, and `sum_squares` of each parameter's gradient, dense or sparse; 0 if there is none.
+    """The value of each scalar, and the sum of squares of each parameter's gradient, dense or sparse; 0 if it has none.
 
     A trainer's ordinary step calls this once and reads nothing else, so a device has one place to wait.
     """

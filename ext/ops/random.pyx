@@ -12,13 +12,15 @@ import numpy
 
 from pydl._core.dispatch.op import op
 from pydl._core.ops.creation import given_shape
-from pydl._core.tensor.device import CPU, backend_for
+from pydl._core.tensor.device import backend_for
 from pydl._core.tensor.dtypes import float32, get_default_dtype, int64, uint8
 from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError, ShapeError
 
 STATE_FIELDS = 4  # PCG64's state, increment, and the flag and value of a spare 32 bits; 16 bytes each.
 MANY_FLOATS = 1 << 15  # From here on a vector kernel draws them, and the generator gives only its key.
+
+cdef object DRAWER = backend_for(None)  # Every generator's, whatever device the numbers are for.
 
 
 cdef class Generator:
@@ -47,7 +49,7 @@ cdef class Generator:
 
     @property
     def device(self):
-        return CPU.device
+        return DRAWER.device
 
     def initial_seed(self):
         return self.seed_value
@@ -105,9 +107,9 @@ cdef Tensor draw_floats(str op, str distribution, tuple shape, generator, dtype,
         raise DTypeError(f"{op}: `dtype` must be float32 or float64, not {chosen.name}.")
     source = random_source(op, generator)
     if chosen is float32 and prod(shape) >= MANY_FLOATS:
-        values = CPU.random.draw(shape, source.bit_generator.random_raw(), distribution == "standard_normal")
+        values = DRAWER.random.draw(shape, source.bit_generator.random_raw(), distribution == "standard_normal")
     else:
-        values = CPU.memory.empty(shape, chosen.numpy)
+        values = DRAWER.memory.empty(shape, chosen.numpy)
         getattr(source, distribution)(dtype=chosen.numpy, out=values)
     return new_leaf(values, device, requires_grad)
 
@@ -140,7 +142,7 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
     cdef DType chosen = chosen_dtype("randint", dtype, int64)
     require_in_range(low, chosen)
     require_in_range(high - 1, chosen)
-    values = CPU.memory.empty(as_sizes("randint", (size,)), chosen.numpy)
+    values = DRAWER.memory.empty(as_sizes("randint", (size,)), chosen.numpy)
     values[...] = random_source("randint", generator).integers(low, high, values.shape)
     return new_leaf(values, device, requires_grad)
 
@@ -178,7 +180,7 @@ def multinomial(input, num_samples, replacement=False, *, generator=None):
     if count < 1 or (count > rows.shape[1] and not replacement):
         raise ArgumentError(f"multinomial: cannot draw {count} of {rows.shape[1]} with replacement={replacement}.")
     if replacement or count == 1:
-        drawn, bounds = CPU.memory.empty((len(rows), count), numpy.dtype("int64")), rows.cumsum(1)
+        drawn, bounds = DRAWER.memory.empty((len(rows), count), numpy.dtype("int64")), rows.cumsum(1)
         points = source.random(drawn.shape) * bounds[:, -1:]
         for row in range(len(rows)):
             drawn[row] = numpy.searchsorted(bounds[row], points[row], "right")

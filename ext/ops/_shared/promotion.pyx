@@ -1,19 +1,14 @@
 """PyTorch's rules for the dtype and the device of two operands."""
-from pydl._core.dispatch.checks cimport require_same_device, require_tensor
+from pydl._core.dispatch.checks cimport on_one_device, require_tensor
 from pydl._core.ops.creation cimport number_array
 from pydl._core.tensor.dtypes cimport dtype as DType, dtype_of_number, promote_types
-from pydl._core.tensor.tensor cimport shape_of, wrap
+from pydl._core.tensor.tensor cimport wrap
 
 import numpy
 
 from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor.dtypes import get_default_dtype
 from pydl.errors import DTypeError, kind_of
-
-cdef enum:
-    MAX_CONSTANTS = 256
-
-cdef dict constants = {}  # No op writes to an operand that `promoted` has made, or returns it.
 
 
 cdef DType result_dtype(Tensor tensor, DType other, int other_rank):
@@ -27,26 +22,11 @@ cdef DType result_dtype(Tensor tensor, DType other, int other_rank):
 
 
 cdef Tensor constant_for(Tensor tensor, object number):
-    """Loops use the same few again and again."""
-    key = number, tensor.dtype, tensor.backend
-    cdef Tensor constant = <Tensor>constants.get(key)
-    if constant is None:
-        constant = wrap(number_array(number, tensor.dtype, tensor.backend), tensor.backend)
-        if len(constants) >= MAX_CONSTANTS:
-            constants.clear()
-        # 0.0 and -0.0 would be one key. Computed numbers, which seldom recur, would look like a leak of GPU memory.
-        if number and (tensor.backend.is_host or number == round(number, 6)):
-            constants[key] = constant
-    return constant
+    return wrap(number_array(number, tensor.dtype, tensor.backend), tensor.backend)
 
 
 cdef inline bint is_number(object value) noexcept:
     return type(value) is float or type(value) is int
-
-
-cdef Tensor joined_scalar(Tensor tensor, Tensor other):
-    """As in PyTorch, a 0-d tensor on the host goes to the other operand's device."""
-    return tensor.to(other.device) if tensor.backend.is_host and not shape_of(tensor) else tensor
 
 
 cdef tuple promoted(str op, object first, object second, bint floating):
@@ -63,8 +43,7 @@ cdef tuple promoted(str op, object first, object second, bint floating):
     if isinstance(second, (Tensor, numpy.ndarray)):
         other = second if isinstance(second, Tensor) else from_numpy(second)
         if tensor.backend is not other.backend:
-            tensor, other = joined_scalar(tensor, other), joined_scalar(other, tensor)
-        require_same_device(op, tensor, other)
+            tensor, other = on_one_device(op, tensor, other)
         dtype = tensor.dtype
         if other.dtype is not dtype:
             dtype = result_dtype(tensor, other.dtype, 2 if other.array.ndim else 1)
