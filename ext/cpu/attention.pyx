@@ -202,6 +202,13 @@ cdef Workspace workspace_of(const Job* job, ptrdiff_t task, void* scratch) noexc
     return Workspace(weights, grads, weights + job.score_bytes, grads + job.score_bytes, finite, scratch)
 
 
+cdef void begin_head(const Job* job, const Workspace* space, ptrdiff_t head) noexcept nogil:
+    fetch(&job.query, head)
+    fetch(&job.value, head)
+    fetch(&job.out, head)
+    pack_transpose(job, &job.key, head, space.packed_keys)
+
+
 cdef void forward_task(void* shared, ptrdiff_t task, void* scratch) noexcept nogil:
     cdef const Job* job = <Job*>shared
     cdef Workspace space = workspace_of(job, task, scratch)
@@ -209,10 +216,7 @@ cdef void forward_task(void* shared, ptrdiff_t task, void* scratch) noexcept nog
     cdef ptrdiff_t unit, head, first, row, itemsize = job.kernels.itemsize
     for unit in range(task * job.units // job.tasks, (task + 1) * job.units // job.tasks):
         head, first = unit // job.parts, unit % job.parts * job.block_rows
-        fetch(&job.query, head)
-        fetch(&job.value, head)
-        fetch(&job.out, head)
-        pack_transpose(job, &job.key, head, space.packed_keys)
+        begin_head(job, &space, head)
         while first < job.query.rows:
             block = weigh(job, &space, head, first)
             drop(job, &block, space.weights, head, first)
@@ -238,10 +242,7 @@ cdef void backward_task(void* shared, ptrdiff_t task, void* scratch) noexcept no
     cdef ptrdiff_t unit, head, first, row
     for unit in range(task * job.units // job.tasks, (task + 1) * job.units // job.tasks):
         head, first = unit // job.parts, unit % job.parts * job.block_rows
-        fetch(&job.query, head)
-        fetch(&job.value, head)
-        fetch(&job.out, head)
-        pack_transpose(job, &job.key, head, space.packed_keys)
+        begin_head(job, &space, head)
         pack_transpose(job, &job.value, head, space.packed_values)
         clear(&job.key_grad, unit)
         clear(&job.value_grad, unit)

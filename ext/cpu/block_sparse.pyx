@@ -12,6 +12,7 @@ from pydl._core.cpu._gemm.serial cimport multiply_here
 from pydl._core.cpu._runtime.native cimport Kernels, Product
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length
+from pydl._core.topology cimport count_below
 
 cnp.import_array()
 
@@ -33,20 +34,10 @@ cdef struct Job:
     ptrdiff_t runs, block_bytes
 
 
-cdef inline ptrdiff_t run_of(const Job* job, ptrdiff_t row) noexcept nogil:
-    cdef ptrdiff_t middle, low = 0, high = job.runs
-    while high - low > 1:
-        middle = (low + high) // 2
-        if job.bounds[middle] <= row:
-            low = middle
-        else:
-            high = middle
-    return low
-
-
 cdef void multiply_pieces(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef const Job* job = <Job*>argument
-    cdef ptrdiff_t line, end, row = start * PIECE_ROWS, run = run_of(job, row), itemsize = job.kernels.itemsize
+    cdef ptrdiff_t line, end, row = start * PIECE_ROWS, itemsize = job.kernels.itemsize
+    cdef ptrdiff_t run = count_below(job.bounds, job.runs, row + 1) - 1
     cdef const char* upcoming
     cdef Product product
     while row < min(stop * PIECE_ROWS, job.bounds[job.runs]):

@@ -37,6 +37,7 @@ cdef struct Rows:
     char* logits
     ptrdiff_t logits_stride  # Bytes.
     char* out
+    bint takes_log
     int64_t* targets
     int64_t ignored
     Normaliser* normalisers
@@ -58,17 +59,10 @@ cdef void softmax_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch
     for i in range(start, stop):
         logits = rows.logits + i * rows.logits_stride
         out = rows.out + i * rows.width * kernels.itemsize
-        kernels.probabilities(rows.width, out, logits, kernels.normaliser(rows.width, logits), 1)
-
-
-cdef void log_softmax_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
-    cdef Rows* rows = <Rows*>job
-    cdef const Kernels* kernels = rows.kernels
-    cdef ptrdiff_t i
-    for i in range(start, stop):
-        logits = rows.logits + i * rows.logits_stride
-        out = rows.out + i * rows.width * kernels.itemsize
-        kernels.log_probabilities(rows.width, out, logits, kernels.normaliser(rows.width, logits))
+        if rows.takes_log:
+            kernels.log_probabilities(rows.width, out, logits, kernels.normaliser(rows.width, logits))
+        else:
+            kernels.probabilities(rows.width, out, logits, kernels.normaliser(rows.width, logits), 1)
 
 
 def softmax(ndarray logits not None, bint log):
@@ -79,7 +73,8 @@ def softmax(ndarray logits not None, bint log):
     if suits_columns(span, SHORT_ROW):
         map_along(columns.log_softmax if log else columns.softmax, span, out, contiguous(logits), None, False, 2)
     else:
-        run_rows(log_softmax_rows if log else softmax_rows, &rows, logits, out)
+        rows.takes_log = log
+        run_rows(softmax_rows, &rows, logits, out)
     return out
 
 
