@@ -1,22 +1,12 @@
 // Products with chosen blocks of a weight. In each kernel, neighbouring threads take neighbouring columns of a block.
 #include "common.cuh"
 
-__device__ inline Index run_of(const View<const Index>& bounds, Index row) {
-    Index low = 0, high = bounds.size[0] - 1;
-    while (high - low > 1) {
-        const Index middle = (low + high) / 2;
-        if (bounds(middle) <= row) low = middle;
-        else high = middle;
-    }
-    return low;
-}
-
 // Each row times its block.
 template <typename T>
 __global__ void products(View<T> result, View<const T> weight, View<const Index> blocks, View<const Index> bounds,
                          View<const T> rows) {
     FOR_EACH_ROW(row, rows.size[0]) {
-        const Index block = blocks(run_of(bounds, row));
+        const Index block = blocks(first_above(bounds.data, bounds.size[0], row) - 1);
         FOR_IN_BLOCK(column, result.size[1]) {
             T total = 0;
             for (Index k = 0; k < rows.size[1]; k++) total += rows(row, k) * weight(block, k, column);
@@ -30,7 +20,7 @@ template <typename T>
 __global__ void dot_products(View<T> result, View<const T> weight, View<const Index> blocks, View<const Index> bounds,
                              View<const T> rows) {
     FOR_EACH_ROW(row, rows.size[0]) {
-        const Index block = blocks(run_of(bounds, row));
+        const Index block = blocks(first_above(bounds.data, bounds.size[0], row) - 1);
         FOR_WARPS(column, result.size[1]) {
             T total = 0;
             FOR_IN_WARP(k, rows.size[1]) total += rows(row, k) * weight(block, column, k);

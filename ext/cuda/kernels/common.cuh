@@ -84,6 +84,17 @@ __device__ T at_least(T x, T floor) { return x < floor ? floor : x; }
 template <typename T>
 __device__ T at_most(T x, T ceiling) { return x > ceiling ? ceiling : x; }
 
+// The first position in [0, count) whose value is above `value`, or `count`.
+__device__ inline Index first_above(const Index* ascending, Index count, Index value) {
+    Index low = 0;
+    while (low < count) {
+        const Index middle = (low + count) / 2;
+        if (ascending[middle] > value) count = middle;
+        else low = middle + 1;
+    }
+    return low;
+}
+
 template <typename T>
 __device__ T sigmoid(T x) { return 1 / (1 + exp(-x)); }
 

@@ -1,17 +1,6 @@
 // Paths in a softmax tree. Node i > 0 owns row i - 1 of the weights, and an ignored target's node is the root, 0.
 #include "common.cuh"
 
-// The first position in [0, count) whose value is above `value`, or `count`.
-__device__ inline Index first_above(const Index* ascending, Index count, Index value) {
-    Index low = 0;
-    while (low < count) {
-        const Index middle = (low + count) / 2;
-        if (ascending[middle] > value) count = middle;
-        else low = middle + 1;
-    }
-    return low;
-}
-
 __global__ void find_nodes(View<Index> nodes, const Index* targets, Index ignored, View<const Index> sorted_ids,
                            const Index* sorted_nodes, Index* record, Index check) {
     FOR_EACH(i, nodes.size[0]) {
