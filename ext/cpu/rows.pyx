@@ -7,7 +7,7 @@ from numpy cimport ndarray
 from pydl._core.cpu._gemm.blocks cimport fetch_to_read, fetch_to_write
 from pydl._core.cpu._runtime.native cimport POOL_MAX_THREADS, Kernels, read_real, write_real
 from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans, run_tasks, threads_for
-from pydl._core.cpu.memory cimport contiguous, data, empty, indices, length, new_indices, with_contiguous_rows, zeros
+from pydl._core.cpu.memory cimport data, empty, indices, length, with_contiguous_rows, zeros
 
 import numpy
 
@@ -155,49 +155,6 @@ def coalesce(ndarray ids not None, ndarray rows not None):
     """The distinct ids, ascending, and the sum of each one's rows."""
     distinct, positions, bounds = bags.group(ids)
     return distinct, bags.sums(rows, positions, bounds, None)
-
-
-cdef struct Union:
-    const Kernels* kernels
-    ptrdiff_t width
-    char* rows
-    const char** sources  # Two for each row, of which the second may be NULL.
-
-
-cdef void unite_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
-    cdef Union* u = <Union*>job
-    cdef ptrdiff_t i, size = u.width * u.kernels.itemsize
-    for i in range(start, stop):
-        if u.sources[2 * i + 1] == NULL:
-            memcpy(u.rows + i * size, u.sources[2 * i], size)
-        else:
-            u.kernels.add(u.width, u.rows + i * size, u.sources[2 * i], 1, u.sources[2 * i + 1], 1)
-
-
-cdef tuple unite(ndarray first_ids, ndarray first, ndarray second_ids, ndarray second):
-    cdef ptrdiff_t i = 0, j = 0, count = 0, firsts = length(first, 0), seconds = length(second, 0)
-    cdef ptrdiff_t size = length(first, 1) * cnp.PyArray_ITEMSIZE(first)
-    cdef ndarray ids = new_indices(firsts + seconds), pointers = new_indices(2 * (firsts + seconds))
-    cdef const char** sources = <const char**>data(pointers)
-    cdef bint in_first, in_second
-    while i < firsts or j < seconds:
-        in_first = i < firsts and (j == seconds or indices(first_ids)[i] <= indices(second_ids)[j])
-        in_second = j < seconds and (i == firsts or indices(second_ids)[j] <= indices(first_ids)[i])
-        indices(ids)[count] = indices(first_ids)[i] if in_first else indices(second_ids)[j]
-        sources[2 * count] = data(first) + i * size if in_first else data(second) + j * size
-        sources[2 * count + 1] = data(second) + j * size if in_first and in_second else NULL
-        i, j, count = i + in_first, j + in_second, count + 1
-    cdef ndarray rows = empty((count, length(first, 1)), first.dtype)
-    cdef Union job = Union(kernels_for(rows), length(rows, 1), data(rows), sources)
-    run_spans(unite_span, &job, count, count * (job.width / 2.0 + 20))
-    return ids[:count], rows
-
-
-def merge(list ids not None, list rows not None):
-    """`coalesce` of several lists of distinct, ascending ids with their rows. Two, as from a tie, take one pass."""
-    if len(ids) == 2:
-        return unite(contiguous(ids[0]), contiguous(rows[0]), contiguous(ids[1]), contiguous(rows[1]))
-    return coalesce(numpy.concatenate(ids), numpy.concatenate(rows))
 
 
 def unpadded_length(ids):

@@ -55,10 +55,6 @@ def coalesce(ids, rows):
     return distinct, sums
 
 
-def merge(ids, rows):
-    return coalesce(cupy.concatenate(ids), cupy.concatenate(rows))
-
-
 def unpadded_length(ids):
     return int(cupy.count_nonzero(ids >= 0))
 

@@ -129,8 +129,8 @@ cdef SparseRows merge(list parts):
     cdef SparseRows part, first = <SparseRows?>parts[0]
     if len(parts) == 1:
         return first
-    row_shape = first.full_shape[1:]
-    ids, rows = first.backend.rows.merge(
-        [part.ids for part in parts], [part.rows.reshape(len(part.ids), prod(row_shape)) for part in parts]
-    )
-    return sparse_rows(ids, rows.reshape((len(ids), *row_shape)), first.full_shape, first.backend)
+    backend, row_shape = first.backend, first.full_shape[1:]
+    ids = backend.xp.concatenate([part.ids for part in parts])
+    rows = backend.memory.concatenate([part.rows for part in parts], 0, (len(ids), *row_shape), first.dtype.numpy)
+    ids, rows = backend.rows.coalesce(ids, rows.reshape(len(ids), prod(row_shape)))
+    return sparse_rows(ids, rows.reshape((len(ids), *row_shape)), first.full_shape, backend)
