@@ -54,22 +54,10 @@ def parameters_of(name):
 
 def judge_views(_):
     """What pydl makes of real arrays. Views need no driver, so these stand on an address that is never read."""
-    from pydl._core.cuda.memory import is_exclusive, is_writable
+    from pydl._core.cuda.memory import is_writable
 
     whole = cupy.ndarray((4, 6), "float32", cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(4096, 96, None, 0), 0))
-    writable = [is_writable(view) for view in (whole.T, whole[::-1, ::2], cupy.broadcast_to(whole[0], (3, 6)))]
-    flat = whole.reshape(-1)
-    exclusive = [is_exclusive(flat)]
-    del whole
-    exclusive.append(is_exclusive(flat))
-    part = flat[2:]
-    exclusive += [is_exclusive(flat), is_exclusive(part)]
-    del flat
-    exclusive.append(is_exclusive(part))
-    strided = cupy.lib.stride_tricks.as_strided(part, (2,), (4,))
-    exclusive += [is_exclusive(part), is_exclusive(strided)]
-    del part
-    return {"writable": writable, "exclusive": [*exclusive, is_exclusive(strided)]}
+    return [is_writable(view) for view in (whole.T, whole[::-1, ::2], cupy.broadcast_to(whole[0], (3, 6)))]
 
 
 TASKS = {

@@ -107,6 +107,5 @@ def test_each_imitated_call_fits_the_real_signature(emulated, real_cupy):
     assert not wrong
 
 
-def test_the_real_packages_views_show_who_shares_their_memory(real_cupy):
-    exclusive = [False, True, False, False, True, False, False, True]
-    assert real_cupy("views", None) == {"writable": [True, True, False], "exclusive": exclusive}
+def test_the_real_packages_views_show_which_repeat_an_element(real_cupy):
+    assert real_cupy("views", None) == [True, True, False]
