@@ -1,4 +1,4 @@
-"""Calls skip Module.__call__ only where it would just call forward."""
+"""Calling a module runs its hooks and its forward, however either was given."""
 
 import inspect
 from unittest import mock
