@@ -14,7 +14,7 @@ from pydl.errors import TrainingError
 from pydl.utils.data._bookmark import Bookmark
 from pydl.utils.data._fingerprint import describe_set, length_of
 from pydl.utils.data._generators import COUNTERS, Generators, States, changes, has_state
-from pydl.utils.data._orders import order_of
+from pydl.utils.data._position import order_of
 from pydl.utils.data._recording import Recording
 from pydl.utils.data.dataloader import DataLoader
 from pydl.utils.data.dataset import IterableDataset

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pydl._core.ops.creation import from_numpy
-from pydl._core.ops.random import Generator, default_generator
+from pydl._core.ops.random import Generator, default_generator, randint
 from pydl._core.tensor.tensor import Tensor
 from pydl._trace.settings import values_read_by
 from pydl.errors import ArgumentError
@@ -33,6 +33,10 @@ DEPTH, LONGEST_LIST_OF_PARTS = 4, 16
 
 def has_state(thing: object) -> bool:
     return hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")
+
+
+def draw_seed(generator: Generator | None) -> int:
+    return int(randint(0, 2**62, (), generator=generator))
 
 
 def _can_be_saved(part: object) -> bool:

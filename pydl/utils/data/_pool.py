@@ -7,7 +7,7 @@ import signal
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.util import Finalize
@@ -16,7 +16,8 @@ from typing import Any
 from pydl.errors import ArgumentError, DataLoaderError
 from pydl.utils.data import _transport
 from pydl.utils.data._fetch import Source
-from pydl.utils.data._worker import BATCH, ERROR, Request, run_worker
+from pydl.utils.data._worker import BATCH, ERROR, Initialiser, Request, run_worker
+from pydl.utils.data._worker_info import WorkerInfo
 
 GRACE_SECONDS = 1.0  # For a worker to finish its batch and leave by itself.
 WATCH_SECONDS = 0.5  # Between looks at the workers that are not being waited for.
@@ -50,9 +51,7 @@ def _stop(owner: int, processes: list[Any], connections: list[Connection]) -> No
 class Pool:
     """Worker processes, which stop when this is closed or dropped."""
 
-    def __init__(
-        self, source: Source, count: int, seed: int, initialise: Callable[[int], None] | None, context: Any
-    ) -> None:
+    def __init__(self, source: Source, count: int, seed: int, initialise: Initialiser, context: Any) -> None:
         self.processes: list[Any] = []
         self.connections: list[Connection] = []
         self.owner, self.seed, self.ticket = os.getpid(), seed, 0
@@ -64,7 +63,7 @@ class Pool:
                 ours, theirs = context.Pipe()
                 self.connections.append(ours)
                 with theirs:
-                    arguments = theirs, source, number, count, seed, initialise
+                    arguments = theirs, source, WorkerInfo(number, count, seed + number, source.dataset), initialise
                     process = context.Process(target=run_worker, args=arguments, daemon=True)
                     process.start()
                 self.processes.append(process)
@@ -118,7 +117,7 @@ class Pool:
         return reply
 
 
-class Prefetcher:
+class Prefetcher(Iterator[Any]):
     """One pass. Workers are asked in turn and their answers taken in the same order, so timing changes nothing."""
 
     def __init__(
@@ -136,9 +135,6 @@ class Prefetcher:
             self.pool.ask(worker, Request(self.ticket, self.lap, number, key))
             self.awaited.append(worker)
             return
-
-    def __iter__(self) -> "Prefetcher":
-        return self
 
     def __next__(self) -> Any:
         while self.awaited:

@@ -1,14 +1,20 @@
 """Where a DataLoader is. A pass is resumed by putting back all that decided its order, and skipping ahead."""
 
-from collections.abc import Iterator
+import random
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from operator import is_
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from pydl._core.ops.random import Generator, default_generator
-from pydl.utils.data._generators import has_state
-from pydl.utils.data._randomness import global_state, set_global_state
+from pydl.errors import ArgumentError
+from pydl.utils.data._generators import has_state, parts_of
+from pydl.utils.data.sampler import Sampler
 
 
 @dataclass
@@ -46,12 +52,76 @@ def restore(parts: list[Any], states: list[Any]) -> None:
         (part.set_state if isinstance(part, Generator) else part.load_state_dict)(state)
 
 
+def global_state() -> dict[str, Any]:
+    own = default_generator.get_state()
+    return {"pydl": own, "python": random.getstate(), "numpy": np.random.get_state(legacy=False)}
+
+
+def _set_global_state(state: dict[str, Any]) -> None:
+    twister = state["numpy"]["state"]
+    if "pos" in twister and not 0 <= twister["pos"] <= len(twister["key"]) <= 624:  # NumPy would read beyond its words.
+        raise ValueError(f"NumPy's generator cannot be at {twister['pos']}")
+    default_generator.set_state(state["pydl"])
+    random.setstate(state["python"])
+    np.random.set_state(state["numpy"])
+
+
 @contextmanager
 def rewound(streams: dict[str, Any]) -> Iterator[None]:
     """Replay earlier draws from the global streams, without moving them for anyone else."""
     present = global_state()
     try:
-        set_global_state(streams)
+        _set_global_state(streams)
         yield
     finally:
-        set_global_state(present)
+        _set_global_state(present)
+
+
+def order_of(items: Sequence[Any], given: Sequence[Any]) -> list[int] | None:
+    """Where each of `items` is in `given`. None unless they are the same objects in another order."""
+    if len(items) != len(given) or all(map(is_, given, items)):
+        return None
+    places = {id(item): place for place, item in enumerate(given)}
+    order = [places.get(id(item), -1) for item in items]
+    return None if -1 in order else order
+
+
+def _is_indices(value: object) -> bool:
+    return type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "iu"
+
+
+class Orders:
+    """Of the lists, and the arrays of indices, among the attributes of `owner`, against how they are now.
+
+    A sampler or a stream may shuffle them in place, so that each pass's order is made from the last one's.
+    """
+
+    def __init__(self, owner: object) -> None:
+        parts = {id(part): (path, part) for path, part in parts_of(owner) if hasattr(type(part), "__iter__")}
+        self._given = {
+            f"{path}.{name}": (part, name, value.copy())
+            for path, part in parts.values()
+            for name, value in vars(part).items()
+            if type(part).__module__ != Sampler.__module__ and (type(value) is list or _is_indices(value))
+        }
+
+    def state_dict(self) -> dict[str, NDArray[Any]]:
+        orders = {}
+        for key, (part, name, given) in self._given.items():
+            value = vars(part).get(name)
+            if type(value) is type(given) is list and (order := order_of(value, given)):
+                orders[key] = np.array(order)
+            elif _is_indices(value) and _is_indices(given) and value.shape == given.shape and (value != given).any():
+                orders[key] = value.copy()
+        return orders
+
+    def load_state_dict(self, orders: dict[str, NDArray[Any]]) -> None:
+        try:
+            for key in {*orders, *self.state_dict()} & self._given.keys():
+                (part, name, given), order = self._given[key], orders.get(key)
+                is_list = type(given) is list and order is not None
+                vars(part)[name][:] = [given[place] for place in orders[key]] if is_list else orders.get(key, given)
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ArgumentError(
+                f"DataLoader: the saved order of a sampler or a stream does not fit ({error!r})."
+            ) from None

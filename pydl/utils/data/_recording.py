@@ -47,7 +47,7 @@ def _glance_at(generator: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]]
     return glance, lambda seen: [np.frombuffer(seen[0], np.uint8), *seen[1:]]
 
 
-class Recording:
+class Recording(Iterator[Any]):
     """Iterates over `begin()`, and notes a generator's state wherever the pass finds it elsewhere than it left it.
 
     Given the `state_dict` of an earlier recording, it first sets those states, and so yields the same items. Items 1,
@@ -86,9 +86,6 @@ class Recording:
             self._draws.extend([(self._count, noted)])
         self._count += 1
         return result
-
-    def __iter__(self) -> "Recording":
-        return self
 
     def __next__(self) -> Any:
         item = self._watched(self._items.__next__)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import random
 import signal
 import traceback
 from collections.abc import Callable, Iterator
@@ -12,13 +13,17 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from pydl._core.ops.random import manual_seed
 from pydl._runtime import set_num_threads
 from pydl.utils.data import _transport, _worker_info
 from pydl.utils.data._fetch import Source
-from pydl.utils.data._randomness import draw_global_seeds, seed_global_streams
+from pydl.utils.data._generators import draw_seed
 from pydl.utils.data._worker_info import WorkerInfo
 
 BATCH, END, ERROR = range(3)
+Initialiser = Callable[[int], None] | None  # A loader's `worker_init_fn`.
 
 
 class Request(NamedTuple):
@@ -26,6 +31,12 @@ class Request(NamedTuple):
     lap: int  # How many passes came before this one since the workers' seed was drawn.
     number: int  # Of the batch in its pass.
     key: Any  # What the sampler gave.
+
+
+def _seed_global_streams(own: int, python: int, numpy: int) -> None:
+    manual_seed(own)
+    random.seed(python)
+    np.random.seed([*divmod(numpy, 2**32), 0])  # With the same words as Python's, it would give the same numbers.
 
 
 def _describe(error: BaseException) -> tuple[BaseException | None, str]:
@@ -72,17 +83,18 @@ class _Worker:
             traceback.print_exc()
             os._exit(1)
 
-    def prepare(self, info: WorkerInfo, initialise: Callable[[int], None] | None) -> None:
+    def prepare(self, info: WorkerInfo, initialise: Initialiser) -> None:
         _worker_info.current = info
         set_num_threads(1)
-        seed_global_streams(info.seed, info.seed, info.seed)
+        _seed_global_streams(info.seed, info.seed, info.seed)
         if initialise is not None:
             initialise(info.id)
-        self.seeds, self.fetch = draw_global_seeds(), self.source.fetcher()
+        self.seeds = draw_seed(None), random.getrandbits(62), int(np.random.randint(2**62, dtype=np.int64))
+        self.fetch = self.source.fetcher()
 
     def reseed(self, lap: int, number: int) -> None:
         """A batch's draws depend on its number, not on the batches before it, so a resumed pass can skip those."""
-        seed_global_streams(*(seed ^ (lap << 40) ^ number for seed in self.seeds))
+        _seed_global_streams(*(seed ^ (lap << 40) ^ number for seed in self.seeds))
 
     def answer(self, request: Request) -> tuple[int, Any]:
         if not self.source.is_stream:
@@ -98,9 +110,7 @@ class _Worker:
         return END, None
 
 
-def run_worker(
-    connection: Connection, source: Source, number: int, count: int, seed: int, initialise: Callable[[int], None] | None
-) -> None:
+def run_worker(connection: Connection, source: Source, info: WorkerInfo, initialise: Initialiser) -> None:
     # Ctrl-C and a job scheduler's SIGTERM reach the whole process group. They are the parent's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: None)  # Unlike SIG_IGN, not passed on to programs that a dataset runs.
@@ -108,7 +118,7 @@ def run_worker(
     for loop in (worker.read_requests, worker.write_answers):
         Thread(target=loop, daemon=True).start()
     try:
-        worker.prepare(WorkerInfo(number, count, seed + number, source.dataset), initialise)
+        worker.prepare(info, initialise)
     except Exception as error:
         failure = _describe(error)
     while (request := worker.requests.get()) is not None:

@@ -15,10 +15,8 @@ from pydl.errors import ArgumentError, DTypeError
 from pydl.nn._module.arguments import checked_size
 from pydl.utils.data._collate import default_collate, default_convert
 from pydl.utils.data._fetch import Source
-from pydl.utils.data._generators import Generators
-from pydl.utils.data._orders import Orders
-from pydl.utils.data._position import Position, restore, rewound, stateful_parts, states_of
-from pydl.utils.data._randomness import draw_seed, global_state
+from pydl.utils.data._generators import Generators, draw_seed
+from pydl.utils.data._position import Orders, Position, global_state, restore, rewound, stateful_parts, states_of
 from pydl.utils.data._recording import Recording
 from pydl.utils.data._worker_info import get_worker_info
 from pydl.utils.data.dataset import Dataset, IterableDataset
@@ -44,15 +42,12 @@ def _skip(items: Iterator[Any], count: int) -> None:
         raise ArgumentError(f"DataLoader: the state is {count} batches into a pass, but this pass has only {found}.")
 
 
-class _Pass:
+class _Pass(Iterator[Any]):
     """The iterator that the consumer holds. Dropping it stops its workers, unless they are persistent."""
 
     def __init__(self, loader: DataLoader[Any], position: Position, batches: Iterator[Any]) -> None:
         self._loader, self._position, self._batches = loader, position, batches
         self._attempts = position.batches  # A batch that raised counts only once the consumer has gone past it.
-
-    def __iter__(self) -> _Pass:
-        return self
 
     def __next__(self) -> Any:
         self._attempts += 1
@@ -109,54 +104,45 @@ class DataLoader(Generic[_Example]):
             prefetch_factor = (
                 2 if prefetch_factor is None else checked_size(self, "prefetch_factor", prefetch_factor, 1)
             )
-        self._choose_order(dataset, batch_size, bool(shuffle), sampler, batch_sampler, bool(drop_last), generator)
+        self.batch_size, self.drop_last = batch_size, bool(drop_last)
+        self.sampler: Any = sampler
+        self.batch_sampler: Any = batch_sampler
         self._is_batched = batch_size is not None or batch_sampler is not None
         self.collate_fn = collate_fn or (default_collate if self._is_batched else default_convert)
         self.dataset, self.generator, self.timeout, self.worker_init_fn = dataset, generator, timeout, worker_init_fn
         self.prefetch_factor, self.persistent_workers = prefetch_factor, persistent_workers
         self.multiprocessing_context = multiprocessing_context
         self.pin_memory, self.pin_memory_device, self.in_order = pin_memory, pin_memory_device, in_order
+        self._choose_order(dataset, bool(shuffle))
         self._pool: Pool | None = None
         self._generators = Generators(SimpleNamespace(orders=self._orders(), dataset=dataset, generator=generator))
         self._shuffled = Orders(self._orders())
         self._recording: Recording | None = None
         self._position, self._must_resume = Position([], lap=-1), False
 
-    def _choose_order(
-        self,
-        dataset: Any,
-        batch_size: int | None,
-        shuffle: bool,
-        sampler: Iterable[Any] | None,
-        batch_sampler: Iterable[list[Any]] | None,
-        drop_last: bool,
-        generator: Generator | None,
-    ) -> None:
-        orders: dict[str, object] = {"shuffle": shuffle, "sampler": sampler is not None}
-        if batch_sampler is not None:
-            _refuse({**orders, "batch_size": batch_size != 1, "drop_last": drop_last}, "`batch_sampler`")
-            batch_size = None
-        elif batch_size is None:
-            _refuse({"drop_last": drop_last}, "batch_size=None")
+    def _choose_order(self, dataset: Any, shuffle: bool) -> None:
+        orders: dict[str, object] = {"shuffle": shuffle, "sampler": self.sampler is not None}
+        if has_batches := self.batch_sampler is not None:
+            _refuse({**orders, "batch_size": self.batch_size != 1, "drop_last": self.drop_last}, "`batch_sampler`")
+            self.batch_size = None
+        elif self.batch_size is None:
+            _refuse({"drop_last": self.drop_last}, "batch_size=None")
         else:
-            batch_size = checked_size(self, "batch_size", batch_size, 1)
+            self.batch_size = checked_size(self, "batch_size", self.batch_size, 1)
         if isinstance(dataset, IterableDataset):
-            _refuse({**orders, "batch_sampler": batch_sampler is not None}, "an IterableDataset, which has no indices")
-        elif not hasattr(dataset, "__getitem__") and not hasattr(dataset, "__getitems__"):
+            _refuse({**orders, "batch_sampler": has_batches}, "an IterableDataset, which has no indices")
+            return
+        if not hasattr(dataset, "__getitem__") and not hasattr(dataset, "__getitems__"):
             raise DTypeError(
                 f"DataLoader: `dataset` must take indices or be an IterableDataset, and {type(dataset).__name__} is "
                 "neither."
             )
+        if self.sampler is not None:
+            _refuse({"shuffle": shuffle}, "`sampler`")
         else:
-            if sampler is not None:
-                _refuse({"shuffle": shuffle}, "`sampler`")
-            else:
-                sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
-            if batch_size is not None:
-                batch_sampler = BatchSampler(sampler, batch_size, drop_last)
-        self.batch_size, self.drop_last = batch_size, drop_last
-        self.sampler: Any = sampler
-        self.batch_sampler: Any = batch_sampler
+            self.sampler = RandomSampler(dataset, generator=self.generator) if shuffle else SequentialSampler(dataset)
+        if self.batch_size is not None:
+            self.batch_sampler = BatchSampler(self.sampler, self.batch_size, self.drop_last)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _FIXED and "_position" in vars(self):

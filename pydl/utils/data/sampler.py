@@ -13,10 +13,15 @@ from pydl._core.ops.random import Generator
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError
 from pydl.nn._module.arguments import checked_size
-from pydl.utils.data._randomness import private_stream
+from pydl.utils.data._generators import draw_seed
 
 _Index = TypeVar("_Index", covariant=True)
 _CHUNK = 4096  # How many indices exist as Python integers at a time.
+
+
+def _private_stream(generator: Generator | None) -> np.random.Generator:
+    """One draw decides a whole pass, so its order does not depend on what else draws meanwhile, or on prefetching."""
+    return np.random.default_rng(draw_seed(generator))
 
 
 def _chunk_sizes(total: int, size: int = _CHUNK) -> Iterator[int]:
@@ -86,7 +91,7 @@ class RandomSampler(Sampler[int]):
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
-        size, stream = self._size(), private_stream(self.generator)
+        size, stream = self._size(), _private_stream(self.generator)
         if self.replacement:
             return _one_by_one(stream.integers(size, size=count) for count in _chunk_sizes(self.num_samples))
         return _one_by_one(stream.choice(size, count, replace=False) for count in _chunk_sizes(self.num_samples, size))
@@ -102,7 +107,7 @@ class SubsetRandomSampler(Sampler[int]):
         self.indices, self.generator = indices, generator
 
     def __iter__(self) -> Iterator[int]:
-        order = private_stream(self.generator).permutation(len(self.indices))
+        order = _private_stream(self.generator).permutation(len(self.indices))
         return map(self.indices.__getitem__, _one_by_one([order]))
 
     def __len__(self) -> int:
@@ -131,7 +136,7 @@ class WeightedRandomSampler(Sampler[int]):
         return weights
 
     def __iter__(self) -> Iterator[int]:
-        weights, stream = self._checked_weights(), private_stream(self.generator)
+        weights, stream = self._checked_weights(), _private_stream(self.generator)
         if not self.replacement:  # Ranking by log weight plus Gumbel noise is drawing one after another.
             with np.errstate(divide="ignore"):
                 scores = np.log(weights) + stream.gumbel(size=len(weights))
@@ -189,7 +194,7 @@ class BucketBatchSampler(Sampler[list[int]]):
     def __iter__(self) -> Iterator[list[int]]:
         size, count = self.batch_size, len(self)
         if self.shuffle:
-            stream = private_stream(self.generator)
+            stream = _private_stream(self.generator)
             # Cut before sorting, or drop_last would always drop the longest.
             order, numbers = stream.permutation(len(self.lengths))[: count * size], stream.permutation(count)
             order = order[np.lexsort((self.lengths[order], np.arange(len(order)) // (size * self.pool_batches)))]
