@@ -19,7 +19,7 @@ from fuzz.harness import fuzz, mutate_bytes, mutate_value
 from pydl._core.text.tokenizer import NgramIndex, Tokenizer, count_ngrams, hash_words
 from pydl.io import ShardBatches, TextLayout, convert, read_examples, read_idx, read_images, read_shards
 from pydl.io._examples.reader import Examples
-from pydl.io._shards.files import HEADER, MAGIC, VERSION, Index, chunks_of, encode_record
+from pydl.io._shards.files import MAGIC, VERSION, chunks_of, encode_record
 from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import read_corpus, retokenised, tokenizer_for
 from support.texts import labelled_texts, read_lines
@@ -215,11 +215,13 @@ def shards_with_right_checksums(folder):
             records[-1] = json.dumps(mutate_value(json.loads(text), random)).encode() + b"\n" + values
         elif damaged == "record":
             records[-1] = mutate_bytes(records[-1], random, TEXT_TOKENS)
-        ((chunk, count),) = chunks_of(records)
+        ((chunk, count),) = chunks_of(iter(records))
         chunk = mutate_bytes(chunk, random) if damaged == "chunk" else chunk
         count = random.choice((0, 1, 2, 4, 20, 2**32 - 1)) if damaged == "count" else count
-        index = Index.of([(len(chunk), count, zlib.crc32(chunk))], 0, is_last=True)
-        (folder / "data-00000.shard").write_bytes(HEADER.pack(MAGIC, VERSION) + chunk + index.encoded())
+        header = struct.pack("<8sI", MAGIC, VERSION)
+        index = struct.pack("<QII", len(chunk), count, zlib.crc32(chunk)) + struct.pack("<QII", 1, 0, True)
+        checksum = struct.pack("<I", zlib.crc32(header + index))
+        (folder / "data-00000.shard").write_bytes(header + chunk + index + checksum)
         assert len(list(read_shards(folder))) == 3
         assert sum(ShardBatches(folder, 2, shuffle=True, collate_fn=len)) == 3
 

@@ -226,7 +226,8 @@ def test_a_trainer_resumes_in_mid_pass(tmp_path, small_chunks):
 
 
 def test_records_must_fill_their_chunk(tmp_path, monkeypatch):
-    monkeypatch.setattr(_shards, "chunks_of", lambda records: [(next(_shard_files.chunks_of(records))[0], 0)])
+    chunks_of = _shard_files.chunks_of
+    monkeypatch.setattr(_shard_files, "chunks_of", lambda records: [(next(chunks_of(records))[0], 0)])
     convert(tmp_path, [1])
     with pytest.raises(FileFormatError, match="do not fill their chunk"):
         list(read_shards(tmp_path))

@@ -107,21 +107,19 @@ class Reader:
         if not isinstance(self.metadata, dict) or not all(isinstance(value, str) for value in self.metadata.values()):
             raise ValueError("its metadata are not strings")
         self.entries = {name: _entry(name, each) for name, each in fields.items()}
+        self._in_order = sorted(self.entries.items(), key=lambda item: item[1][:2])
         end = 0
-        for name, entry in self._in_order():
+        for name, entry in self._in_order:
             if entry.start != end:
                 raise ValueError(f"`{name}` does not start where the array before it ends")
             end = entry.stop
         if len(self.header) + end != size:
             raise ValueError(f"it has {size:,} bytes, but its header describes {len(self.header) + end:,}")
 
-    def _in_order(self) -> list[tuple[str, Entry]]:
-        return sorted(self.entries.items(), key=lambda item: item[1][:2])
-
     def copied(self) -> dict[str, Bytes]:
         """Each array's bytes, in the file's order, in memory of their own."""
         contents: dict[str, Bytes] = {}
-        for name, entry in self._in_order():
+        for name, entry in self._in_order:
             content = contents[name] = _aligned_bytes(entry.stop - entry.start)
             if self._file.readinto(content) != len(content):  # type: ignore[attr-defined]
                 raise ValueError("it was cut short while it was being read")
@@ -130,7 +128,7 @@ class Reader:
     def mapped(self) -> dict[str, Bytes]:
         """Each array's bytes, in a private mapping: a page that is written to is copied, and the file unchanged."""
         data = np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)[len(self.header) :]
-        return {name: data[entry.start : entry.stop] for name, entry in self._in_order()}
+        return {name: data[entry.start : entry.stop] for name, entry in self._in_order}
 
     def pieces(self) -> Iterator[bytes]:
         """What follows the header. It does not pass through a mapping, whose pages therefore stay out of memory."""

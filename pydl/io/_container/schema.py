@@ -69,9 +69,8 @@ def _fields(record: Any) -> tuple[dict[str, Any], set[str]]:
     if is_typeddict(record):
         return hints, set(record.__required_keys__)
     fields = dataclasses.fields(record)
-    return {each.name: hints[each.name] for each in fields}, {
-        each.name for each in fields if each.default is dataclasses.MISSING
-    }
+    required = {each.name for each in fields if each.default is dataclasses.MISSING}
+    return {each.name: hints[each.name] for each in fields}, required
 
 
 def _require_fields(value: Any, record: Any, place: str) -> None:

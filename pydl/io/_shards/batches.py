@@ -32,10 +32,10 @@ class Reader:
         return Reader, (self._shards, self._collate)
 
     def _chunk(self, key: tuple[int, ...]) -> tuple[str, list[bytes]]:
-        records = self._shards.records(key[0])
+        path, records = self._shards.chunk(key[0])
         if len(key) > 1:
             records = [records[rank] for rank in np.random.default_rng(key).permutation(len(records)).tolist()]
-        return self._shards.path_of(key[0]), records
+        return path, records
 
     def read(self, batch: "UnreadBatch") -> Any:
         keys = [(chunk, *batch.seed) for chunk in batch.chunks.tolist()]

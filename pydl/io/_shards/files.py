@@ -5,8 +5,8 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Iterator
+from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,15 +32,6 @@ class Index(NamedTuple):
     previous: int
     is_last: bool
     checksum: int
-
-    @classmethod
-    def of(cls, chunks: list[tuple[int, int, int]], previous: int, is_last: bool) -> "Index":
-        index = cls(np.array(chunks, CHUNK_ENTRY), previous, is_last, 0)
-        return index._replace(checksum=zlib.crc32(HEADER.pack(MAGIC, VERSION) + index.encoded()[: -CHECKSUM.size]))
-
-    def encoded(self) -> bytes:
-        footer = FOOTER.pack(len(self.chunks), self.previous, self.is_last)
-        return self.chunks.tobytes() + footer + CHECKSUM.pack(self.checksum)
 
 
 def encode_record(sample: object) -> bytes:
@@ -68,22 +59,31 @@ def decode_record(record: bytes, path: str) -> Any:
         raise FileFormatError(f"{path}: a record cannot be read: {error}") from None
 
 
-def chunks_of(records: Iterable[bytes]) -> Iterator[tuple[bytes, int]]:
+def chunks_of(records: Iterator[bytes]) -> Iterator[tuple[bytes, int]]:
     """Each chunk, and its number of records."""
+    for first in records:
+        held, size = [first], len(first)
+        while size < CHUNK_BYTES and (record := next(records, None)) is not None:
+            held.append(record)
+            size += len(record)
+        yield b"".join([struct.pack(f"<{len(held)}Q", *map(len, held)), *held]), len(held)
 
-    def packed() -> tuple[bytes, int]:
-        return b"".join([struct.pack(f"<{len(held)}Q", *map(len, held)), *held]), len(held)
 
-    held: list[bytes] = []
-    size = 0
-    for record in records:
-        held.append(record)
-        size += len(record)
-        if size >= CHUNK_BYTES:
-            yield packed()
-            held, size = [], 0
-    if held:
-        yield packed()
+class ShardWriter:
+    def __init__(self, records: Iterator[bytes]) -> None:
+        self._records, self._previous = records, 0
+        self.ahead = list(islice(records, 1))  # A shard must know whether it is the last.
+
+    def next_shard(self, size: int) -> Iterator[bytes]:
+        header, entries = HEADER.pack(MAGIC, VERSION), []
+        yield header
+        for chunk, count in chunks_of(chain(self.ahead, islice(self._records, size - 1))):
+            entries.append((len(chunk), count, zlib.crc32(chunk)))
+            yield chunk
+        self.ahead = list(islice(self._records, 1))
+        index = np.array(entries, CHUNK_ENTRY).tobytes() + FOOTER.pack(len(entries), self._previous, not self.ahead)
+        self._previous = zlib.crc32(header + index)
+        yield index + CHECKSUM.pack(self._previous)
 
 
 def read_index(path: str) -> Index:

@@ -2,10 +2,8 @@
 
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -16,17 +14,7 @@ from pydl.errors import ArgumentError, DTypeError, FileAccessError, FileFormatEr
 from pydl.io._examples.layout import shown
 from pydl.io._files import PathArgument, naming, remove_leftovers, write_atomically
 from pydl.io._locks import locked
-from pydl.io._shards.files import (
-    HEADER,
-    MAGIC,
-    VERSION,
-    Index,
-    chunks_of,
-    decode_record,
-    encode_record,
-    read_chunk,
-    read_index,
-)
+from pydl.io._shards.files import HEADER, ShardWriter, decode_record, encode_record, read_chunk, read_index
 
 SHARD_NAME = re.compile(r"([^.].*)-([0-9]{5,})\.shard")
 RECORDS_PER_SHARD = 8192
@@ -53,23 +41,6 @@ def _records(samples: Iterable[Any]) -> Iterator[bytes]:
         except (ArgumentError, DTypeError) as error:
             reason = str(error).removeprefix("save: ").partition(" For a model")[0]
             raise type(error)(f"convert: in sample {number}, {reason}") from None
-
-
-class _Writer:
-    def __init__(self, records: Iterator[bytes]) -> None:
-        self._records, self._previous = records, 0
-        self.ahead = list(islice(records, 1))  # A shard must know whether it is the last.
-
-    def next_shard(self, size: int) -> Iterator[bytes]:
-        yield HEADER.pack(MAGIC, VERSION)
-        entries = []
-        for chunk, count in chunks_of(chain(self.ahead, islice(self._records, size - 1))):
-            entries.append((len(chunk), count, zlib.crc32(chunk)))
-            yield chunk
-        self.ahead = list(islice(self._records, 1))
-        index = Index.of(entries, self._previous, is_last=not self.ahead)
-        self._previous = index.checksum
-        yield index.encoded()
 
 
 def _remove_unfinished(folder: PathArgument, prefix: str) -> None:
@@ -99,7 +70,7 @@ def convert(
         raise ArgumentError(f"convert: `prefix` must be the start of a visible file's name, not {prefix!r}.")
     if isinstance(samples, str | bytes) or not (hasattr(samples, "__iter__") or hasattr(samples, "__getitem__")):
         raise DTypeError(f"convert: `samples` must be an iterable of samples, not {type(samples).__name__}.")
-    writer = _Writer(_records(samples))
+    writer = ShardWriter(_records(samples))
     if not writer.ahead:
         raise ArgumentError("convert: `samples` is empty.")
     busy = f"{os.fspath(output_dir)}: another run is writing shards named {prefix!r}. Wait, or choose another name."
@@ -145,15 +116,14 @@ class ShardSet:
         self._shard_ends = np.cumsum([len(each) for each in sizes])
         self.counts = self._entries["records"].astype(np.int64)
 
-    def path_of(self, chunk: int) -> str:
-        return self.paths[int(self._shard_ends.searchsorted(chunk, side="right"))]
-
-    def records(self, chunk: int) -> list[bytes]:
-        return read_chunk(self.path_of(chunk), int(self._starts[chunk]), self._entries[chunk])
+    def chunk(self, number: int) -> tuple[str, list[bytes]]:
+        """The path of its shard, and its records."""
+        path = self.paths[int(self._shard_ends.searchsorted(number, side="right"))]
+        return path, read_chunk(path, int(self._starts[number]), self._entries[number])
 
 
 def read_shards(folder: PathArgument, prefix: str | None = None) -> Iterator[Any]:
     """Stream the samples that `convert` wrote, in order. `prefix` is needed if the folder has several sets."""
     shards = ShardSet(folder, prefix)
-    paths = enumerate(map(shards.path_of, range(len(shards.counts))))
-    return (decode_record(record, path) for chunk, path in paths for record in shards.records(chunk))
+    chunks = map(shards.chunk, range(len(shards.counts)))
+    return (decode_record(record, path) for path, records in chunks for record in records)
