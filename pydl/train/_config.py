@@ -167,11 +167,9 @@ def rule_options(config: TrainerConfig) -> dict[str, float]:
 
 
 def as_config(options: Options, **changes: Any) -> TrainerConfig:
-    if isinstance(options, TrainerConfig):
-        kept = {
-            name: value
-            for name, value in vars(options).items()
-            if name != "smaller_is_better" or "best_by" not in changes
-        }
-        return TrainerConfig(kept, **changes) if changes else options
-    return TrainerConfig(options, **changes)
+    if not isinstance(options, TrainerConfig):
+        return TrainerConfig(options, **changes)
+    kept = dict(vars(options))
+    if "best_by" in changes:
+        del kept["smaller_is_better"]
+    return TrainerConfig(kept, **changes) if changes else options

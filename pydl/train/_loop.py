@@ -239,4 +239,4 @@ class Loop:
             rows += [] if any(row["epoch"] == epoch for row in rows) else [{"epoch": epoch, **results}]
             state.untested_history, state.history = state.history, rows
             self.reporter.line(f"final, from epoch {epoch:g}", results)
-            self.reporter.record_test(rows, {"epoch": epoch, **results})
+            self.reporter.record(rows, {"epoch": epoch, **results})

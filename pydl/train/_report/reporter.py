@@ -76,19 +76,15 @@ class Reporter:
         shown = [f"{name} {value:.4g}" for name, value in values.items() if name != "epoch"]
         say(f"{title}: {', '.join([*shown, *filter(None, notes)])}".replace(", *", " *"), self._config.progress)
 
-    def record_test(self, history: list[Row], row: Row) -> None:
-        """`history` has gained the final test, `row`, which may belong to any epoch."""
-        self._rows_written = None
-        self.record(history, row)
-
-    def record(self, history: list[Row], new: Row | None = None) -> None:
+    def record(self, history: list[Row], test: Row | None = None) -> None:
+        """If `history` has gained the final `test`, which may belong to any epoch, the file is written anew."""
         if self._board is not None and history:
-            self._board.add(new or history[-1])
+            self._board.add(test or history[-1])
         if self._path is None:
             return
         written, self._rows_written = self._rows_written, None
         try:
-            if written is None:
+            if written is None or test:
                 write_atomically(self._path, map(_json_line, history))
             else:
                 with naming(self._path, "write"), open(self._path, "ab") as file:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydl._core.tensor.device import device
 from pydl._core.tensor.tensor import Tensor
 from pydl._core.train_step import Means as Means
 from pydl._core.train_step import Outcome as Outcome
@@ -13,6 +12,7 @@ from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import Module
 from pydl.nn.utils.rnn import PackedSequence
 from pydl.train._config import TrainerConfig
+from pydl.train._step.pipeline import GradientPipeline
 from pydl.train._step.splitting import example_count
 
 LossFunction = Callable[..., Tensor | Mapping[str, Any]]
@@ -44,16 +44,10 @@ def _hidden_penalty(hidden: Any, weight: Any, config: TrainerConfig) -> Any:
 
 
 def run_batch(
-    function: LossFunction,
-    model: Module,
-    batch: Any,
-    state: Any,
-    config: TrainerConfig,
-    learn: bool,
-    gpu: device | None = None,
+    function: LossFunction, model: Module, pipeline: GradientPipeline, batch: Any, state: Any, learn: bool
 ) -> tuple[Tensor, Outcome]:
     """The tensor to minimise, and what to report, which leaves out any penalty."""
-    items = as_arguments(batch)
+    items, config, gpu = as_arguments(batch), pipeline.config, pipeline._gpu
     if gpu is not None:
         items = [
             each.to(gpu) if isinstance(each, PackedSequence) else map_tensors(lambda x: x.to(gpu), each)

@@ -70,11 +70,11 @@ class LocalExecutor:
         return parts
 
     def _in_parts(self, batches: Sequence[Any], state: Any, learn: bool) -> Outcome:
-        means, penalty, gpu = Means(), 0.0, self._pipeline._gpu
+        means, penalty = Means(), 0.0
         for batch in batches:
             states = []
             for self._running in self._parts(batch, state):  # noqa: B020
-                loss, outcome = run_batch(self._loss, self._model, *self._running, self._config, learn, gpu)
+                loss, outcome = run_batch(self._loss, self._model, self._pipeline, *self._running, learn)
                 numbers, _ = read_numbers([*outcome.scalars, outcome.penalty], ())
                 if weight := outcome.weight(numbers):
                     penalty += weight * numbers[-1]
@@ -106,7 +106,7 @@ class LocalExecutor:
                     self._halvings *= self._steps_left_split > 0
                     break
                 batch, _ = self._running = batches[0], state
-                loss, outcome = run_batch(self._loss, self._model, batch, state, self._config, learn, pipeline._gpu)
+                loss, outcome = run_batch(self._loss, self._model, pipeline, batch, state, learn)
                 if learn and (loss.requires_grad or float(outcome.scalars[0])):  # A weight of 0 excuses a constant.
                     loss.backward(None if loss.ndim else self._one)
                 break

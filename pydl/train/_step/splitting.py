@@ -92,21 +92,19 @@ def state_rows(state: Any, rows: slice, count: int, config: TrainerConfig) -> An
 
 def split(batch: Any, state: Any, config: TrainerConfig, parts: int = 2) -> list[tuple[Any, Any]]:
     """At most `parts` pairs of a batch and its state, none empty. `split_batch` chooses its own number."""
-    items = items_of(batch)
-    if config.split_batch is not None:
+    if config.split_batch is None:
+        items = items_of(batch)
+        count, dims = example_count(items, config.batch_dim), _dims(items, config.batch_dim)
+        spans = spans_of(counts := even_sizes(count, parts))
+        pieces = [tuple(_rows(*each, rows, count) for each in zip(items, dims, strict=True)) for rows in spans]
+    else:
         pieces = list(config.split_batch(batch))
         try:
-            counts = [example_count(items_of(piece), config.batch_dim) for piece in pieces]
+            spans = spans_of(counts := [example_count(items_of(piece), config.batch_dim) for piece in pieces])
         except ShapeError:
             if state is not None:
                 raise
             return [(piece, None) for piece in pieces]
-    else:
-        count, dims = example_count(items, config.batch_dim), _dims(items, config.batch_dim)
-        counts = even_sizes(count, parts)
-    spans = spans_of(counts)
-    if config.split_batch is None:
-        pieces = [tuple(_rows(*each, rows, count) for each in zip(items, dims, strict=True)) for rows in spans]
     kept = [(piece, rows) for piece, rows in zip(pieces, spans, strict=True) if rows.stop > rows.start]
     return [(piece, state_rows(state, rows, sum(counts), config)) for piece, rows in kept]
 
