@@ -163,5 +163,5 @@ def kl_div(
     else:
         terms = xlogy(target, target) - weighted(input, target)
     if chosen_reduction(size_average, reduce, reduction) == "batchmean":
-        return reduced_losses("kl_div", terms, "mean", len(input) if input.ndim else 1)
+        return reduced_losses("kl_div", terms, "mean", input.size(0) if input.ndim else 1)
     return reduced("kl_div", terms, size_average, reduce, reduction)
