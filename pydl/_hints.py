@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from pydl.errors import ArgumentError
+from pydl._ops.arguments import checked_choice
 
 __all__ = [
     "are_deterministic_algorithms_enabled", "compile", "get_float32_matmul_precision", "set_float32_matmul_precision",
@@ -25,9 +25,8 @@ def compile(model: Any = None, **options: Any) -> Any:
 
 def set_float32_matmul_precision(precision: str) -> None:
     """Permits less precision. pydl always multiplies in full float32."""
-    if precision not in ("highest", "high", "medium"):
-        raise ArgumentError(f"The precision must be 'highest', 'high' or 'medium', not {precision!r}.")
-    _settings["precision"] = precision
+    choices = "highest", "high", "medium"
+    _settings["precision"] = checked_choice("set_float32_matmul_precision", "precision", precision, choices)
 
 
 def get_float32_matmul_precision() -> str:

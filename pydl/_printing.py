@@ -7,7 +7,7 @@ import numpy as np
 
 from pydl._core.tensor.dtypes import bool_, get_default_dtype, int64
 from pydl._core.tensor.tensor import Tensor, attach
-from pydl.errors import ArgumentError
+from pydl._ops.arguments import require
 
 
 class _Options(NamedTuple):
@@ -35,13 +35,12 @@ def set_printoptions(
     `profile` is "default", "short" or "full". Without `sci_mode`, the values decide whether exponents are written.
     """
     global _options
-    if profile is not None and profile not in _PROFILES:
-        raise ArgumentError(f"set_printoptions: `profile` must be one of {list(_PROFILES)}, not {profile!r}.")
+    require("set_printoptions", profile in (None, *_PROFILES), "profile", profile, f"one of {list(_PROFILES)}")
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
     changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     for name, value in changes.items():
-        if not isinstance(value, int | float if name == "threshold" else int) or not value >= 0:
-            raise ArgumentError(f"set_printoptions: `{name}` must be a count, not {value!r}.")
+        kind = int | float if name == "threshold" else int
+        require("set_printoptions", isinstance(value, kind) and value >= 0, name, value, "a count")
     _options = (_options if profile is None else _PROFILES[profile])._replace(sci_mode=sci_mode, **changes)
 
 

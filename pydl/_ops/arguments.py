@@ -1,4 +1,7 @@
-"""Argument checks for the ops that are written in Python."""
+"""Argument checks for the ops, layers and optimizers that are written in Python.
+
+An `owner` is a function's name, or the object whose class is to be named in the message.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeGuard, TypeVar
@@ -23,6 +26,26 @@ def is_plain_number(value: object) -> TypeGuard[float]:
     return type(value) in (int, float)
 
 
+def _title(owner: object) -> str:
+    return owner if isinstance(owner, str) else type(owner).__name__
+
+
+def require(owner: object, holds: bool, name: str, value: object, needed: str) -> None:
+    if not holds:
+        raise ArgumentError(f"{_title(owner)}: `{name}` must be {needed}, not {value!r}.")
+
+
+def checked_choice(owner: object, name: str, value: str, choices: tuple[str, ...]) -> str:
+    require(owner, value in choices, name, value, " or ".join(map(repr, choices)))
+    return value
+
+
+def checked_instance(owner: object, name: str, value: object, kind: type[_Item]) -> _Item:
+    if not isinstance(value, kind):
+        raise DTypeError(f"{_title(owner)}: `{name}` must be of type {kind.__name__}, not {type(value).__name__}.")
+    return value
+
+
 def checked_dims(op: str, dims: Dims, ndim: int) -> list[int]:
     """The distinct axes that `dims` names, in its order."""
     axes = [checked_dim(op, dim, ndim) for dim in checked_sizes(op, (dims,))]
@@ -35,6 +58,12 @@ def checked_ndim(op: str, name: str, value: Tensor, *allowed: int) -> Tensor:
     if checked_tensor(op, name, value).ndim not in allowed:
         wanted = " or ".join(map(str, allowed))
         raise ShapeError(f"{op}: `{name}` must be {wanted}-dimensional, but it has shape {tuple(value.shape)}.")
+    return value
+
+
+def checked_shape(op: str, name: str, value: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if checked_tensor(op, name, value).shape != shape:
+        raise ShapeError(f"{op}: `{name}` has shape {tuple(value.shape)}, but it must have {tuple(shape)}.")
     return value
 
 

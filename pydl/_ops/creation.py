@@ -11,8 +11,7 @@ from pydl._core.tensor.device import device as Device
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.dtypes import get_default_dtype
 from pydl._core.tensor.tensor import Tensor, method
-from pydl._ops.arguments import DeviceLike, checked_integer, checked_ndim, checked_number
-from pydl.errors import ArgumentError
+from pydl._ops.arguments import DeviceLike, checked_integer, checked_ndim, checked_number, require
 
 __all__ = ["eye", "linspace", "logspace", "meshgrid"]
 
@@ -33,8 +32,7 @@ def _evenly_spaced(op: str, start: Tensor | float, end: Tensor | float, steps: i
     first, last = (each.detach() if isinstance(each, Tensor) else each for each in (start, end))
     first, last = float(checked_number(op, "start", first)), float(checked_number(op, "end", last))
     steps = checked_integer(op, "steps", steps)
-    if not 0 <= steps <= _MAX_STEPS:
-        raise ArgumentError(f"{op}: `steps` must be from 0 to {_MAX_STEPS}, not {steps}.")
+    require(op, 0 <= steps <= _MAX_STEPS, "steps", steps, f"from 0 to {_MAX_STEPS}")
     return numpy.linspace(first, last, steps)
 
 
@@ -74,8 +72,7 @@ def logspace(
 @op
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     """Each vector spread over the grid that they all span. With indexing="xy", the first two dimensions swap."""
-    if indexing not in (None, "ij", "xy"):
-        raise ArgumentError(f"meshgrid: `indexing` must be 'ij' or 'xy', not {indexing!r}.")
+    require("meshgrid", indexing in (None, "ij", "xy"), "indexing", indexing, "'ij' or 'xy'")
     given: Sequence[Any] = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], list | tuple) else tensors
     shape = [checked_ndim("meshgrid", "tensors", each, 0, 1).numel() for each in given]
     grids = [each.reshape(-1, *[1] * (len(shape) - 1 - axis)).expand(shape) for axis, each in enumerate(given)]

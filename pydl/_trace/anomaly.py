@@ -1,11 +1,11 @@
 """Finding the first op that makes a NaN."""
 
-import functools
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import ContextDecorator
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,17 +22,14 @@ from pydl.errors import AutogradError
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 FRAMES_KEPT = 8
+PLUMBING = ("pydl.nn", "pydl._trace")
 
 
 def _origin() -> list[tuple[str, int, str, None]]:
     """File, line and function of each call, outermost first."""
-    frames = (each for each in traceback.walk_stack(None) if not _is_plumbing(each[0].f_globals.get("__name__", "")))
-    kept = islice(frames, FRAMES_KEPT)
-    return [(frame.f_code.co_filename, line, frame.f_code.co_name, None) for frame, line in kept][::-1]
-
-
-def _is_plumbing(module: str) -> bool:
-    return module.startswith(("pydl.nn", "pydl._trace"))
+    frames = traceback.walk_stack(None)
+    users = (each for each in frames if not each[0].f_globals.get("__name__", "").startswith(PLUMBING))
+    return [(at.f_code.co_filename, line, at.f_code.co_name, None) for at, line in islice(users, FRAMES_KEPT)][::-1]
 
 
 def _has_nan(value: object) -> bool:
@@ -103,7 +100,7 @@ def _switch(is_on: bool) -> None:
         add_observer(_CHECKER)
 
 
-class detect_anomaly:
+class detect_anomaly(ContextDecorator):
     """Raise at the first op, forward or backward, that gives a NaN. A context manager or a decorator; it is slow."""
 
     def __init__(self, check_nan: bool = True) -> None:
@@ -116,14 +113,6 @@ class detect_anomaly:
 
     def __exit__(self, *exception: object) -> None:
         _switch(self._outer_modes.pop())
-
-    def __call__(self, function: _Callable) -> _Callable:
-        @functools.wraps(function)
-        def checked(*args: Any, **kwargs: Any) -> Any:
-            with detect_anomaly(self._checks):
-                return function(*args, **kwargs)
-
-        return cast(_Callable, checked)
 
 
 class set_detect_anomaly(detect_anomaly):
@@ -139,4 +128,4 @@ class set_detect_anomaly(detect_anomaly):
 
     def __call__(self, function: _Callable) -> _Callable:
         self.__exit__()
-        return super().__call__(function)
+        return detect_anomaly(self._checks)(function)

@@ -11,7 +11,7 @@ from typing import Any
 from pydl._core.dispatch.observers import Kind, active_observers, add_observer, remove_observer
 from pydl._core.dispatch.op import Op
 from pydl._core.tensor.device import started_backends
-from pydl._trace.report import Report, columns, duration, size
+from pydl._trace.report import columns, duration, size
 from pydl.errors import UnsupportedError
 
 
@@ -72,7 +72,7 @@ class Timer:
             section.allocated_bytes += allocated - allocated_before
 
 
-class profile(Report):
+class profile:
     """Time this thread's ops, gradient rules and kernels inside a `with` block. Print it for a table.
 
     `p["backward"]["linear.backward"]` is a row, with `calls`, `seconds`, `allocated_bytes` and `children`.
@@ -133,4 +133,4 @@ class profile(Report):
         heading = f"{duration(self.total.seconds)}, {covered}; {size(self.total.allocated_bytes)} allocated"
         return f"{heading}\n{columns(rows, 1)}"
 
-    _text = table
+    __repr__ = table

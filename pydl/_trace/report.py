@@ -3,16 +3,6 @@
 from collections.abc import Sequence
 
 
-class Report:
-    """Shows as its text at a prompt, as well as in `print`."""
-
-    def _text(self) -> str:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return self._text()
-
-
 def columns(rows: Sequence[Sequence[str]], left_aligned: int) -> str:
     """Rows of cells, with a rule under the first."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

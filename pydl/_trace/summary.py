@@ -1,14 +1,12 @@
 """A table of a model's layers, from one forward pass."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from pydl._nested import tensors_in
-from pydl._trace.report import Report, columns, size
+from pydl._ops.arguments import checked_instance
+from pydl._trace.report import columns, size
 from pydl.autograd import no_grad
-from pydl.errors import DTypeError
 from pydl.nn._module.module import Module, in_mode
 
 
@@ -22,14 +20,14 @@ class Layer(NamedTuple):
     parameters: int
 
 
-class Summary(Report):
+class Summary:
     def __init__(self, model: Module, layers: list[Layer]) -> None:
         self.layers = layers
         self.parameters = layers[0].parameters
         self.trainable_parameters = sum(each.numel() for each in model.parameters() if each.requires_grad)
         self.bytes = sum(each.numel() * each.element_size() for each in (*model.parameters(), *model.buffers()))
 
-    def _text(self) -> str:
+    def __repr__(self) -> str:
         rows = [["Layer", "Output", "Calls", "Parameters"]]
         for layer in self.layers:
             *parents, name = layer.name.split(".")
@@ -40,23 +38,21 @@ class Summary(Report):
         return f"{columns(rows, 2)}\n{counts}; {size(self.bytes)} with the buffers"
 
 
-def _shapes_in(value: object) -> list[tuple[int, ...]]:
-    return [tuple(each.shape) for each in tensors_in(value)]
-
-
 def summary(model: Module, /, *inputs: Any, **keywords: Any) -> Summary:
     """Each layer's output shape and size, from `model(*inputs, **keywords)` in evaluation mode.
 
     Without inputs the model is not called. A shared parameter counts once.
     """
-    if not isinstance(model, Module):
-        raise DTypeError(f"summary: `model` must be a Module, not {type(model).__name__}.")
+    checked_instance("summary", "model", model, Module)
     outputs: dict[int, list[list[tuple[int, ...]]]] = {id(module): [] for module in model.modules()}
+
+    def note(module: Module, args: object, output: object) -> None:
+        outputs[id(module)].append([tuple(each.shape) for each in tensors_in(output)])
+
     if inputs or keywords:
         with no_grad(), in_mode(model, training=False), ExitStack() as hooks:
             for module in model.modules():
-                handle = module.register_forward_hook(lambda each, _, out: outputs[id(each)].append(_shapes_in(out)))
-                hooks.enter_context(handle)
+                hooks.enter_context(module.register_forward_hook(note))
             model(*inputs, **keywords)
     layers = []
     for name, module in model.named_modules():

@@ -8,8 +8,8 @@ from pydl._core.autograd.graph import Node, ancestry, inputs_of, retained_grad
 from pydl._core.autograd.history import gradient_edge
 from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._core.tensor.tensor import Tensor
-from pydl._trace.report import Report
-from pydl.errors import AutogradError, DTypeError, kind_of
+from pydl._ops.arguments import checked_tensor
+from pydl.errors import AutogradError
 
 if TYPE_CHECKING:
     from pydl._core.autograd.graph import Edge
@@ -38,8 +38,8 @@ class Line(NamedTuple):
         return f"{self.number}. {kind} = {source}  {'sparse ' * self.grad.is_sparse}grad norm {norm:.4g}"
 
 
-class Tape(Report, list[Line]):
-    def _text(self) -> str:
+class Tape(list[Line]):
+    def __repr__(self) -> str:
         return "\n".join(map(str, self))
 
 
@@ -48,9 +48,7 @@ def tape(output: Tensor, model: Module | None = None) -> Tape:
 
     Give `model` to see its parameters by name.
     """
-    if not isinstance(output, Tensor):
-        raise DTypeError(f"tape: `output` must be a Tensor, not {kind_of(output)}.")
-    last = gradient_edge(output)
+    last = gradient_edge(checked_tensor("tape", "output", output))
     if last is None:
         raise AutogradError("tape: the tensor does not require grad, so nothing was recorded for it.")
     names = {} if model is None else {id(parameter): name for name, parameter in model.named_parameters()}
@@ -62,9 +60,8 @@ def tape(output: Tensor, model: Module | None = None) -> Tape:
     lines, numbers = Tape(), {}
 
     def add(source: Node | Tensor, edge: Edge, inputs: tuple[int | None, ...]) -> None:
-        op, grad = (
-            ("leaf", source.grad) if isinstance(source, Tensor) else (source.name, retained_grad(source, edge.port))
-        )
+        op = "leaf" if isinstance(source, Tensor) else source.name
+        grad = source.grad if isinstance(source, Tensor) else retained_grad(source, edge.port)
         numbers[id(source), edge.port] = len(lines) + 1
         lines.append(Line(len(lines) + 1, op, names.get(id(source)), edge.shape, edge.dtype, inputs, grad))
 

@@ -21,11 +21,9 @@ if _TYPE_CHECKING:
     from pydl.nn._layers.embedding import *
     from pydl.nn._layers.linear import *
     from pydl.nn._layers.losses import *
-    from pydl.nn._layers.maxout import *
     from pydl.nn._layers.normalisation import *
     from pydl.nn._layers.pooling import *
     from pydl.nn._layers.recurrent import *
-    from pydl.nn._layers.recurrent_cells import *
     from pydl.nn._layers.reshaping import *
     from pydl.nn._layers.similarity import *
     from pydl.nn._layers.transformer import *
@@ -46,15 +44,13 @@ _exports.publish(__name__, on_demand={
     "_layers.convolution": "Conv1d Conv2d ConvTranspose1d ConvTranspose2d",
     "_layers.dropout": "AlphaDropout Dropout Dropout1d Dropout2d",
     "_layers.embedding": "Embedding EmbeddingBag",
-    "_layers.linear": "Linear",
+    "_layers.linear": "Linear Maxout",
     "_layers.losses": "BCELoss BCEWithLogitsLoss CrossEntropyLoss HuberLoss KLDivLoss L1Loss MSELoss NLLLoss "
                       "SmoothL1Loss",
-    "_layers.maxout": "Maxout",
     "_layers.normalisation": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm LayerNorm RMSNorm",
     "_layers.pooling": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d AvgPool2d "
                        "MaxPool1d MaxPool2d Upsample",
-    "_layers.recurrent": "GRU LSTM RNN",
-    "_layers.recurrent_cells": "GRUCell LSTMCell RNNCell",
+    "_layers.recurrent": "GRU GRUCell LSTM LSTMCell RNN RNNCell",
     "_layers.reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d "
                          "ReplicationPad1d ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d",
     "_layers.similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance TripletMarginLoss",

@@ -12,7 +12,7 @@ from pydl._core.ops.creation import from_numpy, makes_placeholders
 from pydl._core.ops.random import Generator, rand, randn
 from pydl._core.tensor.dtypes import float64
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_floating, checked_integer, checked_number, checked_tensor
+from pydl._ops.arguments import checked_choice, checked_floating, checked_integer, checked_number, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
 
 if TYPE_CHECKING:
@@ -62,9 +62,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
             raise ArgumentError(f"calculate_gain: the slope of leaky_relu must be a number, not {slope!r}.")
         slope = checked_number("calculate_gain", "param", slope)
         return math.sqrt(2 / (1 + slope * slope))
-    if not isinstance(nonlinearity, str) or nonlinearity not in _GAINS:
-        raise ArgumentError(f"calculate_gain: {nonlinearity!r} is not one of {', '.join(_GAINS)}, leaky_relu.")
-    return _GAINS[nonlinearity]
+    return _GAINS[checked_choice("calculate_gain", "nonlinearity", nonlinearity, (*_GAINS, "leaky_relu"))]
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
@@ -178,9 +176,8 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | Non
 
 def _kaiming_std(op: str, tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor, op), strict=True))
-    if str(mode).lower() not in fans:
-        raise ArgumentError(f"{op}: `mode` must be 'fan_in' or 'fan_out', not {mode!r}.")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(max(fans[mode.lower()], 1))
+    fan = fans[checked_choice(op, "mode", str(mode).lower(), tuple(fans))]
+    return calculate_gain(nonlinearity, slope) / math.sqrt(max(fan, 1))
 
 
 def kaiming_uniform_(

@@ -10,12 +10,8 @@ from pydl import _exports
 if _TYPE_CHECKING:
     from pydl.optim import lr_scheduler as lr_scheduler
     from pydl.optim import optimizer as optimizer
-    from pydl.optim._adam import Adam as Adam
-    from pydl.optim._adam import AdamW as AdamW
-    from pydl.optim._adam import SparseAdam as SparseAdam
-    from pydl.optim._adaptive import Adadelta as Adadelta
-    from pydl.optim._adaptive import Adagrad as Adagrad
-    from pydl.optim._adaptive import RMSprop as RMSprop
+    from pydl.optim._adam import *
+    from pydl.optim._adaptive import *
     from pydl.optim._lbfgs import LBFGS as LBFGS
     from pydl.optim._sgd import SGD as SGD
     from pydl.optim.optimizer import Optimizer as Optimizer

@@ -2,8 +2,7 @@ import math
 from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_items
-from pydl.errors import ArgumentError
+from pydl._ops.arguments import checked_items, require
 from pydl.optim._fused import Buffers, FusedOptimizer, Group, shared_settings
 from pydl.optim.optimizer import ParamsT
 
@@ -13,8 +12,8 @@ class _Moments(FusedOptimizer):
 
     def _check_options(self, group: Group) -> None:
         super()._check_options(group)
-        if len(checked_items(type(self).__name__, "betas", group["betas"])) != 2:
-            raise ArgumentError(f"{type(self).__name__}: `betas` must be two numbers, not {group['betas']}.")
+        betas = checked_items(type(self).__name__, "betas", group["betas"])
+        require(self, len(betas) == 2, "betas", group["betas"], "two numbers")
         for beta in group["betas"]:
             self._require_within("betas", beta, 1)
 

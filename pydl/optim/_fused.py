@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 from pydl._core.ops.optim import step
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_number
+from pydl._ops.arguments import checked_number, checked_shape, require
 from pydl.autograd import enable_grad
-from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, kind_of
+from pydl.errors import ArgumentError, UnsupportedError
 from pydl.optim.optimizer import Optimizer
 
 Group = dict[str, Any]
@@ -30,11 +30,9 @@ class FusedOptimizer(Optimizer):
         raise NotImplementedError
 
     def _require_within(self, name: str, value: Any, top: float, closed: bool = False) -> None:
-        op = type(self).__name__
-        value = checked_number(op, name, value)
-        if not (0 <= value < top or (closed and value == top)):
-            needed = "finite and not negative" if top == math.inf else f"in [0, {top}{']' if closed else ')'}"
-            raise ArgumentError(f"{op}: `{name}` must be {needed}, but it is {value}.")
+        value = checked_number(type(self).__name__, name, value)
+        needed = "finite and not negative" if top == math.inf else f"in [0, {top}{']' if closed else ')'}"
+        require(self, 0 <= value < top or (closed and value == top), name, value, needed)
 
     def _check_options(self, group: Group) -> None:
         for name in self._non_negative:
@@ -49,14 +47,8 @@ class FusedOptimizer(Optimizer):
         names, _ = self._buffers({**self.defaults, **group})
         for parameter, state in states.items():
             for name in filter(None, names):
-                buffer = state.get(name)
-                if buffer is not None and not isinstance(buffer, Tensor):
-                    raise DTypeError(f"{op}: the saved `{name}` must be a Tensor, not {kind_of(buffer)}.")
-                if buffer is not None and buffer.shape != parameter.shape:
-                    raise ShapeError(
-                        f"{op}: the saved `{name}` has shape {tuple(buffer.shape)}, "
-                        f"but its parameter has {tuple(parameter.shape)}."
-                    )
+                if state.get(name) is not None:
+                    checked_shape(f"{op}.load_state_dict", name, state[name], parameter.shape)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None

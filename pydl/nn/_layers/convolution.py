@@ -2,24 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydl._core.ops import convolution
 from pydl._core.ops._shared.planes import per_axis
 from pydl._core.ops.creation import empty
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_sizes, checked_tensor
+from pydl._ops.arguments import checked_choice, checked_sizes, checked_tensor
 from pydl.errors import ArgumentError
 from pydl.nn import functional as F
 from pydl.nn import init
-from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
+from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, Sizes, checked_size
 from pydl.nn._module.module import Module
-from pydl.nn.functional._pooling import Sizes
 from pydl.nn.parameter import Parameter
 
 
 class _Filters(Module):
-    """The settings and parameters of a convolution in either direction."""
+    """The settings and parameters of a convolution in either direction. The constructor is that of the usual one."""
 
     _dims: ClassVar[int]
     transposed: ClassVar[bool]
@@ -32,35 +31,47 @@ class _Filters(Module):
         in_channels: int,
         out_channels: int,
         kernel_size: Sizes,
-        stride: Sizes,
-        dilation: Sizes,
-        groups: int,
-        bias: bool,
-        padding_mode: str,
-        device: DeviceArgument,
-        dtype: DTypeArgument,
+        stride: Sizes = 1,
+        padding: Sizes | str = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
     ) -> None:
         super().__init__()
         self.in_channels = checked_size(self, "in_channels", in_channels)
         self.out_channels = checked_size(self, "out_channels", out_channels)
         self.kernel_size = self._per_axis("kernel_size", kernel_size, 1)
         self.stride, self.dilation = self._per_axis("stride", stride, 1), self._per_axis("dilation", dilation, 1)
-        self.groups, self.padding_mode = checked_size(self, "groups", groups, 1), padding_mode
+        if isinstance(padding, str) and not self.transposed:
+            self.padding = padding
+            self._margins()  # Refuses a bad string now, not at the first call.
+        else:
+            self.padding = self._per_axis("padding", padding, 0)
+        self.output_padding = (0,) * self._dims
+        self.groups = checked_size(self, "groups", groups, 1)
         if in_channels % groups or out_channels % groups:
             raise ArgumentError(
                 f"{type(self).__name__}: `groups` is {groups}, but it must divide both "
                 f"in_channels={in_channels} and out_channels={out_channels}."
             )
-        modes = ["zeros"] if self.transposed else ["zeros", "reflect", "replicate", "circular"]
-        if padding_mode not in modes:
-            raise ArgumentError(f"{type(self).__name__}: `padding_mode` must be one of {modes}, not {padding_mode!r}.")
+        modes = ("zeros",) if self.transposed else ("zeros", "reflect", "replicate", "circular")
+        self.padding_mode = checked_choice(self, "padding_mode", padding_mode, modes)
         first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         self.weight = Parameter(empty(first, second // groups, *self.kernel_size, device=device, dtype=dtype))
         self.register_parameter("bias", Parameter(self.weight.new_empty(out_channels)) if bias else None)
         self.reset_parameters()
 
-    def _per_axis(self, name: str, value: Sizes, minimum: int) -> tuple[int, ...]:
+    def _per_axis(self, name: str, value: Any, minimum: int) -> tuple[int, ...]:
         return per_axis(type(self).__name__, name, value, self._dims, minimum)
+
+    def _margins(self) -> list[int]:
+        """The padding as `F.pad` takes it, last axis first."""
+        op = type(self).__name__
+        pairs = convolution.padding_pairs(op, self.padding, self.kernel_size, self.stride, self.dilation)
+        return [margin for pair in reversed(pairs) for margin in pair]
 
     def reset_parameters(self) -> None:
         init._uniform_for_fan_in(self, math.prod(self.weight.shape[1:]))
@@ -81,34 +92,6 @@ class _Filters(Module):
 
 class _Conv(_Filters):
     transposed = False
-
-    def __init__(
-        self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Sizes,
-        stride: Sizes = 1,
-        padding: Sizes | str = 0,
-        dilation: Sizes = 1,
-        groups: int = 1,
-        bias: bool = True,
-        padding_mode: str = "zeros",
-        device: DeviceArgument = None,
-        dtype: DTypeArgument = None,
-    ) -> None:
-        super().__init__(
-            in_channels, out_channels, kernel_size, stride, dilation, groups, bias, padding_mode, device, dtype
-        )
-        self.padding = padding if isinstance(padding, str) else self._per_axis("padding", padding, 0)
-        self.output_padding = (0,) * self._dims
-        self._margins()  # Refuses a bad string now, not at the first call.
-
-    def _margins(self) -> list[int]:
-        """The padding as `F.pad` takes it, last axis first."""
-        pairs = convolution.padding_pairs(
-            type(self).__name__, self.padding, self.kernel_size, self.stride, self.dilation
-        )
-        return [margin for pair in reversed(pairs) for margin in pair]
 
     def forward(self, input: Tensor) -> Tensor:
         convolve, padding = convolution.conv1d if self._dims == 1 else convolution.conv2d, self.padding
@@ -152,9 +135,8 @@ class _ConvTranspose(_Filters):
         dtype: DTypeArgument = None,
     ) -> None:
         super().__init__(
-            in_channels, out_channels, kernel_size, stride, dilation, groups, bias, padding_mode, device, dtype
+            in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, device, dtype
         )
-        self.padding = self._per_axis("padding", padding, 0)
         self.output_padding = self._per_axis("output_padding", output_padding, 0)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:

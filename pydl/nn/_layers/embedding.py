@@ -5,8 +5,8 @@ from typing import TypeVar
 from pydl._core.ops.bags import embedding_bag
 from pydl._core.ops.creation import empty
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_integer
-from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError, kind_of
+from pydl._ops.arguments import checked_choice, checked_floating, checked_integer, checked_ndim, checked_shape
+from pydl.errors import IndexRangeError
 from pydl.nn import functional as F
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
@@ -17,13 +17,9 @@ _AnEmbedding = TypeVar("_AnEmbedding", bound="Embedding")
 _ABag = TypeVar("_ABag", bound="EmbeddingBag")
 
 
-def _table_shape(layer: type, name: str, table: Tensor) -> tuple[int, int]:
-    if not isinstance(table, Tensor) or not table.is_floating_point():
-        kind = table.dtype if isinstance(table, Tensor) else kind_of(table)
-        raise DTypeError(f"{layer.__name__}: `{name}` must be a float32 or float64 Tensor, not {kind}.")
-    if table.ndim != 2:
-        raise ShapeError(f"{layer.__name__}: `{name}` must be a matrix, but it has shape {tuple(table.shape)}.")
-    return table.shape[0], table.shape[1]
+def _table_shape(op: str, embeddings: Tensor) -> tuple[int, int]:
+    rows, width = checked_ndim(op, "embeddings", checked_floating(op, "embeddings", embeddings), 2).shape
+    return rows, width
 
 
 class _Table(Module):
@@ -49,8 +45,8 @@ class _Table(Module):
         padding_idx = None if padding_idx is None else checked_integer(name, "padding_idx", padding_idx)
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise IndexRangeError(f"{name}: `padding_idx` is {padding_idx}, but there are {num_embeddings} rows.")
-        if _weight is not None and _table_shape(type(self), "_weight", _weight) != shape:
-            raise ShapeError(f"{name}: `_weight` has shape {tuple(_weight.shape)}, but the layer needs {shape}.")
+        if _weight is not None:
+            checked_shape(name, "_weight", checked_floating(name, "_weight", _weight), shape)
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.max_norm = max_norm
         self.norm_type = norm_type
@@ -89,7 +85,7 @@ class Embedding(_Table):
         sparse: bool = False,
     ) -> _AnEmbedding:
         """A layer whose weight shares the memory of `embeddings`, and is not trained if `freeze`."""
-        shape = _table_shape(cls, "embeddings", embeddings)
+        shape = _table_shape(cls.__name__, embeddings)
         return cls(*shape, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings, freeze)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -119,11 +115,9 @@ class EmbeddingBag(_Table):
         device: DeviceArgument = None,
         dtype: DTypeArgument = None,
     ) -> None:
-        if mode not in ("sum", "mean", "max"):
-            raise ArgumentError(f"EmbeddingBag: `mode` must be 'sum', 'mean' or 'max', not {mode!r}.")
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
         super().__init__(num_embeddings, embedding_dim, *options, _weight, False, device, dtype)
-        self.mode = mode
+        self.mode = checked_choice(self, "mode", mode, ("sum", "mean", "max"))
         self.include_last_offset = include_last_offset
 
     @classmethod
@@ -141,7 +135,7 @@ class EmbeddingBag(_Table):
     ) -> _ABag:
         """A layer whose weight shares the memory of `embeddings`, and is not trained if `freeze`."""
         options = max_norm, norm_type, scale_grad_by_freq, mode, sparse, embeddings, include_last_offset, padding_idx
-        rows, width = _table_shape(cls, "embeddings", embeddings)
+        rows, width = _table_shape(cls.__name__, embeddings)
         return cls(rows, width, *options).requires_grad_(not freeze)
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:

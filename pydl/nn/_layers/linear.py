@@ -4,6 +4,7 @@ from pydl.nn import functional as F
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module.module import Module
+from pydl.nn._module.settings import Settings
 from pydl.nn.parameter import Parameter
 
 
@@ -35,3 +36,37 @@ class Linear(Module):
 
     def extra_repr(self) -> str:
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
+
+
+class Maxout(Settings):
+    """The largest of `num_pieces` linear maps, from (..., in_features) to (..., out_features).
+
+    Piece p of output j is row p * out_features + j of `weight`.
+    """
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        num_pieces: int = 4,
+        *,
+        bias: bool = True,
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+    ) -> None:
+        super().__init__(
+            in_features=checked_size(self, "in_features", in_features, 1),
+            out_features=checked_size(self, "out_features", out_features, 1),
+            num_pieces=checked_size(self, "num_pieces", num_pieces, 1),
+        )
+        self.weight = Parameter(empty(num_pieces * out_features, in_features, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(self.weight.new_empty(len(self.weight))) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init._uniform_for_fan_in(self, self.in_features)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.linear(input, self.weight, self.bias).unflatten(-1, (self.num_pieces, self.out_features)).amax(-2)

@@ -18,11 +18,12 @@ class _Norm(Module):
     weight: Parameter | None
     bias: Parameter | None
 
-    def _add_parameters(
+    def _start_parameters(
         self, shape: tuple[int, ...], device: DeviceArgument, dtype: DTypeArgument, **is_wanted: bool
     ) -> None:
         for name, wanted in is_wanted.items():
             self.register_parameter(name, Parameter(empty(shape, device=device, dtype=dtype)) if wanted else None)
+        self.reset_parameters()
 
     def _checked_shape(self, normalized_shape: int | Sequence[int]) -> tuple[int, ...]:
         sizes = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
@@ -49,8 +50,7 @@ class LayerNorm(_Norm):
         self.normalized_shape = self._checked_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = affine = elementwise_affine
-        self._add_parameters(self.normalized_shape, device, dtype, weight=affine, bias=affine and bias)
-        self.reset_parameters()
+        self._start_parameters(self.normalized_shape, device, dtype, weight=affine, bias=affine and bias)
 
     def forward(self, input: Tensor) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -75,8 +75,7 @@ class RMSNorm(_Norm):
         self.normalized_shape = self._checked_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
-        self._add_parameters(self.normalized_shape, device, dtype, weight=elementwise_affine)
-        self.reset_parameters()
+        self._start_parameters(self.normalized_shape, device, dtype, weight=elementwise_affine)
 
     def forward(self, x: Tensor) -> Tensor:
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)
@@ -106,8 +105,7 @@ class GroupNorm(_Norm):
             raise ArgumentError(f"GroupNorm: `num_groups` ({num_groups}) must divide `num_channels` ({num_channels}).")
         self.eps = eps
         self.affine = affine
-        self._add_parameters((self.num_channels,), device, dtype, weight=affine, bias=affine and bias)
-        self.reset_parameters()
+        self._start_parameters((self.num_channels,), device, dtype, weight=affine, bias=affine and bias)
 
     def forward(self, input: Tensor) -> Tensor:
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
@@ -141,11 +139,10 @@ class _BatchNorm(_Norm):
         self.momentum = momentum
         self.affine = affine
         self.track_running_stats = tracks = track_running_stats
-        self._add_parameters((size,), device, dtype, weight=affine, bias=affine and bias)
         self.register_buffer("running_mean", zeros(size, device=device, dtype=dtype) if tracks else None)
         self.register_buffer("running_var", ones(size, device=device, dtype=dtype) if tracks else None)
         self.register_buffer("num_batches_tracked", zeros((), device=device, dtype=int64) if tracks else None)
-        self.reset_parameters()
+        self._start_parameters((size,), device, dtype, weight=affine, bias=affine and bias)
 
     def reset_running_stats(self) -> None:
         for buffer, value in ((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0)):

@@ -1,4 +1,4 @@
-"""LSTM, GRU and RNN. The whole stack, over the whole batch, is one fused op."""
+"""LSTM, GRU and RNN. The whole stack, over the whole batch, is one fused op, and so is a step of one of their cells."""
 
 import math
 from collections.abc import Sequence
@@ -6,19 +6,12 @@ from typing import Any, ClassVar
 
 from pydl._core.ops._shared.sequences import Schedule, packed_schedule, padded_schedule
 from pydl._core.ops.creation import empty
-from pydl._core.ops.rnn import WEIGHT_NAMES, recurrent, weight_shapes
+from pydl._core.ops.rnn import WEIGHT_NAMES, recurrent, recurrent_step, weight_shapes
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_tensor
+from pydl._ops.arguments import checked_choice, checked_tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, kind_of
 from pydl.nn import init
-from pydl.nn._module.arguments import (
-    DeviceArgument,
-    DTypeArgument,
-    checked_choice,
-    checked_depth,
-    checked_probability,
-    checked_size,
-)
+from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_depth, checked_probability, checked_size
 from pydl.nn._module.module import Module
 from pydl.nn.parameter import Parameter
 from pydl.nn.utils.rnn import PackedSequence
@@ -26,18 +19,25 @@ from pydl.nn.utils.rnn import PackedSequence
 Lengths = Tensor | Sequence[int] | None
 
 
-def state_as_list(layer: Module, hx: Any, count: int) -> list[Tensor | None]:
-    """[h] or [h, c], from the form in which a user gives them."""
-    if hx is None:
-        return [None] * count
-    parts = list(hx) if count > 1 and isinstance(hx, (tuple, list)) else [hx]
-    if len(parts) != count or not (isinstance(parts[0], Tensor) and isinstance(parts[-1], Tensor)):
-        wanted = "a Tensor" if count == 1 else "a pair of Tensors (h_0, c_0)"
-        raise DTypeError(f"{type(layer).__name__}: `hx` must be {wanted}, not {kind_of(hx)}.")
-    return parts
+class _Stateful(Module):
+    """A layer or a cell: its kind, and the form of its state."""
+
+    _cell: str
+    _state_parts: ClassVar[int] = 1
+
+    def _state_as_list(self, hx: Any) -> list[Tensor | None]:
+        """[h] or [h, c], from the form in which a user gives them."""
+        count = self._state_parts
+        if hx is None:
+            return [None] * count
+        parts = list(hx) if count > 1 and isinstance(hx, (tuple, list)) else [hx]
+        if len(parts) != count or not (isinstance(parts[0], Tensor) and isinstance(parts[-1], Tensor)):
+            wanted = "a Tensor" if count == 1 else "a pair of Tensors (h_0, c_0)"
+            raise DTypeError(f"{type(self).__name__}: `hx` must be {wanted}, not {kind_of(hx)}.")
+        return parts
 
 
-class _Recurrent(Module):
+class _Recurrent(_Stateful):
     """What LSTM, GRU and RNN share.
 
     The input is (steps, batch, input_size), or (batch, steps, input_size) with `batch_first`, or (steps, input_size),
@@ -51,9 +51,6 @@ class _Recurrent(Module):
     sequence. `layer_norm` normalises W x and R h before the biases are added, and an LSTM's c under its tanh.
     With `peephole`, an LSTM's gates i and f also see c, and o sees c'.
     """
-
-    _cell: str
-    _state_parts: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -133,7 +130,7 @@ class _Recurrent(Module):
         )
 
     def forward(self, input: Tensor | PackedSequence, hx: Any = None, *, lengths: Lengths = None) -> tuple[Any, Any]:
-        op, state = type(self).__name__, state_as_list(self, hx, self._state_parts)
+        op, state = type(self).__name__, self._state_as_list(hx)
         output: Tensor | PackedSequence
         if isinstance(input, PackedSequence):
             if lengths is not None:
@@ -201,3 +198,84 @@ class RNN(_Recurrent):
     ) -> None:
         self._cell = self.nonlinearity = checked_choice(self, "nonlinearity", nonlinearity, ("tanh", "relu"))
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
+
+
+class _Cell(_Stateful):
+    """One step, for loops that the whole-sequence layers cannot express.
+
+    The input is (batch, input_size) and each part of the state (batch, hidden_size), or both are without `batch`.
+    `forward(input, hx=None)` returns the new state.
+    """
+
+    weight_ih: Parameter
+    weight_hh: Parameter
+    bias_ih: Parameter | None
+    bias_hh: Parameter | None
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+    ) -> None:
+        super().__init__()
+        self.input_size = checked_size(self, "input_size", input_size)
+        self.hidden_size = checked_size(self, "hidden_size", hidden_size, 1)
+        self.bias = bias
+        for name, shape in zip(WEIGHT_NAMES[:4], weight_shapes(self._cell, input_size, hidden_size), strict=False):
+            is_used = bias or name.startswith("weight")
+            self.register_parameter(name, Parameter(empty(shape, device=device, dtype=dtype)) if is_used else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init._uniform_for_fan_in(self, self.hidden_size)
+
+    def forward(self, input: Tensor, hx: Any = None) -> Any:
+        op, state = type(self).__name__, self._state_as_list(hx)
+        weights: list[Tensor | None] = [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
+        is_single = isinstance(input, Tensor) and input.ndim == 1
+        if is_single:
+            if any(part is not None and part.ndim != 1 for part in state):
+                raise ShapeError(f"{op}: for an input without a batch dimension, `hx` must have none either.")
+            input, state = input.unsqueeze(0), [None if part is None else part.unsqueeze(0) for part in state]
+        new = recurrent_step(op, self._cell, input, state, weights, self.input_size, self.hidden_size)
+        if is_single:
+            new = [part.squeeze(0) for part in new]
+        return tuple(new) if self._state_parts > 1 else new[0]
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")
+
+
+class LSTMCell(_Cell):
+    """One step of LSTM. The state is the pair (h, c)."""
+
+    _cell = "lstm"
+    _state_parts = 2
+
+
+class GRUCell(_Cell):
+    """One step of GRU."""
+
+    _cell = "gru"
+
+
+class RNNCell(_Cell):
+    """One step of RNN."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+    ) -> None:
+        self._cell = self.nonlinearity = checked_choice(self, "nonlinearity", nonlinearity, ("tanh", "relu"))
+        super().__init__(input_size, hidden_size, bias, device, dtype)
+
+    def extra_repr(self) -> str:
+        return super().extra_repr() + ("" if self.nonlinearity == "tanh" else f", nonlinearity={self.nonlinearity}")

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_tensor
-from pydl.errors import ArgumentError
+from pydl._ops.arguments import checked_tensor, require
 from pydl.nn import functional as F
 from pydl.nn._module.module import Module
 from pydl.nn._module.settings import Settings
@@ -45,8 +44,7 @@ class _Pad(Settings):
 
     def __init__(self, padding: int | Sequence[int]) -> None:
         amounts = tuple(padding) if isinstance(padding, Sequence) else (padding,) * self._edges
-        if len(amounts) != self._edges:
-            raise ArgumentError(f"{type(self).__name__}: `padding` must be 1 or {self._edges} numbers, not {padding}.")
+        require(self, len(amounts) == self._edges, "padding", padding, f"1 or {self._edges} numbers")
         super().__init__(padding=amounts)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -57,9 +55,7 @@ class _ConstantPad(_Pad):
     def __init__(self, padding: int | Sequence[int], value: float) -> None:
         super().__init__(padding)
         self.value = value
-
-    def extra_repr(self) -> str:
-        return f"{super().extra_repr()}, value={self.value}"
+        self._setting_names += ("value",)
 
 
 class ConstantPad1d(_ConstantPad):

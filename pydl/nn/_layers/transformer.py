@@ -126,17 +126,14 @@ class Transformer(Module):
         dtype: DTypeArgument = None,
     ) -> None:
         super().__init__()
-        layer = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, bias
-        norm = d_model, layer_norm_eps, True, bias, device, dtype
+        common = bias, device, dtype
+        layer = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, *common
+        norm = d_model, layer_norm_eps, True, *common
         encoder, decoder = custom_encoder, custom_decoder
         if encoder is None:
-            encoder = TransformerEncoder(
-                TransformerEncoderLayer(*layer, device, dtype), num_encoder_layers, LayerNorm(*norm)
-            )
+            encoder = TransformerEncoder(TransformerEncoderLayer(*layer), num_encoder_layers, LayerNorm(*norm))
         if decoder is None:
-            decoder = TransformerDecoder(
-                TransformerDecoderLayer(*layer, device, dtype), num_decoder_layers, LayerNorm(*norm)
-            )
+            decoder = TransformerDecoder(TransformerDecoderLayer(*layer), num_decoder_layers, LayerNorm(*norm))
         self.encoder = _checked_part(self, "custom_encoder", encoder)
         self.decoder = _checked_part(self, "custom_decoder", decoder)
         self.d_model = d_model

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from pydl._core.tensor.tensor import Tensor
-from pydl.errors import ArgumentError
+from pydl._ops.arguments import require
 from pydl.nn import functional as F
 from pydl.nn._layers.attention import MultiheadAttention
 from pydl.nn._layers.dropout import Dropout
@@ -35,10 +35,8 @@ class _TransformerLayer(Module):
         dtype: DTypeArgument = None,
     ) -> None:
         super().__init__()
-        if not callable(activation) and activation not in ("relu", "gelu"):
-            raise ArgumentError(
-                f"{type(self).__name__}: `activation` must be 'relu', 'gelu' or a function, not {activation!r}."
-            )
+        is_known = callable(activation) or activation in ("relu", "gelu")
+        require(self, is_known, "activation", activation, "'relu', 'gelu' or a function")
         for name in self._attention_names:
             self.add_module(
                 name,

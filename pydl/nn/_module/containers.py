@@ -25,6 +25,9 @@ class _Holder(Module, Generic[_Item]):
     def _put(self, name: str, item: Any) -> None:
         self.add_module(name, item)
 
+    def __len__(self) -> int:
+        return len(self._items())
+
     # Modules are told apart by identity, whatever they hold.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -59,9 +62,6 @@ class _List(_Holder[_Item], MutableSequence[_Item]):
     def _renumber(self, items: list[_Item]) -> None:
         self._items().clear()
         self.extend(items)
-
-    def __len__(self) -> int:
-        return len(self._items())
 
     def __iter__(self) -> Iterator[_Item]:
         return iter(self._items().values())
@@ -103,9 +103,6 @@ class _List(_Holder[_Item], MutableSequence[_Item]):
 
 
 class _Dict(_Holder[_Item], MutableMapping[str, _Item]):
-    def __len__(self) -> int:
-        return len(self._items())
-
     def __iter__(self) -> Iterator[str]:
         return iter(self._items())
 

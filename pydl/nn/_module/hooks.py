@@ -22,10 +22,6 @@ class Hook(NamedTuple):
     always_call: bool = False
 
 
-def _is_tracked(value: object) -> bool:
-    return isinstance(value, Tensor) and value.requires_grad
-
-
 def _replaced(module: Module, grads: Gradients, replacement: Sequence[Tensor | None] | None) -> Gradients:
     if replacement is None:
         return grads
@@ -44,7 +40,8 @@ class _BackwardHooks:
         self._input_count, self._has_input_node = 0, False
 
     def watch_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        self._input_count, self._has_input_node = len(args), any(map(_is_tracked, args))
+        self._input_count = len(args)
+        self._has_input_node = any(isinstance(each, Tensor) and each.requires_grad for each in args)
         return intercept_gradients("module_input", args, self._at_inputs)
 
     def watch_output(self, output: Any) -> Any:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydl._core.tensor.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError, kind_of
+from pydl._ops.arguments import checked_tensor
+from pydl.errors import ArgumentError, DTypeError
 from pydl.nn.parameter import Parameter
 
 if TYPE_CHECKING:
@@ -41,10 +42,8 @@ def plan_own_load(
         name, dot, _ = str(key).removeprefix(prefix).partition(".")
         if str(key).startswith(prefix) and (module._modules.get(name) is None if dot else name not in expected):
             keys.unexpected_keys.append(key)
-    given = {name: state[prefix + name] for name in own if prefix + name in state}
-    for name, value in given.items():
-        if not isinstance(value, Tensor):
-            raise DTypeError(f"load_state_dict: `{prefix}{name}` must be a Tensor, not {kind_of(value)}.")
+    present = [name for name in own if prefix + name in state]
+    given = {name: checked_tensor("load_state_dict", prefix + name, state[prefix + name]) for name in present}
     copy_in = module._plan_load(prefix[:-1], given)
     adopted = {name: _as_member(own[name], value) for name, value in given.items()} if assign else {}
     derives_state = overrides(module, "_plan_load")  # From its buffers, which it therefore takes in itself.

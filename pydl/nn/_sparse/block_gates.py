@@ -2,10 +2,10 @@
 
 import math
 
-from pydl._core.dispatch.checks import checked_floating
 from pydl._core.ops.creation import arange, zeros
 from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import Tensor
+from pydl._ops.arguments import checked_choice, checked_floating
 from pydl._ops.searching import Picked
 from pydl.autograd import no_grad
 from pydl.errors import ShapeError
@@ -13,7 +13,6 @@ from pydl.nn import functional as F
 from pydl.nn._module.arguments import (
     DeviceArgument,
     DTypeArgument,
-    checked_choice,
     checked_non_negative,
     checked_probability,
     checked_size,

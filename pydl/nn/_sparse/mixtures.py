@@ -6,7 +6,7 @@ from itertools import pairwise
 from pydl._core.ops.joining import stack
 from pydl._core.ops.tree import reduce_log_probs
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_items
+from pydl._ops.arguments import checked_instance, checked_items, checked_shape
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import functional as F
 from pydl.nn._layers.linear import Linear
@@ -17,11 +17,6 @@ from pydl.nn._sparse.softmax_tree import SoftmaxTree
 from pydl.nn._sparse.sparse_linear import BlockSparse, WindowSparse
 from pydl.nn._sparse.tree import Tree
 from pydl.nn._sparse.window_gates import Window
-
-
-def _require(op: str, name: str, value: object, kind: type) -> None:
-    if not isinstance(value, kind):
-        raise DTypeError(f"{op}: {name} must be of type {kind.__name__}, not {type(value).__name__}.")
 
 
 def _is_tensor_pair(value: object) -> bool:
@@ -41,10 +36,8 @@ class BlockMixture(Module):
         super().__init__()
         if not callable(activation):
             raise DTypeError(f"BlockMixture: `activation` must be a function, not {type(activation).__name__}.")
-        stages = checked_items("BlockMixture", "experts", experts)
-        for stage in stages:
-            _require("BlockMixture", "each of `experts`", stage, BlockSparse)
-        _require("BlockMixture", "`gater`", gater, Module)
+        given = checked_items("BlockMixture", "experts", experts)
+        stages = [checked_instance(self, f"experts[{at}]", each, BlockSparse) for at, each in enumerate(given)]
         if len(stages) < 2 or stages[0].in_blocks != 1 or stages[-1].out_blocks != 1:
             raise ArgumentError(
                 "BlockMixture: `experts` must be two or more layers, the first with in_blocks=1 and the last with "
@@ -57,7 +50,7 @@ class BlockMixture(Module):
                     f"but the next takes {after.in_blocks} of {after.in_block_size}."
                 )
         self.experts = ModuleList(stages)
-        self.gater = gater
+        self.gater = checked_instance(self, "gater", gater, Module)
         self.activation = activation
 
     def forward(self, input: Tensor) -> Tensor:
@@ -84,10 +77,8 @@ class WindowMixture(Module):
 
     def __init__(self, expert: WindowSparse, gater: Module) -> None:
         super().__init__()
-        _require("WindowMixture", "`expert`", expert, WindowSparse)
-        _require("WindowMixture", "`gater`", gater, Module)
-        self.expert = expert
-        self.gater = gater
+        self.expert = checked_instance(self, "expert", expert, WindowSparse)
+        self.gater = checked_instance(self, "gater", gater, Module)
 
     def forward(self, input: Tensor, in_start: Tensor | None = None) -> Window:
         """From a dense input, or a window and its start, to (values, start), which the next such layer takes."""
@@ -96,12 +87,7 @@ class WindowMixture(Module):
             raise ArgumentError("WindowMixture: `gater` must return (scales, start), as a WindowGate does.")
         scales, start = gate
         values = self.expert(input, in_start, start)
-        if scales.shape != values.shape:
-            raise ShapeError(
-                f"WindowMixture: the gater's scales are {tuple(scales.shape)}, "
-                f"but the expert's output is {tuple(values.shape)}."
-            )
-        return Window(scales * values, start)
+        return Window(checked_shape("WindowMixture", "gater(input)[0]", scales, values.shape) * values, start)
 
 
 class SoftmaxForest(Module):
@@ -135,15 +121,12 @@ class SoftmaxForest(Module):
         self.lower_bound = lower_bound
         self.ignore_index = ignore_index
         self.experts = ModuleList(layers)
-        self.gater = Linear(in_features, len(layers), device=device, dtype=dtype) if gater is None else gater
-        _require("SoftmaxForest", "`gater`", self.gater, Module)
+        gater = Linear(in_features, len(layers), device=device, dtype=dtype) if gater is None else gater
+        self.gater = checked_instance(self, "gater", gater, Module)
 
     def _log_gate(self, input: Tensor) -> Tensor:
-        logits, needed = self.gater(input), (*input.shape[:-1], len(self.experts))
-        _require("SoftmaxForest", "the result of `gater`", logits, Tensor)
-        if logits.shape != needed:
-            raise ShapeError(f"SoftmaxForest: `gater` must return logits of shape {needed}, not {tuple(logits.shape)}.")
-        return F.log_softmax(logits, -1)
+        needed = (*input.shape[:-1], len(self.experts))
+        return F.log_softmax(checked_shape("SoftmaxForest", "gater(input)", self.gater(input), needed), -1)
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         """log p(target | input), for the shapes that SoftmaxTree takes. It is 0 where the target is `ignore_index`."""

@@ -1,5 +1,3 @@
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -9,8 +7,8 @@ from pydl._core.ops import tree as ops
 from pydl._core.ops.creation import empty, from_numpy, tensor
 from pydl._core.ops.random import Generator
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_integer, checked_number
-from pydl.errors import ArgumentError, DTypeError, ShapeError
+from pydl._ops.arguments import checked_instance, checked_integer, checked_number, require
+from pydl.errors import ArgumentError, ShapeError
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module.module import Module
@@ -40,10 +38,9 @@ class SoftmaxTree(Module):
         dtype: DTypeArgument = None,
     ) -> None:
         super().__init__()
-        if not isinstance(tree, Tree):
-            raise DTypeError(f"SoftmaxTree: `tree` must be a pydl.Tree, not {type(tree).__name__}.")
-        if max_norm is not None and not checked_number("SoftmaxTree", "max_norm", max_norm) > 0:
-            raise ArgumentError(f"SoftmaxTree: `max_norm` must be positive, not {max_norm}.")
+        checked_instance(self, "tree", tree, Tree)
+        if max_norm is not None:
+            require(self, checked_number("SoftmaxTree", "max_norm", max_norm) > 0, "max_norm", max_norm, "positive")
         ignore_index = checked_integer("SoftmaxTree", "ignore_index", ignore_index)
         if ignore_index < 0 and ignore_index in tree._topology.ids:
             raise ArgumentError(f"SoftmaxTree: the tree has the id {ignore_index}. Choose another `ignore_index`.")

@@ -6,17 +6,15 @@ import heapq
 import operator
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from pydl._core.tensor.tensor import Tensor
 from pydl._core.topology import UNNAMED, Topology
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn._sparse.tree_shape import clustered_tree
-
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
 
 
 def _real_array(op: str, name: str, values: ArrayLike | Tensor) -> NDArray[Any]:

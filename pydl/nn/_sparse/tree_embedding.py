@@ -5,7 +5,7 @@ from typing import Any
 
 from pydl._core.ops import tree as ops
 from pydl._core.tensor.tensor import Tensor
-from pydl.errors import DTypeError, kind_of
+from pydl._ops.arguments import checked_instance
 from pydl.nn._module.module import Module
 from pydl.nn._sparse.softmax_tree import SoftmaxTree
 
@@ -24,12 +24,10 @@ class TreeEmbedding(Module):
         self.output = output
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "output":
-            super().__setattr__(name, value)
-        elif isinstance(value, SoftmaxTree):
-            vars(self)[name] = value
+        if name == "output":
+            vars(self)[name] = checked_instance(self, name, value, SoftmaxTree)
         else:
-            raise DTypeError(f"TreeEmbedding: `output` must be a SoftmaxTree, not {kind_of(value)}.")
+            super().__setattr__(name, value)
 
     @property
     def weight(self) -> Tensor:

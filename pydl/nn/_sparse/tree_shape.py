@@ -1,17 +1,13 @@
 """The tree that `Tree.from_counts` builds. docs/softmax-trees.md gives the measurements behind its shape."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pydl._core.topology import UNNAMED
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 # Every example visits the root, so it is one efficient GEMM and can afford to be wide.
 ROOT_CLASSES = 480

@@ -3,12 +3,12 @@
 import math
 from typing import Any, NamedTuple
 
-from pydl._core.dispatch.checks import checked_floating
 from pydl._core.ops.creation import arange
 from pydl._core.tensor.tensor import Tensor
+from pydl._ops.arguments import checked_choice, checked_floating
 from pydl.autograd import Function
 from pydl.errors import ShapeError
-from pydl.nn._module.arguments import checked_choice, checked_non_negative, checked_size, checked_window_size
+from pydl.nn._module.arguments import checked_non_negative, checked_size, checked_window_size
 from pydl.nn._module.settings import Settings
 
 

@@ -1,6 +1,10 @@
 """The layers' computations as functions."""
 
-from pydl import _exports
+# ruff: noqa: E402
+from pydl import _exports, _ops
+
+_ops.list_ops(__name__, "_activations _class_losses _dropout _element_losses _padding _pooling _similarity")
+
 from pydl._core.ops.attention import *
 from pydl._core.ops.bags import *
 from pydl._core.ops.convolution import *

@@ -1,11 +1,11 @@
 """A model's parameters as one flat vector."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_tensor
-from pydl.errors import ShapeError
+from pydl._ops.arguments import checked_shape
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
@@ -15,11 +15,8 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """Copy `vec` into `parameters`, which keep their own memory and dtype."""
-    checked_tensor("vector_to_parameters", "vec", vec)
     targets = [parameter.detach() for parameter in parameters]
-    total, start = sum(target.numel() for target in targets), 0
-    if tuple(vec.shape) != (total,):
-        raise ShapeError(f"vector_to_parameters: `vec` has shape {tuple(vec.shape)}, but must have ({total},).")
-    for target in targets:
-        target.copy_(vec.detach()[start : start + target.numel()].reshape(target.shape))
-        start += target.numel()
+    sizes = [target.numel() for target in targets]
+    values = checked_shape("vector_to_parameters", "vec", vec, (sum(sizes),)).detach()
+    for target, end in zip(targets, accumulate(sizes), strict=True):
+        target.copy_(values[end - target.numel() : end].reshape(target.shape))

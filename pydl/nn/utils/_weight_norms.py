@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from pydl._core.ops.random import randn
 from pydl._core.tensor.tensor import Tensor
+from pydl._ops.arguments import require
 from pydl._ops.reductions import vector_norm
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, IndexRangeError
@@ -117,8 +118,7 @@ def spectral_norm(
 
     `dim` is the weight's output dimension: by default 1 for a transposed convolution, and otherwise 0.
     """
-    if n_power_iterations < 1:
-        raise ArgumentError(f"spectral_norm: `n_power_iterations` must be positive, not {n_power_iterations}.")
+    require("spectral_norm", n_power_iterations >= 1, "n_power_iterations", n_power_iterations, "positive")
     dim = int(getattr(module, "transposed", False) is True) if dim is None else dim
     hook, weight = _SpectralNorm(name, n_power_iterations, eps, dim), _weight("spectral_norm", module, name, dim)
     module.register_parameter(f"{name}_orig", weight)

@@ -12,7 +12,7 @@ from pydl._core.ops._shared.sequences import packed_schedule, padded_schedule
 from pydl._core.ops.creation import from_numpy
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_integer, checked_items, checked_tensors
+from pydl._ops.arguments import checked_choice, checked_integer, checked_items, checked_tensors
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn.functional import embedding
 
@@ -143,8 +143,7 @@ def pad_sequence(
 ) -> Tensor:
     """Stack tensors (length, ...) into (longest, batch, ...), or (batch, longest, ...) with `batch_first`."""
     op = "pad_sequence"
-    if padding_side not in ("left", "right"):
-        raise ArgumentError(f"{op}: `padding_side` must be 'left' or 'right', not {padding_side!r}.")
+    checked_choice(op, "padding_side", padding_side, ("left", "right"))
     parts = checked_tensors(op, "sequences", sequences)
     shapes = [tuple(part.shape) for part in parts]
     if not shapes or any(not shape or shape[1:] != shapes[0][1:] for shape in shapes):

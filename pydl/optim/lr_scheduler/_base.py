@@ -5,7 +5,8 @@ from numbers import Real
 from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
-from pydl.errors import ArgumentError, DTypeError, UnsupportedError
+from pydl._ops.arguments import checked_instance, require
+from pydl.errors import ArgumentError, UnsupportedError
 from pydl.optim.optimizer import Optimizer
 
 PERIODS = ("T_max", "T_0", "T_i", "step_size", "total_steps", "total_size")  # The attributes that steps are divided by.
@@ -33,19 +34,10 @@ def scale_rates(optimizer: Optimizer, schedulers: Sequence[Any], factor: float) 
             setattr(scheduler, name, [rate * factor for rate in getattr(scheduler, name)])
 
 
-def require(scheduler: object, holds: bool, name: str, value: object, needed: str) -> None:
-    if not holds:
-        raise ArgumentError(f"{type(scheduler).__name__}: `{name}` must be {needed}, but it is {value!r}.")
-
-
 def checked_optimizer(scheduler: object, optimizer: Optimizer) -> Optimizer:
     """Every constructor comes here, so it is also where `schedulers_of` learns of them."""
     _living[id(scheduler)] = scheduler
-    if not isinstance(optimizer, Optimizer):
-        raise DTypeError(
-            f"{type(scheduler).__name__}: `optimizer` must be an Optimizer, not {type(optimizer).__name__}."
-        )
-    return optimizer
+    return checked_instance(scheduler, "optimizer", optimizer, Optimizer)
 
 
 def for_each_group(scheduler: object, optimizer: Optimizer, name: str, value: Any) -> list[Any]:

@@ -4,14 +4,15 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import Any
 
+from pydl._ops.arguments import require
 from pydl.errors import ArgumentError, DTypeError
-from pydl.optim.lr_scheduler._base import LRScheduler, checked_optimizer, rates_of, require, set_rates
+from pydl.optim.lr_scheduler._base import LRScheduler, checked_optimizer, rates_of, set_rates
 from pydl.optim.lr_scheduler._plateau import ReduceLROnPlateau
 from pydl.optim.optimizer import Optimizer
 
 
 class _Composite(LRScheduler):
-    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None) -> None:
+    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
         op, self._schedulers = type(self).__name__, list(schedulers)
         require(self, bool(self._schedulers), "schedulers", schedulers, "at least one scheduler")
         for scheduler in self._schedulers:
@@ -88,9 +89,6 @@ class SequentialLR(_Composite):
 
 class ChainedScheduler(_Composite):
     """All of `schedulers` at every step, each acting on the rates that the one before left."""
-
-    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
-        super().__init__(schedulers, optimizer)
 
     def _initial_step(self) -> None:
         for scheduler in self._schedulers:

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pydl._ops.arguments import checked_choice, require
 from pydl.errors import ArgumentError
-from pydl.optim.lr_scheduler._base import LRScheduler, checked_optimizer, for_each_group, require, set_rates
+from pydl.optim.lr_scheduler._base import LRScheduler, checked_optimizer, for_each_group, set_rates
 from pydl.optim.lr_scheduler._decays import half_cosine
 from pydl.optim.lr_scheduler._functions import state_of_callable
 from pydl.optim.optimizer import Optimizer
@@ -108,7 +109,7 @@ class CyclicLR(_WithMomentum):
     ) -> None:
         modes, down = ("triangular", "triangular2", "exp_range"), step_size_down
         require(self, mode in modes or scale_fn is not None, "mode", mode, f"one of {modes}")
-        require(self, scale_mode in ("cycle", "iterations"), "scale_mode", scale_mode, "'cycle' or 'iterations'")
+        checked_choice(self, "scale_mode", scale_mode, ("cycle", "iterations"))
         require(self, step_size_up > 0, "step_size_up", step_size_up, "positive")
         require(self, down is None or down >= 0, "step_size_down", down, "at least 0")
         self._prepare_momentum(optimizer, cycle_momentum)
@@ -194,7 +195,7 @@ class OneCycleLR(_WithMomentum):
         for name, value in sizes.items():
             require(self, value > 0, name, value, "positive")
         require(self, 0 <= pct_start <= 1, "pct_start", pct_start, "in [0, 1]")
-        require(self, anneal_strategy in ("cos", "linear"), "anneal_strategy", anneal_strategy, "'cos' or 'linear'")
+        checked_choice(self, "anneal_strategy", anneal_strategy, ("cos", "linear"))
         self._prepare_momentum(optimizer, cycle_momentum)
         self.total_steps, self._anneal_func_type, peak = total_steps, anneal_strategy, pct_start * total_steps - 1
         self._schedule_phases = [_phase(peak, "initial", "max", "max", "base")]
@@ -215,13 +216,9 @@ class OneCycleLR(_WithMomentum):
         super().__init__(optimizer, last_epoch)
 
     def _values(self, kind: str) -> list[float]:
-        start = 0.0
-        for phase in self._schedule_phases[:-1]:
-            if self.last_epoch <= phase["end_step"]:
-                break
-            start = phase["end_step"]
-        else:
-            phase = self._schedule_phases[-1]
+        phases = self._schedule_phases
+        number = next((at for at, each in enumerate(phases) if self.last_epoch <= each["end_step"]), -1)
+        phase, start = phases[number], phases[number - 1]["end_step"] if number else 0.0
         progress = (self.last_epoch - start) / (phase["end_step"] - start) if phase["end_step"] != start else 1
         left = half_cosine(progress) if self._anneal_func_type == "cos" else 1 - progress
         first, last = phase[f"start_{kind}"], phase[f"end_{kind}"]

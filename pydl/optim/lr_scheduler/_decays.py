@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from pydl.optim.lr_scheduler._base import LRScheduler, rates_of, require
+from pydl._ops.arguments import require
+from pydl.optim.lr_scheduler._base import LRScheduler, rates_of
 from pydl.optim.optimizer import Optimizer
 
 

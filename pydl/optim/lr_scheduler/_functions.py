@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from inspect import isroutine
 from typing import Any
 
-from pydl.optim.lr_scheduler._base import LRScheduler, for_each_group, rates_of, require
+from pydl._ops.arguments import require
+from pydl.optim.lr_scheduler._base import LRScheduler, for_each_group, rates_of
 from pydl.optim.optimizer import Optimizer
 
 Factor = Callable[[int], float]

@@ -2,7 +2,8 @@ import math
 from collections.abc import Sequence
 from typing import SupportsFloat
 
-from pydl.optim.lr_scheduler._base import LRScheduler, for_each_group, rates_of, require
+from pydl._ops.arguments import checked_choice, require
+from pydl.optim.lr_scheduler._base import LRScheduler, for_each_group, rates_of
 from pydl.optim.optimizer import Optimizer
 
 
@@ -24,8 +25,8 @@ class ReduceLROnPlateau(LRScheduler):
         min_lr: float | Sequence[float] = 0,
         eps: float = 1e-8,
     ) -> None:
-        require(self, mode in ("min", "max"), "mode", mode, "'min' or 'max'")
-        require(self, threshold_mode in ("rel", "abs"), "threshold_mode", threshold_mode, "'rel' or 'abs'")
+        checked_choice(self, "mode", mode, ("min", "max"))
+        checked_choice(self, "threshold_mode", threshold_mode, ("rel", "abs"))
         require(self, 0 <= factor < 1, "factor", factor, "in [0, 1)")
         self.optimizer, self.min_lrs = optimizer, for_each_group(self, optimizer, "min_lr", min_lr)
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
