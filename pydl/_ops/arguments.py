@@ -42,7 +42,8 @@ def checked_choice(owner: object, name: str, value: str, choices: tuple[str, ...
 
 def checked_instance(owner: object, name: str, value: object, kind: type[_Item]) -> _Item:
     if not isinstance(value, kind):
-        raise DTypeError(f"{_title(owner)}: `{name}` must be of type {kind.__name__}, not {type(value).__name__}.")
+        needed = f"{'an' if kind.__name__[0] in 'AEIOU' else 'a'} {kind.__name__}"
+        raise DTypeError(f"{_title(owner)}: `{name}` must be {needed}, not {type(value).__name__}.")
     return value
 
 

@@ -1,11 +1,11 @@
 """Finding the first op that makes a NaN."""
 
+import functools
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import ContextDecorator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -100,7 +100,7 @@ def _switch(is_on: bool) -> None:
         add_observer(_CHECKER)
 
 
-class detect_anomaly(ContextDecorator):
+class detect_anomaly:
     """Raise at the first op, forward or backward, that gives a NaN. A context manager or a decorator; it is slow."""
 
     def __init__(self, check_nan: bool = True) -> None:
@@ -113,6 +113,14 @@ class detect_anomaly(ContextDecorator):
 
     def __exit__(self, *exception: object) -> None:
         _switch(self._outer_modes.pop())
+
+    def __call__(self, function: _Callable) -> _Callable:
+        @functools.wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            with detect_anomaly(self._checks):
+                return function(*args, **kwargs)
+
+        return cast(_Callable, checked)
 
 
 class set_detect_anomaly(detect_anomaly):
@@ -128,4 +136,4 @@ class set_detect_anomaly(detect_anomaly):
 
     def __call__(self, function: _Callable) -> _Callable:
         self.__exit__()
-        return detect_anomaly(self._checks)(function)
+        return super().__call__(function)

@@ -62,7 +62,9 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
             raise ArgumentError(f"calculate_gain: the slope of leaky_relu must be a number, not {slope!r}.")
         slope = checked_number("calculate_gain", "param", slope)
         return math.sqrt(2 / (1 + slope * slope))
-    return _GAINS[checked_choice("calculate_gain", "nonlinearity", nonlinearity, (*_GAINS, "leaky_relu"))]
+    if not isinstance(nonlinearity, str) or nonlinearity not in _GAINS:
+        raise ArgumentError(f"calculate_gain: {nonlinearity!r} is not one of {', '.join(_GAINS)}, leaky_relu.")
+    return _GAINS[nonlinearity]
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:

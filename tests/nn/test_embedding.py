@@ -14,7 +14,7 @@ def test_from_pretrained_shares_memory_and_keeps_the_padding_row(layer):
     vectors.mul_(2)
     assert (frozen.weight.tolist(), frozen.padding_idx, frozen.weight.requires_grad) == ([[2, 2]] * 3, 2, False)
     assert layer.from_pretrained(vectors, freeze=False).weight.requires_grad
-    with pytest.raises(errors.ShapeError, match="must be a matrix"):
+    with pytest.raises(errors.ShapeError, match="must be 2-dimensional"):
         layer.from_pretrained(pydl.ones(3))
 
 

@@ -148,7 +148,7 @@ def test_a_state_for_other_shapes_is_refused():
     optimizer = Adam(model.parameters())
     take_steps(model, optimizer, range(1))
     reordered = Adam(list(copy.deepcopy(model).parameters())[::-1])
-    with pytest.raises(pydl.PydlError, match="the saved `exp_avg` has shape"):
+    with pytest.raises(pydl.PydlError, match="load_state_dict: `exp_avg` has shape"):
         reordered.load_state_dict(optimizer.state_dict())
 
 

@@ -7,8 +7,8 @@ from pydl._core.ops import tree as ops
 from pydl._core.ops.creation import empty, from_numpy, tensor
 from pydl._core.ops.random import Generator
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_instance, checked_integer, checked_number, require
-from pydl.errors import ArgumentError, ShapeError
+from pydl._ops.arguments import checked_integer, checked_number, require
+from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module.module import Module
@@ -38,7 +38,8 @@ class SoftmaxTree(Module):
         dtype: DTypeArgument = None,
     ) -> None:
         super().__init__()
-        checked_instance(self, "tree", tree, Tree)
+        if not isinstance(tree, Tree):
+            raise DTypeError(f"SoftmaxTree: `tree` must be a pydl.Tree, not {type(tree).__name__}.")
         if max_norm is not None:
             require(self, checked_number("SoftmaxTree", "max_norm", max_norm) > 0, "max_norm", max_norm, "positive")
         ignore_index = checked_integer("SoftmaxTree", "ignore_index", ignore_index)
