@@ -44,6 +44,10 @@ def statements_of(module):
     return ast.parse(next(filter(Path.exists, places)).read_text(encoding="utf-8")).body
 
 
+def class_in(module, name):
+    return next(node for node in statements_of(module) if isinstance(node, ast.ClassDef) and node.name == name)
+
+
 def starred(module):
     """What type checkers take for `from module import *`."""
     for node in statements_of(module):
@@ -92,8 +96,10 @@ def test_type_checkers_see_no_function_that_is_not_there(namespace):
 
 
 def test_the_stub_of_tensor_has_exactly_its_methods():
-    (stub,) = (node for node in statements_of("pydl._core.tensor.tensor") if getattr(node, "name", "") == "Tensor")
-    assert {name for name in names_bound_by(stub.body) if name[0] != "_"} == METHODS.keys()
+    stub = class_in("pydl._core.tensor.tensor", "Tensor")
+    families = [ast.unparse(base.value).removeprefix("_") for base in stub.bases]
+    parts = [stub, *(class_in(f"pydl._core.ops.{family}", "_Methods") for family in families)]
+    assert {name for part in parts for name in names_bound_by(part.body) if name[0] != "_"} == METHODS.keys()
 
 
 def test_ops_pickle_copy_and_describe_themselves():

@@ -33,3 +33,28 @@ def where(condition: Tensor, input: None = None, other: None = None) -> tuple[Te
 @overload
 def where(condition: Tensor, input: Tensor | float, other: Tensor | float) -> Tensor: ...
 def masked_fill(input: Tensor, mask: Tensor, value: Tensor | float) -> Tensor: ...
+
+class _Methods:
+    allclose = allclose
+    bitwise_and = bitwise_and_ = bitwise_and
+    bitwise_left_shift = bitwise_left_shift_ = bitwise_left_shift
+    bitwise_not = bitwise_not_ = bitwise_not
+    bitwise_or = bitwise_or_ = bitwise_or
+    bitwise_right_shift = bitwise_right_shift_ = bitwise_right_shift
+    bitwise_xor = bitwise_xor_ = bitwise_xor
+    eq = eq_ = eq
+    equal = equal
+    ge = ge_ = ge
+    gt = gt_ = gt
+    isclose = isclose
+    isfinite = isfinite
+    isinf = isinf
+    isnan = isnan
+    le = le_ = le
+    logical_and = logical_and_ = logical_and
+    logical_not = logical_not_ = logical_not
+    logical_or = logical_or_ = logical_or
+    logical_xor = logical_xor_ = logical_xor
+    lt = lt_ = lt
+    masked_fill = masked_fill_ = masked_fill
+    ne = ne_ = ne

@@ -12,3 +12,9 @@ def to(
 def cpu(self: Tensor) -> Tensor: ...
 def cuda(self: Tensor, device: _DeviceLike = None, non_blocking: bool = False) -> Tensor: ...
 def type_as(self: Tensor, other: Tensor) -> Tensor: ...
+
+class _Methods:
+    cpu = cpu
+    cuda = cuda
+    to = to
+    type_as = type_as

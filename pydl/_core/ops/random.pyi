@@ -54,3 +54,6 @@ def randperm(
 def multinomial(
     input: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor: ...
+
+class _Methods:
+    multinomial = multinomial

@@ -15,3 +15,15 @@ def amin(input: Tensor, dim: _Dims = (), keepdim: bool = False) -> Tensor: ...
 def logsumexp(input: Tensor, dim: _Dims, keepdim: bool = False) -> Tensor: ...
 def squares_over(op: str, x: Tensor, axes: tuple[int, ...], keepdim: bool, divisor: float, is_root: bool) -> Tensor: ...
 def reduced_axes(op: str, input: Tensor, dim: _Dims) -> tuple[int, ...]: ...
+
+class _Methods:
+    all = all
+    amax = amax
+    amin = amin
+    any = any
+    argmax = argmax
+    argmin = argmin
+    logsumexp = logsumexp
+    mean = mean
+    prod = prod
+    sum = sum

@@ -24,3 +24,9 @@ def searchsorted(
 def isin(
     elements: Tensor | float, test_elements: Tensor | float, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor: ...
+
+class _Methods:
+    argsort = argsort
+    bincount = bincount
+    nonzero = nonzero
+    unique = unique

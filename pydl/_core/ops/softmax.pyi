@@ -9,3 +9,7 @@ def target_losses(
     op: str, input: Tensor, target: Tensor, ignore_index: int, from_logits: bool
 ) -> tuple[Tensor, int]: ...
 def reduced_losses(op: str, losses: Tensor, reduction: str, count: Tensor | int) -> Tensor: ...
+
+class _Methods:
+    log_softmax = log_softmax
+    softmax = softmax

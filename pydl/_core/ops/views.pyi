@@ -19,3 +19,20 @@ def expand(self: Tensor, *sizes: int | Sequence[int], size: Sequence[int] | None
 def expand_as(self: Tensor, other: Tensor) -> Tensor: ...
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor: ...
 def contiguous(self: Tensor) -> Tensor: ...
+
+class _Methods:
+    clone = clone
+    contiguous = contiguous
+    diagonal = diagonal
+    expand = expand
+    expand_as = expand_as
+    flatten = flatten
+    permute = permute
+    reshape = reshape
+    squeeze = squeeze_ = squeeze
+    t = t_ = t
+    transpose = swapaxes = transpose_ = transpose
+    unfold = unfold
+    unsqueeze = unsqueeze_ = unsqueeze
+    view = view
+    view_as = view_as

@@ -76,8 +76,22 @@ def _new_filled(
     requires_grad: bool = False,
 ) -> Tensor: ...
 
+# A compiled family lists the ops that are also methods in its own stub, as a class that exists only there.
 @disjoint_base
-class Tensor:
+class Tensor(
+    _arithmetic._Methods,
+    _comparison._Methods,
+    _conversion._Methods,
+    _gathering._Methods,
+    _gemm._Methods,
+    _joining._Methods,
+    _random._Methods,
+    _reductions._Methods,
+    _scans._Methods,
+    _searching._Methods,
+    _softmax._Methods,
+    _views._Methods,
+):
     __array_priority__: ClassVar[_int]
     requires_grad: _bool
     grad: Tensor | SparseRows | None
@@ -201,12 +215,8 @@ class Tensor:
     def div_(self, other: _Operand, *, rounding_mode: str | None = None) -> Self: ...
     def uniform_(self, a: _float = 0.0, b: _float = 1.0, *, generator: Generator | None = None) -> Self: ...
     def normal_(self, mean: _float = 0.0, std: _float = 1.0, *, generator: Generator | None = None) -> Self: ...
-    # The methods that are also functions. An in-place one takes the same arguments.
-    add = _arithmetic.add
-    div = _arithmetic.div
-    mul = _arithmetic.mul
+    # The methods that are also functions, written in Python. An in-place one takes the same arguments.
     pow = pow_ = _elementwise.pow
-    sub = _arithmetic.sub
     addcdiv = addcdiv_ = _combining.addcdiv
     addcmul = addcmul_ = _combining.addcmul
     clamp = clip = clamp_ = clip_ = _combining.clamp
@@ -216,42 +226,10 @@ class Tensor:
     lerp = lerp_ = _combining.lerp
     nan_to_num = nan_to_num_ = _combining.nan_to_num
     xlogy = xlogy_ = _combining.xlogy
-    allclose = _comparison.allclose
-    bitwise_and = bitwise_and_ = _comparison.bitwise_and
-    bitwise_left_shift = bitwise_left_shift_ = _comparison.bitwise_left_shift
-    bitwise_not = bitwise_not_ = _comparison.bitwise_not
-    bitwise_or = bitwise_or_ = _comparison.bitwise_or
-    bitwise_right_shift = bitwise_right_shift_ = _comparison.bitwise_right_shift
-    bitwise_xor = bitwise_xor_ = _comparison.bitwise_xor
-    eq = eq_ = _comparison.eq
-    equal = _comparison.equal
-    ge = ge_ = _comparison.ge
-    gt = gt_ = _comparison.gt
-    isclose = _comparison.isclose
-    isfinite = _comparison.isfinite
-    isinf = _comparison.isinf
-    isnan = _comparison.isnan
-    le = le_ = _comparison.le
-    logical_and = logical_and_ = _comparison.logical_and
-    logical_not = logical_not_ = _comparison.logical_not
-    logical_or = logical_or_ = _comparison.logical_or
-    logical_xor = logical_xor_ = _comparison.logical_xor
-    lt = lt_ = _comparison.lt
-    masked_fill = masked_fill_ = _comparison.masked_fill
-    ne = ne_ = _comparison.ne
-    cpu = _conversion.cpu
-    cuda = _conversion.cuda
-    to = _conversion.to
-    type_as = _conversion.type_as
     logit = logit_ = _elementwise.logit
     round = round_ = _elementwise.round
     new_full = _factories.new_full
     new_tensor = _factories.new_tensor
-    gather = _gathering.gather
-    matmul = _gemm.matmul
-    chunk = _joining.chunk
-    split = _joining.split
-    unbind = _joining.unbind
     new = _legacy.new
     pin_memory = _legacy.pin_memory
     type = _legacy.tensor_type
@@ -272,7 +250,6 @@ class Tensor:
     mm = _products.mm
     mv = _products.mv
     outer = _products.outer
-    multinomial = _random.multinomial
     diag = _rearranging.diag
     diag_embed = _rearranging.diag_embed
     diff = _rearranging.diff
@@ -285,22 +262,10 @@ class Tensor:
     fill_diagonal_ = _rearranging.fill_diagonal_
     tril = tril_ = _rearranging.tril
     triu = triu_ = _rearranging.triu
-    all = _reductions.all
-    amax = _reductions.amax
-    amin = _reductions.amin
-    any = _reductions.any
-    argmax = _reductions.argmax
-    argmin = _reductions.argmin
-    logsumexp = _reductions.logsumexp
-    mean = _reductions.mean
-    prod = _reductions.prod
-    sum = _reductions.sum
     bernoulli = _sampling.bernoulli
     bernoulli_ = _sampling.bernoulli_
     exponential_ = _sampling.exponential_
     random_ = _sampling.random_
-    cumprod = cumprod_ = _scans.cumprod
-    cumsum = cumsum_ = _scans.cumsum
     index_add = index_add_ = _scattering.index_add
     index_copy = index_copy_ = _scattering.index_copy
     index_fill = index_fill_ = _scattering.index_fill
@@ -313,10 +278,6 @@ class Tensor:
     scatter_add = scatter_add_ = _scattering.scatter_add
     take = _scattering.take
     take_along_dim = _scattering.take_along_dim
-    argsort = _searching.argsort
-    bincount = _searching.bincount
-    nonzero = _searching.nonzero
-    unique = _searching.unique
     broadcast_to = _shapes.broadcast_to
     movedim = moveaxis = _shapes.movedim
     narrow = _shapes.narrow
@@ -325,28 +286,11 @@ class Tensor:
     select = _shapes.select
     tensor_split = _shapes.tensor_split
     unflatten = _shapes.unflatten
-    log_softmax = _softmax.log_softmax
-    softmax = _softmax.softmax
     count_nonzero = _statistics.count_nonzero
     dist = _statistics.dist
     norm = _statistics.norm
     std = _statistics.std
     var = _statistics.var
-    clone = _views.clone
-    contiguous = _views.contiguous
-    diagonal = _views.diagonal
-    expand = _views.expand
-    expand_as = _views.expand_as
-    flatten = _views.flatten
-    permute = _views.permute
-    reshape = _views.reshape
-    squeeze = squeeze_ = _views.squeeze
-    t = t_ = _views.t
-    transpose = swapaxes = transpose_ = _views.transpose
-    unfold = _views.unfold
-    unsqueeze = unsqueeze_ = _views.unsqueeze
-    view = _views.view
-    view_as = _views.view_as
     abs = abs_ = acos = acos_ = acosh = acosh_ = asin = asin_ = asinh = asinh_ = atan = atan_ = _unary
     atanh = atanh_ = ceil = ceil_ = cos = cos_ = cosh = cosh_ = digamma = digamma_ = erf = erf_ = _unary
     erfc = erfc_ = erfinv = erfinv_ = exp = exp2 = exp2_ = exp_ = expm1 = expm1_ = floor = floor_ = _unary
@@ -358,8 +302,6 @@ class Tensor:
     logaddexp = maximum = minimum = remainder = remainder_ = _binary
     absolute = arccos = arccosh = arcsin = arcsinh = arctan = arctanh = negative = _unary
     arctan2 = greater = greater_equal = less = less_equal = multiply = not_equal = _binary
-    divide = true_divide = _arithmetic.div
-    subtract = _arithmetic.sub
     new_empty = new_ones = new_zeros = _new_filled
     byte = char = double = long = short = _cast
     def where(self, condition: Tensor, other: Tensor | _float) -> Tensor: ...
