@@ -237,7 +237,7 @@ def attend(**options):
         (lambda: nn.BlockMixture(experts()[:1], nn.LazyKBest(2)), ArgumentError, "two or more"),
         (lambda: nn.BlockMixture([nn.BlockSparse(1, 4, 5, 2), experts()[1]], nn.Tanh()), ShapeError, "5 blocks of 2"),
         (lambda: nn.BlockMixture(experts(), nn.Tanh())(pydl.ones(2, 4)), ArgumentError, "must return a"),
-        (lambda: nn.WindowMixture(nn.Linear(2, 2), nn.Tanh()), DTypeError, "must be of type WindowSparse"),
+        (lambda: nn.WindowMixture(nn.Linear(2, 2), nn.Tanh()), DTypeError, "must be a WindowSparse"),
         (
             lambda: nn.WindowMixture(nn.WindowSparse(2, 8, 4), nn.WindowGate(1, 2))(pydl.ones(1, 2)),
             ShapeError,
