@@ -12,8 +12,9 @@ from pydl._ops.arguments import checked_choice, checked_sizes, checked_tensor
 from pydl.errors import ArgumentError
 from pydl.nn import functional as F
 from pydl.nn import init
-from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, Sizes, checked_size
+from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module.module import Module
+from pydl.nn.functional._pooling import Sizes
 from pydl.nn.parameter import Parameter
 
 

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from pydl._core.ops import pooling
 from pydl._core.tensor.tensor import Tensor
-from pydl.nn._module.arguments import OutputSizes, Sizes
 from pydl.nn._module.module import Module
 from pydl.nn._module.settings import Settings
+from pydl.nn.functional._pooling import OutputSizes, Sizes
 
 
 class _Pool(Settings):

@@ -1,7 +1,6 @@
 """What the layers' constructors share."""
 
 import math
-from collections.abc import Sequence
 from typing import TypeAlias
 
 from pydl._core.tensor.device import device
@@ -11,8 +10,6 @@ from pydl.errors import DTypeError
 
 DeviceArgument: TypeAlias = device | str | None
 DTypeArgument: TypeAlias = dtype | None
-Sizes: TypeAlias = int | Sequence[int]
-OutputSizes: TypeAlias = int | Sequence[int | None]
 _MAX_LAYERS = 2**16
 
 

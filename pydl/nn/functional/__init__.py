@@ -1,10 +1,6 @@
 """The layers' computations as functions."""
 
-# ruff: noqa: E402
-from pydl import _exports, _ops
-
-_ops.list_ops(__name__, "_activations _class_losses _dropout _element_losses _padding _pooling _similarity")
-
+from pydl import _exports
 from pydl._core.ops.attention import *
 from pydl._core.ops.bags import *
 from pydl._core.ops.convolution import *

@@ -14,8 +14,14 @@ from pydl._ops.arguments import Dims, checked_dim, checked_floating, checked_num
 from pydl._ops.reductions import vector_norm
 from pydl.errors import ArgumentError, ShapeError
 
+__all__ = [
+    "celu", "elu", "gelu", "glu", "gumbel_softmax", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_softmax",
+    "logsigmoid", "mish", "normalize", "prelu", "relu", "relu6", "selu", "silu", "softmax", "softplus", "softsign",
+    "threshold",
+]  # fmt: skip
+
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
-_SELU_FLOOR = -_SELU_SCALE * _SELU_ALPHA
+SELU_FLOOR = -_SELU_SCALE * _SELU_ALPHA
 _NORM_HEADROOM = 2.0**-16  # An exact factor, which keeps the norm of the largest floats finite.
 
 

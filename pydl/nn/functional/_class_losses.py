@@ -9,6 +9,8 @@ from pydl._ops.limits import sym_max
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._reduction import chosen_reduction, weighted
 
+__all__ = ["cross_entropy", "nll_loss"]
+
 
 def _class_axis(input: Tensor) -> int:
     return 1 if input.ndim > 1 else 0

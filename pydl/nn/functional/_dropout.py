@@ -4,7 +4,9 @@ from pydl._core.dispatch.op import op
 from pydl._core.ops.pointwise import dropout
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_ndim
-from pydl.nn.functional._activations import _SELU_FLOOR
+from pydl.nn.functional._activations import SELU_FLOOR
+
+__all__ = ["alpha_dropout", "dropout1d", "dropout2d"]
 
 
 def _drop_channels(input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
@@ -33,6 +35,6 @@ def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace
     is_dropped = dropout(checked_floating("alpha_dropout", "input", input).new_ones(input.shape), p, training) == 0
     if p == 0 or not training:
         return input
-    scale = ((1 - p) * (1 + p * _SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
-    result = (input.masked_fill(is_dropped, _SELU_FLOOR) - p * _SELU_FLOOR) * scale
+    scale = ((1 - p) * (1 + p * SELU_FLOOR**2)) ** -0.5 if p < 1 else 0.0
+    result = (input.masked_fill(is_dropped, SELU_FLOOR) - p * SELU_FLOOR) * scale
     return input.copy_(result) if inplace else result

@@ -14,6 +14,11 @@ from pydl.errors import ArgumentError, ShapeError
 from pydl.nn.functional._activations import logsigmoid
 from pydl.nn.functional._reduction import chosen_reduction, reduced, weighted
 
+__all__ = [
+    "binary_cross_entropy", "binary_cross_entropy_with_logits", "huber_loss", "kl_div", "l1_loss", "mse_loss",
+    "smooth_l1_loss",
+]  # fmt: skip
+
 _squared_error = binary("mse_loss", lambda a, b: 2 * (a - b), lambda a, b: 2 * (b - a), "squared_error")
 _huber = unary_with_numbers("huber_loss", lambda x, u: x.clamp(-u, u), "huber")
 _binary_cross_entropy = binary(

@@ -11,6 +11,8 @@ from pydl._ops.arguments import checked_integer, checked_number, checked_sizes, 
 from pydl._ops.views import along
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 
+__all__ = ["one_hot", "pad"]
+
 
 def _sources(mode: str, like: Tensor, size: int, before: int, after: int) -> Tensor:
     """The position in the input that each position of the result copies."""

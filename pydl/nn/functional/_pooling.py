@@ -1,11 +1,19 @@
 """Pooling. A maximum is a Tensor, or with `return_indices` a pair: the values, and their flat indices in a channel."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from pydl._core.dispatch.op import op
 from pydl._core.ops import pooling
 from pydl._core.tensor.tensor import Tensor
-from pydl.nn._module.arguments import OutputSizes, Sizes
+
+__all__ = [
+    "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_max_pool1d", "adaptive_max_pool2d", "avg_pool1d",
+    "avg_pool2d", "max_pool1d", "max_pool2d",
+]  # fmt: skip
+
+Sizes: TypeAlias = int | Sequence[int]
+OutputSizes: TypeAlias = int | Sequence[int | None]
 
 
 @op

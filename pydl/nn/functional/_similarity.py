@@ -11,6 +11,10 @@ from pydl.nn.functional._activations import normalize
 from pydl.nn.functional._padding import pad
 from pydl.nn.functional._reduction import reduced
 
+__all__ = [
+    "cosine_embedding_loss", "cosine_similarity", "margin_ranking_loss", "pairwise_distance", "triplet_margin_loss",
+]  # fmt: skip
+
 
 def _require_one_ndim(op: str, **tensors: Tensor) -> None:
     """A column against a vector would broadcast to every pair."""
