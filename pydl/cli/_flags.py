@@ -1,7 +1,7 @@
 """Flags for the arguments of `pydl.tasks`. One that is not given is left out, so the defaults live there alone."""
 
 import inspect
-from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser, BooleanOptionalAction
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
@@ -13,19 +13,19 @@ ENCODING_HELP = "such as utf-8 or cp1251 (default: told from the content)"
 
 
 def options_of(function: Callable[..., Any], parser: ArgumentParser) -> Callable[..., None]:
-    """A way to add flags for `function`'s parameters, with its defaults shown in their help."""
+    """A way to add arguments and flags for `function`'s parameters, with its defaults shown in their help."""
     parameters = inspect.signature(function).parameters
 
     def add(flag: str, help: str, **settings: Any) -> None:
         default = parameters[flag.removeprefix("--").replace("-", "_")].default
-        shown = help if default in (None, "") else f"{help} (default: {default})"
-        parser.add_argument(flag, help=shown, default=SUPPRESS, **settings)
+        shown = help if default in (None, "", inspect.Parameter.empty) else f"{help} (default: {default})"
+        parser.add_argument(flag, help=shown, **settings)
 
     return add
 
 
 def add_layout_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("labelled text, where its content does not tell", argument_default=SUPPRESS)
+    add = parser.add_argument_group("labelled text, where its content does not tell")
     add.add_argument("--format", choices=FORMATS, help="the file's format")
     add.add_argument("--text-column", metavar="COLUMN", help="its name, or its position from 1")
     add.add_argument("--label-column", metavar="COLUMN", help="its name, or its position from 1")

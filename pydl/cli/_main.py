@@ -7,7 +7,6 @@ import logging
 import os
 import platform
 import sys
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,93 +33,62 @@ KINDS = {
 DEMO_PROMPTS = ("A class", "The return statement", "If the exception")
 
 
-def _demo(arguments: Namespace) -> None:
-    model = pydl.tasks.demo()
-    for prompt in DEMO_PROMPTS:
-        print(model.generate(prompt, words=50, temperature=0.8, seed=0).split("\n")[0])
+def _use_model(command: str, folder: str, file: str = "", style: str = "", **options: Any) -> None:
+    """`options` are the flags that were given, any of which may be for another kind of model."""
+    model = pydl.tasks.load(folder)
+
+    def call(name: str, *values: Any, **more: Any) -> Any:
+        refusal = f"{folder}: it holds {KINDS[type(model).__name__]}, which"
+        if (method := getattr(model, name, None)) is None:
+            raise ArgumentError(f"{refusal} cannot {command}.")
+        given = with_layout(method, options)
+        for option in sorted(given.keys() - inspect.signature(method).parameters.keys()):
+            flag = "-k" if option == "k" else f"--{option.replace('_', '-')}"
+            raise ArgumentError(f"{refusal} does not take {flag}.")
+        return method(*values, **given, **more)
+
+    match command:
+        case "eval" if style == "json":
+            print(json.dumps(call("evaluate", file, progress=True)))
+        case "eval":
+            print_results(call("evaluate", file, progress=True))
+        case "predict":
+            is_text = hasattr(model, "predictions")
+            rows = call("predictions", file) if is_text else ((None, pairs) for pairs in call("_predictions", file))
+            if style == "csv" and "threshold" in options:  # The header cannot know how many labels will come.
+                rows = ((example, [pair]) for example, pairs in rows for pair in pairs or [("", 0.0)])
+            print_predictions(rows, style, flushes=is_pipe(file))
+        case "score":
+            flushes = is_pipe(file)
+            for score in call("scores", file):
+                print(f"{score:.4f}", flush=flushes)
+        case "generate":
+            print(inert(str(call("generate")), keep="\n"))
 
 
-def _train(arguments: Namespace) -> None:
-    options = {name: value for name, value in vars(arguments).items() if name not in ("command", "task")}
-    recipe = getattr(pydl.tasks, f"train_{arguments.task}")
-    recipe(**with_layout(recipe, options))
-    print(Path(arguments.out, MODEL_FILE))
-
-
-def _shard(arguments: Namespace) -> None:
-    options = {name: value for name, value in vars(arguments).items() if name != "command"}
-    print(*pydl.tasks.shard(**with_layout(pydl.tasks.shard, options)), sep="\n")
-
-
-def _call(model: Any, method: str, arguments: Namespace, *values: Any, **more: Any) -> Any:
-    """Call a method with the flags that were given, any of which may be for another kind of model."""
-    own, kind = ("command", "folder", "file", "json", "style"), KINDS[type(model).__name__]
-    options = {name: value for name, value in vars(arguments).items() if name not in own}
-    if not hasattr(model, method):
-        raise ArgumentError(f"{arguments.folder}: it holds {kind}, which cannot {arguments.command}.")
-    options = with_layout(getattr(model, method), options)
-    for name in sorted(options.keys() - inspect.signature(getattr(model, method)).parameters.keys()):
-        flag = "-k" if name == "k" else f"--{name.replace('_', '-')}"
-        raise ArgumentError(f"{arguments.folder}: it holds {kind}, which does not take {flag}.")
-    return getattr(model, method)(*values, **options, **more)
-
-
-def _predict(arguments: Namespace) -> None:
-    model = pydl.tasks.load(arguments.folder)
-    if hasattr(model, "predictions"):
-        rows = _call(model, "predictions", arguments, arguments.file)
-    else:
-        rows = ((None, pairs) for pairs in _call(model, "_predictions", arguments, arguments.file))
-    if arguments.style == "csv" and "threshold" in arguments:  # The header cannot know how many labels will come.
-        rows = ((example, [pair]) for example, pairs in rows for pair in pairs or [("", 0.0)])
-    print_predictions(rows, arguments.style, flushes=is_pipe(arguments.file))
-
-
-def _eval(arguments: Namespace) -> None:
-    results = _call(pydl.tasks.load(arguments.folder), "evaluate", arguments, arguments.file, progress=True)
-    if arguments.json:
-        print(json.dumps(results))
-    else:
-        print_results(results)
-
-
-def _score(arguments: Namespace) -> None:
-    flushes = is_pipe(arguments.file)
-    for score in _call(pydl.tasks.load(arguments.folder), "scores", arguments, arguments.file):
-        print(f"{score:.4f}", flush=flushes)
-
-
-def _generate(arguments: Namespace) -> None:
-    print(inert(str(_call(pydl.tasks.load(arguments.folder), "generate", arguments)), keep="\n"))
-
-
-def _export(arguments: Namespace) -> None:
-    print(pydl.tasks.export(arguments.folder, arguments.out))
-
-
-def _plot(arguments: Namespace) -> None:
-    print(pydl.tasks.plot(arguments.folder, arguments.out))
-
-
-def _info(arguments: Namespace) -> None:
-    print(f"version: {pydl.__version__} (Python {platform.python_version()}, NumPy {np.__version__})")
-    print(f"ISA: {runtime.instruction_set()} (available: {', '.join(runtime.instruction_sets())})")
-    print(f"threads: {pydl.get_num_threads()}")
-    print(f"devices: {', '.join(map(str, available_devices()))}")
-
-
-COMMANDS = {
-    "demo": _demo,
-    "train": _train,
-    "shard": _shard,
-    "eval": _eval,
-    "predict": _predict,
-    "score": _score,
-    "generate": _generate,
-    "export": _export,
-    "plot": _plot,
-    "info": _info,
-}
+def _run(command: str, **options: Any) -> None:
+    match command:
+        case "demo":
+            model = pydl.tasks.demo()
+            for prompt in DEMO_PROMPTS:
+                print(model.generate(prompt, words=50, temperature=0.8, seed=0).split("\n")[0])
+        case "train":
+            recipe = getattr(pydl.tasks, f"train_{options.pop('task')}")
+            recipe(**with_layout(recipe, options))
+            print(Path(options["out"], MODEL_FILE))
+        case "shard":
+            print(*pydl.tasks.shard(**with_layout(pydl.tasks.shard, options)), sep="\n")
+        case "export":
+            print(pydl.tasks.export(**options))
+        case "plot":
+            print(pydl.tasks.plot(**options))
+        case "info":
+            print(f"version: {pydl.__version__} (Python {platform.python_version()}, NumPy {np.__version__})")
+            print(f"ISA: {runtime.instruction_set()} (available: {', '.join(runtime.instruction_sets())})")
+            print(f"threads: {pydl.get_num_threads()}")
+            print(f"devices: {', '.join(map(str, available_devices()))}")
+        case _:
+            _use_model(command, **options)
 
 
 class _Inert(logging.Formatter):
@@ -147,7 +115,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        COMMANDS[arguments.command](arguments)
+        _run(**vars(arguments))
         print(end="", flush=True)
     except (pydl.PydlError, MemoryError) as error:
         return _fail(" ".join(str(error).splitlines()) or "out of memory.", 2)

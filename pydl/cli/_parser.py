@@ -12,7 +12,8 @@ from pydl.tasks._shard import KINDS
 
 class _Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, **settings)  # Any new flag could make an abbreviation ambiguous.
+        # Any new flag could make an abbreviation ambiguous.
+        super().__init__(allow_abbrev=False, argument_default=SUPPRESS, **settings)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
@@ -24,9 +25,9 @@ def threshold(text: str) -> float | str:
 
 
 def _add_shard(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="labelled texts or images, as `pydl train` takes them")
-    parser.add_argument("--out", metavar="DIR", required=True, help="where to write the shards")
     option = options_of(shard, parser)
+    option("file", "labelled texts or images, as `pydl train` takes them", metavar="FILE")
+    option("--out", "where to write the shards", metavar="DIR", required=True)
     option("--kind", "what FILE holds; auto takes .npz and IDX names for images", choices=KINDS)
     option("--split", "the images to take where there are both (default: train)", choices=("train", "test"))
     option("--records-per-shard", "examples in each file but the last", type=int, metavar="N")
@@ -46,27 +47,26 @@ def build_parser() -> ArgumentParser:
     predict = commands.add_parser("predict", help="print a classifier's labels for each example in a file")
     generate = commands.add_parser("generate", help="write text with a language model, or draw images with DRAW")
     score = commands.add_parser("score", help="print a language model's log-probability for each line of a file")
-    for command in (evaluate, predict, generate, score):
+    export = commands.add_parser("export", help="write a trained model as an ONNX file")
+    for command in (evaluate, predict, generate, score, export):
         command.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
     evaluate.add_argument("file", metavar="FILE", help="the text or the images to measure")
-    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
-    evaluate.add_argument(
-        "--report", action="store_true", default=SUPPRESS, help="add each label's figures and the commonest confusions"
-    )
+    evaluate.add_argument("--json", dest="style", action="store_const", const="json", help="print one JSON object")
+    evaluate.add_argument("--report", action="store_true", help="add each label's figures and the commonest confusions")
     predict.add_argument("file", metavar="FILE", help="the examples, with labels or without; - is standard input")
     styles = predict.add_mutually_exclusive_group()
     for style, help in {"json": "print JSON Lines", "csv": "print CSV that is safe to open in a spreadsheet"}.items():
         styles.add_argument(f"--{style}", dest="style", action="store_const", const=style, help=help)
     for command in (evaluate, predict):
-        command.add_argument("-k", type=int, default=SUPPRESS, metavar="N", help="take the N likeliest labels")
+        command.add_argument("-k", type=int, metavar="N", help="take the N likeliest labels")
         help = "give a text the labels that are at least this probable; auto is what training chose"
-        command.add_argument("--threshold", type=threshold, default=SUPPRESS, metavar="P", help=help)
+        command.add_argument("--threshold", type=threshold, metavar="P", help=help)
         add_layout_flags(command)
     score.add_argument("file", metavar="FILE", help="the lines to score; - is standard input")
-    score.add_argument("--encoding", default=SUPPRESS, metavar="NAME", help=ENCODING_HELP)
+    score.add_argument("--encoding", metavar="NAME", help=ENCODING_HELP)
     for command in (evaluate, score, generate):
         help = "let a language model favour words that came earlier in like contexts"
-        command.add_argument("--cache", action="store_true", default=SUPPRESS, help=help)
+        command.add_argument("--cache", action="store_true", help=help)
     option = options_of(TrainedLanguageModel.generate, generate)
     option("--prompt", "the text to continue", metavar="TEXT")
     option("--words", "how many tokens to write", type=int, metavar="N")
@@ -77,9 +77,6 @@ def build_parser() -> ArgumentParser:
     option = options_of(TrainedImageGenerator.generate, generate)
     option("--out", "the PNG file for DRAW's images", metavar="FILE")
     option("--count", "how many images to draw", type=int, metavar="N")
-
-    export = commands.add_parser("export", help="write a trained model as an ONNX file")
-    export.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
     export.add_argument("out", metavar="OUT.onnx", help="the file to write")
 
     plot = commands.add_parser("plot", help="draw the learning curves of a run")

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser
 from collections.abc import Callable
-from typing import Any
 
 from pydl.cli._flags import ENCODING_HELP, add_layout_flags, options_of
 from pydl.tasks import train_image, train_lm, train_text
@@ -13,10 +12,8 @@ from pydl.tasks._text.trained import MODELS
 
 
 def _add_lm(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "train", metavar="TRAIN", help="a text file, plain or compressed: raw prose, or words split by spaces"
-    )
     option = options_of(train_lm, parser)
+    option("train", "a text file, plain or compressed: raw prose, or words split by spaces", metavar="TRAIN")
     option("--valid", "the validation text (default: 5%% of TRAIN, held out)", metavar="FILE")
     option("--encoding", ENCODING_HELP, metavar="NAME")
     option("--init", "the folder of a trained language model to go on from, with new text", metavar="DIR")
@@ -34,15 +31,13 @@ def _add_lm(parser: ArgumentParser) -> None:
     option("--epochs", "passes over the text (default: by the size of TRAIN)", type=int, metavar="N")
     option("--batch-size", "streams of text side by side (default: by the size of TRAIN)", type=int, metavar="N")
     option("--lr", "AdamW's highest learning rate (default: by the width)", type=float, metavar="X")
+    _add_run_flags(option)
 
 
 def _add_text(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "train",
-        metavar="TRAIN",
-        help="CSV, TSV, JSON Lines, fastText lines, a workbook, Parquet, shards, or a folder per class",
-    )
     option = options_of(train_text, parser)
+    formats = "CSV, TSV, JSON Lines, fastText lines, a workbook, Parquet, shards, or a folder per class"
+    option("train", formats, metavar="TRAIN")
     option(
         "--valid",
         "the validation examples, which are never learnt (default: a random part of TRAIN, learnt in the end)",
@@ -64,24 +59,23 @@ def _add_text(parser: ArgumentParser) -> None:
     option("--batch-size", "examples in a step", type=int, metavar="N")
     option("--lr", "Adam's first learning rate, which falls to 0", type=float, metavar="X")
     add_layout_flags(parser)
+    _add_run_flags(option)
 
 
 def _add_image(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "train", metavar="TRAIN", help="a folder of IDX files, an IDX file of images, an .npz file, or shards"
-    )
     option = options_of(train_image, parser)
+    option("train", "a folder of IDX files, an IDX file of images, an .npz file, or shards", metavar="TRAIN")
     option("--valid", "the validation images (default: 5%% of TRAIN, held out)", metavar="FILE")
     option("--model", "a classifier, or DRAW to generate images", choices=_image_models.NETWORKS)
     option("--epochs", "the most passes over the images", type=int, metavar="N")
     option("--batch-size", "images in a step (default: 100; 50 for draw)", type=int, metavar="N")
     option("--lr", "Adam's first learning rate", type=float, metavar="X")
+    _add_run_flags(option)
 
 
-def _add_run_flags(recipe: Callable[..., Any], parser: ArgumentParser) -> None:
+def _add_run_flags(option: Callable[..., None]) -> None:
     """Those that every kind of training takes."""
-    parser.add_argument("--out", metavar="DIR", required=True, help="where to write the model, metrics and checkpoints")
-    option = options_of(recipe, parser)
+    option("--out", "where to write the model, metrics and checkpoints", metavar="DIR", required=True)
     option("--seed", "decides the first weights, the order, dropout and the held-out part", type=int, metavar="N")
     option("--device", "where to train", metavar="D")
     option("--checkpoint-every", "also checkpoint every N steps, not only each minute and epoch", type=int, metavar="N")
@@ -94,6 +88,3 @@ def add_train(parser: ArgumentParser) -> None:
     _add_lm(tasks.add_parser("lm", help="a language model, of words or of pieces of words"))
     _add_text(tasks.add_parser("text", help="a classifier of texts, with one label each or several"))
     _add_image(tasks.add_parser("image", help="a classifier of small images, or a model that draws them"))
-    recipes: dict[str, Callable[..., Any]] = {"lm": train_lm, "text": train_text, "image": train_image}
-    for name, recipe in recipes.items():
-        _add_run_flags(recipe, tasks.choices[name])
