@@ -215,7 +215,7 @@ def attend(**options):
         (lambda: blocks([[0]], ids([0])), DTypeError, "`in_indices` must be a Tensor"),
         (lambda: blocks(ids([0, 1]), ids([0])), ShapeError, r"they are \(1, 1, 2\) and \(1, 2\)"),
         (lambda: blocks(ids([0]), ids([0], [0])), ShapeError, "`out_indices` must be"),
-        (lambda: blocks(ids([0]), ids([0, 1]), pydl.ones(1, 1)), ShapeError, "`scales` has shape"),
+        (lambda: blocks(ids([0]), ids([0, 1]), pydl.ones(1, 1)), ShapeError, "`scales` must be"),
         (lambda: blocks(ids([0])), ArgumentError, "`out_indices` is needed"),
         (lambda: nn.BlockSparse(1, 2, 1, 2)(pydl.zeros(2)), ShapeError, "without `in_indices`"),
         (lambda: nn.BlockSparse(1, 2, 1, 2)(pydl.zeros(1, 2).double()), DTypeError, "`input` is float64"),
@@ -241,7 +241,7 @@ def attend(**options):
         (
             lambda: nn.WindowMixture(nn.WindowSparse(2, 8, 4), nn.WindowGate(1, 2))(pydl.ones(1, 2)),
             ShapeError,
-            r"`gater\(input\)\[0\]` has shape",
+            "the gater's scales",
         ),
         (lambda: nn.SoftmaxForest(2, [*two_trees(), pydl.Tree.huffman([1, 1])]), ArgumentError, "same classes"),
         (lambda: nn.SoftmaxForest(2, []), ArgumentError, "one or more"),

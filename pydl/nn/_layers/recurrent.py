@@ -19,25 +19,18 @@ from pydl.nn.utils.rnn import PackedSequence
 Lengths = Tensor | Sequence[int] | None
 
 
-class _Stateful(Module):
-    """A layer or a cell: its kind, and the form of its state."""
-
-    _cell: str
-    _state_parts: ClassVar[int] = 1
-
-    def _state_as_list(self, hx: Any) -> list[Tensor | None]:
-        """[h] or [h, c], from the form in which a user gives them."""
-        count = self._state_parts
-        if hx is None:
-            return [None] * count
-        parts = list(hx) if count > 1 and isinstance(hx, (tuple, list)) else [hx]
-        if len(parts) != count or not (isinstance(parts[0], Tensor) and isinstance(parts[-1], Tensor)):
-            wanted = "a Tensor" if count == 1 else "a pair of Tensors (h_0, c_0)"
-            raise DTypeError(f"{type(self).__name__}: `hx` must be {wanted}, not {kind_of(hx)}.")
-        return parts
+def _state_as_list(layer: Module, hx: Any, count: int) -> list[Tensor | None]:
+    """[h] or [h, c], from the form in which a user gives them."""
+    if hx is None:
+        return [None] * count
+    parts = list(hx) if count > 1 and isinstance(hx, (tuple, list)) else [hx]
+    if len(parts) != count or not (isinstance(parts[0], Tensor) and isinstance(parts[-1], Tensor)):
+        wanted = "a Tensor" if count == 1 else "a pair of Tensors (h_0, c_0)"
+        raise DTypeError(f"{type(layer).__name__}: `hx` must be {wanted}, not {kind_of(hx)}.")
+    return parts
 
 
-class _Recurrent(_Stateful):
+class _Recurrent(Module):
     """What LSTM, GRU and RNN share.
 
     The input is (steps, batch, input_size), or (batch, steps, input_size) with `batch_first`, or (steps, input_size),
@@ -51,6 +44,9 @@ class _Recurrent(_Stateful):
     sequence. `layer_norm` normalises W x and R h before the biases are added, and an LSTM's c under its tanh.
     With `peephole`, an LSTM's gates i and f also see c, and o sees c'.
     """
+
+    _cell: str
+    _state_parts: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -130,7 +126,7 @@ class _Recurrent(_Stateful):
         )
 
     def forward(self, input: Tensor | PackedSequence, hx: Any = None, *, lengths: Lengths = None) -> tuple[Any, Any]:
-        op, state = type(self).__name__, self._state_as_list(hx)
+        op, state = type(self).__name__, _state_as_list(self, hx, self._state_parts)
         output: Tensor | PackedSequence
         if isinstance(input, PackedSequence):
             if lengths is not None:
@@ -200,12 +196,15 @@ class RNN(_Recurrent):
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
 
 
-class _Cell(_Stateful):
+class _Cell(Module):
     """One step, for loops that the whole-sequence layers cannot express.
 
     The input is (batch, input_size) and each part of the state (batch, hidden_size), or both are without `batch`.
     `forward(input, hx=None)` returns the new state.
     """
+
+    _cell: str
+    _state_parts: ClassVar[int] = 1
 
     weight_ih: Parameter
     weight_hh: Parameter
@@ -233,7 +232,7 @@ class _Cell(_Stateful):
         init._uniform_for_fan_in(self, self.hidden_size)
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        op, state = type(self).__name__, self._state_as_list(hx)
+        op, state = type(self).__name__, _state_as_list(self, hx, self._state_parts)
         weights: list[Tensor | None] = [self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh]
         is_single = isinstance(input, Tensor) and input.ndim == 1
         if is_single:

@@ -87,7 +87,12 @@ class WindowMixture(Module):
             raise ArgumentError("WindowMixture: `gater` must return (scales, start), as a WindowGate does.")
         scales, start = gate
         values = self.expert(input, in_start, start)
-        return Window(checked_shape("WindowMixture", "gater(input)[0]", scales, values.shape) * values, start)
+        if scales.shape != values.shape:
+            raise ShapeError(
+                f"WindowMixture: the gater's scales are {tuple(scales.shape)}, "
+                f"but the expert's output is {tuple(values.shape)}."
+            )
+        return Window(scales * values, start)
 
 
 class SoftmaxForest(Module):

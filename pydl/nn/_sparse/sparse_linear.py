@@ -2,12 +2,12 @@
 
 import math
 
+from pydl._core.dispatch.checks import checked_floating
 from pydl._core.ops.block_sparse import block_products, covering_blocks
 from pydl._core.ops.creation import empty, zeros
 from pydl._core.ops.rows import embedding
 from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_floating, checked_shape
 from pydl.autograd import no_grad
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn import init
@@ -94,7 +94,11 @@ class BlockSparse(_Blocks):
             )
         output = self._apply_blocks(input.unsqueeze(1) if in_indices is None else input, sources, targets)
         if scales is not None:
-            checked_shape("BlockSparse", "scales", checked_floating("BlockSparse", "scales", scales), targets.shape)
+            if checked_floating("BlockSparse", "scales", scales).shape != targets.shape:
+                raise ShapeError(
+                    f"BlockSparse: `scales` must be {tuple(targets.shape)}, one for each active output block, "
+                    f"but it is {tuple(scales.shape)}."
+                )
             output = output * scales.unsqueeze(2)
         return output.squeeze(1) if out_indices is None else output
 
