@@ -47,11 +47,11 @@ def _train_pydl(train: Path, valid: Path, flags: str, out: Path) -> tuple[Curve,
 def _train_pytorch(train: Path, valid: Path, seconds: float) -> tuple[Curve, float]:
     """The curve over `seconds`, and an epoch's time at that pace. Unlike pydl's, they count only training steps."""
     from pydl.tasks._lm.batches import TokenBatches
-    from pydl.tasks._lm.corpus import read_corpus
+    from pydl.tasks._lm.corpus import read_spaced, without_spaces
 
-    torch, (vocabulary, tokens) = import_library("torch"), read_corpus(train)
+    torch, (vocabulary, tokens) = import_library("torch"), without_spaces(read_spaced(train))
     nn, batches, words = torch.nn, TokenBatches(tokens, vocabulary, 20), len(vocabulary)
-    valid_tokens = read_corpus(valid).in_terms_of(vocabulary)
+    valid_tokens = without_spaces(read_spaced(valid)).in_terms_of(vocabulary)
     torch.manual_seed(0)
     embed, rnn, output = nn.Embedding(words, 200), nn.LSTM(200, 200, 2, dropout=0.2), nn.Linear(200, words)
     layers = nn.ModuleList([embed, rnn, output, dropout := nn.Dropout(0.2)])

@@ -34,7 +34,8 @@ def read(path: Path, labelled: bool) -> tuple[int, float, float]:
     if labelled:
         count = len(texts.tokenised(read_examples(path)).words.values)
     else:
-        count = sum(len(part.tokens) for part in training_text.hold_out(corpus.read_corpus(path), 0))
+        words = corpus.without_spaces(corpus.read_spaced(path))
+        count = sum(len(part.tokens) for part in training_text.hold_out(words, 0))
     return count, time.process_time() - start, peak_mib() - before
 
 

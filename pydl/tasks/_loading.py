@@ -31,18 +31,15 @@ def load(folder: PathArgument, *, mmap: bool = False) -> Any:
     try:
         contents = io.load(path, mmap=mmap)
     except MissingFileError:
+        advice = "Let it go on, or run the same command again"
         if os.path.exists(Path(folder, NEWEST)):
-            raise MissingFileError(
-                f"{os.fspath(folder)}: it has a checkpoint but no {MODEL_FILE}, which `pydl train` writes after its "
-                "first epoch. Let it go on, or run the same command again."
-            ) from None
-        if os.path.exists(Path(folder, STEPS_PATTERN.format(0))):
-            raise MissingFileError(
-                f"{os.fspath(folder)}: its run is unfinished, so it has no {MODEL_FILE} yet. Let it go on, or run the "
-                "same command again to finish it."
-            ) from None
-        cause = f"it has no {MODEL_FILE}" if os.path.isdir(folder) else "there is no such folder"
-        raise MissingFileError(f"{os.fspath(folder)}: {cause}. Give the --out folder of `pydl train`.") from None
+            cause = f"it has a checkpoint but no {MODEL_FILE}, which `pydl train` writes after its first epoch"
+        elif os.path.exists(Path(folder, STEPS_PATTERN.format(0))):
+            cause = f"its run is unfinished, so it has no {MODEL_FILE} yet"
+        else:
+            cause = f"it has no {MODEL_FILE}" if os.path.isdir(folder) else "there is no such folder"
+            advice = "Give the --out folder of `pydl train`"
+        raise MissingFileError(f"{os.fspath(folder)}: {cause}. {advice}.") from None
     if not isinstance(contents, dict) or not isinstance(contents.get("task"), str):
         raise FileFormatError(f"{path}: it is not a model from `pydl train`. Open it with pydl.load.")
     if (task := TASKS.get(contents["task"])) is None:

@@ -36,14 +36,6 @@ def stored_tree(softmax: str, weights: dict[str, Tensor], classes: int) -> Tree 
     return tree
 
 
-def _without_weights(build: Callable[[], _Network]) -> _Network:
-    set_placeholder_mode(True)
-    try:
-        return build()
-    finally:
-        set_placeholder_mode(False)
-
-
 def _converted(name: str, weight: Tensor, own: Tensor) -> Tensor:
     if weight.dtype is not own.dtype and not (weight.is_floating_point() and own.is_floating_point()):
         raise ValueError(f"`{name}` is {weight.dtype}, not {own.dtype}")
@@ -56,7 +48,11 @@ def built_around(weights: dict[str, Tensor], build: Callable[[], _Network]) -> _
     Its own never get memory or first values, so no size in a file is acted on before the weights have borne it out.
     """
     try:
-        network = _without_weights(build)
+        set_placeholder_mode(True)
+        try:
+            network = build()
+        finally:
+            set_placeholder_mode(False)
         own = network.state_dict()
         state = {name: _converted(name, weight, own.get(name, weight)) for name, weight in weights.items()}
         network.load_state_dict(state, assign=True)

@@ -5,14 +5,16 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydl import io
 from pydl._core.ops.random import default_generator
 from pydl._core.tensor.device import backend_for
-from pydl.errors import ArgumentError, FileAccessError, TrainingError
+from pydl.errors import ArgumentError, FileAccessError, PydlError, TrainingError
+from pydl.io._container.scratch import load_mapped
 from pydl.io._files import PathArgument, naming, remove_leftovers
 from pydl.train import Trainer, TrainerConfig
 from pydl.train._checkpoint.folder import NEWEST, PREVIOUS
@@ -64,9 +66,18 @@ def has_checkpoint(folder: Path) -> bool:
     return any(os.path.exists(folder / name) for name in (NEWEST, PREVIOUS))
 
 
-def require_folder(folder: Path) -> None:
-    if os.path.isfile(folder):
-        raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
+def saved_facts(folder: Path) -> dict[str, str]:
+    """The fingerprint of the training set of the run in `folder`, or nothing if there is no run that can go on."""
+    for name in (NEWEST, PREVIOUS):
+        with suppress(PydlError, LookupError, TypeError, AttributeError):  # The trainer says what is wrong with it.
+            identity = load_mapped(folder / name)["identity"]
+            return {key.removeprefix("training set's "): fact for key, fact in identity.items()}
+    return {}
+
+
+def model_version(facts: dict[str, str], newest: int) -> int:
+    """Runs that make a model of version 1 did not always record that."""
+    return 1 if facts and facts.get("model version", "1") == "1" else newest
 
 
 def check_init(init: PathArgument, out: PathArgument) -> None:
@@ -75,17 +86,19 @@ def check_init(init: PathArgument, out: PathArgument) -> None:
         raise ArgumentError(f"{os.fspath(init)}: `init` and `out` are the same run, so `out` must be another folder.")
 
 
-def check_workers(workers: int | None, address: str | None) -> None:
+def check_place(folder: Path, workers: int | None, address: str | None) -> None:
+    """What can be found wrong with the place of any run before its data are read."""
     TrainerConfig(workers=workers, address=address)
     if workers is not None:
         import_ray()
+    if os.path.isfile(folder):
+        raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
 
 
 def check_run(folder: Path, device: str, workers: int | None, address: str | None) -> None:
-    """What can be found wrong with the place of a run before its data are read."""
+    """The same for a network's run."""
     backend_for(device)
-    check_workers(workers, address)
-    require_folder(folder)
+    check_place(folder, workers, address)
     # Only a checkpoint can show that a model in the folder is this run's own.
     if os.path.exists(folder / MODEL_FILE) and not has_checkpoint(folder):
         raise FileAccessError(f"{folder}: it already holds a model. Choose another folder, or delete {MODEL_FILE}.")
@@ -107,6 +120,11 @@ def prepare_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
 
 
+def write_model(folder: Path, task: str, version: int, contents: dict[str, Any]) -> None:
+    remove_leftovers(folder / MODEL_FILE)
+    io.save({"task": task, "version": version, **contents}, folder / MODEL_FILE)
+
+
 def train_into(
     folder: Path,
     trainer: Trainer,
@@ -123,7 +141,6 @@ def train_into(
     def save_if_best(trainer: Trainer) -> None:
         if trainer.best_epoch == trainer.epoch:
             trainer._writer.wait()  # A model must never be found without a checkpoint.
-            remove_leftovers(folder / MODEL_FILE)
             save_model()
 
     trainer.add_epoch_callback(save_if_best)
@@ -131,7 +148,6 @@ def train_into(
     try:
         trainer.run(*sets)
         if trainer.best_epoch:
-            remove_leftovers(folder / MODEL_FILE)
             (finish or save_model)()
     except TrainingError:
         if trainer.stop_reason == "error" and not os.path.exists(folder / MODEL_FILE):

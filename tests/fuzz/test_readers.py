@@ -21,8 +21,8 @@ from pydl.io import ShardBatches, TextLayout, convert, read_examples, read_idx, 
 from pydl.io._examples.reader import Examples
 from pydl.io._shards.files import MAGIC, VERSION, chunks_of, encode_record
 from pydl.tasks._lm.codec import Codec
-from pydl.tasks._lm.corpus import read_corpus, retokenised, tokenizer_for
-from support.texts import labelled_texts, read_lines
+from pydl.tasks._lm.corpus import retokenised, tokenizer_for
+from support.texts import labelled_texts, read_corpus, read_lines
 
 MARKS = [*"\",;|\t\r\n {}[]:\\'\u2028\ufeff\u0301\uffed\u200b²٣", '""', "\\ud800", "1e999", "sep=;\n", "<eos>", "<unk>"]
 TEXT_TOKENS = [mark.encode() for mark in (*MARKS, "text", "label", "__label__", "null", "['", "', '", "\n\n")]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pydl.io._streams import open_bytes
 from pydl.io._text import lines_in, read_blocks
+from pydl.tasks._lm.corpus import read_spaced, retokenised, without_spaces
 
 # Each line is one of four sentences, told apart by its first word, and has five tokens with its end.
 SENTENCES = ["cats chase small mice", "dogs chase big cats", "café is very hot", "rain is very cold"]
@@ -16,6 +17,10 @@ BEST_PERPLEXITY = 4 ** (1 / 5)
 def write_text(path, lines=1500, seed=0):
     path.write_text("".join(f"{line}\n" for line in random.Random(seed).choices(SENTENCES, k=lines)), encoding="utf-8")
     return path
+
+
+def read_corpus(text, tokenizer="whitespace"):
+    return retokenised(without_spaces(read_spaced(text)), tokenizer)
 
 
 TOPICS = {"pets": "cat dog hamster", "food": "café bread soup", "=sky": "rain cloud sun"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pydl
-from pydl.tasks._text import holding_out, network
+from pydl.tasks._text import holding_out
 from pydl.tasks._text.linear import calibration
 from pydl.tasks._text.linear.tfidf import TermSettings, Vectorizer, inverse_frequencies
 from pydl.tasks._text.texts import tokenised
@@ -30,7 +30,7 @@ def test_equal_texts_are_held_out_together(size):
     data = [(f"w{each} x{each % 7}", "ab"[each % 2]) for each in range(size)]
     data += [*((text.upper(), label) for text, label in data[::2]), *data[::3], *[("common", "a")] * size]
     texts, names = texts_of(data), np.array([text.lower() for text, _ in data])
-    folds, sample = holding_out.folds(texts, 0), network.held_out_rows(texts, 0, True)
+    folds, sample = holding_out.folds(texts, 0), holding_out.held_out_rows(texts, 0, True)
     for held in (*folds, sample):
         assert set(names[held]) & set(np.delete(names, held)) == {"common"}
         assert (names[held] == "common").mean() == pytest.approx(size / len(data), abs=0.15)

@@ -9,9 +9,9 @@ from pydl import tasks
 from pydl.models._context_layer import ContextLayer
 from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.tasks._lm.context_vectors import context_vectors, word_vectors
-from pydl.tasks._lm.corpus import Vocabulary, read_corpus
+from pydl.tasks._lm.corpus import Vocabulary
 from pydl.tasks._lm.training_text import read_training_text
-from support.texts import BEST_PERPLEXITY, SENTENCES, write_text
+from support.texts import BEST_PERPLEXITY, SENTENCES, read_corpus, write_text
 
 SMALL = {"hidden": 24, "layers": 1, "dropout": 0, "epochs": 4, "batch_size": 4, "progress": False}
 

@@ -10,8 +10,9 @@ from pydl import tasks
 from pydl.io import _text
 from pydl.tasks._lm import corpus as corpora
 from pydl.tasks._lm.codec import Codec
-from pydl.tasks._lm.corpus import read_corpus, tokenizer_for
+from pydl.tasks._lm.corpus import tokenizer_for
 from pydl.tasks._lm.prose import cut_words, without_joiners
+from support.texts import read_corpus
 
 SENTENCES = ['"Well," said Anne, "it\'s late."', "Rain fell (softly) on the garden-wall.", "Nobody came; why not?"]
 

@@ -92,7 +92,7 @@ def test_a_file_keeps_its_spacing_within_paragraphs(model, tmp_path, monkeypatch
     spaced = corpus.read_spaced(tmp_path / "text", "utf-8")
     tokens = model._codec.cut_text(spaced).in_terms_of(model._vocabulary)
     assert model.decode(tokens) == "  if x:  y\t=\t1 \n\tжы\xa0<unk>\nend\n"
-    assert corpus.count_characters(spaced) == len(text) + 1
+    assert spaced.count_characters() == len(text) + 1
 
 
 def test_wrapped_lines_are_joined_without_their_indents(model):

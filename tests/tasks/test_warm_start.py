@@ -9,7 +9,8 @@ import pydl
 from pydl.errors import ArgumentError, PydlError
 from pydl.io import TextLayout
 from pydl.tasks import load, train_text
-from pydl.tasks._text.warm_start import WarmStart
+from pydl.tasks._text.texts import Features
+from pydl.tasks._text.warm_start import grown_network
 from reference.linear import dense_weights
 from support.texts import tagged
 
@@ -22,12 +23,12 @@ QUICK = {"progress": False, "epochs": 6, "batch_size": 8}
 @pytest.mark.parametrize(("model", "softmax"), [("bag", "full"), ("bag", "tree"), ("cnn", "full"), ("lstm", "tree")])
 def test_it_keeps_the_old_and_learns_the_new(tmp_path, model, softmax):
     old = train_text(OLD, tmp_path / "old", model=model, softmax=softmax, hidden=16, lr=0.03, **QUICK)
-    start, texts = WarmStart(old), ["the atwo", "unheard eone"]
+    texts = ["the atwo", "unheard eone"]
     before = old.predict(texts, 5)
     # New words and labels leave the odds between the old labels as they were.
     grown = load(tmp_path / "old")
-    grown._features = start.features(type(old._features)(np.array([7, 8], np.uint64), old._features.longest), 99)
-    grown.model, grown._labels = start.network(old._settings, len(grown._features), 7), [*"abcdeyz"]
+    grown._features = Features(np.append(old._features.hashes, np.array([7, 8], np.uint64)), old._features.longest)
+    grown.model, grown._labels = grown_network(old, old._settings, len(grown._features), 7), [*"abcdeyz"]
     for row, expected in zip(grown.predict(texts, 7), before, strict=True):
         total = sum(chance for label, chance in row if label < "y")
         assert {label: p / total for label, p in row if label < "y"} == pytest.approx(dict(expected), rel=1e-3)

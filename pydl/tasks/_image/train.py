@@ -14,14 +14,7 @@ from pydl.io._files import PathArgument
 from pydl.io._images import ImageSource
 from pydl.io._streams import name_of
 from pydl.optim.lr_scheduler import ExponentialLR
-from pydl.tasks._image.trained import (
-    NETWORKS,
-    ImageSettings,
-    TrainedImageClassifier,
-    TrainedImageGenerator,
-    in_batches,
-    trained,
-)
+from pydl.tasks._image.trained import NETWORKS, ImageSettings, TrainedImageModel, in_batches, trained
 from pydl.tasks._runs import (
     check_choice,
     check_counts,
@@ -72,7 +65,7 @@ def train_image(
     workers: int | None = None,
     address: str | None = None,
     progress: bool = True,
-) -> TrainedImageClassifier | TrainedImageGenerator:
+) -> TrainedImageModel:
     """Train on IDX files, an .npz file, shards or (pixels, labels), and return the model from the best epoch.
 
     `model` is "softmax", "mlp" or "cnn" for a classifier, or "draw" for a generator, which needs no labels. `lr` is

@@ -24,7 +24,7 @@ from pydl.nn import Module
 from pydl.nn import functional as F
 from pydl.nn._module.module import in_mode
 from pydl.tasks._networks import built_around, stored_record
-from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
+from pydl.tasks._runs import check_counts, counted_aloud, write_model
 from pydl.train import Trainer
 
 NETWORKS = ("softmax", "mlp", "cnn", "draw")
@@ -114,16 +114,16 @@ def in_batches(items: tuple[Tensor, ...]) -> list[tuple[Tensor, ...]]:
     return list(zip(*(item.split(EVALUATION_BATCH) for item in items), strict=True))
 
 
-class _TrainedImageModel:
+class _ImageModel:
     def __init__(self, model: Module, settings: ImageSettings) -> None:
         self.model, self._settings = model.eval(), settings
 
     def _save(self, folder: Path) -> None:
-        contents = {"task": "image", "version": MODEL_VERSION, "settings": asdict(self._settings)}
-        io.save(contents | {"weights": self.model.state_dict()}, folder / MODEL_FILE)
+        contents = {"settings": asdict(self._settings), "weights": self.model.state_dict()}
+        write_model(folder, "image", MODEL_VERSION, contents)
 
 
-class TrainedImageClassifier(_TrainedImageModel):
+class TrainedImageClassifier(_ImageModel):
     """What `train_image` and `load` return for a classifier. Only they make one. `model` is the network."""
 
     @property
@@ -149,11 +149,8 @@ class TrainedImageClassifier(_TrainedImageModel):
         totals, parts = np.zeros(3), counted_aloud(targets.split(EVALUATION_BATCH), progress)
         for log_probs, wanted in zip(self._log_probs(pixels), parts, strict=True):
             hits = log_probs.topk(k).indices == wanted[:, None]
-            totals += [
-                hits[:, 0].sum().item(),
-                hits.sum().item(),
-                F.nll_loss(log_probs, wanted, reduction="sum").item(),
-            ]
+            sums = hits[:, 0].sum(), hits.sum(), F.nll_loss(log_probs, wanted, reduction="sum")
+            totals += [each.item() for each in sums]
         accuracy, recall, loss = (totals / len(pixels)).tolist()
         ranked = {f"precision_at_{k}": recall / k, f"recall_at_{k}": recall}
         return {"accuracy": accuracy, **ranked, "loss": loss, "examples": len(pixels)}
@@ -176,7 +173,7 @@ class TrainedImageClassifier(_TrainedImageModel):
         return list(self._predictions(images, k))
 
 
-class TrainedImageGenerator(_TrainedImageModel):
+class TrainedImageGenerator(_ImageModel):
     """What `train_image` and `load` return for DRAW. Only they make one. `model` is the network."""
 
     def evaluate(self, path: ImageSource, *, progress: bool = False) -> dict[str, float]:
@@ -197,11 +194,14 @@ class TrainedImageGenerator(_TrainedImageModel):
         return Path(out)
 
 
-def trained(model: Module, settings: ImageSettings) -> TrainedImageClassifier | TrainedImageGenerator:
+TrainedImageModel = TrainedImageClassifier | TrainedImageGenerator
+
+
+def trained(model: Module, settings: ImageSettings) -> TrainedImageModel:
     return (TrainedImageGenerator if settings.network == "draw" else TrainedImageClassifier)(model, settings)
 
 
-def rebuild(contents: dict[str, Any]) -> TrainedImageClassifier | TrainedImageGenerator:
+def rebuild(contents: dict[str, Any]) -> TrainedImageModel:
     settings = stored_record(ImageSettings, contents, "settings")
     if not -np.inf < settings.darkest < settings.brightest < np.inf or min(settings.shape) < 1:
         raise ValueError("its settings are not valid")

@@ -139,9 +139,8 @@ class Cache:
             shares[0, -self._written :] = 0
             rest = shares[0].sum(dtype=np.float64)
             log_totals[0], shares[0] = (log_totals[0] + np.log(rest), shares[0] / rest) if rest else (-np.inf, 0)
-        log_mixture = self._settings.log_mixture(self._settings.gate_inputs(log_totals[None], np.array([self._size])))[
-            0
-        ]
+        inputs = self._settings.gate_inputs(log_totals[None], np.array([self._size]))
+        log_mixture = self._settings.log_mixture(inputs)[0]
         tokens = self._tokens[self._size + 2 - shares.shape[1] : self._size + 2]
         chances = np.bincount(tokens, (np.exp(log_mixture[1:, None]) * shares).sum(0), len(log_probs))
         result, seen = log_probs + np.float32(log_mixture[0]), np.flatnonzero(chances > 0)

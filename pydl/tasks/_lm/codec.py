@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl.tasks._lm import corpus, subword
-from pydl.tasks._lm.corpus import END_OF_LINE, SPECIAL_WORDS, Corpus, Splitter, Vocabulary, normalised
+from pydl.tasks._lm.corpus import END_OF_LINE, SPECIAL_WORDS, Corpus, Splitter, Vocabulary, normalised, storable
 from pydl.tasks._lm.prose import JOINER, cut_words, without_joiners
 
 
@@ -44,7 +44,7 @@ class Codec:
 
     def words_in(self, text: str) -> list[str]:
         """Only `subword` leaves the text's accents as they are, so that it loses nothing."""
-        vocabulary, tokens = self.cut_each([text if self.tokenizer == "subword" else normalised(text)])[0]
+        vocabulary, tokens = self.cut_each([storable(text if self.tokenizer == "subword" else normalised(text))])[0]
         return [vocabulary.words[token] for token in tokens.tolist()]
 
     def words_in_prompt(self, prompt: str) -> list[str]:

@@ -15,7 +15,7 @@ from pydl.io._examples.layout import TextLayout
 from pydl.io._files import PathArgument
 from pydl.io._streams import PATH, name_of, open_bytes
 from pydl.io._text import BYTE_ORDER_MARK, MAX_LINE_LENGTH, read_blocks
-from pydl.tasks._lm.prose import VERSION, cut_words, in_paragraphs, is_raw, spaced_in_paragraphs
+from pydl.tasks._lm.prose import VERSION, cut_words, idle_line_ends, is_raw, spaced_in_paragraphs
 from pydl.tasks._lm.subword import BYTES, pieces_of
 from pydl.tasks._text.texts import Ragged
 
@@ -73,6 +73,11 @@ class Corpus(NamedTuple):
     def counts(self) -> NDArray[np.int64]:
         return count_tokens(self.tokens, len(self.vocabulary))
 
+    def count_characters(self) -> int:
+        """Of a spaced one. A line's end counts as one, in place of the extra space at its start."""
+        lengths = [0 if word in SPECIAL_WORDS else len(word) for word in self.vocabulary.words]
+        return int(self.counts() @ np.array(lengths, np.int64))
+
     def in_terms_of(self, vocabulary: Vocabulary) -> Tokens:
         return vocabulary.encode(self.vocabulary.words)[self.tokens]
 
@@ -128,10 +133,8 @@ def without_spaces(spaced: Corpus) -> Corpus:
 
 def tokenizer_for(corpus: Corpus) -> str:
     """Of a text that is split on white space. One with `<unk>` in it has been tokenised already."""
-    counts = corpus.counts()
-    return (
-        "prose" if not counts[corpus.vocabulary.unknown] and is_raw(corpus.vocabulary.words, counts) else "whitespace"
-    )
+    counts, vocabulary = corpus.counts(), corpus.vocabulary
+    return "prose" if not counts[vocabulary.unknown] and is_raw(vocabulary.words, counts) else "whitespace"
 
 
 def retokenised(corpus: Corpus, tokenizer: str, version: int = VERSION) -> Corpus:
@@ -139,7 +142,7 @@ def retokenised(corpus: Corpus, tokenizer: str, version: int = VERSION) -> Corpu
     if tokenizer == "whitespace":
         return corpus
     words = corpus.vocabulary.words
-    tokens = in_paragraphs(words, corpus.tokens, corpus.vocabulary.end_of_line, version)
+    tokens = np.delete(corpus.tokens, idle_line_ends(words, corpus.tokens, corpus.vocabulary.end_of_line, version))
     return replaced(tokens, cut_words(words, SPECIAL_WORDS, version))
 
 
@@ -154,12 +157,6 @@ def cut_into_pieces(spaced_words: Iterable[str], vocabulary: Vocabulary) -> list
 
 def in_pieces(spaced: Corpus, vocabulary: Vocabulary) -> Corpus:
     return replaced(spaced.tokens, cut_into_pieces(spaced.vocabulary.words, vocabulary))
-
-
-def count_characters(spaced: Corpus) -> int:
-    """A line's end counts as one, in place of the extra space at its start."""
-    lengths = [0 if word in SPECIAL_WORDS else len(word) for word in spaced.vocabulary.words]
-    return int(spaced.counts() @ np.array(lengths, np.int64))
 
 
 class Splitter:
@@ -215,10 +212,3 @@ def read_spaced(text: Text, encoding: str | None = None) -> Corpus:
     if not any(word.strip() not in ("", END_OF_LINE) for word in vocabulary.words[len(SPECIAL_WORDS) :]):
         raise FileFormatError(f"{name}: the file is empty{', but for line ends' if len(tokens) > 1 else ''}.")
     return Corpus(vocabulary, tokens[1:])
-
-
-def read_corpus(
-    text: Text, tokenizer: str = "whitespace", encoding: str | None = None, version: int = VERSION
-) -> Corpus:
-    """The words of a text, by `whitespace` or `prose`."""
-    return retokenised(without_spaces(read_spaced(text, encoding)), tokenizer, version)

@@ -90,7 +90,7 @@ def without_joiners(text: str) -> str:
     return re.sub(f" ?{JOINER} ?", "", text)
 
 
-def _idle_line_ends(
+def idle_line_ends(
     words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int, version: int
 ) -> NDArray[np.int64]:
     """The positions of those of blank lines and those that only wrap a paragraph. `tokens` end with an end of line."""
@@ -114,17 +114,12 @@ def _idle_line_ends(
     return idle
 
 
-def in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int, version: int) -> NDArray[np.int32]:
-    """`tokens`, with an end of line only after each paragraph."""
-    return np.delete(tokens, _idle_line_ends(words, tokens, end_of_line, version))
-
-
 def spaced_in_paragraphs(words: Sequence[str], tokens: NDArray[np.int32], end_of_line: int) -> NDArray[np.int32]:
-    """The same for words that start with their white space. What stands around a wrap, or on a blank line, goes too."""
+    """`tokens` of words that start with their white space, without the idle ends of lines or the blanks around them."""
     is_blank = np.array([word.isspace() for word in words])[tokens]
     solid, blanks = tokens[~is_blank], np.flatnonzero(is_blank)
     is_idle = np.zeros(len(solid), bool)
-    is_idle[_idle_line_ends([word.strip() or word for word in words], solid, end_of_line, VERSION)] = True
+    is_idle[idle_line_ends([word.strip() or word for word in words], solid, end_of_line, VERSION)] = True
     is_wrap = is_idle & (np.roll(solid, 1) != end_of_line)
     following = blanks - np.arange(len(blanks))  # For each blank, the position in `solid` of what comes next.
     is_kept = ~is_blank

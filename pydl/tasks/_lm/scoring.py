@@ -1,7 +1,6 @@
 """The log-probability that a network gives each token of some texts, in memory that does not grow with them."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +11,7 @@ from pydl.models import LanguageModel
 from pydl.nn import SoftmaxTree
 from pydl.nn import functional as F
 from pydl.tasks._lm.batches import IGNORED
-from pydl.tasks._lm.cache import Cache, CacheSettings
+from pydl.tasks._lm.cache import Cache, CacheSettings, Floats
 from pydl.tasks._lm.corpus import Tokens
 from pydl.tasks._text.texts import Ragged
 
@@ -23,13 +22,6 @@ RUN_UP = 256  # The tokens before such a part, which give the network its contex
 MOST_TEXTS = 64  # Side by side.
 BATCH_TOKENS = 1 << 14  # Long texts go few at a time, as each may fill a cache.
 LEAST_FILL = 0.7  # The shortest text of a batch, as a share of the longest.
-
-
-class Steps(NamedTuple):
-    """Some steps of texts that run side by side. A text that has ended has log-probabilities of 0."""
-
-    features: NDArray[np.float32]  # (steps, texts, width)
-    log_probs: NDArray[np.float32]  # (steps, texts)
 
 
 def on_device_of(model: LanguageModel, tokens: NDArray[np.integer]) -> Tensor:
@@ -49,8 +41,11 @@ def target_log_probs(model: LanguageModel, features: Tensor, targets: Tensor) ->
     return -F.cross_entropy(model.output(features), targets, reduction="none")
 
 
-def steps_through(model: LanguageModel, texts: Ragged, firsts: Tokens) -> Iterator[Steps]:
-    """Predict every token of `texts`, each of which starts without context, after its token in `firsts`."""
+def steps_through(model: LanguageModel, texts: Ragged, firsts: Tokens) -> Iterator[tuple[Floats, Floats]]:
+    """Predict every token of `texts`, each of which starts without context, after its token in `firsts`.
+
+    It yields features (steps, texts, width) and log-probabilities (steps, texts), which are 0 once a text has ended.
+    """
     length, stride, state = int(texts.lengths.max()), max(tokens_at_once(model) // len(firsts), 1), None
     for start in range(0, length, stride):
         positions = np.arange(start, min(start + stride, length))[:, None] + texts.starts
@@ -58,14 +53,10 @@ def steps_through(model: LanguageModel, texts: Ragged, firsts: Tokens) -> Iterat
         targets = np.where(positions < texts.stops, texts.values.take(positions, mode="clip"), IGNORED)
         features, state = model(on_device_of(model, inputs), state)
         log_probs = target_log_probs(model, features, on_device_of(model, targets.ravel()))
-        yield Steps(
-            features.numpy(force=True).reshape(*inputs.shape, -1), log_probs.numpy(force=True).reshape(inputs.shape)
-        )
+        yield features.numpy(force=True).reshape(*inputs.shape, -1), log_probs.numpy(force=True).reshape(inputs.shape)
 
 
-def steps_in_order(
-    model: LanguageModel, tokens: Tokens, first: int
-) -> Iterator[tuple[NDArray[np.float32], Tokens, NDArray[np.float32]]]:
+def steps_in_order(model: LanguageModel, tokens: Tokens, first: int) -> Iterator[tuple[Floats, Tokens, Floats]]:
     """The features, tokens and log-probabilities of one long text, part by part. It starts after the token `first`."""
     for offset in range(0, len(tokens), STREAM * STREAMS):
         starts = np.arange(offset, min(offset + STREAM * STREAMS, len(tokens)), STREAM)

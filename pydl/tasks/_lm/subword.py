@@ -10,7 +10,6 @@ import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from importlib.util import find_spec
 
 from pydl._core.text.pieces import LONGEST_PIECE, longest_matches
 from pydl._extras import import_extra
@@ -27,10 +26,6 @@ LONGEST_SPAN = 128  # A line of Chinese is one word, and SentencePiece leaves ou
 MOST_CHARACTERS = 1 << 22  # Of the distinct words that pieces are learned from.
 
 
-def is_installed() -> bool:
-    return find_spec("sentencepiece") is not None
-
-
 def _marked(word: str) -> str:
     return word.replace(SPACE, SPACE_AS_TEXT).replace(" ", SPACE)
 
@@ -39,9 +34,8 @@ def _sample(words: Sequence[str], counts: Sequence[int]) -> Counter[str]:
     """The commonest words, in spans. Ties are taken from anywhere in the text."""
     sample: Counter[str] = Counter()
     room = MOST_CHARACTERS
-    for count, word in sorted(
-        zip(counts, words, strict=True), key=lambda pair: (-pair[0], zlib.crc32(pair[1].encode()))
-    ):
+    ranked = sorted(zip(counts, words, strict=True), key=lambda pair: (-pair[0], zlib.crc32(pair[1].encode())))
+    for count, word in ranked:
         marked = _marked(word[:room])
         for start in range(0, len(marked), LONGEST_SPAN):
             sample[marked[start : start + LONGEST_SPAN]] += count
@@ -121,6 +115,5 @@ def pieces_of(word: str, known: frozenset[str]) -> list[str]:
 
 def text_of(pieces: Iterable[str]) -> str:
     """Bytes that spell no character give U+FFFD."""
-    return b"".join(BYTE_OF.get(piece) or piece.replace(SPACE, " ").encode() for piece in pieces).decode(
-        errors="replace"
-    )
+    encoded = (BYTE_OF.get(piece) or piece.replace(SPACE, " ").encode() for piece in pieces)
+    return b"".join(encoded).decode(errors="replace")

@@ -24,7 +24,6 @@ from pydl.tasks._lm.settings import Settings
 from pydl.tasks._lm.trained import TrainedLanguageModel, perplexity
 from pydl.tasks._lm.training_text import TrainingText, read_training_text
 from pydl.tasks._loading import load
-from pydl.tasks._resuming import saved_facts
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
@@ -34,6 +33,7 @@ from pydl.tasks._runs import (
     own_random_numbers,
     prepare_folder,
     run_config,
+    saved_facts,
     softmax_for,
     train_into,
 )
@@ -206,7 +206,7 @@ def train_lm(
         trainer = Trainer(model, partial(next_word_loss, turns=batches.turns), config, optimizer=optimizer)
         if is_sgd_run(saved):
             migrate(folder, trainer, batches)
-        result = TrainedLanguageModel(model, vocabulary, settings, text.codec.version)
+        result = TrainedLanguageModel(model, text.codec, settings)
         trainer.add_epoch_callback(lambda trainer: _report_epoch(trainer, len(vocabulary)))
         valid_batches, save = TokenBatches.for_evaluation(text.valid_tokens, vocabulary), partial(result._save, folder)
         finish = partial(_save_the_better, trainer, first_weights, valid_batches, save) if first_weights else None

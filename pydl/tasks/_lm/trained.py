@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl import io
 from pydl._core.ops.random import Generator
 from pydl._core.tensor.tensor import Tensor
 from pydl.autograd import no_grad
@@ -32,18 +31,7 @@ from pydl.tasks._lm.batches import TokenBatches, next_word_loss
 from pydl.tasks._lm.cache import Cache, CacheSettings, stored_cache
 from pydl.tasks._lm.cache_fitting import default_cache, fitted_cache
 from pydl.tasks._lm.codec import Codec
-from pydl.tasks._lm.corpus import (
-    END_OF_LINE,
-    Corpus,
-    Text,
-    Tokens,
-    Vocabulary,
-    blocks_of,
-    count_characters,
-    normalised,
-    read_spaced,
-    storable,
-)
+from pydl.tasks._lm.corpus import END_OF_LINE, Corpus, Text, Tokens, Vocabulary, blocks_of, normalised, read_spaced
 from pydl.tasks._lm.generation import Sampling, continued
 from pydl.tasks._lm.prose import VERSION
 from pydl.tasks._lm.scoring import log_probs_of, steps_in_order
@@ -51,7 +39,7 @@ from pydl.tasks._lm.settings import Settings
 from pydl.tasks._lm.spelling import SpellingModel
 from pydl.tasks._lm.subword import BYTES
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
-from pydl.tasks._runs import MODEL_FILE, PROGRESS_SECONDS
+from pydl.tasks._runs import PROGRESS_SECONDS, write_model
 from pydl.tasks._text.texts import Ragged
 from pydl.train import Trainer
 from pydl.train._report.progress import say
@@ -69,7 +57,7 @@ def perplexity(loss: float) -> float:
 def _checked_string(name: str, text: object) -> str:
     if not isinstance(text, str):
         raise DTypeError(f"`{name}` must be a str, not {type(text).__name__}.")
-    return storable(text)
+    return text
 
 
 def _groups_of_texts(source: Text, encoding: str | None) -> Iterator[list[str]]:
@@ -92,19 +80,10 @@ def _groups_of_texts(source: Text, encoding: str | None) -> Iterator[list[str]]:
 class TrainedLanguageModel:
     """What `train_lm` and `load` return. Only they make one. `model` is the network, a `LanguageModel`."""
 
-    def __init__(
-        self,
-        model: LanguageModel,
-        vocabulary: Vocabulary,
-        settings: Settings,
-        version: int,
-        cache: CacheSettings | None = None,
-    ) -> None:
-        self.model = model.eval()
-        self._vocabulary = vocabulary
-        self._settings, self._version = settings, version
-        self._codec = Codec(vocabulary, settings.tokenizer, version)
-        self._cache = cache
+    def __init__(self, model: LanguageModel, codec: Codec, settings: Settings) -> None:
+        self.model, self._codec, self._settings = model.eval(), codec, settings
+        self._vocabulary, self._version = codec.vocabulary, codec.version
+        self._cache: CacheSettings | None = None
 
     @property
     def vocabulary(self) -> list[str]:
@@ -175,7 +154,7 @@ class TrainedLanguageModel:
         each prediction also draws on the text before it.
         """
         spaced = read_spaced(path, encoding)
-        characters, corpus = count_characters(spaced), self._codec.cut_text(spaced)
+        characters, corpus = spaced.count_characters(), self._codec.cut_text(spaced)
         del spaced
         tokens = corpus.in_terms_of(self._vocabulary)
         if cache:
@@ -191,19 +170,16 @@ class TrainedLanguageModel:
         results = {"perplexity": perplexity(loss), "loss": loss, "tokens": len(tokens), "unknown": unknown}
         return results | {"bits_per_character": nats / math.log(2) / characters}
 
-    def _score_group(self, texts: list[str], cache: CacheSettings | None) -> list[float]:
-        corpus, bounds = self._codec.cut_each(normalised(text) + "\n" for text in texts)
-        rows = Ragged.between(corpus.in_terms_of(self._vocabulary), bounds)
-        totals = np.add.reduceat(self._spelling_log_probs(corpus)[corpus.tokens], rows.starts)
-        with self._inference():
-            totals += log_probs_of(self.model, rows, self._vocabulary.end_of_line, cache)
-        scores: list[float] = totals.tolist()
-        return scores
-
     def scores(self, texts: Text, *, cache: bool = False, encoding: str | None = None) -> Iterator[float]:
         """What `score` returns, while the texts are still being read."""
         for group in _groups_of_texts(texts, encoding):
-            yield from self._score_group(group, self._cache_settings() if cache else None)
+            settings = self._cache_settings() if cache else None
+            corpus, bounds = self._codec.cut_each(normalised(text) + "\n" for text in group)
+            rows = Ragged.between(corpus.in_terms_of(self._vocabulary), bounds)
+            totals = np.add.reduceat(self._spelling_log_probs(corpus)[corpus.tokens], rows.starts)
+            with self._inference():
+                totals += log_probs_of(self.model, rows, self._vocabulary.end_of_line, settings)
+            yield from totals.tolist()
 
     def score(self, texts: Text, *, cache: bool = False, encoding: str | None = None) -> list[float]:
         """The natural log of the probability of each string of a list, or of each line of a file.
@@ -245,15 +221,13 @@ class TrainedLanguageModel:
 
     def _save(self, folder: Path) -> None:
         contents: dict[str, Any] = {
-            "task": "lm",
-            "version": self._version,
             "settings": {name: value for name, value in asdict(self._settings).items() if value is not None},
             "vocabulary": np.frombuffer("\n".join(self._vocabulary.words).encode(), np.uint8),
             "weights": self.model.state_dict(),
         }
         if self._cache is not None:
             contents["cache"] = self._cache._asdict()
-        io.save(contents, folder / MODEL_FILE)
+        write_model(folder, "lm", self._version, contents)
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
@@ -270,5 +244,7 @@ def rebuild(contents: dict[str, Any]) -> TrainedLanguageModel:
     model = built_around(weights, lambda: settings.build(len(words), tree))
     if settings.tied_width and isinstance(model.embedding, Embedding):  # Loading gave each name a Parameter.
         model.embedding.weight = model.output.weight
-    cache = stored_cache(contents["cache"], model.output.weight.shape[1]) if "cache" in contents else None
-    return TrainedLanguageModel(model, vocabulary, settings, contents["version"], cache)
+    trained = TrainedLanguageModel(model, Codec(vocabulary, settings.tokenizer, contents["version"]), settings)
+    if "cache" in contents:
+        trained._cache = stored_cache(contents["cache"], model.output.weight.shape[1])
+    return trained

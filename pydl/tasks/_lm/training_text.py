@@ -1,6 +1,7 @@
 """From a user's files to what a language model trains on: a tokenizer, a vocabulary, and two runs of tokens."""
 
 import logging
+from importlib.util import find_spec
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -15,8 +16,7 @@ from pydl.tasks._lm import corpus, subword
 from pydl.tasks._lm.codec import Codec
 from pydl.tasks._lm.corpus import SPECIAL_WORDS, TOKENIZERS, Corpus, Text, Tokens, Vocabulary, corpus_of, read_spaced
 from pydl.tasks._lm.prose import VERSION
-from pydl.tasks._resuming import model_version, saved_facts
-from pydl.tasks._runs import check_choice
+from pydl.tasks._runs import check_choice, model_version, saved_facts
 
 logger = logging.getLogger("pydl")
 
@@ -85,10 +85,9 @@ def _in_pieces(
 def _prefers_pieces(unknown: float, most: int | None) -> bool:
     if unknown <= MOST_UNKNOWN or (most or FEWEST_PIECES) < FEWEST_PIECES:
         return False
-    if subword.is_installed():
-        logger.info(
-            "%.1f%% of the validation text would be unknown words, so words are cut into pieces.", 100 * unknown
-        )
+    if find_spec("sentencepiece") is not None:
+        notice = "%.1f%% of the validation text would be unknown words, so words are cut into pieces."
+        logger.info(notice, 100 * unknown)
         return True
     advice = "After `pip install sentencepiece`, a new run would cut words into pieces."
     logger.warning("%.1f%% of the validation text is unknown words. %s", 100 * unknown, advice)

@@ -1,21 +1,34 @@
 """Measuring a classifier's ranked labels against the right ones."""
 
+import logging
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pydl.errors import FileFormatError
+from pydl.io._examples.layout import shown
 from pydl.tasks._text.texts import Ragged
+
+logger = logging.getLogger("pydl")
 
 MOST_CONFUSIONS = 20
 
 
-def chosen(chances: NDArray[Any], threshold: float | None) -> NDArray[np.bool_]:
-    """Which of each text's ranked labels it is given. Without a threshold, that is the likeliest alone."""
-    if threshold is None:
-        return np.broadcast_to(np.arange(chances.shape[1]) == 0, chances.shape)
-    return chances >= np.float64(threshold)
+class Guesses(NamedTuple):
+    """The probabilities and ids of each text's likeliest labels, best first, and its right ones."""
+
+    chances: NDArray[Any]
+    found: NDArray[Any]
+    right: Ragged
+
+
+def check_labels_known(unknown: list[str], any_known: bool, labels: list[str], name: str) -> None:
+    if not any_known:
+        raise FileFormatError(f"{name}: none of its labels ({shown(unknown)}) is one of the model's ({shown(labels)}).")
+    if unknown:
+        logger.warning("%s: labels that were not in the training set count as misses: %s.", name, shown(unknown))
 
 
 def best_threshold(chances: NDArray[Any], found: NDArray[Any], right: Ragged) -> float:
@@ -46,27 +59,23 @@ class LabelMetrics:
 
     def add(self, chances: NDArray[Any], found: NDArray[Any], right: Ragged) -> None:
         """`chances` and `found` are (texts, at least k), with the likeliest first."""
-        is_right, is_given = right.holds(found), chosen(chances, self._threshold)
+        is_right, is_likeliest = right.holds(found), np.broadcast_to(np.arange(found.shape[1]) == 0, found.shape)
+        is_given = is_likeliest if self._threshold is None else chances >= np.float64(self._threshold)
         discounts = 1 / np.log2(np.arange(self._k) + 2)
         ideal = np.cumsum(discounts)[np.minimum(right.lengths, self._k) - 1]
         self._gain += float(((is_right[:, : self._k] * discounts).sum(1) / ideal).sum())
         self._hits_by_rank += is_right[:, : self._k].sum(0)
         self._examples += len(found)
-        for counts, labels in zip(
-            self._counts, (right.joined(), found[is_given], found[is_given & is_right]), strict=True
-        ):
+        tallied = right.joined(), found[is_given], found[is_given & is_right]
+        for counts, labels in zip(self._counts, tallied, strict=True):
             np.add.at(counts, labels, 1)
         missed = right.only(wrong := np.flatnonzero(~is_right[:, 0]))
         instead = np.repeat(found[wrong, 0], missed.lengths)
         self._confusions.update(zip(missed.joined().tolist(), instead.tolist(), strict=True))
 
-    @property
-    def unknown_labels(self) -> list[str]:
-        return list(self._ids)[self._known :]
-
-    @property
-    def any_known(self) -> bool:
-        return bool(self._counts[0, : self._known].any())
+    def check_known(self, name: str) -> None:
+        names, known = list(self._ids), self._known
+        check_labels_known(names[known:], bool(self._counts[0, :known].any()), names[:known], name)
 
     def summary(self) -> dict[str, Any]:
         k, examples, ranked_hits = self._k, self._examples, int(self._hits_by_rank.sum())

@@ -12,27 +12,28 @@ from numpy.typing import NDArray
 from pydl._core.ops.creation import tensor
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.tensor import Tensor
+from pydl._core.text.tokenizer import count_ngrams
 from pydl._nested import digest
 from pydl.errors import FileFormatError
 from pydl.io._examples.layout import shown
-from pydl.io._examples.reader import Examples
 from pydl.models import BagOfNgrams, TextClassifier
 from pydl.nn._sparse.tree import Tree
 from pydl.optim import Adam, Optimizer
-from pydl.tasks._runs import own_random_numbers, run_config, softmax_for, train_into
+from pydl.tasks._runs import own_random_numbers, softmax_for, train_into
 from pydl.tasks._schedule import LinearSchedule
 from pydl.tasks._text.batches import TextBatches, label_loss, split_texts
-from pydl.tasks._text.holding_out import MOST_IN_A_FOLD, sample
-from pydl.tasks._text.texts import Features, Ragged, Rows, Texts, naive_bayes_ratios
-from pydl.tasks._text.trained import Settings, TrainedTextClassifier
-from pydl.tasks._text.warm_start import WarmStart
+from pydl.tasks._text.holding_out import MOST_IN_A_FOLD, held_out_rows
+from pydl.tasks._text.metrics import best_threshold
+from pydl.tasks._text.texts import Features, Ragged, Sets, Texts, naive_bayes_ratios
+from pydl.tasks._text.trained import MOST_CHOSEN, Settings, TrainedTextClassifier
+from pydl.tasks._text.warm_start import grown_network
 from pydl.train import Trainer, TrainerConfig
 from pydl.train._report.progress import say
 
 logger = logging.getLogger("pydl")
 
 MAX_EMBEDDING_SIZE = 1 << 26  # In numbers: with Adam's moments and a gradient, about 1 GiB.
-FEWEST_TO_HOLD_OUT, FEWEST_TO_PRUNE = 50, 1000
+FEWEST_TO_PRUNE = 1000
 FEWEST_STEPS, MOST_EPOCHS = 400, 30  # A small set gets smaller batches and more epochs, or it would barely be learnt.
 PATIENCE = 3
 # Validation texts that may choose an epoch: held out, and given. Fewer would do worse than the rate's fall to 0 does.
@@ -78,16 +79,6 @@ def _recipe(model: str, label_count: int) -> Recipe:
     return Recipe(epochs, batch_size=64, lr=0.1, hidden=hidden, dropout=round(0.7 * hidden / 128, 1), min_count=2)
 
 
-def held_out_rows(texts: Texts, seed: int, is_fair: bool) -> Rows:
-    """5%, or up to 10% of a small set. Runs that make a model of version 1 spared the first text of each label."""
-    count = min(max(texts.size // 20, min(texts.size // 10, 200)), 10_000) if texts.size >= FEWEST_TO_HOLD_OUT else 0
-    if is_fair:
-        return np.sort(sample(texts, count, seed))
-    shuffled = texts.labels.only(order := np.random.default_rng(seed).permutation(texts.size))
-    _, firsts = np.unique(shuffled.joined(), return_index=True)
-    return np.sort(np.delete(order, np.searchsorted(np.cumsum(shuffled.lengths), firsts, side="right"))[:count])
-
-
 def _log_count_ratios(tokens: Ragged, labels: Ragged, size: int) -> NDArray[np.float64]:
     counts, firsts = np.ones((2, size)), labels.values[labels.starts]
     for label in range(2):
@@ -130,18 +121,10 @@ def _carry_moments(old: Optimizer, new: Optimizer, words: int) -> None:
 
 
 class NetworkRun:
-    """`texts` were read from `source`. Without `valid`, some are held out from the epochs, and learnt after them."""
+    """Without validation texts, some are held out from the epochs, and learnt after them. It goes on from `start`."""
 
-    def __init__(
-        self,
-        source: Examples,
-        texts: Texts,
-        valid: Texts | None,
-        labels: list[str],
-        options: NetworkOptions,
-        version: int,
-        start: WarmStart | None,
-    ) -> None:
+    def __init__(self, sets: Sets, options: NetworkOptions, version: int, start: TrainedTextClassifier | None) -> None:
+        source, texts, valid, labels = sets
         self._layout, self._texts, self._labels, self._options = source.found, texts, labels, options
         self._version, self._start, model = version, start, options.model
         is_fair = version > 1 or start is not None  # Or the release before began the run, which goes on as it would.
@@ -169,10 +152,12 @@ class NetworkRun:
         self._lr = options.lr or recipe.lr / math.sqrt(size)
         self._has_own_valid = valid is not None
 
-    def _features_of(self, texts: Texts, start: WarmStart | None) -> Features:
-        limit = max(MAX_EMBEDDING_SIZE // self._settings.hidden, 1)
-        found = Features.found_in(texts, self._settings.ngrams, self._min_count, limit)
-        return start.features(found, limit) if start else found
+    def _features_of(self, texts: Texts, start: TrainedTextClassifier | None) -> Features:
+        """Those of `start`, and then the commonest others in at least `min_count` texts, as far as there is room."""
+        limit, longest = max(MAX_EMBEDDING_SIZE // self._settings.hidden, 1), self._settings.ngrams
+        found = count_ngrams(*texts.words, texts.word_hashes, max(longest, 1), self._min_count)[0][:limit]
+        own = start._features.hashes if start else found[:0]
+        return Features(np.concatenate([own, found[~np.isin(found, own)][: max(limit - len(own), 0)]]), longest)
 
     def _sets(self) -> tuple[TextBatches, TextBatches]:
         texts, settings, (tokens, targets) = self._texts, self._settings, self._encoded
@@ -182,7 +167,8 @@ class NetworkRun:
         facts = batches.fingerprint
         facts["data"] = digest([texts.word_hashes, texts.words.values, texts.labels.values, texts.label_names])
         facts |= {"model version": self._version, "has own validation set": self._has_own_valid}
-        facts |= {"init": self._start.fingerprint()} if self._start else {}
+        if start := self._start:
+            facts["init"] = digest([start.labels, start._features.hashes, start.model.state_dict()])
         facts |= {"seed": self._options.seed, "model": settings.model, "ngrams": settings.ngrams}
         facts |= {"min count": self._min_count, "texts": digest([self._labels, *tokens, *targets])}
         facts |= {"validation": digest([*map(list, held_out)]), **asdict(settings)}
@@ -203,7 +189,7 @@ class NetworkRun:
             texts = self._valid
             if self._has_own_valid and texts.size < min(FEWEST_GIVEN_TO_CHOOSE, self._texts.size):
                 texts = self._texts.only(slice(0, None, -(-self._texts.size // MOST_IN_A_FOLD)))
-            classifier._choose_threshold(texts)
+            classifier._threshold = best_threshold(*classifier._guesses(texts, MOST_CHOSEN))
 
     def _with_held_out(self, trained: TrainedTextClassifier, before: Trainer, progress: bool) -> TrainedTextClassifier:
         """Learn the held-out texts and their words, as often as the others, and among at least as many of those.
@@ -211,8 +197,8 @@ class NetworkRun:
         It depends on nothing but the finished run `before`, and is short, so after a kill it is simply done again.
         """
         say(f"training on the {len(self._held):,} texts that were held out", progress)
-        seed, start = self._options.seed, WarmStart(trained)
-        features, held = self._features_of(self._texts, start), np.tile(self._held, before.best_epoch)
+        seed = self._options.seed
+        features, held = self._features_of(self._texts, trained), np.tile(self._held, before.best_epoch)
         count = max(len(held), min(len(self._kept) * before.best_epoch, LAST_STAGE_STEPS * self._batch_size))
         others = np.resize(np.random.default_rng(seed).permutation(self._kept), count)
         rows, places = np.unique(np.append(held, others), return_inverse=True)
@@ -220,7 +206,9 @@ class NetworkRun:
         encoded = features.encode(texts).only(places), texts.labels_as(self._labels).only(places)
         batches = TextBatches(*encoded, self._batch_size, seed)
         with own_random_numbers(seed):
-            result = self._classifier(start.network(self._settings, len(features), len(self._labels)), features)
+            result = self._classifier(
+                grown_network(trained, self._settings, len(features), len(self._labels)), features
+            )
             config = TrainerConfig(max_epochs=1, monitor_frequency=2, progress=False)  # It is not one of the epochs.
             trainer = self._trainer(result, config, LAST_STAGE_RATE * self._lr)
             _carry_moments(before.optimizer, trainer.optimizer, len(trained._features.hashes))
@@ -228,8 +216,8 @@ class NetworkRun:
         result._threshold = trained._threshold
         return result
 
-    def train(self, folder: Path, **run_options: Any) -> TrainedTextClassifier:
-        """`run_options` are the trainer's: where it runs, how often it saves, and whether it shows its progress."""
+    def train(self, folder: Path, config: TrainerConfig) -> TrainedTextClassifier:
+        """`config` says where it runs, how often it saves, and whether it shows its progress."""
         settings, labels, size = self._settings, self._labels, len(self._features)
         batches, valid_batches = self._sets()
         epochs = self._options.epochs or max(self._recipe.epochs, min(-(-FEWEST_STEPS // len(batches)), MOST_EPOCHS))
@@ -237,11 +225,11 @@ class NetworkRun:
             f"{self._texts.size:,} texts, {len(labels):,} labels ({shown(labels)}), {size - 1:,} "
             f"{'n-grams' if settings.ngrams else 'words'}; {settings.model}, {settings.softmax} softmax"
         )
-        choice = {} if self._may_choose else {"best_by": "epoch", "smaller_is_better": False}
-        config = run_config(folder, max_epochs=epochs, patience=PATIENCE, **choice, **run_options)
+        choice: dict[str, Any] = {} if self._may_choose else {"best_by": "epoch", "smaller_is_better": False}
+        config = replace(config, max_epochs=epochs, patience=PATIENCE, **choice)
         with own_random_numbers(self._options.seed):
             if self._start:
-                network, self._start = self._start.network(settings, size, len(labels)), None
+                network, self._start = grown_network(self._start, settings, size, len(labels)), None
             else:
                 network = _new_model(settings, size, *self._encoded, len(labels))
             result = self._classifier(network, self._features)

@@ -14,10 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.cpu._runtime.runtime import thread_count
-from pydl._core.text.tokenizer import Folding, NgramIndex, Tokenizer, count_ngrams, hash_words, respelled
+from pydl._core.text.tokenizer import Folding, NgramIndex, Tokenizer, hash_words, respelled
 from pydl.errors import FileFormatError
 from pydl.io._examples.labels import label_key
 from pydl.io._examples.layout import Example, shown
+from pydl.io._examples.reader import Examples
 
 logger = logging.getLogger("pydl")
 
@@ -87,6 +88,15 @@ class Texts(NamedTuple):
         ids = {name: number for number, name in enumerate(names)}
         renumbered = np.array([ids.get(name, -1) for name in self.label_names], np.int32)
         return self.labels._replace(values=renumbered[self.labels.values])
+
+
+class Sets(NamedTuple):
+    """What a run learns from. `texts` were read from `source`, and `labels` are the model's, by id."""
+
+    source: Examples
+    texts: Texts
+    valid: Texts | None
+    labels: list[str]
 
 
 def _folded_1(text: str) -> str:
@@ -181,12 +191,6 @@ class Features:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Features, (self.hashes, self.longest)
-
-    @classmethod
-    def found_in(cls, texts: Texts, longest: int, min_count: int, limit: int) -> "Features":
-        """Those in at least `min_count` texts, or the commonest `limit` of them."""
-        hashes, _ = count_ngrams(*texts.words, texts.word_hashes, max(longest, 1), min_count)
-        return cls(hashes[:limit].copy(), longest)
 
     def __len__(self) -> int:
         return len(self.hashes) + 1  # The last id is for any other word. A bag leaves those out.

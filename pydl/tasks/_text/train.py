@@ -11,28 +11,26 @@ from pydl.io._examples.layout import shown
 from pydl.io._examples.reader import Examples, Source
 from pydl.io._files import PathArgument
 from pydl.io._streams import name_of
-from pydl.tasks._resuming import model_version, saved_facts
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
     check_numbers,
+    check_place,
     check_run,
-    check_workers,
     has_checkpoint,
+    model_version,
     prepare_folder,
+    run_config,
+    saved_facts,
 )
-from pydl.tasks._text.linear.run import LinearOptions, check_folder, refuse_if_linear, train_linear
-from pydl.tasks._text.network import FEWEST_TO_HOLD_OUT, NetworkOptions, NetworkRun
-from pydl.tasks._text.texts import Texts, spelled_one_way, tokenised
-from pydl.tasks._text.trained import (
-    MAX_NGRAMS,
-    MODEL_VERSION,
-    MODELS,
-    TrainedLinearClassifier,
-    TrainedTextClassifier,
-    check_labels_known,
-)
-from pydl.tasks._text.warm_start import WarmStart, classifier_in
+from pydl.tasks._text.holding_out import FEWEST_TO_HOLD_OUT
+from pydl.tasks._text.linear.recipe import recipe_for
+from pydl.tasks._text.linear.run import check_folder, refuse_if_linear, train_linear
+from pydl.tasks._text.metrics import check_labels_known
+from pydl.tasks._text.network import NetworkOptions, NetworkRun
+from pydl.tasks._text.texts import Sets, spelled_one_way, tokenised
+from pydl.tasks._text.trained import MAX_NGRAMS, MODEL_VERSION, MODELS, TrainedLinearClassifier, TrainedTextClassifier
+from pydl.tasks._text.warm_start import classifier_in
 
 logger = logging.getLogger("pydl")
 
@@ -48,10 +46,8 @@ def _warn_of_singles(counts: dict[str, int], name: str) -> None:
         logger.warning("%s: these labels come only once, and may be stray cells: %s.", name, shown(singles))
 
 
-def _read_sets(
-    train: Examples, valid: Source | None, version: int, known: list[str]
-) -> tuple[Texts, Texts | None, list[str]]:
-    """The training texts, any validation texts, and the labels: those `known`, and then the commonest first."""
+def _read_sets(train: Examples, valid: Source | None, version: int, known: list[str]) -> Sets:
+    """The labels are those `known`, and then the commonest first."""
     texts, name = spelled_one_way(tokenised(train, version), train.found.label_match, train.name), train.name
     if not len(texts.words.values):
         raise FileFormatError(f"{name}: it has labels ({shown(texts.label_names)}) but no words.")
@@ -63,11 +59,11 @@ def _read_sets(
     elif texts.size >= FEWEST_TO_HOLD_OUT:
         _warn_of_singles(dict(zip(texts.label_names, counts, strict=True)), name)
     if valid is None:
-        return texts, None, labels
+        return Sets(train, texts, None, labels)
     valid_texts = tokenised(Examples(valid, train.layout, True, set(labels), train.found), version)
     unknown = sorted(set(valid_texts.label_names) - set(labels))
     check_labels_known(unknown, len(unknown) < len(valid_texts.label_names), labels, name_of(valid))
-    return texts, valid_texts, labels
+    return Sets(train, texts, valid_texts, labels)
 
 
 def _chosen_model(model: str, folder: Path, network_options: list[str]) -> str:
@@ -132,7 +128,7 @@ def train_text(
     if ngrams is not None and (model not in ("bag", "linear") or ngrams > MAX_NGRAMS):
         raise ArgumentError(f"`ngrams` is for the models 'bag' and 'linear' only, and at most {MAX_NGRAMS}.")
     if model == "linear":
-        check_workers(workers, address)
+        check_place(folder, workers, address)
         check_folder(folder)
     else:
         check_run(folder, device, workers, address)
@@ -141,14 +137,14 @@ def train_text(
     as_begun = TextLayout(label_match=old._layout.label_match if old else None)
     if version == 1:  # To it, "a,b" was one label, and "Ab" was not "ab".
         as_begun = TextLayout(label_separator="none", label_match="exact")
-    examples = Examples(train, layout, True, set(known), as_begun)
-    texts, valid_texts, labels = _read_sets(examples, valid, version, known)
+    sets = _read_sets(Examples(train, layout, True, set(known), as_begun), valid, version, known)
     prepare_folder(folder)
+    config = run_config(folder, checkpoint_every=checkpoint_every, progress=progress, workers=workers, address=address)
     if model == "linear":
         assert old is None or isinstance(old, TrainedLinearClassifier)
-        linear_options = LinearOptions(ngrams, min_count, seed, workers, address, progress)
-        return train_linear(folder, examples, texts, valid_texts, labels, old, linear_options)
+        recipe = recipe_for(sets.texts, len(sets.labels), ngrams, min_count)
+        return train_linear(folder, sets, recipe, seed, old, config)
     options = NetworkOptions(model, softmax, ngrams, min_count, hidden, dropout, epochs, batch_size, lr, seed, device)
-    run = NetworkRun(examples, texts, valid_texts, labels, options, version, WarmStart(old) if old else None)
+    run = NetworkRun(sets, options, version, old)
     del old
-    return run.train(folder, checkpoint_every=checkpoint_every, progress=progress, workers=workers, address=address)
+    return run.train(folder, config)

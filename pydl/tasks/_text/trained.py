@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
@@ -14,27 +13,23 @@ from typing import Any, Literal, TypeAlias, TypeGuard, final
 import numpy as np
 from numpy.typing import NDArray
 
-from pydl import io
 from pydl._core.linear.answers import named
 from pydl._core.ops.creation import from_numpy
 from pydl.autograd import no_grad
-from pydl.errors import ArgumentError, FileFormatError, MissingFileError
+from pydl.errors import ArgumentError, MissingFileError
 from pydl.io import Example, TextLayout
-from pydl.io._examples.layout import shown
 from pydl.io._examples.reader import Examples, Source
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module.module import in_mode
 from pydl.nn._sparse.tree import Tree
 from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
-from pydl.tasks._runs import MODEL_FILE, check_counts, counted_aloud
+from pydl.tasks._runs import check_counts, counted_aloud, write_model
 from pydl.tasks._text.linear.model import LinearModel, stored_model
-from pydl.tasks._text.metrics import LabelMetrics, best_threshold
+from pydl.tasks._text.metrics import Guesses, LabelMetrics
 from pydl.tasks._text.texts import Features, Ragged, Texts, cut_into_words, tokenised
 
-logger = logging.getLogger("pydl")
-
 MODEL_VERSION = 2
-NETWORKS = {"bag": BagOfNgrams, "cnn": TextCNN, "lstm": StackedLSTM}
+NETWORKS: dict[str, Callable[..., TextClassifier]] = {"bag": BagOfNgrams, "cnn": TextCNN, "lstm": StackedLSTM}
 MODELS = ("auto", "linear", *NETWORKS)
 MAX_NGRAMS = 8
 # What bounds memory: the examples that are cut into words together, and those that go through the network together.
@@ -66,10 +61,7 @@ class Settings:
     dropout: float
 
     def build(self, vocabulary_size: int, labels: int | Tree) -> TextClassifier:
-        network: TextClassifier = NETWORKS[self.model](
-            vocabulary_size, labels, hidden=self.hidden, dropout=self.dropout
-        )
-        return network
+        return NETWORKS[self.model](vocabulary_size, labels, hidden=self.hidden, dropout=self.dropout)
 
 
 def _chunks(examples: Examples) -> Iterator[list[Example]]:
@@ -98,13 +90,6 @@ def _batches(tokens: Ragged, most: int) -> Iterator[slice]:
     while start < len(tokens.starts):
         fitting = int(ends.searchsorted(ends[start] + BATCH_TOKENS, "right")) - 1
         yield slice(start, start := min(max(fitting, start + 1), start + most))
-
-
-def check_labels_known(unknown: list[str], any_known: bool, labels: list[str], name: str) -> None:
-    if not any_known:
-        raise FileFormatError(f"{name}: none of its labels ({shown(unknown)}) is one of the model's ({shown(labels)}).")
-    if unknown:
-        logger.warning("%s: labels that were not in the training set count as misses: %s.", name, shown(unknown))
 
 
 class TrainedTextClassifier:
@@ -163,9 +148,9 @@ class TrainedTextClassifier:
         for _, chances, ids in self._topk(cut_into_words(texts, self._version), k):
             yield from named(self._labels, ids, chances, k, least)
 
-    def _choose_threshold(self, valid: Texts) -> None:
-        chances, found = (np.concatenate(each) for each in list(zip(*self._topk(valid, MOST_CHOSEN), strict=True))[1:])
-        self._threshold = best_threshold(chances, found, valid.labels_as(self._labels))
+    def _guesses(self, texts: Texts, k: int) -> Guesses:
+        _, chances, found = zip(*self._topk(texts, k), strict=True)
+        return Guesses(np.concatenate(chances), np.concatenate(found), texts.labels_as(self._labels))
 
     def evaluate(
         self,
@@ -191,7 +176,7 @@ class TrainedTextClassifier:
             labels = metrics.numbered(texts.labels, texts.label_names)
             for rows, chances, found in self._topk(texts, k if least is None else max(k, MOST_CHOSEN)):
                 metrics.add(chances, found, labels.only(rows))
-        check_labels_known(metrics.unknown_labels, metrics.any_known, self._labels, source.name)
+        metrics.check_known(source.name)
         return metrics.summary() | (metrics.report() if report else {})
 
     def predictions(
@@ -223,15 +208,13 @@ class TrainedTextClassifier:
         return {"settings": asdict(self._settings), "hashes": self._features.hashes, "weights": self.model.state_dict()}
 
     def _save(self, folder: Path) -> None:
-        contents = {
-            "task": "text",
-            "version": self._version,
+        contents: dict[str, Any] = {
             "layout": {name: value for name, value in asdict(self._layout).items() if value is not None},
             "labels": np.frombuffer(json.dumps(self._labels, ensure_ascii=False).encode(), np.uint8),
         }
         if self._threshold is not None:
             contents["threshold"] = self._threshold
-        io.save(contents | self._contents(), folder / MODEL_FILE)
+        write_model(folder, "text", self._version, contents | self._contents())
 
 
 class TrainedLinearClassifier(TrainedTextClassifier):
@@ -258,24 +241,22 @@ class TrainedLinearClassifier(TrainedTextClassifier):
         return self._linear.contents() | {"run": self._run}
 
 
-def _rebuilt(contents: dict[str, Any]) -> TrainedTextClassifier:
+def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
     labels = json.loads(stored_vector(contents, "labels", np.uint8).tobytes())
     if not labels or not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
         raise ValueError("its labels are damaged")
     layout = stored_record(TextLayout, contents, "layout")
+    classifier: TrainedTextClassifier
     if contents["settings"] == {"model": "linear"} and contents["version"] > 1:
-        return TrainedLinearClassifier(stored_model(contents, len(labels)), labels, layout, str(contents["run"]))
-    settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
-    features = Features(stored_vector(contents, "hashes", np.uint64), settings.ngrams)
-    if not 0 <= settings.ngrams <= MAX_NGRAMS or (settings.model == "bag") != (settings.ngrams > 0):
-        raise ValueError("its settings do not match each other")
-    output = stored_tree(settings.softmax, weights, len(labels)) or len(labels)
-    model = built_around(weights, lambda: settings.build(len(features), output))
-    return TrainedTextClassifier(model, features, labels, settings, layout, contents["version"])
-
-
-def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
-    classifier = _rebuilt(contents)
+        classifier = TrainedLinearClassifier(stored_model(contents, len(labels)), labels, layout, str(contents["run"]))
+    else:
+        settings, weights = stored_record(Settings, contents, "settings"), contents["weights"]
+        features = Features(stored_vector(contents, "hashes", np.uint64), settings.ngrams)
+        if not 0 <= settings.ngrams <= MAX_NGRAMS or (settings.model == "bag") != (settings.ngrams > 0):
+            raise ValueError("its settings do not match each other")
+        output = stored_tree(settings.softmax, weights, len(labels)) or len(labels)
+        model = built_around(weights, lambda: settings.build(len(features), output))
+        classifier = TrainedTextClassifier(model, features, labels, settings, layout, contents["version"])
     if "threshold" in contents:
         classifier._threshold = classifier._resolved(contents["threshold"])
     return classifier

@@ -15,11 +15,6 @@ PRIOR_WEIGHT, LEAST_SLOPE = 2.0, 0.1
 MOST_STEPS, TOLERANCE = 50, 1e-6
 
 
-def _sigmoid(x: Floats) -> Floats:
-    chances: Floats = 1 / (1 + np.exp(-np.maximum(x, -700)))
-    return chances
-
-
 @dataclass(frozen=True)
 class Calibration:
     """p = sigmoid(slope z + rival z_best + shift), or softmax(slope z) if a text's labels exclude each other."""
@@ -81,12 +76,9 @@ def fitted(logits: Floats, is_right: NDArray[np.bool_], is_exclusive: bool) -> C
 
     def logistic_loss(point: Floats) -> Any:
         scores = np.einsum("i,in->n", point, inputs)
-        chances = _sigmoid(scores)
+        chances = 1 / (1 + np.exp(-np.maximum(scores, -700)))
+        gradient = np.einsum("in,n->i", inputs, chances - truth)
         hessian = np.einsum("in,jn->ij", inputs * (chances * (1 - chances)), inputs)
-        return (
-            np.logaddexp(0, scores).sum() - scores[truth].sum(),
-            np.einsum("in,n->i", inputs, chances - truth),
-            hessian,
-        )
+        return np.logaddexp(0, scores).sum() - scores[truth].sum(), gradient, hessian
 
     return Calibration(False, *_minimised(logistic_loss, 3))

@@ -7,27 +7,25 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pydl._nested import digest
 from pydl._version import __version__
 from pydl.errors import ClusterError, FileAccessError, FileFormatError
 from pydl.io._examples.layout import shown
-from pydl.io._examples.reader import Examples
 from pydl.io._files import remove_leftovers, write_atomically
 from pydl.io._locks import locked
 from pydl.tasks._loading import load
-from pydl.tasks._runs import MODEL_FILE, has_checkpoint, require_folder
-from pydl.tasks._text.linear.recipe import recipe_for
+from pydl.tasks._runs import MODEL_FILE, has_checkpoint
+from pydl.tasks._text.linear.recipe import Recipe
 from pydl.tasks._text.linear.replay import ReplayTrainer, continued
 from pydl.tasks._text.linear.steps import Runner, SavedSteps, remove_saved_steps
-from pydl.tasks._text.linear.training import CANDIDATES, FEWEST_TO_CALIBRATE, LinearTrainer, Validation
-from pydl.tasks._text.metrics import best_threshold
-from pydl.tasks._text.texts import Ragged, Texts
+from pydl.tasks._text.linear.training import CANDIDATES, FEWEST_TO_CALIBRATE, LinearTrainer
+from pydl.tasks._text.metrics import Guesses, best_threshold
+from pydl.tasks._text.texts import Sets
 from pydl.tasks._text.trained import TrainedLinearClassifier
+from pydl.train import TrainerConfig
 from pydl.train._control.signals import deferred_signals
 from pydl.train._report.progress import say
 from pydl.train._report.reporter import METRICS_FILE
@@ -38,19 +36,7 @@ logger = logging.getLogger("pydl")
 LOSS_SAMPLE = 250  # The training texts that the training loss is measured on.
 
 
-class LinearOptions(NamedTuple):
-    """As for `train_text`."""
-
-    ngrams: int | None
-    min_count: int | None
-    seed: int
-    workers: int | None
-    address: str | None
-    progress: bool
-
-
 def check_folder(folder: Path) -> None:
-    require_folder(folder)
     if has_checkpoint(folder):
         raise FileAccessError(f"{folder}: it holds a network's run. Choose another folder for a linear model.")
 
@@ -79,57 +65,45 @@ def _interrupt(reason: str) -> None:
     raise KeyboardInterrupt
 
 
-def _loss(chances: NDArray[Any], found: NDArray[Any], right: Ragged) -> float:
+def _loss(guesses: Guesses) -> float:
     """A network's: the mean of -log p over a text's labels. One that was not found counts as the last that was."""
-    losses, is_right = -np.log(np.maximum(chances, 1e-30)), right.holds(found)
+    losses, right = -np.log(np.maximum(guesses.chances, 1e-30)), guesses.right
+    is_right = right.holds(guesses.found)
     sums = (losses * is_right).sum(1) + losses[:, -1] * (right.lengths - is_right.sum(1))
     return round(float((sums / right.lengths).mean()), 6)
 
 
-def _training_loss(classifier: TrainedLinearClassifier, texts: Texts) -> float:
-    sample = texts.only(np.arange(0, texts.size, -(-texts.size // LOSS_SAMPLE)))
-    _, *ranked = zip(*classifier._topk(sample, CANDIDATES), strict=True)
-    chances, found = map(np.concatenate, ranked)
-    return _loss(chances, found, sample.labels_as(classifier.labels))
-
-
-def _report(folder: Path, loss: float, validation: Validation | None, tell: Callable[[str], None]) -> None:
+def _report(folder: Path, loss: float, validation: Guesses | None, tell: Callable[[str], None]) -> None:
     """The row of a network's epoch, for programs that read those."""
     row = {"epoch": 1, "loss": loss}
     if validation:
         accuracy, size = float(validation.right.holds(validation.found[:, :1]).mean()), len(validation.found)
-        row |= {"valid_loss": _loss(*validation), "valid_accuracy": accuracy, "valid_examples": size}
+        row |= {"valid_loss": _loss(validation), "valid_accuracy": accuracy, "valid_examples": size}
         tell(f"validation accuracy {accuracy:.3f} on {size:,} texts")
     remove_leftovers(folder / METRICS_FILE)
     write_atomically(folder / METRICS_FILE, [json.dumps(row).encode() + b"\n"])
 
 
-def _runner(options: LinearOptions) -> Runner:
-    if options.workers is None:
+def _runner(config: TrainerConfig) -> Runner:
+    if config.workers is None:
         return Runner()
     from pydl.tasks._text.linear.workers import ClusterRunner  # Only here, as every other command would wait for it.
 
-    return ClusterRunner(options.workers, options.address)
+    return ClusterRunner(config.workers, config.address)
 
 
-def _threshold(validation: Validation | None, old: TrainedLinearClassifier | None) -> float:
+def _threshold(validation: Guesses | None, old: TrainedLinearClassifier | None) -> float:
     if old and old._threshold is not None and (not validation or len(validation.found) < FEWEST_TO_CALIBRATE):
         return old._threshold
     return best_threshold(*validation) if validation else 0.5
 
 
 def train_linear(
-    folder: Path,
-    source: Examples,
-    texts: Texts,
-    valid: Texts | None,
-    labels: list[str],
-    old: TrainedLinearClassifier | None,
-    options: LinearOptions,
+    folder: Path, sets: Sets, recipe: Recipe, seed: int, old: TrainedLinearClassifier | None, config: TrainerConfig
 ) -> TrainedLinearClassifier:
-    """`texts` were read from `source`, and `old` is to be gone on from. The same call on a finished run returns it."""
-    recipe, seed = recipe_for(texts, len(labels), options.ngrams, options.min_count), options.seed
-    recipe, tell = continued(recipe, old._linear) if old else recipe, partial(say, on_screen=options.progress)
+    """`old` is to be gone on from. The same call on a finished run returns it."""
+    source, texts, valid, labels = sets
+    recipe, tell = continued(recipe, old._linear) if old else recipe, partial(say, on_screen=config.progress)
     data = [[*each.words, each.word_hashes, *each.labels, each.label_names] for each in (texts, valid) if each]
     run = digest([data, seed, recipe.terms.ngrams, recipe.min_count, *([old._run] if old else [])])
     with locked(folder, f"{folder}: {BUSY}"):
@@ -138,7 +112,7 @@ def train_linear(
             classifier = _finished(folder, run)
             remove_saved_steps(folder)
             return classifier
-        steps = SavedSteps(folder, digest([run, repr(recipe), __version__]), runner := _runner(options))
+        steps = SavedSteps(folder, digest([run, repr(recipe), __version__]), runner := _runner(config))
         problem = texts, labels, recipe, seed, steps
         trainer = ReplayTrainer(*problem, old._linear) if old else LinearTrainer(*problem)
         if not len(trainer.hashes):
@@ -159,8 +133,8 @@ def train_linear(
         classifier = TrainedLinearClassifier(model, labels, source.found, run)
         if not model._calibration.is_exclusive:
             classifier._threshold = _threshold(validation, old)
-        _report(folder, _training_loss(classifier, texts), reported, tell)
-        remove_leftovers(folder / MODEL_FILE)
+        sample = texts.only(np.arange(0, texts.size, -(-texts.size // LOSS_SAMPLE)))
+        _report(folder, _loss(classifier._guesses(sample, CANDIDATES)), reported, tell)
         classifier._save(folder)
         remove_saved_steps(folder)
     return classifier

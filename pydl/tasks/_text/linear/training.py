@@ -15,26 +15,19 @@ from pydl.tasks._text.linear.recipe import MOST_TERMS, Recipe
 from pydl.tasks._text.linear.steps import Arrays, SavedSteps
 from pydl.tasks._text.linear.tfidf import Vectorizer, inverse_frequencies
 from pydl.tasks._text.linear.trees import MOST_LABELS_IN_ONE_NODE, LabelTree, Start, TreeTrainer, forests
-from pydl.tasks._text.texts import Ragged, Rows, Texts
+from pydl.tasks._text.metrics import Guesses
+from pydl.tasks._text.texts import Rows, Texts
 
 FEWEST_TO_CALIBRATE = 200  # With fewer texts, folds or an old calibration are the better guess.
 CANDIDATES = 32  # The labels of a held-out text that calibration learns from, where they do not exclude each other.
-
-
-class Validation(NamedTuple):
-    """Each held-out text's likeliest labels, and its right ones."""
-
-    chances: Floats
-    found: NDArray[np.int32]
-    right: Ragged
 
 
 class Trained(NamedTuple):
     """`calibrated_on` and `reported` differ only where the validation texts that were given are too few."""
 
     model: LinearModel
-    calibrated_on: Validation | None
-    reported: Validation | None
+    calibrated_on: Guesses | None
+    reported: Guesses | None
 
 
 class LinearTrainer:
@@ -76,7 +69,7 @@ class LinearTrainer:
                 TreeTrainer(name, matrix, self._targets, np.append(kept[name], more), labels)
                 for name, (_, matrix) in zip(names, features, strict=True)
             ]
-            trained = forests(trainers, labels, self._recipe.solver, seeds, self._starts, self._steps)
+            trained = forests(trainers, self._recipe.solver, seeds, self._starts, self._steps)
             del trainers
             while trained:  # So that nothing here keeps a model that the caller is done with.
                 yield features.pop(0)[0], trained.pop(0)
@@ -111,6 +104,6 @@ class LinearTrainer:
             calibration = self._calibration(logits, right.holds(found))
         else:
             calibration = self._calibration(np.zeros((0, 1)), np.zeros((0, 1), bool))
-        results = [Validation(calibration(logits), found, right) for found, logits, right in measured]
+        results = [Guesses(calibration(logits), found, right) for found, logits, right in measured]
         model = LinearModel(vectorizer, trees, self._recipe.search, calibration)
         return Trained(model, results[0] if is_calibrated else None, results[-1] if results else None)

@@ -87,20 +87,20 @@ class TreeTrainer:
 
     def __init__(self, name: str, matrix: SparseMatrix, targets: Ragged, rows: Rows, labels: int) -> None:
         chosen = targets.only(rows)
-        self.name, self._matrix, self._sizes = name, matrix, level_sizes(labels)
+        self.name, self._matrix, self.sizes = name, matrix, level_sizes(labels)
         self._texts, self._labels = np.repeat(rows.astype(np.int32), chosen.lengths), chosen.joined().astype(np.int64)
 
     def clustering(self, seeds: list[int]) -> list[Step]:
         """The step that gives the leaves for each seed, unless there is only one node."""
-        if len(self._sizes) == 1:
+        if len(self.sizes) == 1:
             return []
-        order, bounds = _grouped(self._labels, self._sizes[-1])
-        compute = partial(_clustered, self._texts[order], bounds, self._sizes[-2].bit_length() - 1, seeds)
+        order, bounds = _grouped(self._labels, self.sizes[-1])
+        compute = partial(_clustered, self._texts[order], bounds, self.sizes[-2].bit_length() - 1, seeds)
         return [Step(self.name, len(order), compute, self._matrix)]
 
     def _nodes(self, leaves: NDArray[np.int32]) -> Arrays:
         """The `texts`, `children`, `bounds` and `firsts` that `solve` takes, for the root and then level by level."""
-        sizes = self._sizes
+        sizes = self.sizes
         offsets, levels = np.cumsum([0, *sizes]), zip([1, *sizes], sizes, strict=False)
         starts = [
             offset + np.arange(above) * size // above for offset, (above, size) in zip(offsets, levels, strict=False)
@@ -119,7 +119,7 @@ class TreeTrainer:
     ) -> list[Step]:
         """No level depends on another's weights, so the other threads go on to those below while one has the root."""
         (texts, children, bounds, firsts), steps = self._nodes(leaves), []
-        inner = sum(self._sizes[:-1]), 0
+        inner = sum(self.sizes[:-1]), 0
         starts = [
             np.pad(each[leaves], inner, constant_values=none) for each, none in zip(start or (), (-1, 0), strict=False)
         ]
@@ -133,20 +133,15 @@ class TreeTrainer:
 
     def tree(self, leaves: NDArray[np.int32], solved: Iterable[Arrays]) -> LabelTree:
         keys, scales, biases = map(np.concatenate, zip(*solved, strict=True))
-        return LabelTree(np.array(self._sizes, np.int64), leaves, *by_term(keys, self._matrix.shape[1]), scales, biases)
+        return LabelTree(np.array(self.sizes, np.int64), leaves, *by_term(keys, self._matrix.shape[1]), scales, biases)
 
 
 def forests(
-    trainers: list[TreeTrainer],
-    labels: int,
-    settings: SolverSettings,
-    seeds: list[int],
-    starts: list[Start],
-    steps: SavedSteps,
+    trainers: list[TreeTrainer], settings: SolverSettings, seeds: list[int], starts: list[Start], steps: SavedSteps
 ) -> list[list[LabelTree]]:
     """A tree for each trainer and seed. All their steps are handed out together. The trees take `starts` in turn."""
     clustered = steps.results([step for trainer in trainers for step in trainer.clustering(seeds)])
-    in_order = (np.arange(labels, dtype=np.int32),) * len(seeds)
+    in_order = (np.arange(trainers[0].sizes[-1], dtype=np.int32),) * len(seeds)
     plans = [
         (trainer, leaves, trainer.solving(leaves, start, settings, seed, steps.processes))
         for trainer in trainers
