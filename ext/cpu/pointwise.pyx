@@ -7,6 +7,7 @@ from pydl._core.cpu._memory.array_cache cimport new_like
 from pydl._core.cpu._runtime.native cimport Kernels, MapRows, NamedMap, write_real
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
 from pydl._core.cpu.memory cimport contiguous, data, empty, length
+from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
 import numpy
 
@@ -15,7 +16,6 @@ from pydl._core.cpu.memory import assign
 cnp.import_array()
 
 cdef enum:
-    MAX_DIMENSIONS = 64
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
     LITTLE_WORK = 1 << 14  # Too little to share among threads.

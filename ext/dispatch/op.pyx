@@ -32,8 +32,12 @@ SECOND_NAMES = {"axis": "dim", "keepdims": "keepdim", "split_size": "split_size_
 cdef dict registry = {}  # By module and name.
 
 
+cdef class WeaklyHeld:
+    cdef object __weakref__  # Cython cannot give one class both this and a `__dict__`.
+
+
 @cython.final
-cdef class Op:
+cdef class Op(WeaklyHeld):
     cdef vectorcallfunc call, call_function
     cdef readonly object function
     cdef readonly int kind
@@ -120,5 +124,5 @@ def public_ops():
 
 
 def registered_op(module, name):
-    import_module(module)
-    return registry[module, name]
+    home = import_module(module)
+    return registry.get((module, name)) or getattr(home, name)

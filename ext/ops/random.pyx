@@ -1,4 +1,7 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """Random numbers. They are drawn on the host, so one seed gives the same values on every device."""
+cimport cython
+
 from pydl._core.dispatch.checks cimport as_sizes, require_floating, require_tensor
 from pydl._core.dispatch.scalars cimport checked_integer, checked_number
 from pydl._core.ops.creation cimport new_leaf, require_in_range
@@ -23,6 +26,7 @@ MANY_FLOATS = 1 << 15  # From here on a vector kernel draws them, and the genera
 cdef object DRAWER = backend_for(None)  # Every generator's, whatever device the numbers are for.
 
 
+@cython.binding(False)
 cdef class Generator:
     """A stream of random numbers."""
 

@@ -1,10 +1,14 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """Devices, and the backend of each."""
+cimport cython
+
 from importlib import import_module
 
 from pydl._core.dispatch.backend import Backend, loading
 from pydl.errors import DeviceError
 
 
+@cython.binding(False)
 cdef class device:
     """Where a tensor's memory is: `device("cpu")`, `device("cuda:0")` or `device("cuda", 0)`."""
 

@@ -1,3 +1,4 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """The element types of tensors."""
 cimport cython
 cimport numpy as cnp
@@ -14,6 +15,7 @@ cdef bint are_all_defined = False
 
 
 @cython.final
+@cython.binding(False)
 cdef class dtype:
     """An element type, such as `pydl.float32`."""
 

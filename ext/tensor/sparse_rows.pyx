@@ -1,3 +1,4 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """Row-sparse gradients: a step costs time in the rows that it touched, not in the size of the table."""
 cimport cython
 
@@ -13,6 +14,7 @@ cdef object INTERNAL = object()
 
 
 @cython.final
+@cython.binding(False)
 cdef class SparseRows:
     """A gradient that is zero outside some rows. It is always coalesced: each row appears once."""
 

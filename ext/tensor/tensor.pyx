@@ -1,3 +1,4 @@
+# cython: embedsignature=True, embedsignature.format=clinic
 """Tensor: an array, its device and its place in the graph. The op families in ops/ attach the rest of its methods."""
 cimport cython
 cimport numpy as cnp
@@ -48,6 +49,7 @@ cdef class Version:
 
 
 @cython.freelist(64)
+@cython.binding(False)  # Only then does a method check its `self`, which `Tensor.item(5)` would otherwise misread.
 cdef class Tensor:
     """An n-dimensional array that records how it was computed."""
 
