@@ -2,7 +2,7 @@
 
 import math
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.reductions import logsumexp
 from pydl._core.ops.softmax import log_softmax, softmax
 from pydl._core.tensor.tensor import Tensor
@@ -29,13 +29,13 @@ __all__ = [
 psi = digamma
 
 
-@op
+@public_op
 def ndtr(input: Tensor) -> Tensor:
     """P(Z < input) for a standard normal Z."""
     return erfc(checked_tensor("ndtr", "input", input) * -math.sqrt(0.5)) / 2
 
 
-@op
+@public_op
 def ndtri(input: Tensor) -> Tensor:
     """The inverse of `ndtr`."""
     return erfcinv(checked_tensor("ndtri", "input", input) * 2) * -math.sqrt(2)

@@ -99,10 +99,10 @@ cdef Op sample = Op(update_wrapper, HELPER)
 call_through(Op, <char*>&sample.call - <char*><void*>sample)
 
 
-def op(function=None, /, *, is_view=False, is_random=False, aliases=()):
+def public_op(function=None, /, *, is_view=False, is_random=False, aliases=()):
     """Decorator: make `function` a public op. A view's result may share its first argument's memory."""
     if function is None:
-        return partial(op, is_view=is_view, is_random=is_random, aliases=aliases)
+        return partial(public_op, is_view=is_view, is_random=is_random, aliases=aliases)
     made = Op(function.function if type(function) is Op else function, PUBLIC, None, is_view, is_random)
     made.aliases.update(aliases)
     registry[made.function.__module__, made.__name__] = made

@@ -9,7 +9,7 @@ from pydl._core.ops.random cimport next_seed
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.tensor.tensor cimport Tensor, array_as, shape_of, wrap
 
-from pydl._core.dispatch.op import layer_op, op
+from pydl._core.dispatch.op import layer_op, public_op
 from pydl.errors import DTypeError, ShapeError
 
 cdef str OP = "scaled_dot_product_attention"
@@ -129,7 +129,7 @@ cdef Tensor attend_in_groups(query, key, value, mask, dropout_p, is_causal, scal
     return attend(query, key, value, mask, dropout_p, is_causal, scale, False)[0].flatten(-4, -3)
 
 
-@op
+@public_op
 def scaled_dot_product_attention(
     query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, *, scale=None, enable_gqa=False
 ):

@@ -7,7 +7,7 @@ from pydl._core.ops.rows cimport checked_lookup
 from pydl._core.tensor.sparse_rows cimport sparse_rows
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
 
 cdef str OP = "embedding_bag"
@@ -40,7 +40,7 @@ cdef object checked_bounds(Tensor input, offsets, bint include_last_offset):
     return bounds[:-1] if include_last_offset else bounds
 
 
-@op
+@public_op
 def embedding_bag(
     input, weight, offsets=None, max_norm=None, norm_type=2, scale_grad_by_freq=False, mode="mean", sparse=False,
     per_sample_weights=None, include_last_offset=False, padding_idx=None,

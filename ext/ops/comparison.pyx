@@ -10,7 +10,7 @@ from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import numpy
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.arithmetic import attach_operator
 from pydl._core.ops.creation import tensor
 from pydl._core.tensor.tensor import attach, method
@@ -128,7 +128,7 @@ cdef Tensor choose(str op, Tensor mask, Tensor yes, Tensor no):
     return record(op, (yes, no), select(chosen, yes.array, no.array), new_rule(backward, FRESH), (mask,))
 
 
-@op
+@public_op
 def where(condition, input=None, other=None):
     """`input` where `condition` holds, and else `other`. With neither, the positions at which it holds."""
     if input is None and other is None:

@@ -5,7 +5,7 @@ from pydl._core.dispatch.checks cimport require_floating, require_like
 from pydl._core.ops._shared.planes cimport as_planes, outer_shape, per_axis
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
-from pydl._core.dispatch.op import helper, op
+from pydl._core.dispatch.op import helper, public_op
 from pydl._core.ops._shared.planes import LARGEST
 from pydl.errors import ArgumentError, ShapeError
 
@@ -102,19 +102,19 @@ cdef Tensor convolve(str op, Py_ssize_t dims, input, weight, bias, stride, paddi
     return record(op, (x, w, b), result.reshape(outer_shape(result, len(shape), dims)), new_rule(backward, FRESH), reads)
 
 
-@op
+@public_op
 def conv1d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Slide weight (out, in / groups, kernel) along input ([batch,] in, length). The kernel is not flipped."""
     return convolve("conv1d", 1, input, weight, bias, stride, padding, dilation, groups, None)
 
 
-@op
+@public_op
 def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
     """Slide weight (out, in / groups, kernel height, kernel width) over input ([batch,] in, height, width)."""
     return convolve("conv2d", 2, input, weight, bias, stride, padding, dilation, groups, None)
 
 
-@op
+@public_op
 def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The gradient of `conv1d` for its input, as an op. `weight` is (in, out / groups, kernel)."""
     op = "conv_transpose1d"
@@ -122,7 +122,7 @@ def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_paddi
     return convolve(op, 1, input, weight, bias, stride, padding, dilation, groups, extra)
 
 
-@op
+@public_op
 def conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The gradient of `conv2d` for its input, as an op. `weight` is (in, out / groups, kernel height, kernel width)."""
     op = "conv_transpose2d"

@@ -9,7 +9,7 @@ from math import ceil, isfinite
 
 import numpy
 
-from pydl._core.dispatch.op import helper, op
+from pydl._core.dispatch.op import helper, public_op
 from pydl._core.tensor import dtypes
 from pydl._core.tensor.device import backend_for
 from pydl._core.tensor.dlpack import from_dlpack
@@ -68,7 +68,7 @@ cdef object exact_number_array(object value, DType dtype, object backend):
     return number_array(value, dtype, backend)
 
 
-@op
+@public_op
 def from_numpy(array):
     """A tensor over the array's own memory."""
     if not isinstance(array, numpy.ndarray):
@@ -107,7 +107,7 @@ cdef DType inferred_dtype(set found):
     return reduce(dtypes.promote_types, each) if each else dtypes.get_default_dtype()
 
 
-@op
+@public_op
 def tensor(data, *, dtype=None, device=None, requires_grad=False):
     """A copy of `data`: numbers, nested lists, an array or a tensor. Python's floats become float32."""
     found = set()
@@ -127,7 +127,7 @@ def tensor(data, *, dtype=None, device=None, requires_grad=False):
         return new_leaf(array.astype(chosen.numpy, copy=False), device, requires_grad)
 
 
-@op
+@public_op
 def as_tensor(data, dtype=None, device=None):
     """Like `tensor`, but any library's tensor or array is copied only if it has to be converted."""
     if isinstance(data, numpy.ndarray):
@@ -167,14 +167,14 @@ cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_gr
     return leaf.requires_grad_() if requires_grad else leaf
 
 
-@op
+@public_op
 def full(size, fill_value, *, dtype=None, device=None, requires_grad=False):
     fill_value = fill_value.item() if isinstance(fill_value, Tensor) and not shape_of(fill_value) else fill_value
     dtype = chosen_dtype("full", dtype, dtype_of_number(fill_value) or dtypes.get_default_dtype())
     return filled("full", as_sizes("full", (size,)), fill_value, dtype, backend_for(device), requires_grad)
 
 
-@op
+@public_op
 def full_like(input, fill_value, *, dtype=None, device=None, requires_grad=False):
     cdef Tensor like = require_tensor("full_like", "input", input)
     dtype, backend = chosen_dtype("full_like", dtype, like.dtype), backend_for(device, like.backend)
@@ -199,7 +199,7 @@ cdef tuple constant_factories(str name, value):
 
     by_shape.__name__, like.__name__, as_method.__name__ = name, f"{name}_like", f"new_{name}"
     method(as_method)
-    return op(by_shape), op(like)
+    return public_op(by_shape), public_op(like)
 
 
 empty, empty_like = constant_factories("empty", UNSET)
@@ -207,7 +207,7 @@ zeros, zeros_like = constant_factories("zeros", 0)
 ones, ones_like = constant_factories("ones", 1)
 
 
-@op
+@public_op
 def arange(start=0, end=None, step=1, *, dtype=None, device=None, requires_grad=False):
     """start, start + step, ... up to but not including `end`."""
     bounds = [0, start, step] if end is None else [start, end, step]

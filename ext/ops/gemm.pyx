@@ -12,7 +12,7 @@ from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from math import prod
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
@@ -72,7 +72,7 @@ cdef Tensor times_matrix(str name, Tensor x, Tensor matrix, Tensor bias):
     return record(name, inputs, like_rows_of(rule.x_shape, result), rule, reads)
 
 
-@op
+@public_op
 def linear(input, weight, bias=None):
     """input (..., in) @ weight (out, in).T + bias (out)."""
     cdef Tensor x = require_floating("linear", "input", input)

@@ -12,7 +12,7 @@ from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_same_de
 from pydl._core.tensor.dtypes cimport dtype as DType, promote_types
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 
@@ -92,7 +92,7 @@ cdef class CatRule(Rule):
         return pieces
 
 
-@op
+@public_op
 def cat(tensors, dim=0):
     cdef tuple parts = require_tensors("cat", tensors), first, shape
     cdef Tensor part
@@ -128,7 +128,7 @@ def cat(tensors, dim=0):
     return result
 
 
-@op
+@public_op
 def stack(tensors, dim=0):
     parts = require_tensors("stack", tensors)
     first = shape_of(parts[0])

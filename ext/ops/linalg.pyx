@@ -8,7 +8,7 @@ from collections import namedtuple
 
 import numpy
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl.errors import PydlError, ShapeError
 
 
@@ -40,7 +40,7 @@ cdef int require_regular(str op, Tensor a) except -1:
     return 0
 
 
-@op
+@public_op
 def inv(A):
     cdef Tensor a = require_square("inv", A)
     require_regular("inv", a)
@@ -55,7 +55,7 @@ def inv(A):
     return record("inv", (a,), result, new_rule(backward, FRESH), None, True)
 
 
-@op
+@public_op
 def solve(A, B, *, left=True):
     """X with A X = B, or with X A = B unless `left`. B may also be a vector, or one for each matrix."""
     cdef Tensor a = require_square("solve", A), b = require_like("solve", "B", B, "A", a, None)
@@ -91,7 +91,7 @@ cdef object cofactors(xp, matrices):
     return (xp.linalg.det(u) * xp.linalg.det(vt))[..., None, None] * (u * others[..., None, :]) @ vt
 
 
-@op
+@public_op
 def det(A):
     cdef Tensor a = require_square("det", A)
     xp, matrices = a.backend.xp, a.array
@@ -113,7 +113,7 @@ cdef object inverse_or_nan(xp, matrices, is_singular):
     return xp.where(is_singular, matrices.dtype.type("nan"), inverses).swapaxes(-1, -2)
 
 
-@op
+@public_op
 def slogdet(A):
     """The determinant's sign, and the logarithm of its size. A singular matrix has 0 and -inf."""
     cdef Tensor a = require_square("slogdet", A)

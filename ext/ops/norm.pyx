@@ -11,7 +11,7 @@ from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of
 
 from math import prod
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl.errors import ArgumentError, ShapeError
 
 
@@ -82,14 +82,14 @@ cdef Tensor normalise_last(str op, str kind, Tensor x, normalized_shape, weight,
     return normalise(op, kind, 1, x, sizes, w, b, eps)[0]
 
 
-@op
+@public_op
 def layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-5):
     """Normalise over the last dimensions, which have the shape `normalized_shape`, as do `weight` and `bias`."""
     cdef Tensor x = require_floating("layer_norm", "input", input)
     return normalise_last("layer_norm", "layer", x, normalized_shape, weight, bias, eps)
 
 
-@op
+@public_op
 def rms_norm(input, normalized_shape, weight=None, eps=None):
     """x / sqrt(mean(x^2) + eps) * weight over the last dimensions. `eps` defaults to the dtype's machine epsilon."""
     cdef Tensor x = require_floating("rms_norm", "input", input)
@@ -105,7 +105,7 @@ cdef tuple channel_sizes(str op, Tensor x):
     return shape[0], shape[1], prod(shape[2:])
 
 
-@op
+@public_op
 def group_norm(input, num_groups, weight=None, bias=None, eps=1e-5):
     """Normalise each example of (batch, channels, ...) in `num_groups` equal runs of channels."""
     cdef Tensor x = require_floating("group_norm", "input", input)
@@ -116,7 +116,7 @@ def group_norm(input, num_groups, weight=None, bias=None, eps=1e-5):
     return normalise("group_norm", "group", groups, x, sizes, w, b, eps)[0]
 
 
-@op
+@public_op
 def batch_norm(input, running_mean, running_var, weight=None, bias=None, training=False, momentum=0.1, eps=1e-5):
     """Normalise each channel of (batch, channels, ...).
 

@@ -20,7 +20,7 @@ from sys import intern
 
 import numpy
 
-from pydl._core.dispatch.op import helper, op
+from pydl._core.dispatch.op import helper, public_op
 from pydl._core.tensor.device import backend_for
 from pydl._core.tensor.dtypes import get_default_dtype
 from pydl.errors import DTypeError
@@ -187,7 +187,7 @@ def ternary(str name, *formulas):
     return named(function, name)
 
 
-@op
+@public_op
 def dropout(input, p=0.5, training=True, inplace=False):
     """While training, zero each element with probability `p` and divide the others by 1 - p."""
     p = require_probability("dropout", "p", p)

@@ -8,7 +8,7 @@ from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from numbers import Integral, Real
 
-from pydl._core.dispatch.op import helper, op
+from pydl._core.dispatch.op import helper, public_op
 from pydl._core.ops._shared import taps
 from pydl._core.ops._shared.planes import LARGEST
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
@@ -143,7 +143,7 @@ cdef tuple interpolation_recipe(str mode, size, count, factor, bint align_corner
     return taps.linear, size, count, step, 0.5
 
 
-@op
+@public_op
 def interpolate(
     input, size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=None,
     antialias=False,

@@ -13,7 +13,7 @@ from math import isfinite, prod
 
 import numpy
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.creation import given_shape
 from pydl._core.tensor.device import backend_for
 from pydl._core.tensor.dtypes import float32, get_default_dtype, int64, uint8
@@ -89,7 +89,7 @@ def restored_generator(seed, state):
 default_generator = Generator()
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def manual_seed(seed):
     """Seed the default generator, which also draws dropout masks and initial weights."""
     return default_generator.manual_seed(int(seed) if isinstance(seed, float) and isfinite(seed) else seed)
@@ -118,20 +118,20 @@ cdef Tensor draw_floats(str op, str distribution, tuple shape, generator, dtype,
     return new_leaf(values, device, requires_grad)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def rand(*sizes, size=None, generator=None, dtype=None, device=None, requires_grad=False):
     """Uniform on [0, 1)."""
     return draw_floats("rand", "random", given_shape("rand", sizes, size), generator, dtype, device, requires_grad)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def randn(*sizes, size=None, generator=None, dtype=None, device=None, requires_grad=False):
     """Normal with mean 0 and variance 1."""
     shape = given_shape("randn", sizes, size)
     return draw_floats("randn", "standard_normal", shape, generator, dtype, device, requires_grad)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=None, requires_grad=False):
     """Integers in [low, high). `randint(high, size)` starts at 0."""
     if size is None:
@@ -151,7 +151,7 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
     return new_leaf(values, device, requires_grad)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def randperm(n, *, generator=None, dtype=None, device=None, requires_grad=False):
     n = checked_integer("randperm", "n", n)
     if n < 0:

@@ -12,7 +12,7 @@ from pydl._core.tensor.tensor cimport mark_written, shape_of
 
 import numpy
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
 
@@ -102,7 +102,7 @@ cdef class EmbeddingRule(Rule):
         return (sparse_rows(used, rows, self.shape, backend),)
 
 
-@op
+@public_op
 def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False, sparse=False):
     """weight[input]. The row `padding_idx` gets no gradient; with `sparse`, the gradient holds only the rows used."""
     cdef EmbeddingRule rule = EmbeddingRule.__new__(EmbeddingRule)

@@ -5,7 +5,7 @@ from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.tensor.dtypes cimport promote_types
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
-from pydl._core.dispatch.op import helper, op
+from pydl._core.dispatch.op import helper, public_op
 from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, IndexRangeError, ShapeError
 
@@ -72,7 +72,7 @@ def bincount(input, weights=None, minlength=0):
     return result.to(weights) if weights is not None and weights.is_floating_point() else result
 
 
-@op
+@public_op
 def searchsorted(sorted_sequence, input, *, right=False, side=None):
     """Where each value would go in its row of `sorted_sequence`: before any equal ones, or with `right` after them."""
     if side not in (None, "left", "right") or (right and side == "left"):
@@ -92,7 +92,7 @@ def searchsorted(sorted_sequence, input, *, right=False, side=None):
     return wrap(positions, x.backend)
 
 
-@op
+@public_op
 def isin(elements, test_elements, *, assume_unique=False, invert=False):
     """Whether each of `elements` occurs in `test_elements`. `assume_unique` is only a hint."""
     cdef Tensor a, b

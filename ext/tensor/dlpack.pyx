@@ -2,7 +2,7 @@
 from pydl._core.dispatch.checks cimport require_tensor
 from pydl._core.tensor.tensor cimport Tensor, wrap
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.tensor.capsules import device_in, host_array_in, is_capsule
 from pydl._core.tensor.device import CPU, backend_for
 from pydl._core.tensor.shapes import own_view
@@ -88,7 +88,7 @@ cdef Tensor borrowed(source):
     return wrap(own_view(host_array_in(capsule)), CPU)
 
 
-@op
+@public_op
 def from_dlpack(ext_tensor, *, device=None, copy=None):
     """A tensor over the memory of another library's array, or of a DLPack capsule.
 

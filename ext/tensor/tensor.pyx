@@ -11,7 +11,7 @@ from math import isfinite, prod
 
 import numpy
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.tensor.device import CPU
 from pydl._core.tensor.dtypes import float32
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
@@ -186,5 +186,5 @@ def method(function=None, /, **facts):
     """Decorator: make `function` an op, and the Tensor method of the same name."""
     if function is None:
         return partial(method, **facts)
-    attach(function.__name__, op(function, **facts))
+    attach(function.__name__, public_op(function, **facts))
     return getattr(Tensor, function.__name__)

@@ -2,7 +2,7 @@
 
 import math
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import as_tensor
 from pydl._core.ops.pointwise import binary, ternary, unary_with_numbers
@@ -114,7 +114,7 @@ def ldexp(input: Tensor, other: Tensor | float) -> Tensor:
     return input * exp2(exponent)
 
 
-@op
+@public_op
 def log_base(base: Tensor | float, input: Tensor | float) -> Tensor:
     """log(input) / log(base)."""
     return log(_like(input, base)) / log(_like(base, input))

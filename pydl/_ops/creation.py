@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.creation import full, tensor, zeros
 from pydl._core.tensor.device import device as Device
 from pydl._core.tensor.dtypes import dtype as DType
@@ -18,7 +18,7 @@ __all__ = ["eye", "linspace", "logspace", "meshgrid"]
 _MAX_STEPS = 2**40
 
 
-@op
+@public_op
 def eye(
     n: int, m: int | None = None, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
@@ -36,7 +36,7 @@ def _evenly_spaced(op: str, start: Tensor | float, end: Tensor | float, steps: i
     return numpy.linspace(first, last, steps)
 
 
-@op
+@public_op
 def linspace(
     start: Tensor | float,
     end: Tensor | float,
@@ -52,7 +52,7 @@ def linspace(
     return tensor(values, dtype=dtype or get_default_dtype(), device=device, requires_grad=requires_grad)
 
 
-@op
+@public_op
 def logspace(
     start: Tensor | float,
     end: Tensor | float,
@@ -69,7 +69,7 @@ def logspace(
     return tensor(values, dtype=dtype or get_default_dtype(), device=device, requires_grad=requires_grad)
 
 
-@op
+@public_op
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:
     """Each vector spread over the grid that they all span. With indexing="xy", the first two dimensions swap."""
     require("meshgrid", indexing in (None, "ij", "xy"), "indexing", indexing, "'ij' or 'xy'")

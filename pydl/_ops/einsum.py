@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.tensor.dtypes import promote_types
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_tensor
@@ -74,7 +74,7 @@ def _multiplied(a: _Labelled, b: _Labelled, needed: set[str]) -> _Labelled:
     return _Labelled(first.reshape((*first.shape, *[1] * len(right))) * spaced, batch + left + right)
 
 
-@op
+@public_op
 def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     """Multiply the operands and sum over the letters that the result leaves out, as in "bik,bkj->bij".
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.gemm import matmul
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import checked_dims, checked_integer, checked_ndim, checked_number, checked_tensor
@@ -71,7 +71,7 @@ def contract(a: Tensor, b: Tensor, batch: int, summed: int) -> Tensor:
     return product.reshape((*product.shape[:batch], *left, *right))
 
 
-@op
+@public_op
 def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> Tensor:
     """Sum over the last `dims` dimensions of `a` and the first of `b`, or over two lists of dimensions."""
     checked_tensor("tensordot", "a", a)

@@ -2,7 +2,7 @@
 
 import math
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops import linalg
 from pydl._core.ops.comparison import where
 from pydl._core.tensor.dtypes import dtype as DType
@@ -36,7 +36,7 @@ def logdet(input: Tensor) -> Tensor:
     return size + where(sign < 0, math.nan, sign * 0)
 
 
-@op
+@public_op
 def matrix_norm(
     A: Tensor, ord: float | str = "fro", dim: Dims = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -54,7 +54,7 @@ def matrix_norm(
     return sums.amax(axes, keepdim) if ord > 0 else sums.amin(axes, keepdim)
 
 
-@op
+@public_op
 def norm(
     A: Tensor,
     ord: float | str | None = None,

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import TypeAlias
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.arithmetic import attach_operator
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import zeros_like
@@ -69,7 +69,7 @@ square: Unary = method(unary("square", lambda x: x + x, on_integers=lambda xp, x
 reciprocal: Unary = method(unary("reciprocal", lambda y: -y * y))
 sqrt: Unary = method(unary("sqrt", lambda g, y: g / (y + y)))
 rsqrt: Unary = method(unary("rsqrt", lambda y: -0.5 * y * y * y))
-cbrt: Unary = op(unary("cbrt", lambda y: 1 / (3 * y * y)))
+cbrt: Unary = public_op(unary("cbrt", lambda y: 1 / (3 * y * y)))
 
 sign: Unary = method(unary("sign", _flat, on_integers=lambda xp, x: xp.sign(x)))
 ceil: Unary = method(unary("ceil", _flat, on_integers=lambda xp, x: x.copy()))
@@ -77,13 +77,13 @@ floor: Unary = method(unary("floor", _flat, on_integers=lambda xp, x: x.copy()))
 trunc: Unary = method(unary("trunc", _flat, on_integers=lambda xp, x: x.copy()))
 _round: Unary = unary("round", _flat, "rint", on_integers=lambda xp, x: x.copy())
 frac: Unary = method(unary("frac", _identity, lambda x: x - trunc(x)))
-mod2pi: Unary = op(unary("mod2pi", _identity))
-rem2pi: Unary = op(unary("rem2pi", _identity))
-significand: Unary = op(unary("significand", lambda x, y: y / x))
+mod2pi: Unary = public_op(unary("mod2pi", _identity))
+rem2pi: Unary = public_op(unary("rem2pi", _identity))
+significand: Unary = public_op(unary("significand", lambda x, y: y / x))
 
 exp: Unary = method(unary("exp", lambda y: y))
 exp2: Unary = method(unary("exp2", lambda y: y * _LN2))
-exp10: Unary = op(unary("exp10", lambda y: y * _LN10))
+exp10: Unary = public_op(unary("exp10", lambda y: y * _LN10))
 expm1: Unary = method(unary("expm1", lambda x: exp(x)))
 log: Unary = method(unary("log", lambda g, x: g / x))
 log2: Unary = method(unary("log2", lambda x: (1 / _LN2) / x))
@@ -93,33 +93,33 @@ log1p: Unary = method(unary("log1p", lambda x: 1 / (1 + x)))
 sin: Unary = method(unary("sin", lambda x: cos(x)))
 cos: Unary = method(unary("cos", lambda x: -sin(x)))
 tan: Unary = method(unary("tan", lambda y: 1 + y * y))
-cot: Unary = op(unary("cot", lambda y: -1 - y * y, lambda x: 1 / tan(x)))
-sec: Unary = op(unary("sec", lambda x, y: y * tan(x), lambda x: 1 / cos(x)))
-csc: Unary = op(unary("csc", lambda x, y: -y / tan(x), lambda x: 1 / sin(x)))
-sinpi: Unary = op(unary("sinpi", lambda x: _PI * cospi(x)))
-cospi: Unary = op(unary("cospi", lambda x: -_PI * sinpi(x)))
+cot: Unary = public_op(unary("cot", lambda y: -1 - y * y, lambda x: 1 / tan(x)))
+sec: Unary = public_op(unary("sec", lambda x, y: y * tan(x), lambda x: 1 / cos(x)))
+csc: Unary = public_op(unary("csc", lambda x, y: -y / tan(x), lambda x: 1 / sin(x)))
+sinpi: Unary = public_op(unary("sinpi", lambda x: _PI * cospi(x)))
+cospi: Unary = public_op(unary("cospi", lambda x: -_PI * sinpi(x)))
 sinc: Unary = method(unary("sinc", lambda x: cosc(x)))
-cosc: Unary = op(unary("cosc", lambda x: _cosc_slope(x)))
+cosc: Unary = public_op(unary("cosc", lambda x: _cosc_slope(x)))
 
 asin: Unary = method(unary("asin", lambda x: rsqrt((1 - x) * (1 + x)), "arcsin"))
 acos: Unary = method(unary("acos", lambda x: -rsqrt((1 - x) * (1 + x)), "arccos"))
 atan: Unary = method(unary("atan", lambda x: 1 / (1 + x * x), "arctan"))
-acot: Unary = op(unary("acot", lambda x: -1 / (1 + x * x), lambda x: atan(1 / x)))
-asec: Unary = op(unary("asec", lambda x: rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: acos(1 / x)))
-acsc: Unary = op(unary("acsc", lambda x: -rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: asin(1 / x)))
+acot: Unary = public_op(unary("acot", lambda x: -1 / (1 + x * x), lambda x: atan(1 / x)))
+asec: Unary = public_op(unary("asec", lambda x: rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: acos(1 / x)))
+acsc: Unary = public_op(unary("acsc", lambda x: -rsqrt((x - 1) * (x + 1)) / abs(x), lambda x: asin(1 / x)))
 
 sinh: Unary = method(unary("sinh", lambda x: cosh(x)))
 cosh: Unary = method(unary("cosh", lambda x: sinh(x)))
 tanh: Unary = method(unary("tanh", lambda y: 1 - y * y))
-coth: Unary = op(unary("coth", lambda x: -square(csch(x)), lambda x: 1 / tanh(x)))
-sech: Unary = op(unary("sech", lambda x, y: -y * tanh(x), lambda x: 1 / cosh(x)))
-csch: Unary = op(unary("csch", lambda x, y: -y / tanh(x), lambda x: 1 / sinh(x)))
+coth: Unary = public_op(unary("coth", lambda x: -square(csch(x)), lambda x: 1 / tanh(x)))
+sech: Unary = public_op(unary("sech", lambda x, y: -y * tanh(x), lambda x: 1 / cosh(x)))
+csch: Unary = public_op(unary("csch", lambda x, y: -y / tanh(x), lambda x: 1 / sinh(x)))
 asinh: Unary = method(unary("asinh", lambda x: 1 / hypot(x, 1), "arcsinh"))
 acosh: Unary = method(unary("acosh", lambda x: rsqrt(x - 1) * rsqrt(x + 1), "arccosh"))
 atanh: Unary = method(unary("atanh", lambda x: 1 / ((1 - x) * (1 + x)), "arctanh"))
-acoth: Unary = op(unary("acoth", lambda x: 1 / ((1 - x) * (1 + x)), lambda x: atanh(1 / x)))
-asech: Unary = op(unary("asech", lambda x: -rsqrt((1 - x) * (1 + x)) / x, lambda x: acosh(1 / x)))
-acsch: Unary = op(unary("acsch", lambda x: -1 / (abs(x) * hypot(x, 1)), lambda x: asinh(1 / x)))
+acoth: Unary = public_op(unary("acoth", lambda x: 1 / ((1 - x) * (1 + x)), lambda x: atanh(1 / x)))
+asech: Unary = public_op(unary("asech", lambda x: -rsqrt((1 - x) * (1 + x)) / x, lambda x: acosh(1 / x)))
+acsch: Unary = public_op(unary("acsch", lambda x: -1 / (abs(x) * hypot(x, 1)), lambda x: asinh(1 / x)))
 
 relu: Unary = method(unary("relu", lambda g, y: where(y <= 0, 0, g), on_integers=lambda xp, x: x * (x > 0)))
 sigmoid: Unary = method(unary("sigmoid", lambda y: y * (1 - y)))
@@ -127,17 +127,17 @@ _logit: Unary = unary("logit", lambda x: 1 / (x * (1 - x)), lambda x: log(x / (1
 
 erf: Unary = method(unary("erf", lambda x: _ERF_SCALE * exp(-x * x)))
 erfc: Unary = method(unary("erfc", lambda x: -_ERF_SCALE * exp(-x * x)))
-erfcx: Unary = op(unary("erfcx", lambda x: 2 * x * erfcx(x) - _ERF_SCALE))
-erfi: Unary = op(unary("erfi", lambda x: _ERF_SCALE * exp(x * x)))
+erfcx: Unary = public_op(unary("erfcx", lambda x: 2 * x * erfcx(x) - _ERF_SCALE))
+erfi: Unary = public_op(unary("erfi", lambda x: _ERF_SCALE * exp(x * x)))
 erfinv: Unary = method(unary("erfinv", lambda y: exp(y * y) / _ERF_SCALE))
-erfcinv: Unary = op(unary("erfcinv", lambda y: -exp(y * y) / _ERF_SCALE))
-dawson: Unary = op(unary("dawson", lambda x: 1 - 2 * x * dawson(x)))
+erfcinv: Unary = public_op(unary("erfcinv", lambda y: -exp(y * y) / _ERF_SCALE))
+dawson: Unary = public_op(unary("dawson", lambda x: 1 - 2 * x * dawson(x)))
 
-gamma: Unary = op(unary("gamma", lambda x, y: y * digamma(x)))
+gamma: Unary = public_op(unary("gamma", lambda x, y: y * digamma(x)))
 lgamma: Unary = method(unary("lgamma", lambda x: digamma(x)))
 digamma: Unary = method(unary("digamma", lambda x: trigamma(x)))
-trigamma: Unary = op(unary("trigamma", lambda x: _polygamma(x, 2)))
-invdigamma: Unary = op(unary("invdigamma", lambda y: 1 / trigamma(y)))
+trigamma: Unary = public_op(unary("trigamma", lambda x: _polygamma(x, 2)))
+invdigamma: Unary = public_op(unary("invdigamma", lambda y: 1 / trigamma(y)))
 _polygamma: Binary = binary("polygamma", lambda a, b: _polygamma(a, b + 1), None)
 
 maximum: Binary = method(binary("maximum", _if_ahead, _if_behind, on_integers=True))
@@ -215,7 +215,7 @@ def logit(input: Tensor, eps: float | None = None) -> Tensor:
     return _logit(checked_tensor("logit", "input", input).clamp(eps, 1 - eps))
 
 
-@op
+@public_op
 def polygamma(n: int, input: Tensor) -> Tensor:
     """The n-th derivative of digamma."""
     if not 0 <= checked_integer("polygamma", "n", n) <= _MAX_POLYGAMMA_ORDER:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.random import Generator, default_generator, rand, randint, randn
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.dtypes import float64
@@ -45,7 +45,7 @@ def seed() -> int:
     return default_generator.seed()
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def rand_like(
     input: Tensor,
     *,
@@ -58,7 +58,7 @@ def rand_like(
     return rand(shape, generator=generator, dtype=dtype, device=device_or(input, device), requires_grad=requires_grad)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def randn_like(
     input: Tensor,
     *,
@@ -71,7 +71,7 @@ def randn_like(
     return randn(shape, generator=generator, dtype=dtype, device=device_or(input, device), requires_grad=requires_grad)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def randint_like(
     input: Tensor,
     low: int = 0,
@@ -88,7 +88,7 @@ def randint_like(
     return randint(low, high, shape, generator=generator, dtype=dtype, device=device, requires_grad=requires_grad)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def normal(
     mean: Tensor | float = 0.0,
     std: Tensor | float = 1.0,

@@ -2,7 +2,7 @@
 
 import math
 
-from pydl._core.dispatch.op import helper, op
+from pydl._core.dispatch.op import helper, public_op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.reductions import reduced_axes, squares_over
 from pydl._core.tensor.dtypes import dtype as DType
@@ -34,7 +34,7 @@ def _moments(
     return spread, mean if keepdim else mean.squeeze(axes)
 
 
-@op
+@public_op
 def var_mean(
     input: Tensor,
     dim: Dims | None = None,
@@ -46,7 +46,7 @@ def var_mean(
     return _moments("var_mean", input, dim, unbiased, keepdim, correction)
 
 
-@op
+@public_op
 def std_mean(
     input: Tensor,
     dim: Dims | None = None,
@@ -100,7 +100,7 @@ def _has_elements(x: Tensor) -> bool:
     return x.numel() > 0
 
 
-@op
+@public_op
 def vector_norm(
     x: Tensor, ord: float = 2, dim: Dims | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -143,7 +143,7 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(checked_tensor("dist", "input", input) - other, p)
 
 
-@op
+@public_op
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The distance from each row of x1 (..., n, k) to each of x2 (..., m, k), as (..., n, m)."""
     p = checked_number("cdist", "p", p)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, overload
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.gathering import gather
 from pydl._core.ops.searching import argsort, leading_positions, searchsorted
@@ -30,7 +30,7 @@ def _picked(input: Tensor, dim: int, positions: Tensor, keepdim: bool = True) ->
 def max(input: Tensor, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def max(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
-@op(aliases={"other": "dim"})
+@public_op(aliases={"other": "dim"})
 def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -> Tensor | Picked:
     """The largest element; or those along `dim`, and their first positions; or with a second tensor, `maximum`."""
     if isinstance(dim, Tensor):
@@ -43,7 +43,7 @@ def max(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -
 def min(input: Tensor, dim: Tensor | None = None, keepdim: bool = False) -> Tensor: ...
 @overload
 def min(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
-@op(aliases={"other": "dim"})
+@public_op(aliases={"other": "dim"})
 def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -> Tensor | Picked:
     """The counterpart of `max`."""
     if isinstance(dim, Tensor):
@@ -99,7 +99,7 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _picked(input, dim, where(is_nan.any(dim, True), is_nan.argmax(dim, True), middle), keepdim)
 
 
-@op
+@public_op
 def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
     """How many of the ascending `boundaries` are below each value, or with `right` not above it."""
     return searchsorted(checked_ndim("bucketize", "boundaries", boundaries, 1), input, right=right)

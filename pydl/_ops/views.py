@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy
 
-from pydl._core.dispatch.op import helper, op
+from pydl._core.dispatch.op import helper, public_op
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.tensor import Size, Tensor, method
 from pydl._ops.arguments import Dims, checked_dim, checked_dims, checked_sizes, checked_tensor, checked_tensors
@@ -95,7 +95,7 @@ def broadcast_shapes(*shapes: Dims) -> Size:
         raise ShapeError(f"broadcast_shapes: the shapes {', '.join(map(str, sizes))} do not broadcast.") from None
 
 
-@op(is_view=True)
+@public_op(is_view=True)
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     shape = broadcast_shapes(*[checked_tensor("broadcast_tensors", "tensors", each).shape for each in tensors])
     return tuple(each.expand(shape) for each in tensors)
@@ -121,14 +121,14 @@ def _with_ndim(op: str, tensors: Sequence[Tensor], ndim: int) -> list[Tensor]:
     return [part.reshape((1,) * (ndim - part.ndim) + part.shape) if part.ndim < ndim else part for part in parts]
 
 
-@op
+@public_op
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join vectors end to end, and anything larger along dimension 1."""
     parts = _with_ndim("hstack", tensors, 1)
     return cat(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 
-@op
+@public_op
 def vstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join along dimension 0, with vectors as rows."""
     return cat(_with_ndim("vstack", tensors, 2))

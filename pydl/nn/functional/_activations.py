@@ -2,7 +2,7 @@
 
 import math
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops import softmax as _softmax
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import empty_like, zeros_like
@@ -64,21 +64,21 @@ def _delivered(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
     return input.copy_(result) if inplace else result
 
 
-@op
+@public_op
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0)."""
     result = elementwise.relu(input)
     return input.copy_(result) if inplace else result
 
 
-@op
+@public_op
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x if x > 0, and else negative_slope * x."""
     slope = checked_number("leaky_relu", "negative_slope", negative_slope)
     return _delivered(input, _leaky_relu(_source("leaky_relu", input, inplace), slope), inplace)
 
 
-@op
+@public_op
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with a learned slope: one in all, or one for each channel in dimension 1."""
     channels = input.shape[1] if checked_floating("prelu", "input", input).ndim > 1 else 1
@@ -87,19 +87,19 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return _prelu(input, weight.reshape((-1, *[1] * (input.ndim - 2)) if input.ndim else ()))
 
 
-@op
+@public_op
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """x if x > 0, and else alpha * (exp(x) - 1)."""
     return _delivered(input, _elu(_source("elu", input, inplace), checked_number("elu", "alpha", alpha)), inplace)
 
 
-@op
+@public_op
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
     return _delivered(input, _elu(_source("selu", input, inplace), _SELU_ALPHA) * _SELU_SCALE, inplace)
 
 
-@op
+@public_op
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """alpha * elu(x / alpha)."""
     alpha = checked_number("celu", "alpha", alpha)
@@ -108,7 +108,7 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     return _delivered(input, _elu(checked_floating("celu", "input", input) / alpha, 1.0) * alpha, inplace)
 
 
-@op
+@public_op
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """x P(Z < x) for a standard normal Z, or with approximate="tanh" the usual fit to it."""
     if approximate not in ("none", "tanh"):
@@ -116,13 +116,13 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _GELUS[approximate](input)
 
 
-@op
+@public_op
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x * sigmoid(x)."""
     return _delivered(input, _silu(_source("silu", input, inplace)), inplace)
 
 
-@op
+@public_op
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta * x)) / beta, which is taken to be x where beta * x exceeds `threshold`."""
     beta = checked_number("softplus", "beta", beta)
@@ -131,25 +131,25 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
     return _softplus(input, threshold) if beta == 1 else _softplus(input * beta, threshold) / beta
 
 
-@op
+@public_op
 def logsigmoid(input: Tensor) -> Tensor:
     return -_softplus(-checked_floating("logsigmoid", "input", input), math.inf)
 
 
-@op
+@public_op
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * tanh(softplus(x))."""
     x = _source("mish", input, inplace)
     return _delivered(input, x * _softplus(x, math.inf).tanh(), inplace)
 
 
-@op
+@public_op
 def softsign(input: Tensor) -> Tensor:
     """x / (1 + |x|)."""
     return input / (checked_tensor("softsign", "input", input).abs() + 1)
 
 
-@op
+@public_op
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """`clamp`, but with a slope of 0 at the bounds."""
     min_val = checked_number("hardtanh", "min_val", min_val)
@@ -162,24 +162,24 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     return _delivered(input, raised.masked_fill(input >= max_val, max_val), inplace)
 
 
-@op
+@public_op
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6, inplace)
 
 
-@op
+@public_op
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """relu6(x + 3) / 6."""
     return _delivered(input, _hardsigmoid(_source("hardsigmoid", input, inplace)), inplace)
 
 
-@op
+@public_op
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """x * hardsigmoid(x)."""
     return _delivered(input, _hardswish(_source("hardswish", input, inplace)), inplace)
 
 
-@op
+@public_op
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """x if x > threshold, and else `value`."""
     threshold = checked_number("threshold", "threshold", threshold)
@@ -189,7 +189,7 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     return _delivered(input, input.masked_fill(input <= threshold, value), inplace)
 
 
-@op
+@public_op
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """a * sigmoid(b), for the two halves a and b of `dim`."""
     axis = checked_dim("glu", dim, checked_floating("glu", "input", input).ndim)
@@ -204,19 +204,19 @@ def _class_dim(op: str, input: Tensor, dim: int | None) -> int:
     return dim if dim is not None else 0 if checked_tensor(op, "input", input).ndim in (0, 1, 3) else 1
 
 
-@op
+@public_op
 def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """exp(x) / sum(exp(x)) along `dim`."""
     return _softmax.softmax(input, _class_dim("softmax", input, dim), dtype)
 
 
-@op
+@public_op
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """x - log(sum(exp(x))) along `dim`."""
     return _softmax.log_softmax(input, _class_dim("log_softmax", input, dim), dtype)
 
 
-@op(is_random=True)
+@public_op(is_random=True)
 def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
     """A relaxed draw from softmax(logits). With `hard` it is one-hot, with the relaxed one's gradient.
 
@@ -227,7 +227,7 @@ def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: floa
     return zeros_like(soft).scatter(dim, soft.argmax(dim, True), 1) + (soft - soft.detach()) if hard else soft
 
 
-@op
+@public_op
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """x / max(its p-norm along `dim`, eps)."""
     shrink = _NORM_HEADROOM if checked_number("normalize", "p", p) > 0 else 1

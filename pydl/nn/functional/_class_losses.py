@@ -1,6 +1,6 @@
 """Losses over a choice among classes. `input` is (N, classes, ...) or (classes,)."""
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.softmax import log_softmax, reduced_losses, target_losses
 from pydl._core.tensor.tensor import Tensor
@@ -41,7 +41,7 @@ def _weighted_losses(
     return weighted(losses, scales), scales.sum()
 
 
-@op
+@public_op
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -56,7 +56,7 @@ def nll_loss(
     return reduced_losses("nll_loss", losses, chosen_reduction(size_average, reduce, reduction), total)
 
 
-@op
+@public_op
 def cross_entropy(
     input: Tensor,
     target: Tensor,

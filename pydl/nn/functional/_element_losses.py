@@ -3,7 +3,7 @@
 import math
 import warnings
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.pointwise import binary, unary_with_numbers
 from pydl._core.ops.softmax import reduced_losses
@@ -46,7 +46,7 @@ def _weighted_mean(op: str, terms: Tensor, weight: Tensor | None, reduction: str
     return reduced_losses(op, _scaled(op, "weight", terms, weight), reduction, total)
 
 
-@op
+@public_op
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -61,7 +61,7 @@ def mse_loss(
     return _weighted_mean("mse_loss", _squared_error(input, target), weight, reduction)
 
 
-@op
+@public_op
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -75,7 +75,7 @@ def l1_loss(
     return _weighted_mean("l1_loss", (input - target).abs(), weight, chosen_reduction(size_average, reduce, reduction))
 
 
-@op
+@public_op
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -88,7 +88,7 @@ def huber_loss(
     return reduced("huber_loss", terms, None, None, reduction)
 
 
-@op
+@public_op
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -106,7 +106,7 @@ def smooth_l1_loss(
     return reduced("smooth_l1_loss", terms if beta in (0, 1) else terms / beta, size_average, reduce, reduction)
 
 
-@op
+@public_op
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -125,7 +125,7 @@ def binary_cross_entropy(
     return reduced(op, terms, size_average, reduce, reduction)
 
 
-@op
+@public_op
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -146,7 +146,7 @@ def binary_cross_entropy_with_logits(
     return reduced(op, _scaled(op, "weight", terms, weight), size_average, reduce, reduction)
 
 
-@op
+@public_op
 def kl_div(
     input: Tensor,
     target: Tensor,

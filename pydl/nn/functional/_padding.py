@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.creation import arange, zeros
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.dtypes import bool_
@@ -34,7 +34,7 @@ def _extended(mode: str, input: Tensor, axis: int, before: int, after: int) -> T
     return cat([input[along(axis, sources[:before])], input, input[along(axis, sources[before + size :])]], axis)
 
 
-@op
+@public_op
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """Add (before, after) elements to the last dimension, then to the one before it, and so on. Negative ones cut.
 
@@ -68,7 +68,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
     return result
 
 
-@op
+@public_op
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """int64 rows (..., num_classes) with a 1 at each id. By default there are just enough classes."""
     num_classes = checked_integer("one_hot", "num_classes", num_classes)

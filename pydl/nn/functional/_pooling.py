@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops import pooling
 from pydl._core.tensor.tensor import Tensor
 
@@ -16,7 +16,7 @@ Sizes: TypeAlias = int | Sequence[int]
 OutputSizes: TypeAlias = int | Sequence[int | None]
 
 
-@op
+@public_op
 def max_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -30,7 +30,7 @@ def max_pool1d(
     return pooling.max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-@op
+@public_op
 def max_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -44,7 +44,7 @@ def max_pool2d(
     return pooling.max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-@op
+@public_op
 def avg_pool1d(
     input: Tensor,
     kernel_size: Sizes,
@@ -57,7 +57,7 @@ def avg_pool1d(
     return pooling.avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
-@op
+@public_op
 def avg_pool2d(
     input: Tensor,
     kernel_size: Sizes,
@@ -71,25 +71,25 @@ def avg_pool2d(
     return pooling.avg_pool(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
-@op
+@public_op
 def adaptive_max_pool1d(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
     """The maxima of `output_size` windows that cover ([batch,] channels, length) evenly."""
     return pooling.adaptive_max_pool(1, input, output_size, return_indices)
 
 
-@op
+@public_op
 def adaptive_max_pool2d(input: Tensor, output_size: OutputSizes, return_indices: bool = False) -> Any:
     """The maxima of windows that cover ([batch,] channels, height, width) evenly. A size of None keeps that axis."""
     return pooling.adaptive_max_pool(2, input, output_size, return_indices)
 
 
-@op
+@public_op
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSizes) -> Tensor:
     """The means of `output_size` windows that cover ([batch,] channels, length) evenly."""
     return pooling.adaptive_avg_pool(1, input, output_size)
 
 
-@op
+@public_op
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSizes) -> Tensor:
     """The means of windows that cover ([batch,] channels, height, width) evenly. A size of None keeps that axis."""
     return pooling.adaptive_avg_pool(2, input, output_size)

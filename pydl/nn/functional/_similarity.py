@@ -1,6 +1,6 @@
 """Distances between vectors, and the losses that rank by them."""
 
-from pydl._core.dispatch.op import op
+from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_ndim, checked_tensor
@@ -29,20 +29,20 @@ def _cosine(first: Tensor, second: Tensor, dim: int) -> Tensor:
     return cosine - (cosine - cosine.clamp(-1, 1)).detach()
 
 
-@op
+@public_op
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """x1 . x2 / (max(|x1|, eps) * max(|x2|, eps)) along `dim`."""
     first, second = (normalize(each, 2, dim, eps) for each in broadcast_tensors(x1, x2))
     return _cosine(first, second, dim)
 
 
-@op
+@public_op
 def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     return vector_norm(checked_tensor("pairwise_distance", "x1", x1) - x2 + eps, p, -1, keepdim)
 
 
-@op
+@public_op
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -58,7 +58,7 @@ def margin_ranking_loss(
     return reduced("margin_ranking_loss", (margin - lead * target).clamp(min=0), size_average, reduce, reduction)
 
 
-@op
+@public_op
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -79,7 +79,7 @@ def cosine_embedding_loss(
     return reduced(op, terms, size_average, reduce, reduction)
 
 
-@op
+@public_op
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
