@@ -10,7 +10,7 @@ A matrix is taken to have a `size` of 1.
 `moments` is float64 of shape (sets, 2): each set's mean and biased variance. Only a "batch" promises their order.
 """
 cimport numpy as cnp
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
 from pydl._core.cpu._memory.array_cache cimport new_like
@@ -199,10 +199,16 @@ def backward(
 cdef ndarray rounded(const double* values, ptrdiff_t count, ndarray like):
     """NumPy's own cast would warn of an overflow."""
     cdef ndarray result = new_vector(count, like.descr)
-    cdef const Kernels* kernels = kernels_for(like)
-    cdef ptrdiff_t i
-    for i in range(count):
-        write_real(kernels, data(result), i, values[i])
+    cdef float* singles = <float*>data(result)
+    cdef ptrdiff_t i, four
+    if cnp.PyArray_TYPE(like) == cnp.NPY_FLOAT64:
+        memcpy(singles, values, count * sizeof(double))
+        return result
+    for four in range(count // 4):  # At -O2, only a loop of a known length is vectorised.
+        for i in range(4):
+            singles[4 * four + i] = <float>values[4 * four + i]
+    for i in range(count // 4 * 4, count):
+        singles[i] = <float>values[i]
     return result
 
 
