@@ -22,8 +22,8 @@ cdef class BackwardPass:
         try:
             self.context.runs_user_code = self.schedule.count_senders(root)
             self.deliver(root, seeds, False)
-            while self.schedule.ready:
-                self.visit(<Node>self.schedule.ready.pop())
+            while (node := self.schedule.ready.pop()) is not None:
+                self.visit(<Node>node)
         except BaseException:
             self.schedule.abandon(root)
             raise

@@ -8,7 +8,7 @@ from pydl._core.autograd.graph cimport Edge, Node
 @cython.final
 cdef class Schedule:
     cdef size_t number
-    cdef list ready  # The nodes whose gradients are complete.
+    cdef list ready  # The nodes whose gradients are complete, on top of Nones.
     # A node is its own inbox, unless another pass is using it. For those, and for leaves, a blank Node stands in.
     cdef dict inboxes
     # If only some gradients are wanted: a GradAccumulator or None by source and port, and the nodes that lead to one.

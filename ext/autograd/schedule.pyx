@@ -13,6 +13,7 @@ from pydl.errors import AutogradError
 cnp.import_array()
 
 cdef size_t passes_made = 0
+cdef Py_ssize_t FLOOR = 32  # Nones under a stack. A short list would be reallocated at every push and pop.
 
 
 cdef GradAccumulator accumulator_for(Node inbox, Edge edge):
@@ -68,7 +69,7 @@ cdef class Schedule:
     def __cinit__(self):
         global passes_made
         self.number = passes_made = passes_made + 1
-        self.ready, self.inboxes = [], {}
+        self.ready, self.inboxes = [None] * FLOOR, {}
 
     cdef int restrict_to(self, Node root, list targets) except -1:
         self.wanted, self.useful = {source: {} for source, _ in targets}, set()
@@ -83,9 +84,8 @@ cdef class Schedule:
     cdef bint count_senders(self, Node root) except -1:
         cdef Node node, inbox
         cdef bint runs_user_code = False
-        cdef list unvisited = [root]
-        while unvisited:
-            node = <Node>unvisited.pop()
+        cdef list unvisited = [None] * FLOOR + [root]
+        while (node := <Node>unvisited.pop()) is not None:
             runs_user_code |= node.hooks is not None
             if not self.runs(node):
                 continue

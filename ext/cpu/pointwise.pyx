@@ -9,6 +9,8 @@ from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, length
 from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
+from sys import intern
+
 import numpy
 
 from pydl._core.cpu.memory import assign
@@ -29,7 +31,7 @@ cdef dict list_maps():
     cdef const Kernels* kernels = kernels_for(NO_DOUBLES)
     positions = {}
     while kernels.maps[<int>len(positions)].name != NULL:
-        positions[kernels.maps[<int>len(positions)].name.decode()] = len(positions)
+        positions[intern(kernels.maps[<int>len(positions)].name.decode())] = len(positions)
     return positions
 
 
@@ -53,6 +55,13 @@ cdef inline ptrdiff_t broadcast_stride(ndarray array, int from_end) noexcept:
     return 0 if axis < 0 or length(array, axis) == 1 else cnp.PyArray_STRIDE(array, axis)
 
 
+cdef inline ptrdiff_t size_if_plain(ndarray array) noexcept:
+    cdef ptrdiff_t size = cnp.PyArray_ISCARRAY_RO(array)
+    for axis in range(cnp.PyArray_NDIM(array)):
+        size *= length(array, axis)
+    return size
+
+
 cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b, ndarray c) noexcept:
     cdef int from_end, each, last = 0
     cdef ptrdiff_t size
@@ -61,6 +70,12 @@ cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b, ndarray c) no
     walk.data = [data(out), data(a), data(b), data(c)]
     walk.size = walk.sizes[0] = walk.sizes[1] = 1
     memset(walk.strides, 0, 2 * sizeof(strides))
+    cdef ptrdiff_t count = size_if_plain(out)
+    if count > 1 and size_if_plain(a) == count and size_if_plain(b) == count and (c is b or size_if_plain(c) == count):
+        walk.size, walk.sizes[0], walk.ndim = count, count, 1
+        for each in range(OPERANDS):
+            walk.strides[0][each] = cnp.PyArray_ITEMSIZE(out)
+        return
     for from_end in range(cnp.PyArray_NDIM(out)):
         size = length(out, cnp.PyArray_NDIM(out) - 1 - from_end)
         if size == 1:

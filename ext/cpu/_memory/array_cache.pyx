@@ -20,6 +20,7 @@ cnp.import_array()
 cdef extern from *:
     "#define is_weakly_held(array) (((PyArrayObject_fields*)(array))->weakreflist != NULL)"
     bint is_weakly_held(PyObject* array)
+    void __builtin_prefetch(void* address)
 
 
 cdef enum:
@@ -48,6 +49,14 @@ cdef class Bin:
                     poison(cnp.PyArray_DATA(<ndarray>arrays[at]), cnp.PyArray_NBYTES(<ndarray>arrays[at]))
                 self.lent -= 1
                 arrays[at], arrays[self.lent] = arrays[self.lent], arrays[at]
+
+    cdef inline void fetch_next(self) noexcept:
+        """What `fits` will read of the next free arrays, which a whole step may have pushed out of the cache."""
+        cdef PyObject** free = PySequence_Fast_ITEMS(self.arrays) + self.lent
+        if self.lent + 1 < len(self.arrays):
+            __builtin_prefetch(cnp.PyArray_DIMS(<ndarray>free[0]))
+            __builtin_prefetch(cnp.PyArray_BASE(<ndarray>free[0]))
+            __builtin_prefetch(free[1])
 
 
 # All guarded by the GIL.
@@ -111,6 +120,7 @@ cdef ndarray new_array(int ndim, cnp.npy_intp* sizes, cnp.dtype dtype, size_t si
         bin.arrays[bin.lent] = made_afresh(ndim, sizes, dtype, size)
     cdef ndarray array = <ndarray>bin.arrays[bin.lent]
     bin.lent += 1
+    bin.fetch_next()
     unpoison(cnp.PyArray_DATA(array), size)
     return array
 
