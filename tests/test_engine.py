@@ -188,7 +188,6 @@ def test_a_leaf_given_other_data_after_forward_is_refused():
         (lambda: pydl.ones(1).backward(), "does not require grad"),
         (lambda: leaf(1.0, 2.0).backward(), "not a scalar"),
         (lambda: leaf(1.0, 2.0).backward(pydl.ones(3)), "`gradient` has shape"),
-        (lambda: leaf(1.0).backward(create_graph=True), "first order"),
         (lambda: setattr(leaf(1.0), "grad", pydl.ones(2)), "cannot have"),
         (lambda: (leaf(1.0) * 2).requires_grad_(False), "only on a leaf"),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-SCRIPTS = ["shapes_cnn", "blobs_vae", "character_rnn", "small_gpt"]
+SCRIPTS = ["shapes_cnn", "blobs_vae", "gradient_penalty", "character_rnn", "small_gpt"]
 
 
 def loaded(name, library):

@@ -17,13 +17,14 @@ cdef class Lazy:
 @cython.final
 cdef class GradAccumulator:
     cdef Edge edge
-    cdef object dense
+    cdef object dense  # An array, or under create_graph a Tensor.
     cdef bint owns_dense  # It is contiguous, and nothing else can see it.
     cdef list sparse
     cdef Lazy waiting  # It is added when the sum is needed.
 
     cdef int add(self, str sender, object grad, bint is_owned, Py_ssize_t uses_left) except -1
     cdef int add_dense(self, object grad, bint is_owned) except -1
+    cdef int add_recorded(self, str sender, object grad) except -1
     cdef object conformed(self, str sender, object grad)
     cdef object writable(self)
     cdef int settle(self) except -1

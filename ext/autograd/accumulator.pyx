@@ -6,7 +6,7 @@ from pydl._core.autograd.graph cimport plainly_fits
 from pydl._core.tensor.dtypes cimport dtype_of
 from pydl._core.tensor.shapes cimport shared_shape
 from pydl._core.tensor.sparse_rows cimport SparseRows, merge
-from pydl._core.tensor.tensor cimport array_as, wrap
+from pydl._core.tensor.tensor cimport Tensor, array_as, shape_of, wrap
 
 from pydl.errors import ShapeError
 
@@ -47,6 +47,8 @@ cdef class GradAccumulator:
         elif type(grad) is SparseRows:
             self.sparse = self.sparse or []
             self.sparse.append(grad)
+        elif isinstance(grad, Tensor):
+            self.add_recorded(sender, grad)
         else:
             fitted = self.conformed(sender, grad)
             self.add_dense(fitted, is_owned or fitted.nbytes != grad.nbytes)
@@ -62,6 +64,13 @@ cdef class GradAccumulator:
         elif self.dense is not None:
             grad, is_owned = self.edge.backend.pointwise.binary("add", self.dense, grad), True
         self.dense, self.owns_dense = grad, is_owned
+        return 0
+
+    cdef int add_recorded(self, str sender, object grad) except -1:
+        if shape_of(grad) != self.edge.shape:
+            grad = grad.sum(broadcast_axes(sender, shape_of(grad), self.edge.shape)).reshape(self.edge.shape)
+        grad = grad if (<Tensor>grad).dtype is self.edge.dtype else grad.to(self.edge.dtype)
+        self.dense = grad if self.dense is None else self.dense + grad
         return 0
 
     cdef object conformed(self, str sender, object grad):
@@ -100,6 +109,8 @@ cdef class GradAccumulator:
         self.settle()
         if self.dense is None:
             return merge(self.sparse)
+        if isinstance(self.dense, Tensor):
+            return self.dense.clone()
         self.as_dense()
         gradient, self.owns_dense = wrap(self.writable(), self.edge.backend), False
         return gradient

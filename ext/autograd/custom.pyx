@@ -25,7 +25,10 @@ cdef Tensor separate_from(tuple inputs, Tensor result):
 
 @cython.final
 cdef class UserRule(Rule):
-    """`given` maps a list with a Tensor or None for each output to a gradient for each input."""
+    """given(grads, saved) maps a Tensor or None for each output to a gradient for each input.
+
+    `saved` is None except under create_graph.
+    """
 
     cdef str name
     cdef object given
@@ -42,18 +45,24 @@ cdef class UserRule(Rule):
             None if grad is None else wrap(backend.memory.copy(grad), backend)
             for grad, backend in zip(grads, self.output_backends)
         ]
-        arrays = []
-        for grad, backend in zip(self.given(copies), chain(self.input_backends, repeat(None))):
+        return [None if grad is None else (<Tensor>grad).array for grad in self.checked(self.given(copies, None))]
+
+    cdef object differentiate(self, grads, saved):
+        return self.checked(self.given([None if grad is None else grad.clone() for grad in grads], saved))
+
+    cdef list checked(self, grads):
+        checked = []
+        for grad, backend in zip(grads, chain(self.input_backends, repeat(None))):
             is_used = grad is not None and require_tensor(self.name, "gradient", grad) is not None and backend
-            arrays.append((<Tensor>gradient_on(backend, f"backward: {self.name}", grad)).array if is_used else None)
-        return arrays
+            checked.append(gradient_on(backend, f"backward: {self.name}", grad) if is_used else None)
+        return checked
 
 
 @layer_op()
 def record_function(str name, tuple arguments, list results, tuple differentiable, saved, backward):
     """Record an op written in Python, and return its `results` as new Tensors.
 
-    `backward` maps a list with a Tensor or None for each `differentiable` result to a gradient for each argument.
+    `backward` is UserRule's `given`, from the `differentiable` results to the arguments.
     """
     inputs = tuple([argument if isinstance(argument, Tensor) else None for argument in arguments])
     results = [separate_from(inputs, result) if isinstance(result, Tensor) else result for result in results]
@@ -82,7 +91,7 @@ def intercept_gradients(str name, tuple values not None, intercept):
     inputs, count = tuple([values[at] for at in positions]), len(values)
     views = [view_of(tensor, (<Tensor>tensor).array) for tensor in inputs]
 
-    def rule(grads):
+    def rule(grads, saved):
         given = dict(zip(positions, grads))
         passed = intercept(tuple([given.get(at) for at in range(count)]))
         return [passed[at] for at in positions]

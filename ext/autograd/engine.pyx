@@ -3,6 +3,7 @@ cimport cython
 
 from pydl._core.autograd.graph cimport Edge, Link
 from pydl._core.autograd.rule cimport FRESH, INHERITED, Rule
+from pydl._core.autograd.saved cimport recording_rule
 from pydl._core.autograd.schedule cimport accumulator_for, check_runnable
 from pydl._core.dispatch.observers cimport ENGINE, observed_kinds
 from pydl._core.tensor.tensor cimport Tensor, shape_of
@@ -15,8 +16,10 @@ from pydl.errors import AutogradError, DTypeError, kind_of
 
 @cython.final
 cdef class BackwardPass:
-    def __cinit__(self, retain_graph):
-        self.schedule, self.context, self.retained, self.retain_graph = Schedule(), Context(), [], bool(retain_graph)
+    def __cinit__(self, retain_graph, bint create_graph):
+        self.schedule, self.context, self.retained = Schedule(), Context(), []
+        self.retain_graph = create_graph if retain_graph is None else bool(retain_graph)
+        self.context.creates_graph = create_graph
 
     cdef list run(self, Node root, list seeds):
         try:
@@ -42,8 +45,8 @@ cdef class BackwardPass:
                     self.show(node, port, None if node.hooks is None else node.hooks.get(port), total)
         if not self.schedule.runs(node):
             return 0
-        check_runnable(node)
-        cdef Rule rule = node.rule
+        check_runnable(node, context.creates_graph)
+        cdef Rule rule = recording_rule(node) if context.creates_graph else node.rule
         if node.reads_tensors and not self.retain_graph:
             node.rule = None
             node.drop_guards()
@@ -102,7 +105,8 @@ cdef int run_hook(hook, GradAccumulator total) except -1:
                 f"backward: a hook turned a {edge.dtype} gradient of shape {edge.shape} "
                 f"into a {result.dtype} one of shape {shape_of(result)}."
             )
-        total.dense, total.sparse = (<Tensor>gradient_on(edge.backend, "backward: a hook", result)).array, None
+        result = gradient_on(edge.backend, "backward: a hook", result)
+        total.dense, total.sparse = result if isinstance(total.dense, Tensor) else (<Tensor>result).array, None
     elif result is not given:
         raise DTypeError(f"backward: a hook must return a Tensor or None, not {kind_of(result)}.")
     return 0

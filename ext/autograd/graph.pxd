@@ -14,6 +14,8 @@ cdef enum:
     FEW_DIMENSIONS = 4
     FEW_LINKS = 3
     FEW_GUARDS = 2
+    RESULT = -1
+    UNPLACED = -2
 
 
 # What the gradient of one input must be like. It never changes, so inputs that are alike share one.
@@ -48,6 +50,8 @@ cdef struct Guard:
     PyObject* version
     Py_ssize_t count
     PyObject* array
+    int place  # Which input it is, or RESULT, or UNPLACED.
+    bint is_strict  # Otherwise it is read only under create_graph.
 
 
 @cython.final
@@ -71,7 +75,7 @@ cdef class Node:
     cdef Py_ssize_t senders  # How many edges have yet to report.
     cdef object pending_grad  # None, a GradAccumulator, or for several outputs a list of those.
 
-    cdef int guard(self, Tensor saved) except -1
+    cdef int guard(self, Tensor saved, int place, bint is_strict) except -1
     cdef void drop_guards(self) noexcept
 
 

@@ -23,6 +23,7 @@ cdef extern from "Python.h":
 cdef enum:
     RECENT_EDGES = 1024
     LONG_CHAIN = 2048
+    MORE_GUARDS = 8
 
 cdef Py_ssize_t nodes_made = 0
 cdef list recent_edges = [None] * RECENT_EDGES
@@ -79,24 +80,22 @@ cdef class Node:
             PyMem_Free(self.links)
         self.drop_guards()
 
-    cdef int guard(self, Tensor saved) except -1:
-        self.reads_tensors = True
-        if saved is None:
-            return 0
+    cdef int guard(self, Tensor saved, int place, bint is_strict) except -1:
         cdef Version version = version_of(saved)
+        cdef int count = self.guard_count
         cdef Guard* more
-        if self.guard_count == 0:
+        if count == 0:
             self.guards = self.few_guards
-        elif self.guard_count >= FEW_GUARDS:
-            more = NULL if self.guard_count == FEW_GUARDS else self.guards
-            more = <Guard*>PyMem_Realloc(more, (self.guard_count + 1) * sizeof(Guard))
+        elif count == FEW_GUARDS or count % MORE_GUARDS == 0:
+            more = NULL if count == FEW_GUARDS else self.guards
+            more = <Guard*>PyMem_Realloc(more, (count // MORE_GUARDS + 1) * MORE_GUARDS * sizeof(Guard))
             if more == NULL:
                 raise MemoryError()
-            if self.guard_count == FEW_GUARDS:
+            if count == FEW_GUARDS:
                 memcpy(more, self.few_guards, sizeof(self.few_guards))
             self.guards = more
-        self.guards[self.guard_count] = Guard(new_reference(version), version.count, new_reference(saved.array))
-        self.guard_count += 1
+        self.guards[count] = Guard(new_reference(version), version.count, new_reference(saved.array), place, is_strict)
+        self.guard_count, self.reads_tensors = count + 1, True
         return 0
 
     cdef void drop_guards(self) noexcept:
@@ -207,8 +206,14 @@ cdef Node node_after(str name, tuple inputs, Rule rule, tuple reads):
     nodes_made += 1
     node.name, node.rule, node.number = name, rule, nodes_made
     if reads is not None:
-        for tensor in reads:
-            node.guard(tensor)
+        node.reads_tensors |= len(reads) > 0
+        for index in range(len(reads)):
+            tensor = reads[index]
+            if tensor is not None:
+                node.guard(tensor, index if index < count and inputs[index] is tensor else <int>UNPLACED, True)
+    for index in range(count if rule.keeps_inputs else 0):
+        if inputs[index] is not None and (index >= len(reads) or reads[index] is not inputs[index]):
+            node.guard(<Tensor>inputs[index], index, False)
     if node.depth == LONG_CHAIN and live_hooks == 0:
         hide(node)
     return node

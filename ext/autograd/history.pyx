@@ -105,7 +105,9 @@ def get_grad(Tensor self not None):
 def set_grad(Tensor self not None, grad):
     check_grad(self, grad)
     if isinstance(grad, Tensor) and not self.backend.memory.is_writable((<Tensor>grad).array):
-        grad = wrap(self.backend.memory.copy((<Tensor>grad).array), self.backend)  # backward() adds to it in place.
+        grad = grad.clone()  # backward() adds to it in place.
+    if isinstance(grad, Tensor) and (<Tensor>grad).node is not None:
+        hooks_of(self)  # The gradient's history may lead back to this tensor.
     self.grad = grad
 
 

@@ -12,7 +12,8 @@ cdef int check_grad(Tensor tensor, object grad) except -1
 cdef bint needs_grad(Tensor tensor) except -1
 
 # Wrap `result`, and record `rule` if any of `inputs` (Tensors or None) needs a gradient.
-# `reads` lists the Tensors (or None) whose memory the rule reads. A rule that reads any is freed once it has run.
+# `reads` has, in the order of `inputs`, each one whose memory the rule reads, and None for the others.
+# A rule that reads any is freed once it has run.
 cdef Tensor record(str name, tuple inputs, object result, Rule rule, tuple reads=*, bint reads_result=*)
 
 # The same for a `result` that shares `source`'s memory.

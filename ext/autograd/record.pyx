@@ -1,5 +1,5 @@
 """Recording the graph. It knows no op by name; engine.pyx runs it backward."""
-from pydl._core.autograd.graph cimport Node, become_output, node_after
+from pydl._core.autograd.graph cimport RESULT, Node, become_output, node_after
 from pydl._core.autograd.views cimport is_tracked
 from pydl._core.tensor.sparse_rows cimport SparseRows
 from pydl._core.tensor.tensor cimport alias, shape_of, wrap
@@ -44,7 +44,7 @@ cdef Tensor record(str name, tuple inputs, object result, Rule rule, tuple reads
         node = node_after(name, inputs, rule, reads)
         become_output(output, node)
         if reads_result:
-            node.guard(output)
+            node.guard(output, RESULT, True)
     return output
 
 
@@ -103,7 +103,7 @@ def gradient_on(backend, str giver, Tensor grad not None):
         return grad
     if grad.array.ndim:
         raise DeviceError(f"{giver} gave a gradient on {grad.device} to a tensor on {backend.device}.")
-    return grad.detach().to(backend.device)
+    return grad.to(backend.device)
 
 
 def check_writable(str op, Tensor target not None):

@@ -35,4 +35,4 @@ cdef class Schedule:
 
 
 cdef GradAccumulator accumulator_for(Node inbox, Edge edge)
-cdef int check_runnable(Node node) except -1
+cdef int check_runnable(Node node, bint creates_graph=*) except -1

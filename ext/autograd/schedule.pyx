@@ -27,14 +27,14 @@ cdef GradAccumulator accumulator_for(Node inbox, Edge edge):
     return <GradAccumulator>totals[edge.port]
 
 
-cdef int check_runnable(Node node) except -1:
+cdef int check_runnable(Node node, bint creates_graph=False) except -1:
     if node.rule is None:
         raise AutogradError(
             f"backward: what {node.name} saved was freed by an earlier backward(). Pass retain_graph=True to that "
             "call, or detach() what you carry from one step to the next, such as a recurrent state."
         )
     for guard in node.guards[:node.guard_count]:
-        if (<Version>guard.version).count != guard.count:
+        if (<Version>guard.version).count != guard.count and (guard.is_strict or creates_graph):
             raise AutogradError(
                 f"backward: {node.name} needs a tensor of shape {(<object>guard.array).shape} that has since been "
                 "modified by an inplace operation. Use the out-of-place form, or clone() the tensor first."

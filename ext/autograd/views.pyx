@@ -5,7 +5,8 @@ views notice on their next use, and are then described afresh by where they lie 
 """
 from pydl._core.autograd.graph cimport become_output, node_after, set_history
 from pydl._core.autograd.lazy cimport deferred
-from pydl._core.autograd.rule cimport FRESH, new_rule
+from pydl._core.autograd.rule cimport FRESH, linear_rule, new_rule
+from pydl._core.tensor.tensor cimport wrap
 
 
 cdef object byte_offsets(object array, object xp):
@@ -38,27 +39,33 @@ cdef int rederive_view(Tensor view) except -1:
     view.base_node = view.base.node
     if not view.base.requires_grad:
         return 0
-    positions, xp = positions_in_base(view), view.backend.xp
+    positions, xp, shape = positions_in_base(view), view.backend.xp, view.array.shape
 
     def backward(grad):
         return (deferred(lambda total: xp.add.at(total.reshape(-1), positions, grad.reshape(-1))),)
 
-    return become_output(view, node_after("view", (view.base,), new_rule(backward, FRESH), None))
+    rule = linear_rule(backward, FRESH, lambda base: base.reshape(-1)[positions].reshape(shape))
+    return become_output(view, node_after("view", (view.base,), rule, None))
 
 
 cdef int adopt_history(Tensor target, Tensor written) except -1:
     if target.base is None or not still_shares_memory(target):
         target.requires_grad = written.requires_grad
         return set_history(target, written.node, written.port)
-    positions, copy, shape = positions_in_base(target), target.backend.memory.copy, target.array.shape
+    positions, backend, shape = positions_in_base(target), target.backend, target.array.shape
 
     def backward(grad):
-        elsewhere = copy(grad)
+        elsewhere = backend.memory.copy(grad)
         inside = elsewhere.reshape(-1)[positions].reshape(shape)
         elsewhere.reshape(-1)[positions] = 0
         return elsewhere, inside
 
+    def formula(grad, saved):
+        flat, index = grad.reshape(-1), wrap(positions, backend)
+        return flat.index_fill(0, index, 0).reshape(grad.shape), flat[index].reshape(shape)
+
     is_tracked(target.base)
     is_tracked(written)
-    become_output(target.base, node_after("write_view", (target.base, written), new_rule(backward, FRESH), None))
+    rule = new_rule(backward, FRESH, formula)
+    become_output(target.base, node_after("write_view", (target.base, written), rule, None))
     return rederive_view(target)

@@ -2,7 +2,7 @@
 cimport cython
 
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, INHERITED, Context, Rule, new_rule
+from pydl._core.autograd.rule cimport FRESH, INHERITED, Context, Rule, linear_rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport broadcast_shapes
 from pydl._core.dispatch.scalars cimport checked_number
@@ -32,6 +32,9 @@ cdef class AddRule(Rule):
     cdef object backward(self, grad, Context context):
         return grad, grad
 
+    cdef object differentiate(self, grad, saved):
+        return grad, grad
+
 
 cdef Rule ADD_RULE = AddRule()
 
@@ -57,6 +60,9 @@ cdef class SubRule(Rule):
 
     cdef object backward(self, grad, Context context):
         return grad, self.backend.pointwise.unary("negative", grad) if self.for_b else None
+
+    cdef object differentiate(self, grad, saved):
+        return grad, -grad if self.for_b else None
 
 
 @method
@@ -87,6 +93,9 @@ cdef class MulRule(Rule):
             None if self.a is None else binary("multiply", grad, self.a, None, out),
         )
 
+    cdef object differentiate(self, grad, saved):
+        return [None if other is None else mul(grad, other) for other in saved.inputs[::-1]]
+
 
 @method
 def mul(input, other):
@@ -97,6 +106,12 @@ def mul(input, other):
     cdef MulRule rule = MulRule.__new__(MulRule)
     rule.backend, rule.a, rule.b, rule.returns = a.backend, a.array if for_b else None, b.array if for_a else None, FRESH
     return record("mul", (a, b), combine("multiply", a, b), rule, (a if for_b else None, b if for_a else None))
+
+
+def _quotient_formula(grad, saved):
+    dividend, divisor = saved.inputs
+    scaled = grad / divisor
+    return scaled, None if dividend is None else scaled * (-dividend / divisor)
 
 
 cdef Tensor true_divide(input, other):
@@ -113,7 +128,7 @@ cdef Tensor true_divide(input, other):
         )
 
     reads = None if dividend is None else a, b
-    return record("div", (a, b), combine("divide", a, b), new_rule(backward, FRESH), reads)
+    return record("div", (a, b), combine("divide", a, b), new_rule(backward, FRESH, _quotient_formula), reads)
 
 
 def sum_over(Tensor x not None, count):
@@ -121,8 +136,12 @@ def sum_over(Tensor x not None, count):
     if isinstance(count, Tensor) or x.dtype.kind != FLOATING:
         return true_divide(x.sum(), count)
     kernels, shape, divisor = x.backend.pointwise, shape_of(x), constant_for(x, float(count)).array
-    rule = new_rule(lambda grad: (kernels.binary("divide", grad, divisor, shape),), FRESH)
-    return record("mean", (x,), kernels.sum_over(x.array, count), rule)
+
+    def forward(array):
+        return kernels.sum_over(array, count)
+
+    rule = linear_rule(lambda grad: (kernels.binary("divide", grad, divisor, shape),), FRESH, forward)
+    return record("mean", (x,), forward(x.array), rule)
 
 
 @method

@@ -9,6 +9,9 @@ from pydl._core.ops.random cimport next_seed
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
 from pydl._core.tensor.tensor cimport Tensor, array_as, shape_of, wrap
 
+from pydl._composites.attention import attention as composite_attention
+from pydl._core.autograd.composite import through
+from pydl._core.autograd.saved import zero_gradients
 from pydl._core.dispatch.op import layer_op, public_op
 from pydl.errors import DTypeError, ShapeError
 
@@ -78,7 +81,7 @@ def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_
         arrays = [backend.memory.zeros(shape, dtype) for shape in (out_shape, weights_shape)[:1 + with_weights]]
         outputs = [wrap(array, backend) for array in arrays]
         shapes = q_shape, k_shape, v_shape, weights_shape
-        rule = new_rule(lambda grads: [backend.memory.zeros(each, dtype) for each in shapes], FRESH)
+        rule = new_rule(lambda grads: [backend.memory.zeros(each, dtype) for each in shapes], FRESH, zero_gradients)
         record_outputs(OP, inputs, outputs, rule, None)
         return outputs
     arguments = (
@@ -93,9 +96,15 @@ def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_
         found = [grad if shape[-1] else grad[..., :0] for grad, shape in zip(found, (q_shape, k_shape, v_shape))]
         return *found, bias_grad
 
+    def formula(grads, saved):
+        kept = None
+        if dropout:
+            kept = wrap(backend.pointwise.dropout(backend.xp.ones(weights_shape, dtype), *arguments[-2:]), backend)
+        return through(lambda *given: composite_attention(*given, weights_shape, scale, is_causal, kept), grads, saved)
+
     out, weights = backend.attention.forward(*arguments, with_weights)
     outputs = [wrap(array, backend) for array in (out if v_shape[-1] else out[..., :0], weights)[:1 + with_weights]]
-    record_outputs(OP, inputs, outputs, new_rule(backward, FRESH), inputs)
+    record_outputs(OP, inputs, outputs, new_rule(backward, FRESH, formula), inputs)
     return outputs
 
 

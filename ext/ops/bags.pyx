@@ -5,9 +5,11 @@ from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport private_ids, require_like, require_same_device
 from pydl._core.ops.rows cimport checked_lookup
 from pydl._core.tensor.sparse_rows cimport sparse_rows
-from pydl._core.tensor.tensor cimport Tensor, shape_of
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
+from pydl._core.autograd.composite import through
 from pydl._core.dispatch.op import public_op
+from pydl._core.ops.joining import cat
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
 
 cdef str OP = "embedding_bag"
@@ -102,5 +104,21 @@ def embedding_bag(
             return sparse_rows(distinct, rows, shape, backend), scales_grad
         return deferred(lambda total: backend.rows.scatter_add(total, distinct, rows)), scales_grad
 
+    def composite(weight, per_sample):
+        rows = weight[wrap(ids, backend)]
+        if mode == "max":  # An empty bag's winner is -1.
+            return cat([rows.new_zeros(1, shape[1]), rows]).gather(0, wrap(winners + 1, backend))
+        if per_sample is not None:
+            rows = rows * per_sample.reshape(-1)[used if padding is None else wrap(used, backend)].unsqueeze(1)
+        owners = wrap(kernels.owners(bounds, xp.arange(len(ids))), backend)
+        sums = rows.new_zeros(len(sizes), shape[1]).index_add(0, owners, rows)
+        return sums / wrap(divisors, backend) if mode == "mean" else sums
+
+    def formula(grad, saved):
+        table_grad, scales_grad = through(composite, grad, saved)
+        if scale_grad_by_freq and for_table:
+            table_grad = table_grad / wrap(ids, backend).bincount(minlength=shape[0]).clamp(min=1).unsqueeze(1)
+        return table_grad, scales_grad
+
     reads = None if scales is None else (table if for_scales else None, scales if for_table else None)
-    return record(OP, (table, scales), result, new_rule(backward, FRESH), reads)
+    return record(OP, (table, scales), result, new_rule(backward, FRESH, formula), reads)

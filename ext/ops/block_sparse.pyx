@@ -6,6 +6,7 @@ from pydl._core.dispatch.checks cimport private_ids, require_floating, require_l
 from pydl._core.tensor.sparse_rows cimport SparseRows, sparse_rows
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
+from pydl._core.autograd.composite import through
 from pydl._core.dispatch.op import helper, layer_op
 from pydl.errors import IndexRangeError, ShapeError
 
@@ -84,5 +85,10 @@ def block_products(str op, input, weight, in_indices, out_indices, Py_ssize_t in
         cdef SparseRows rows = sparse_rows(blocks, outers, shape, backend)
         return input_grad, rows if sparse else deferred(lambda total: rows.add_to(total))
 
+    def composite(x, weight):
+        chosen = weight[wrap(targets[:, :, None] * in_blocks + sources[:, None, :], backend)]
+        return (chosen @ x[:, None, :, :, None]).sum((2, 4))
+
+    rule = new_rule(backward, FRESH, lambda grad, saved: through(composite, grad, saved))
     reads = (x if for_table else None, table if for_input else None)
-    return record(op, (x, table), sums_of_last_axis(backend, terms, places), new_rule(backward, FRESH), reads)
+    return record(op, (x, table), sums_of_last_axis(backend, terms, places), rule, reads)

@@ -117,15 +117,21 @@ cdef Tensor require_mask(str op, str name, value):
     return mask
 
 
+def _choice_formula(grad, saved):
+    mask, (for_yes, for_no, _) = saved.inputs[2], saved.needs
+    return for_yes and where(mask, grad, 0), for_no and where(mask, 0, grad), None
+
+
 cdef Tensor choose(str op, Tensor mask, Tensor yes, Tensor no):
     require_same_device(op, yes, mask)
     broadcast_shapes(op, broadcast_shapes(op, shape_of(mask), shape_of(yes)), shape_of(no))
     select, chosen, for_yes, for_no = yes.backend.selection.select, mask.array, needs_grad(yes), needs_grad(no)
 
     def backward(grad):
-        return select(chosen, grad, None) if for_yes else None, select(chosen, None, grad) if for_no else None
+        return select(chosen, grad, None) if for_yes else None, select(chosen, None, grad) if for_no else None, None
 
-    return record(op, (yes, no), select(chosen, yes.array, no.array), new_rule(backward, FRESH), (mask,))
+    rule = new_rule(backward, FRESH, _choice_formula)
+    return record(op, (yes, no, mask), select(chosen, yes.array, no.array), rule, (None, None, mask))
 
 
 @public_op

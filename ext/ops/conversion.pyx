@@ -1,6 +1,6 @@
 """Changing a tensor's dtype or device."""
 from pydl._core.autograd.record cimport is_grad_enabled, record, record_outputs
-from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
+from pydl._core.autograd.rule cimport FRESH, IDENTITY, new_rule
 from pydl._core.dispatch.checks cimport require_tensor
 from pydl._core.tensor.dtypes cimport chosen_dtype, dtype as DType
 from pydl._core.tensor.tensor cimport Tensor, array_as, wrap
@@ -18,7 +18,8 @@ cdef Tensor moved(Tensor x, backend):
     def backward(grads):
         return (source.memory.from_host(backend.memory.to_host(grads[0])),)
 
-    record_outputs("to", (x,), [result], new_rule(backward, FRESH), None)
+    rule = new_rule(backward, FRESH, lambda grads, saved: (moved(grads[0], source),))
+    record_outputs("to", (x,), [result], rule, None)
     return result
 
 
@@ -39,7 +40,7 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
     if backend is not self.backend:
         return to(moved(self, backend), dtype)
     if dtype is not self.dtype:
-        return record("to", (self,), array_as(self, dtype), new_rule(lambda grad: (grad,), INHERITED))
+        return record("to", (self,), array_as(self, dtype), IDENTITY)
     return self.clone() if copy or any(flags[1:]) else self
 
 

@@ -71,6 +71,38 @@ cdef list output_sizes(str op, tuple sizes, tuple kernel, tuple stride, list pai
     return outputs
 
 
+cdef enum:
+    IMAGE, WEIGHTS, FEATURES
+
+
+cdef object third_of(backend, int wanted, list known, tuple shapes, tuple geometry):
+    """sum(features * conv(image, weights)) is linear in each of the three. This is its gradient for one of them."""
+    kernels, size = backend.convolution, shapes[wanted][2:]
+    if wanted == WEIGHTS:
+        return kernels.weights(known[IMAGE], known[FEATURES], size, geometry)
+    kernel, source = (kernels.image, known[FEATURES]) if wanted == IMAGE else (kernels.features, known[IMAGE])
+    return kernel(source, known[WEIGHTS], None, size, geometry)
+
+
+cdef Tensor recorded_third(str op, int wanted, list known, tuple shapes, tuple geometry):
+    """The same on Tensors. Its own gradients are two more of its kind."""
+    others = [role for role in (IMAGE, WEIGHTS, FEATURES) if role != wanted]
+    inputs = tuple([known[role] for role in others])
+    backend, needs = (<Tensor>inputs[0]).backend, [needs_grad(each) for each in inputs]
+    arrays = [None if role == wanted else (<Tensor>known[role]).array for role in range(3)]
+
+    def backward(grad):
+        given = [*arrays[:wanted], grad, *arrays[wanted + 1:]]
+        return [third_of(backend, role, given, shapes, geometry) if need else None for role, need in zip(others, needs)]
+
+    def formula(grad, saved):
+        given = [*saved.inputs[:wanted], grad, *saved.inputs[wanted:]]
+        return [need and recorded_third(op, role, given, shapes, geometry) for role, need in zip(others, saved.needs)]
+
+    result = third_of(backend, wanted, arrays, shapes, geometry)
+    return record(op, inputs, result, new_rule(backward, FRESH, formula), inputs)
+
+
 cdef Tensor convolve(str op, Py_ssize_t dims, input, weight, bias, stride, padding, dilation, groups, tuple extra):
     cdef bint is_transposed = extra is not None
     cdef Tensor x = require_floating(op, "input", input), b = None
@@ -84,22 +116,32 @@ cdef Tensor convolve(str op, Py_ssize_t dims, input, weight, bias, stride, paddi
     pairs = padding_pairs(op, padding, weight_shape[2:], stride, dilation)
     size = tuple(output_sizes(op, shape[-dims:], weight_shape[2:], stride, pairs, dilation, extra)) + column
     geometry = stride + column, (pairs[0][0], pairs[1][0] if dims == 2 else 0), dilation + column, groups
-    kernels, weights, input_size = x.backend.convolution, w.array.reshape(weight_shape + column), planes.shape[2:]
-    forward, reverse = (kernels.image, kernels.features) if is_transposed else (kernels.features, kernels.image)
+    backend, weights = x.backend, w.array.reshape(weight_shape + column)
+    forward = backend.convolution.image if is_transposed else backend.convolution.features
     result = forward(planes, weights, None if b is None else b.array, size, geometry)
-    result_shape, for_x, for_weight, for_bias = result.shape, needs_grad(x), needs_grad(w), needs_grad(b)
+    for_x, for_weight, for_bias = needs_grad(x), needs_grad(w), needs_grad(b)
+    source, order = (FEATURES, -1) if is_transposed else (IMAGE, 1)
+    result_shape, shapes = result.shape, (planes.shape, weights.shape, result.shape)[::order]
 
     def backward(grad):
-        grad = grad.reshape(result_shape)
-        image, features = (grad, planes) if is_transposed else (planes, grad)
+        known = [planes, weights, grad.reshape(result_shape)][::order]
         return (
-            reverse(grad, weights, None, input_size, geometry).reshape(shape) if for_x else None,
-            kernels.weights(image, features, weights.shape[2:], geometry).reshape(weight_shape) if for_weight else None,
-            kernels.channel_sums(grad) if for_bias else None,
+            third_of(backend, source, known, shapes, geometry).reshape(shape) if for_x else None,
+            third_of(backend, WEIGHTS, known, shapes, geometry).reshape(weight_shape) if for_weight else None,
+            backend.convolution.channel_sums(known[FEATURES - source]) if for_bias else None,
         )
 
-    reads = (x if for_weight else None, w if for_x else None)
-    return record(op, (x, w, b), result.reshape(outer_shape(result, len(shape), dims)), new_rule(backward, FRESH), reads)
+    def formula(grad, saved):
+        given = [*saved.inputs[:2], grad][::order]
+        known = [None if each is None else each.reshape(full) for each, full in zip(given, shapes)]
+        return (
+            recorded_third(op, source, known, shapes, geometry).reshape(shape) if for_x else None,
+            recorded_third(op, WEIGHTS, known, shapes, geometry).reshape(weight_shape) if for_weight else None,
+            known[FEATURES - source].sum((0, 2, 3)) if for_bias else None,
+        )
+
+    reads, rule = (x if for_weight else None, w if for_x else None), new_rule(backward, FRESH, formula)
+    return record(op, (x, w, b), result.reshape(outer_shape(result, len(shape), dims)), rule, reads)
 
 
 @public_op

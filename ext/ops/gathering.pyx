@@ -1,7 +1,7 @@
 """Reading and writing the elements that a tensor of positions names."""
 from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
+from pydl._core.autograd.rule cimport FRESH, INHERITED, linear_rule, new_rule
 from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_like, require_same_device, require_tensor
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
@@ -56,7 +56,9 @@ def gather(input, dim, index):
     def backward(grad):
         return (deferred(lambda total: backend.rows.add_at(total.reshape(-1), positions, grad.reshape(-1))),)
 
-    return record("gather", (x,), result.reshape(shape_of(index)), new_rule(backward, FRESH))
+    result_shape = shape_of(index)
+    rule = linear_rule(backward, FRESH, lambda array: array.reshape(-1)[positions].reshape(result_shape))
+    return record("gather", (x,), result.reshape(result_shape), rule)
 
 
 @helper
@@ -70,7 +72,7 @@ def scattered_positions(str op, input, dim, index):
 def with_elements(str op, Tensor x not None, Tensor positions not None, values, bint accumulate):
     """A copy of x with a vector of `values` written, or added, at checked `positions` of its flattened form."""
     cdef Tensor source = require_like(op, "src", values, "input", x, None)
-    places, copy, for_x = positions.array, x.backend.memory.copy, needs_grad(x)
+    places, backend, copy, for_x = positions.array, x.backend, x.backend.memory.copy, needs_grad(x)
     result = copy(x.array)
     if accumulate:
         x.backend.rows.add_at(result.reshape(-1), x.backend.memory.contiguous(places), source.array)
@@ -84,4 +86,8 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
             elsewhere.reshape(-1)[places] = 0
         return elsewhere, grad.reshape(-1)[places]
 
-    return record(op, (x, source), result, new_rule(backward, INHERITED))
+    def formula(grad, saved):
+        flat, index = grad.reshape(-1), wrap(places, backend)
+        return grad if accumulate else flat.index_fill(0, index, 0).reshape(grad.shape), flat[index]
+
+    return record(op, (x, source), result, new_rule(backward, INHERITED, formula))

@@ -56,6 +56,16 @@ cdef class MatrixRule(Rule):
             return x_grad, matrix_grad
         return x_grad, matrix_grad, gemm.column_sums(grad) if self.for_bias else None
 
+    cdef object differentiate(self, grad, saved):
+        (x, matrix), count = saved.inputs[:2], prod(self.x_shape[:-1])
+        x_grad = matrix_grad = None
+        if matrix is not None:
+            x_grad = matmul(grad, matrix) if self.is_linear else linear(grad, matrix)
+        if x is not None:
+            rows, grads = x.reshape(count, self.x_shape[-1]), grad.reshape(count, grad.size(-1))
+            matrix_grad = matmul(grads.T, rows) if self.is_linear else matmul(rows.T, grads)
+        return (x_grad, matrix_grad, grad)[:len(saved.inputs)]
+
 
 cdef Tensor times_matrix(str name, Tensor x, Tensor matrix, Tensor bias):
     rows, gemm = as_matrix(x.backend, x.array), x.backend.gemm
@@ -134,6 +144,11 @@ cdef object left_grad(backend, left, right, grad):
     return product(backend, grad, right.swapaxes(-1, -2))
 
 
+def _stack_formula(grad, saved):
+    a, b = saved.inputs
+    return None if b is None else matmul(grad, b.mT), None if a is None else matmul(a.mT, grad)
+
+
 cdef Tensor times_stack(Tensor a, Tensor b):
     """a (..., m, k) @ b (..., k, n), where `b` has leading dimensions."""
     backend, left, right, for_a, for_b = a.backend, a.array, b.array, needs_grad(a), needs_grad(b)
@@ -145,7 +160,7 @@ cdef Tensor times_stack(Tensor a, Tensor b):
         )
 
     reads = (a if for_b else None, b if for_a else None)
-    return record("matmul", (a, b), product(backend, left, right), new_rule(backward, FRESH), reads)
+    return record("matmul", (a, b), product(backend, left, right), new_rule(backward, FRESH, _stack_formula), reads)
 
 
 attach("__matmul__", matmul)

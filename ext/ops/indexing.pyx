@@ -1,7 +1,7 @@
 """`tensor[index]` and assignment to it. Integers and slices give views; arrays give copies."""
 from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport needs_grad, record, record_view
-from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
+from pydl._core.autograd.rule cimport FRESH, INHERITED, linear_rule, new_rule
 from pydl._core.autograd.views cimport adopt_history
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport require_tensor
@@ -123,20 +123,27 @@ cdef int add_at(backend, total, tuple inner, grad) except -1:
     return 0
 
 
-@layer_op("index")
-def get_item(Tensor self not None, index):
-    outer, inner = in_two_steps(self, index)
-    backend = self.backend
-    result = select(backend, self.array, outer, inner)
+cdef Tensor picked(Tensor x, tuple outer, tuple inner):
+    backend = x.backend
+
+    def forward(array):
+        return select(backend, array, outer, inner)
 
     def backward(grad):
         if inner is None:
             return (deferred(lambda total: backend.pointwise.update("add", total[outer], grad)),)
         return (deferred(lambda total: add_at(backend, total[outer], inner, grad)),)
 
+    result, rule = select(backend, x.array, outer, inner), linear_rule(backward, FRESH, forward)
     if inner is None:
-        return record_view("index", self, result, new_rule(backward, FRESH))
-    return record("index", (self,), backend.memory.contiguous(backend.xp.asarray(result)), new_rule(backward, FRESH))
+        return record_view("index", x, result, rule)
+    return record("index", (x,), backend.memory.contiguous(backend.xp.asarray(result)), rule)
+
+
+@layer_op("index")
+def get_item(Tensor self not None, index):
+    outer, inner = in_two_steps(self, index)
+    return picked(self, outer, inner)
 
 
 @layer_op("index_put")
@@ -162,7 +169,12 @@ def set_item(Tensor self not None, index, value):
             assign(elsewhere, outer, inner, 0)
         return elsewhere, select(backend, grad, outer, inner).reshape((1,) * extra + place)
 
-    written = record("index_put", (self, source), self.array, new_rule(backward, INHERITED))
+    def formula(grad, saved):
+        is_written = backend.xp.zeros(grad.shape, bool)
+        assign(is_written, outer, inner, True)
+        return grad.masked_fill(wrap(is_written, backend), 0), picked(grad, outer, inner).reshape((1,) * extra + place)
+
+    written = record("index_put", (self, source), self.array, new_rule(backward, INHERITED, formula))
     values = array_as(source, self.dtype).reshape(shape[extra:])
     values = copy(values) if self.backend.xp.may_share_memory(values, self.array) else values
     if inner is None:

@@ -1,6 +1,6 @@
 """In-place writes. Each bumps the memory's Version, and gives the tensor the history of its new value."""
 from pydl._core.autograd.record cimport check_grad, needs_grad, record
-from pydl._core.autograd.rule cimport INHERITED, new_rule
+from pydl._core.autograd.rule cimport INHERITED, Rule, new_rule
 from pydl._core.autograd.views cimport adopt_history
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_tensor
 from pydl._core.dispatch.scalars cimport checked_number
@@ -18,6 +18,8 @@ from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import AutogradError, DTypeError, ShapeError
 
+cdef Rule TO_SOURCE = new_rule(lambda grad: (None, grad), INHERITED, lambda grad, saved: (None, grad))
+
 
 cdef int require_fit(str op, Tensor target, Tensor source) except -1:
     if broadcast_shapes(op, shape_of(target), shape_of(source)) != shape_of(target):
@@ -30,7 +32,7 @@ cdef Tensor overwrite(str op, Tensor target, Tensor source):
     require_fit(op, target, source)
     if source.backend is not target.backend:
         source = source.to(target.device)
-    written = record(op, (target, source), target.array, new_rule(lambda grad: (None, grad), INHERITED))
+    written = record(op, (target, source), target.array, TO_SOURCE)
     target.backend.memory.assign(target.array, array_as(source, target.dtype))
     mark_written(target)
     if written.requires_grad:

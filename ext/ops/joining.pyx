@@ -10,7 +10,7 @@ from pydl._core.autograd.rule cimport FRESH, SHARED, Context, Rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_same_device, require_tensor
 from pydl._core.tensor.dtypes cimport dtype as DType, promote_types
-from pydl._core.tensor.tensor cimport Tensor, shape_of
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from pydl._core.dispatch.op import public_op
 from pydl._core.tensor.tensor import attach, method
@@ -86,7 +86,12 @@ cdef class CatRule(Rule):
     cdef object backward(self, grad, Context context):
         if type(grad) is Partial:
             return [(<Partial>grad).values] * len(self.sizes)  # Only one part takes it.
-        pieces = self.backend.memory.split(grad, self.axis, self.sizes)
+        return self.with_placeholders(self.backend.memory.split(grad, self.axis, self.sizes))
+
+    cdef object differentiate(self, grad, saved):
+        return self.with_placeholders(list(cut("split", grad, self.axis, self.sizes)))
+
+    cdef list with_placeholders(self, list pieces):
         for position in self.placeholders:
             pieces[position] = pieces[position].reshape(0)
         return pieces
@@ -143,7 +148,8 @@ def stack(tensors, dim=0):
         return [grad[(*before, position, ...)] for position in range(count)]
 
     arrays = [(<Tensor>part).array[widen] for part in parts]
-    return join("stack", parts, arrays, axis, (*first[:axis], count, *first[axis:]), new_rule(backward, SHARED))
+    rule = new_rule(backward, SHARED, lambda grad, saved: unbind(grad, axis))
+    return join("stack", parts, arrays, axis, (*first[:axis], count, *first[axis:]), rule)
 
 
 cdef object into_places(Backend backend, list grads, Py_ssize_t axis, sizes):
@@ -171,6 +177,14 @@ cdef class CutRule(Rule):
             if grad is None:
                 return (into_places(self.backend, grads, self.axis, self.sizes),)
         return (self.backend.memory.concatenate(grads, self.axis, self.shape, self.dtype),)
+
+    cdef object differentiate(self, grads, saved):
+        pieces = []
+        for grad, size in zip(grads, self.sizes):
+            shape = with_size(self.shape, self.axis, size)
+            grad = wrap(self.backend.memory.zeros(shape, self.dtype), self.backend) if grad is None else grad
+            pieces.append(grad.reshape(shape) if self.drops_axis else grad)
+        return (cat(pieces, self.axis),)
 
 
 cdef tuple cut(str op, Tensor x, Py_ssize_t axis, sizes, bint drops_axis=False):

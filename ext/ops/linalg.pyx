@@ -52,7 +52,10 @@ def inv(A):
         with numpy.errstate(all="ignore"):
             return (-(transposed @ grad @ transposed),)
 
-    return record("inv", (a,), result, new_rule(backward, FRESH), None, True)
+    def formula(grad, saved):
+        return (-(saved.result.mT @ grad @ saved.result.mT),)
+
+    return record("inv", (a,), result, new_rule(backward, FRESH, formula), None, True)
 
 
 @public_op
@@ -81,7 +84,11 @@ cdef Tensor solve_matrices(Tensor a, Tensor b):
         with numpy.errstate(all="ignore"):
             return -(b_grad @ result.swapaxes(-1, -2)) if for_a else None, b_grad
 
-    return record("solve", (a, b), result, new_rule(backward, FRESH), (a,), True)
+    def formula(grad, saved):
+        b_grad = solve_matrices(saved.inputs[0].mT, grad)
+        return -(b_grad @ saved.result.mT) if for_a else None, b_grad
+
+    return record("solve", (a, b), result, new_rule(backward, FRESH, formula), (a,), True)
 
 
 cdef object cofactors(xp, matrices):
@@ -103,7 +110,17 @@ def det(A):
                 return (grad[..., None, None] * cofactors(xp, matrices),)
             return ((grad * result)[..., None, None] * inverse_or_nan(xp, matrices, result == 0),)
 
-    return record("det", (a,), result, new_rule(backward, FRESH), (a,), True)
+    return record("det", (a,), result, new_rule(backward, FRESH, _det_formula), (a,), True)
+
+
+def _det_formula(grad, saved):
+    cdef Tensor a = saved.inputs[0]
+    if saved.result.all():
+        return ((grad * saved.result)[..., None, None] * inv(a).mT,)
+    # The cofactor of (i, j) is the determinant with row i replaced by the j-th unit vector.
+    units = wrap(a.backend.xp.eye(shape_of(a)[-1], dtype=a.dtype.numpy), a.backend)
+    replaced = a[..., None, None, :, :].where(units[:, None, :, None] == 0, units[:, None, :])
+    return (grad[..., None, None] * det(replaced),)
 
 
 cdef object inverse_or_nan(xp, matrices, is_singular):
@@ -125,4 +142,5 @@ def slogdet(A):
         with numpy.errstate(all="ignore"):
             return (grad[..., None, None] * inverse_or_nan(xp, matrices, is_singular),)
 
-    return SignAndLog(wrap(sign, a.backend), record("slogdet", (a,), size, new_rule(backward, FRESH), (a,)))
+    rule = new_rule(backward, FRESH, lambda grad, saved: (grad[..., None, None] * inv(saved.inputs[0]).mT,))
+    return SignAndLog(wrap(sign, a.backend), record("slogdet", (a,), size, rule, (a,)))

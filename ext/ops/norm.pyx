@@ -7,10 +7,12 @@ from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport as_sizes, require_floating, require_like
 from pydl._core.dispatch.scalars cimport checked_number
 from pydl._core.tensor.shapes cimport with_shape
-from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of
+from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of, wrap
 
 from math import prod
 
+from pydl._core.autograd.composite import through
+from pydl._core.autograd.saved import zero_gradients
 from pydl._core.dispatch.op import public_op
 from pydl.errors import ArgumentError, ShapeError
 
@@ -44,6 +46,23 @@ cdef class NormRule(Rule):
             None if self.bias_shape is None else with_shape(bias_grad, self.bias_shape),
         )
 
+    cdef object differentiate(self, grad, saved):
+        return through(self.composite, grad, saved)
+
+    def composite(self, x, weight, bias):
+        x, axes = x.reshape(self.sizes[0], self.groups, -1), 2
+        if self.kind == "batch":
+            x, axes = x.reshape(self.sizes), (0, 2)
+        if self.has_constant_moments:
+            mean, variance = wrap(self.moments, self.backend).to(x.dtype).unsqueeze(2).unbind(1)
+            x = x - mean
+        else:
+            x = x if self.kind == "rms" else x - x.mean(axes, True)
+            variance = x.square().mean(axes, True)
+        y = (x * (variance + self.eps).rsqrt()).reshape(*self.sizes[:2], -1)
+        y = y if weight is None else y * weight.reshape(-1, 1)
+        return (y if bias is None else y + bias.reshape(-1, 1)).reshape(self.shape)
+
 
 cdef Tensor normalise_nothing(str op, Tensor x, Tensor w, Tensor b):
     memory, dtype = x.backend.memory, x.dtype.numpy
@@ -52,7 +71,7 @@ cdef Tensor normalise_nothing(str op, Tensor x, Tensor w, Tensor b):
     def backward(grad):
         return [None if shape is None else memory.zeros(shape, dtype) for shape in shapes]
 
-    return record(op, (x, w, b), memory.empty(shapes[0], dtype), new_rule(backward, FRESH))
+    return record(op, (x, w, b), memory.empty(shapes[0], dtype), new_rule(backward, FRESH, zero_gradients))
 
 
 cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, Tensor b, eps, constants=None):

@@ -3,12 +3,13 @@
 A function is computed by the kernel of some name in native/maps.h, or by a formula in other ops. Its slope is a formula
 whose parameters say what backward has to keep: `x`, or `a`, `b` and `c`, for the inputs, and `y` for the result. With
 `u` and `v` it reads the op's numbers, and with the incoming gradient `g` it gives the outgoing one itself.
-Where the kernel has a gradient of its own, that stands in for the first slope.
+Where the kernel has a gradient of its own, that stands in for the first slope, except under create_graph.
 """
 cimport cython
 
+from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, SHARED, Context, Rule, new_rule
+from pydl._core.autograd.rule cimport FRESH, SHARED, Context, Rule, linear_rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
 from pydl._core.ops._shared.promotion cimport promoted
@@ -48,6 +49,12 @@ cdef class Slope:
         return self.times(wrap(grad, backend), tensors).array
 
 
+# As in PyTorch, the gradient of a function such as relu depends on its input, with a slope of 0.
+cdef Rule FLAT_IN_SECOND = new_rule(
+    lambda grad: (grad, deferred(lambda total: None)), SHARED, lambda grad, saved: (grad, saved.zeros(1))
+)
+
+
 @cython.final
 @cython.no_gc
 cdef class MapRule(Rule):
@@ -60,6 +67,13 @@ cdef class MapRule(Rule):
             return (self.slope.times_array(self.backend, grad, {"x": self.x, "y": self.y, "u": self.u, "v": self.v}),)
         operand, out = self.y if self.x is None else self.x, grad if context.owns_grad else None
         return (self.backend.pointwise.ternary(self.slope.kernel, operand, None, grad, None, out, self.u, self.v),)
+
+    cdef object differentiate(self, grad, saved):
+        x, y = saved.inputs[0], saved.result
+        cdef Tensor result = self.slope.times(grad, {"x": x, "y": y, "u": self.u, "v": self.v})
+        if self.slope.kernel is None or "g" not in self.slope.reads:
+            return (result,)
+        return (record("flat", (result, y if x is None else x), result.array, FLAT_IN_SECOND),)
 
 
 cdef Tensor mapped(str name, Tensor x, result, Slope slope, u, v):
@@ -135,6 +149,10 @@ cdef class OperandsRule(Rule):
                 grads.append(self.backend.pointwise.ternary(slope.kernel, a, b, grad, grad.shape))
         return grads
 
+    cdef object differentiate(self, grad, saved):
+        kept = dict(zip("abc", saved.inputs), y=saved.result)
+        return [None if slope is None else (<Slope>slope).times(grad, kept) for slope in self.slopes]
+
 
 cdef Tensor combined(str name, tuple operands, result, list slopes):
     cdef OperandsRule rule = OperandsRule.__new__(OperandsRule)
@@ -195,5 +213,6 @@ def dropout(input, p=0.5, training=True, inplace=False):
         return require_tensor("dropout", "input", input)
     cdef Tensor x = require_floating("dropout", "input", input)
     drop, seed = x.backend.pointwise.dropout, next_seed()
-    result = record("dropout", (x,), drop(x.array, p, seed), new_rule(lambda grad: (drop(grad, p, seed),), FRESH))
+    rule = linear_rule(lambda grad: (drop(grad, p, seed),), FRESH, lambda array: drop(array, p, seed))
+    result = record("dropout", (x,), drop(x.array, p, seed), rule)
     return x.copy_(result) if inplace else result

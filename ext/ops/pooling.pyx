@@ -1,6 +1,6 @@
 """Pooling and interpolation. All but the maximum are one linear map, with different taps along each axis."""
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, new_rule
+from pydl._core.autograd.rule cimport FRESH, linear_rule
 from pydl._core.dispatch.checks cimport require_floating
 from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.ops._shared.planes cimport as_planes, outer_shape, per_axis
@@ -24,14 +24,18 @@ cdef Tensor resampled(str op, Tensor x, list recipes):
     backend, shape, table = x.backend, shape_of(x), taps.table
     rows, columns = both_axes(recipes)
     planes = as_planes(op, x, len(recipes))
-    result = backend.pooling.resample(planes, table(backend, rows, False), table(backend, columns, False))
-    result_shape = result.shape
+    planes_shape, tables = planes.shape, (table(backend, rows, False), table(backend, columns, False))
+    result = backend.pooling.resample(planes, *tables)
+    result_shape, final_shape = result.shape, outer_shape(result, len(shape), len(recipes))
+
+    def forward(array):
+        return backend.pooling.resample(array.reshape(planes_shape), *tables).reshape(final_shape)
 
     def backward(grad):
-        tables = table(backend, rows, True), table(backend, columns, True)
-        return (backend.pooling.resample(grad.reshape(result_shape), *tables).reshape(shape),)
+        transposed = table(backend, rows, True), table(backend, columns, True)
+        return (backend.pooling.resample(grad.reshape(result_shape), *transposed).reshape(shape),)
 
-    return record(op, (x,), result.reshape(outer_shape(result, len(shape), len(recipes))), new_rule(backward, FRESH))
+    return record(op, (x,), result.reshape(final_shape), linear_rule(backward, FRESH, forward))
 
 
 cdef object maxima(str op, Tensor x, list recipes, bint return_indices):
@@ -43,10 +47,17 @@ cdef object maxima(str op, Tensor x, list recipes, bint return_indices):
     result, places = backend.pooling.maximum(planes, rows, columns, return_indices or needs_grad(x))
     result_shape = outer_shape(result, len(shape), len(recipes))
 
+    def pick(array):
+        flat = array.reshape(*places.shape[:2], size[0] * size[1])
+        index = places.reshape(*places.shape[:2], places.shape[2] * places.shape[3])
+        picked = backend.xp.take_along_axis(flat, index, 2)
+        picked[index < 0] = 0  # A window that lies wholly in the padding.
+        return picked.reshape(result_shape)
+
     def backward(grad):
         return (backend.pooling.scatter(grad.reshape(places.shape), places, size).reshape(shape),)
 
-    values = record(op, (x,), result.reshape(result_shape), new_rule(backward, FRESH))
+    values = record(op, (x,), result.reshape(result_shape), linear_rule(backward, FRESH, pick))
     return (values, wrap(places.astype("int64").reshape(result_shape), backend)) if return_indices else values
 
 

@@ -11,6 +11,7 @@ from operator import truediv
 
 import numpy
 
+from pydl._core.autograd.composite import through
 from pydl._core.dispatch.op import helper
 from pydl._core.ops._shared.empty_means import noted_mean
 from pydl._core.tensor.dtypes import get_default_dtype, int64
@@ -38,13 +39,28 @@ def accumulated(str op, input, dtype):
     return x if dtype is None and x.dtype.kind == FLOATING else x.to(chosen_dtype(op, dtype, int64))
 
 
-cdef Tensor reduced(str op, Tensor x, kept, tuple axes, bint keepdim, spread, bint reads=False):
-    """Record `kept`, whose reduced axes have size 1. `spread` takes a gradient of that shape to x's."""
+cdef Tensor reduced(str op, Tensor x, kept, tuple axes, bint keepdim, spread, formula, bint reads=False):
+    """Record `kept`, whose reduced axes have size 1. `spread` takes a gradient of that shape to x's.
+
+    Under create_graph, formula(grad, saved, axes) does.
+    """
     kept = x.backend.xp.asarray(kept)
     shape = kept.shape
     result = kept if keepdim else kept.squeeze(axes)
-    rule = new_rule(lambda grad: (spread(grad.reshape(shape)),), FRESH if reads else SHARED)
+    rule = new_rule(
+        lambda grad: (spread(grad.reshape(shape)),), FRESH if reads else SHARED,
+        lambda grad, saved: (formula(grad.reshape(shape), saved, axes),),
+    )
     return record(op, (x,), result, rule, (x,) if reads else None, reads)
+
+
+def _sum_formula(grad, saved, axes):
+    return grad.expand(saved.needs[0].shape)
+
+
+def _mean_formula(grad, saved, axes):
+    shape = saved.needs[0].shape
+    return (grad / math.prod([shape[axis] for axis in axes])).expand(shape)
 
 
 @method
@@ -52,7 +68,7 @@ def sum(input, dim=None, keepdim=False, *, dtype=None):
     cdef Tensor x = accumulated("sum", input, dtype)
     axes, shape, memory = reduced_axes("sum", x, dim), shape_of(x), x.backend.memory
     total = x.backend.reductions.sum(x.array, axes)
-    return reduced("sum", x, total, axes, keepdim, lambda grad: memory.broadcast(grad, shape))
+    return reduced("sum", x, total, axes, keepdim, lambda grad: memory.broadcast(grad, shape), _sum_formula)
 
 
 @method
@@ -68,7 +84,7 @@ def mean(input, dim=None, keepdim=False, *, dtype=None):
     means = backend.reductions.means(x.array, axes, count)
     return reduced(
         "mean", x, means, axes, keepdim,
-        lambda grad: backend.memory.broadcast(backend.pointwise.binary("divide", grad, count), shape),
+        lambda grad: backend.memory.broadcast(backend.pointwise.binary("divide", grad, count), shape), _mean_formula,
     )
 
 
@@ -82,7 +98,8 @@ def squares_over(str op, Tensor x not None, tuple axes, bint keepdim, double div
     with numpy.errstate(all="ignore"):
         quotients = x.backend.reductions.sums_of_squares(values, axes) / divisor
         result = xp.asarray((xp.sqrt(quotients) if is_root else quotients).astype(values.dtype))
-    factor = constant_for(x, (1 if is_root else 2) / divisor if divisor else math.inf).array
+    scale = (1 if is_root else 2) / divisor if divisor else math.inf
+    factor = constant_for(x, scale).array
 
     def spread(grad):
         shares = kernels.binary("multiply", grad, factor)
@@ -92,7 +109,11 @@ def squares_over(str op, Tensor x not None, tuple axes, bint keepdim, double div
         kernels.update("multiply", directions, shares)
         return directions
 
-    return reduced(op, x, result, axes, keepdim, spread, True)
+    def formula(grad, saved, axes):
+        y, shares = saved.result.reshape(grad.shape), grad * scale
+        return saved.inputs[0] / y.masked_fill(y == 0, 1) * shares if is_root else saved.inputs[0] * shares
+
+    return reduced(op, x, result, axes, keepdim, spread, formula, True)
 
 
 cdef object products_of_the_others(xp, values, tuple axes):
@@ -106,6 +127,15 @@ cdef object products_of_the_others(xp, values, tuple axes):
     return xp.moveaxis(others.reshape(moved.shape), ends, axes)
 
 
+def _prod_formula(grad, saved, axes):
+    def by_running_products(x):
+        for axis in axes:
+            x = x.cumprod(axis).narrow(axis, x.size(axis) - 1, 1)
+        return x
+
+    return through(by_running_products, grad, saved)[0] if saved.inputs[0].numel() else saved.zeros(0)
+
+
 @method
 def prod(input, dim=None, keepdim=False, *, dtype=None):
     cdef Tensor x = accumulated("prod", input, dtype)
@@ -116,13 +146,20 @@ def prod(input, dim=None, keepdim=False, *, dtype=None):
             return grad * products_of_the_others(xp, values, axes)
 
     with numpy.errstate(all="ignore"):
-        return reduced("prod", x, values.prod(axes, values.dtype, keepdims=True), axes, keepdim, spread, True)
+        products = values.prod(axes, values.dtype, keepdims=True)
+    return reduced("prod", x, products, axes, keepdim, spread, _prod_formula, True)
 
 
 cdef int require_a_choice(str op, Tensor x, tuple axes) except -1:
     if 0 in [shape_of(x)[axis] for axis in axes]:
         raise IndexRangeError(f"{op}: there is nothing to choose from in shape {shape_of(x)}.")
     return 0
+
+
+def _extreme_formula(grad, saved, axes):
+    x = saved.inputs[0]
+    is_chosen = (x == saved.result.reshape(grad.shape)) | x.isnan()
+    return (grad / is_chosen.sum(axes, True)).where(is_chosen, 0)
 
 
 cdef object extreme_reduction(str name, str extreme):
@@ -139,10 +176,15 @@ cdef object extreme_reduction(str name, str extreme):
             # A product would spread an infinite share as NaN.
             return backend.pointwise.ternary("relu_grad", chosen, None, shares, None, chosen)
 
-        return reduced(name, x, extremes, axes, keepdim, spread, True)
+        return reduced(name, x, extremes, axes, keepdim, spread, _extreme_formula, True)
 
     function.__name__ = function.__qualname__ = name
     return method(function)
+
+
+def _logsumexp_formula(grad, saved, axes):
+    y = saved.result.reshape(grad.shape)
+    return grad * (saved.inputs[0] - y.masked_fill(y.isinf(), 0)).exp()
 
 
 @method
@@ -162,7 +204,7 @@ def logsumexp(input, dim, keepdim=False):
         return kernels.binary("multiply", weights, shares)
 
     result = kernels.binary("add", kernels.unary("log", totals), peaks)
-    return reduced("logsumexp", x, result, axes, keepdim, spread, True)
+    return reduced("logsumexp", x, result, axes, keepdim, spread, _logsumexp_formula, True)
 
 
 cdef object truth_reduction(str name):

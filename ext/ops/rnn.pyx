@@ -13,6 +13,8 @@ from math import prod
 
 import numpy
 
+from pydl._composites import recurrent as composites
+from pydl._core.autograd.composite import through
 from pydl._core.dispatch.op import layer_op
 from pydl.errors import ArgumentError, ShapeError
 
@@ -22,8 +24,16 @@ WEIGHT_NAMES = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_ch", "ga
 cdef tuple NO_VECTORS = (None,) * (len(WEIGHT_NAMES) - 2)
 
 
-cdef list for_engine(list weight_grads, Context context):
-    return [row_product(grad[0], grad[1], context) if type(grad) is tuple else grad for grad in weight_grads]
+cdef list for_engine(list weight_grads, Py_ssize_t count, Context context):
+    """`weight_grads` is empty if none of the `count` weights needs one."""
+    grads = [row_product(grad[0], grad[1], context) if type(grad) is tuple else grad for grad in weight_grads]
+    return grads or [None] * count
+
+
+cdef list regrouped(list arrays, tuple parameters):
+    """`parameters`, a list for each layer, with None wherever `checked_weights` found no array."""
+    given = iter(parameters)
+    return [[None if array is None else next(given) for array in (*layer[:2], *layer[2])] for layer in arrays]
 
 
 @cython.final
@@ -39,6 +49,8 @@ cdef class Stack(Rule):
     cdef double dropout
     cdef list layers  # The backend's, one for each layer and direction.
     cdef list seeds  # Of the dropout below each layer but the first.
+    cdef object cell, arrays, factors
+    cdef Py_ssize_t weight_count
 
     cdef object pack(self, array):
         matrix = self.memory.reshape(array, (self.schedule.input_rows, array.shape[-1]))
@@ -107,7 +119,19 @@ cdef class Stack(Rule):
             input_grad = partial_gradient(grad, ids)
         else:
             input_grad = self.unpack(grad).reshape(input_shape) if self.for_input else None
-        return (input_grad, *[self.unsorted_state(part) for part in state], *for_engine(weight_grads, context))
+        weight_grads = for_engine(weight_grads, self.weight_count, context)
+        return (input_grad, *[self.unsorted_state(part) for part in state], *weight_grads)
+
+    cdef object differentiate(self, grads, saved):
+        return through(self.composite, grads, saved)
+
+    def composite(self, x, *rest):
+        backend, parts = self.backend, len(rest) - self.weight_count
+        ones = backend.xp.ones((self.schedule.batch_sizes.sum(), self.directions * self.hidden), self.dtype)
+        between = [wrap(backend.pointwise.dropout(ones, self.dropout, seed), backend) for seed in self.seeds]
+        on_state = [None if each is None else wrap(each, backend) for each in self.factors]
+        layers = regrouped(self.arrays, rest[parts:])
+        return composites.stack(self.cell, self.schedule, x, rest[:parts], layers, self.directions, between, on_state)
 
 
 cpdef tuple weight_shapes(str cell, Py_ssize_t features, Py_ssize_t hidden):
@@ -188,6 +212,7 @@ def recurrent(
     stack.for_input, stack.for_weights = needs_grad(x), any_needs_grad(parameters)
     keeps = stack.for_input or stack.for_weights or any_needs_grad(state)
     factors = state_factors(stack, require_probability(op, "recurrent_dropout", recurrent_dropout))
+    stack.cell, stack.arrays, stack.factors, stack.weight_count = cell, arrays, factors, len(parameters)
     stack.layers = [
         x.backend.rnn.Layer(
             cell, schedule.batch_sizes, index % directions == 1, *layer, factors[index], keeps, index < directions
@@ -199,9 +224,8 @@ def recurrent(
 
     outputs = [wrap(result, x.backend) for result in results]
     if keeps:
-        inputs = (x, *state, *parameters) if stack.for_weights else (x, *state)
-        matrices = [weight for layer in weights for weight in layer[:2]]
-        record_outputs(cell, inputs, outputs, stack, (x, *matrices))
+        matrices, stack.keeps_inputs = [weight for layer in weights for weight in layer[:2]], True
+        record_outputs(cell, (x, *state, *parameters), outputs, stack, (x, *matrices))
     return outputs
 
 
@@ -213,6 +237,8 @@ cdef inline object own_copy(memory, array, tuple shape, dtype):
 @cython.no_gc
 cdef class StepRule(Rule):
     cdef object layer, memory, dtype, input_shape, state_shape  # `input_shape` is None if it needs no gradient.
+    cdef object cell, arrays
+    cdef Py_ssize_t weight_count
     cdef bint for_weights
 
     cdef object backward(self, grads, Context context):
@@ -220,7 +246,15 @@ cdef class StepRule(Rule):
         input_grad = None if self.input_shape is None else self.memory.empty(self.input_shape, self.dtype)
         c_grad = grads[1] if len(grads) > 1 else None
         weight_grads = self.layer.backward(None, grads[0], c_grad, input_grad, False, self.for_weights)
-        return (input_grad, *grads, *for_engine(weight_grads, context))
+        return (input_grad, *grads, *for_engine(weight_grads, self.weight_count, context))
+
+    cdef object differentiate(self, grads, saved):
+        return through(self.composite, grads, saved)
+
+    def composite(self, x, *rest):
+        parts = len(rest) - self.weight_count
+        state = [x.new_zeros(self.state_shape) if part is None else part for part in rest[:parts]]
+        return composites.step(self.cell, x, state, regrouped([self.arrays], rest[parts:])[0])
 
 
 @layer_op()
@@ -236,7 +270,7 @@ def recurrent_step(
     cdef list parameters = [], results = []
     backend, dtype = x.backend, x.dtype.numpy
     memory = backend.memory
-    weight_ih, weight_hh, vectors = checked_weights(op, cell, x, weights, features, hidden, parameters)
+    weight_ih, weight_hh, vectors = arrays = checked_weights(op, cell, x, weights, features, hidden, parameters)
     for part in state:
         array = None if part is None else require_like(op, "hx", part, "input", x, state_shape).array
         results.append(own_copy(memory, array, state_shape, dtype))
@@ -250,6 +284,7 @@ def recurrent_step(
     if keeps:
         rule.layer, rule.memory, rule.dtype, rule.for_weights, rule.returns = layer, memory, dtype, for_weights, FRESH
         rule.input_shape, rule.state_shape = shape if for_input else None, state_shape
-        inputs = (x, *state, *parameters) if for_weights else (x, *state)
-        record_outputs(cell + "_cell", inputs, outputs, rule, (x, weights[0], weights[1]))
+        rule.cell, rule.arrays, rule.weight_count, rule.keeps_inputs = cell, arrays, len(parameters), True
+        reads = (x, None, None, weights[0], weights[1]) if is_pair else (x, None, weights[0], weights[1])
+        record_outputs(cell + "_cell", (x, *state, *parameters), outputs, rule, reads)
     return outputs

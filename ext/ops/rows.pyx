@@ -101,6 +101,19 @@ cdef class EmbeddingRule(Rule):
             used, rows = backend.rows.coalesce(used, rows)
         return (sparse_rows(used, rows, self.shape, backend),)
 
+    cdef object differentiate(self, grad, saved):
+        backend, shape = self.backend, shape_of(grad)
+
+        def forward(table):
+            rows = backend.rows.gather(table, self.ids)
+            if self.padding is not None:
+                rows[self.ids == self.padding] = 0
+            if self.scales_by_count:
+                rows /= backend.xp.bincount(self.ids)[self.ids, None]
+            return rows.reshape(shape)
+
+        return saved.transposed(self, forward, grad)
+
 
 @public_op
 def embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False, sparse=False):

@@ -1,11 +1,15 @@
 """Running sums and products along one dimension."""
 from pydl._core.autograd.record cimport record
-from pydl._core.autograd.rule cimport FRESH, new_rule
+from pydl._core.autograd.rule cimport FRESH, linear_rule, new_rule
 from pydl._core.dispatch.checks cimport normalise_dim
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
+from functools import partial
+
 import numpy
 
+from pydl._core.autograd.composite import through
+from pydl._core.ops.joining import cat
 from pydl._core.ops.reductions import accumulated
 from pydl._core.tensor.tensor import method
 
@@ -20,9 +24,22 @@ def cumsum(input, dim, *, dtype=None):
     cdef Tensor x = accumulated("cumsum", input, dtype)
     axis, xp, shape = normalise_dim("cumsum", dim, x.array.ndim), x.backend.xp, shape_of(x)
     scan = x.backend.reductions.scan
-    result = scan("cumsum", xp.atleast_1d(x.array), axis, False).reshape(shape)
-    rule = new_rule(lambda grad: (scan("cumsum", xp.atleast_1d(grad), axis, True),), FRESH)
-    return record("cumsum", (x,), result, rule)
+
+    def forward(array):
+        return scan("cumsum", xp.atleast_1d(array), axis, False).reshape(shape)
+
+    rule = linear_rule(lambda grad: (scan("cumsum", xp.atleast_1d(grad), axis, True),), FRESH, forward)
+    return record("cumsum", (x,), forward(x.array), rule)
+
+
+cdef Tensor products_by_doubling(Tensor x, Py_ssize_t axis):
+    """After each round, an element is the product of twice as many. Nothing divides, so zeros are no special case."""
+    reach, size = 1, (shape_of(x) or (1,))[axis]
+    while reach < size:
+        rest = size - reach
+        x = cat([x.narrow(axis, 0, reach), x.narrow(axis, reach, rest) * x.narrow(axis, 0, rest)], axis)
+        reach *= 2
+    return x
 
 
 @method
@@ -42,4 +59,5 @@ def cumprod(input, dim, *, dtype=None):
             at_zero = sums_from_the_end(xp, grad * bridged, axis)
         return (xp.where(zeros_so_far == 0, before, xp.where(is_first_zero, at_zero, 0)),)
 
-    return record("cumprod", (x,), products.reshape(shape_of(x)), new_rule(backward, FRESH), (x,), True)
+    rule = new_rule(backward, FRESH, partial(through, lambda x: products_by_doubling(x, axis)))
+    return record("cumprod", (x,), products.reshape(shape_of(x)), rule, (x,), True)

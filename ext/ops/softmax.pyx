@@ -46,7 +46,11 @@ cdef Tensor normalised(str op, input, dim, dtype, bint log):
     def backward(grad):
         return (with_shape(backend.softmax.softmax_backward(result, shaped(backend, grad, inner_shape), log), shape),)
 
-    return record(op, (x,), with_shape(result, shape), new_rule(backward, FRESH), None, True)
+    def formula(grad, saved):
+        y = saved.result
+        return (grad - y.exp() * grad.sum(axis, True) if log else y * (grad - (grad * y).sum(axis, True)),)
+
+    return record(op, (x,), with_shape(result, shape), new_rule(backward, FRESH, formula), None, True)
 
 
 @method
@@ -126,6 +130,16 @@ cdef class TargetRule(Rule):
         self.logits = None if in_place else logits
         grads = kernels.cross_entropy_backward(logits, self.targets, self.ignored, self.normalisers, grad, in_place)
         return (classes_second(self.backend.xp, grads, self.shape),)
+
+    cdef object differentiate(self, grad, saved):
+        axis, logits = 1 if len(self.shape) > 1 else 0, saved.inputs[0]
+        grad = grad.unsqueeze(axis)
+        targets = wrap(self.targets, self.backend).reshape(grad.shape)
+        classes = wrap(self.backend.xp.arange(self.classes), self.backend).reshape((-1,) + (1,) * len(self.shape[2:]))
+        is_ignored = targets == self.ignored
+        grad = grad.masked_fill(is_ignored, 0)
+        picked = (-grad).where(classes == targets, 0)
+        return (picked if logits is None else softmax(logits.masked_fill(is_ignored, 0), axis) * grad + picked,)
 
 
 @helper

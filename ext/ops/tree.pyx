@@ -1,7 +1,7 @@
 """The softmax tree. Every op takes features (..., D), and a row of weights and a bias for each node but the root."""
 from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, new_rule
+from pydl._core.autograd.rule cimport FRESH, Rule, linear_rule, new_rule
 from pydl._core.dispatch.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.ops.random cimport random_source
@@ -14,6 +14,8 @@ from pydl._core.topology cimport Topology
 
 from math import prod
 
+from pydl._composites import tree as composites
+from pydl._core.autograd.composite import through
 from pydl._core.dispatch.op import layer_op
 from pydl._core.ops.gemm import linear
 from pydl.errors import ArgumentError, ShapeError
@@ -78,7 +80,8 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
             "or that and one more dimension of candidates."
         )
     nodes = backend.tree.nodes_of(tree, OP, "target", targets, checked_integer(OP, "ignore_index", ignore_index), False)
-    paths = backend.tree.Paths(tree, nodes.reshape(len(features), prod(target_shape[len(x_shape) - 1:])))
+    nodes_shape = len(features), prod(target_shape[len(x_shape) - 1:])
+    paths = backend.tree.Paths(tree, nodes.reshape(nodes_shape))
     limit_row_norms(OP, weight, paths.rows, max_norm)
     needed = needs_grad(x), needs_grad(weight), needs_grad(bias)
 
@@ -95,8 +98,14 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
     if reads_weight and max_norm is not None:  # Another call before backward may rescale other rows.
         paths.copy_weights()
         reads_weight = False
-    reads = (weight if reads_weight else None,)
-    return record("softmax_tree", (x, weight, bias), result, new_rule(backward, FRESH), reads)
+
+    def composite(x, weight, bias):
+        visited = backend.memory.to_host(nodes).reshape(nodes_shape)
+        return composites.target_log_prob(tree, visited, x, weight, bias).reshape(target_shape)
+
+    cdef Rule rule = new_rule(backward, FRESH, lambda grad, saved: through(composite, grad, saved))
+    rule.keeps_inputs = True
+    return record("softmax_tree", (x, weight, bias), result, rule, (None, weight if reads_weight else None))
 
 
 @layer_op("TreeEmbedding")
@@ -117,8 +126,11 @@ def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm
         )
         return (row_gradient(distinct, sums, shape, backend, sparse),)
 
-    result = backend.bags.sums(table.array, rows, bounds, None)
-    return record("tree_embedding", (table,), result.reshape((*shape_of(input), shape[1])), new_rule(backward, FRESH))
+    def forward(array):
+        return backend.bags.sums(array, rows, bounds, None).reshape(result_shape)
+
+    result_shape = *shape_of(input), shape[1]
+    return record("tree_embedding", (table,), forward(table.array), linear_rule(backward, FRESH, forward))
 
 
 @layer_op("SoftmaxTree.loss")
@@ -133,10 +145,12 @@ def log_prob(Topology tree not None, input, weight, bias, max_norm):
     """(..., classes). It reads every row of the weights, so their gradient is dense."""
     cdef Tensor logits = linear(features_for_whole_tree(tree, input, weight, bias, max_norm), weight, bias)
     kernels, values, shape = logits.backend.tree_distribution, as_matrix(logits.array), shape_of(logits)
-    return record(
-        "softmax_tree_log_prob", (logits,), kernels.forward(tree, values).reshape((*shape[:-1], len(tree.classes))),
-        new_rule(lambda grad: (kernels.backward(tree, values, as_matrix(grad)).reshape(shape),), FRESH), (logits,),
+    rule = new_rule(
+        lambda grad: (kernels.backward(tree, values, as_matrix(grad)).reshape(shape),), FRESH,
+        lambda grad, saved: through(lambda logits: composites.log_prob(tree, logits), grad, saved),
     )
+    result = kernels.forward(tree, values).reshape((*shape[:-1], len(tree.classes)))
+    return record("softmax_tree_log_prob", (logits,), result, rule, (logits,))
 
 
 cdef object excluded_leaves(Topology tree, exclude, Tensor x, ignored):

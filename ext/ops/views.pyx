@@ -1,7 +1,7 @@
 """Other shapes of the same elements. The result shares its input's memory wherever it can."""
 from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport record, record_view
-from pydl._core.autograd.rule cimport FRESH, INHERITED, new_rule
+from pydl._core.autograd.rule cimport FRESH, IDENTITY, INHERITED, linear_rule, new_rule
 from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_tensor
 from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.tensor.tensor cimport Tensor, shape_of
@@ -13,6 +13,10 @@ from pydl._core.tensor.tensor import attach, method
 from pydl.errors import ArgumentError, ShapeError
 
 
+def _reshape_formula(grad, saved):
+    return (reshaped("reshape", grad, saved.needs[0].shape),)
+
+
 cdef Tensor reshaped(str op, Tensor x, tuple shape, bint may_copy=True):
     original, reshape_array = shape_of(x), x.backend.memory.reshape
     try:
@@ -22,7 +26,7 @@ cdef Tensor reshaped(str op, Tensor x, tuple shape, bint may_copy=True):
         result = reshape_array(x.array, shape)
     except (ValueError, OverflowError):
         raise ShapeError(f"{op}: the {x.array.size} elements of shape {original} cannot take shape {shape}.") from None
-    rule = new_rule(lambda grad: (reshape_array(grad, original),), INHERITED)
+    rule = new_rule(lambda grad: (reshape_array(grad, original),), INHERITED, _reshape_formula)
     if x.array.flags.c_contiguous or x.backend.xp.may_share_memory(result, x.array):
         return record_view(op, x, result, rule)
     if not may_copy:
@@ -80,7 +84,8 @@ def permute(input, *order, dims=None):
     if sorted(axes) != list(range(x.array.ndim)):
         raise ShapeError(f"permute: {tuple(axes)} is not an order of the dimensions of shape {shape_of(x)}.")
     inverse = [axes.index(axis) for axis in range(len(axes))]
-    return record_view("permute", x, x.array.transpose(axes), new_rule(lambda grad: (grad.transpose(inverse),), INHERITED))
+    rule = linear_rule(lambda grad: (grad.transpose(inverse),), INHERITED, lambda array: array.transpose(axes))
+    return record_view("permute", x, x.array.transpose(axes), rule)
 
 
 @method(is_view=True)
@@ -89,8 +94,11 @@ def transpose(input, dim0, dim1):
     first, second = normalise_dim("transpose", dim0, x.array.ndim), normalise_dim("transpose", dim1, x.array.ndim)
     if first == second:
         return reshaped("transpose", x, shape_of(x))
-    rule = new_rule(lambda grad: (grad.swapaxes(first, second),), INHERITED)
-    return record_view("transpose", x, x.array.swapaxes(first, second), rule)
+
+    def backward(grad, saved=None):  # Of an array or a Tensor.
+        return (grad.swapaxes(first, second),)
+
+    return record_view("transpose", x, x.array.swapaxes(first, second), new_rule(backward, INHERITED, backward))
 
 
 @method(is_view=True)
@@ -119,7 +127,7 @@ def expand(Tensor self not None, *sizes, size=None):
         raise ShapeError(f"expand: a tensor of shape {shape} cannot be expanded to {requested}.") from None
     if result.size == self.array.size:  # Nothing is repeated, so it can stay writable.
         result = self.array.reshape(target)
-    return record_view("expand", self, result, new_rule(lambda grad: (grad,), INHERITED))
+    return record_view("expand", self, result, IDENTITY)
 
 
 @method(is_view=True)
@@ -135,7 +143,7 @@ cdef Tensor strided(str op, Tensor x, make_view):
         positions = backend.memory.contiguous(make_view(backend.xp.arange(total.size).reshape(total.shape)))
         backend.rows.add_at(total.reshape(-1), positions.reshape(-1), grad.reshape(-1))
 
-    rule = new_rule(lambda grad: (deferred(lambda total: add_to(total, grad)),), FRESH)
+    rule = linear_rule(lambda grad: (deferred(lambda total: add_to(total, grad)),), FRESH, make_view)
     return record_view(op, x, make_view(x.array), rule)
 
 
@@ -170,7 +178,7 @@ def unfold(Tensor self not None, dimension, size, step):
 @method
 def clone(input):
     cdef Tensor x = require_tensor("clone", "input", input)
-    return record("clone", (x,), x.backend.memory.copy(x.array), new_rule(lambda grad: (grad,), INHERITED))
+    return record("clone", (x,), x.backend.memory.copy(x.array), IDENTITY)
 
 
 @method(is_view=True)

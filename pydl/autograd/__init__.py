@@ -1,8 +1,8 @@
 """Computing gradients, switching them off, checking them, and writing one's own."""
 
 from pydl._trace.anomaly import detect_anomaly, set_detect_anomaly
-from pydl.autograd import function
-from pydl.autograd._gradcheck import gradcheck
+from pydl.autograd import function, functional
+from pydl.autograd._gradcheck import gradcheck, gradgradcheck
 from pydl.autograd._gradients import Variable, backward, grad
 from pydl.autograd._modes import enable_grad, inference_mode, no_grad, set_grad_enabled
 from pydl.autograd.function import Function
@@ -14,8 +14,10 @@ __all__ = [
     "detect_anomaly",
     "enable_grad",
     "function",
+    "functional",
     "grad",
     "gradcheck",
+    "gradgradcheck",
     "inference_mode",
     "no_grad",
     "set_detect_anomaly",

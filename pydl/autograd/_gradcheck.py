@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pydl._core.ops.creation import tensor
+from pydl._core.ops.creation import tensor, zeros_like
 from pydl._core.tensor.dtypes import float64
 from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._core.tensor.tensor import Tensor
@@ -137,3 +137,40 @@ def gradcheck(
     if mismatch is not None and raise_exception:
         raise AutogradError(f"gradcheck: {mismatch}")
     return mismatch is None
+
+
+@enable_grad()
+def gradgradcheck(
+    func: Callable[..., Any],
+    inputs: Tensor | Sequence[Any],
+    grad_outputs: Tensor | Sequence[Tensor] | None = None,
+    *,
+    eps: float = 1e-6,
+    atol: float = 1e-5,
+    rtol: float = 1e-3,
+    raise_exception: bool = True,
+    fast_mode: bool = False,
+) -> bool:
+    """`gradcheck` of the gradients of `func(*inputs)`, as a function of the inputs and of `grad_outputs`.
+
+    There is one of those for each output that requires a gradient. By default they are drawn from a fixed seed.
+    """
+    arguments = (inputs,) if isinstance(inputs, Tensor) else tuple(inputs)
+    checked = [x for x in tensors_in(arguments) if x.requires_grad]
+
+    def outputs() -> list[Tensor]:
+        return [result for result in tensors_in(func(*arguments)) if result.requires_grad]
+
+    @enable_grad()
+    def gradients(arguments: object, seeds: list[Tensor]) -> tuple[Tensor, ...]:
+        found = grad(outputs(), checked, seeds, create_graph=True, materialize_grads=True)
+        # Tied to the inputs, so that a gradient which has lost its history is checked, not left out.
+        return tuple(each + x.where(zeros_like(x).bool(), 0) for each, x in zip(found, checked, strict=True))
+
+    if not checked:
+        raise ArgumentError("gradgradcheck: none of the inputs requires grad.")
+    random, seeds = np.random.default_rng(0), tensors_in(grad_outputs)
+    if grad_outputs is None:
+        seeds = [_like(output, random.uniform(-1, 1, output.numel())).requires_grad_() for output in outputs()]
+    options: dict[str, Any] = {"eps": eps, "atol": atol, "rtol": rtol, "fast_mode": fast_mode}
+    return gradcheck(gradients, (arguments, seeds), raise_exception=raise_exception, **options)

@@ -49,6 +49,7 @@ def grad(
     """The gradient of `outputs` with respect to each of `inputs`, which need not be leaves. No `.grad` is changed.
 
     An input that the outputs do not depend on gets None with `allow_unused`, and zeros with `materialize_grads`.
+    With `create_graph` the gradients are dense, and can be differentiated in turn.
     """
     if not only_inputs:
         raise ArgumentError("grad: `only_inputs` must be True. To fill every `.grad`, use backward().")
@@ -59,7 +60,7 @@ def grad(
     grads = run_grad(roots, seeds, retain_graph, create_graph, targets)
     for position in [at for at, found in enumerate(grads) if found is None]:
         if materialize_grads:
-            grads[position] = zeros_like(targets[position])
+            grads[position] = zeros_like(targets[position]).requires_grad_(create_graph)
         elif not allow_unused:
             raise AutogradError(
                 f"grad: input {position} appears to not have been used in the graph. "

@@ -1,15 +1,18 @@
 """Ops whose gradient is written in Python."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 from pydl._core.autograd.custom import record_function, rewrite_history
 from pydl._core.autograd.record import swap_grad_mode
+from pydl._core.autograd.saved import Saved
 from pydl._core.ops.creation import zeros
 from pydl._core.tensor.device import device as Device
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.tensor import Tensor
+from pydl.autograd._modes import no_grad
 from pydl.errors import AutogradError, DTypeError, UnsupportedError
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -18,8 +21,15 @@ _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 
 def once_differentiable(fn: _Callable) -> _Callable:
-    """Mark a `backward` that cannot itself be differentiated. That holds for every one, so it is returned as it is."""
-    return fn
+    """Mark a `backward` that cannot itself be differentiated, so that an attempt raises an error."""
+
+    @functools.wraps(fn)
+    def unrecorded(*args: Any) -> Any:
+        with no_grad():
+            return fn(*args)
+
+    vars(unrecorded)["_is_first_order"] = True
+    return cast(_Callable, unrecorded)
 
 
 class FunctionCtx:
@@ -53,7 +63,8 @@ class FunctionCtx:
 class Function:
     """Subclass this with static `forward(ctx, *inputs)` and `backward(ctx, *grads)`, and call it with `apply`.
 
-    `backward` gets a gradient for each output, and returns one (or None) for each input.
+    `backward` gets a gradient for each output, and returns one (or None) for each input. If it is written in
+    pydl's ops, on its gradients and on saved inputs and outputs, it can be differentiated in turn.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -109,7 +120,7 @@ class Function:
 class _Rule:
     """The gradient rule of one call of a Function."""
 
-    __slots__ = ("_ctx", "_function", "_input_count", "_layouts", "differentiable")
+    __slots__ = ("_ctx", "_function", "_input_count", "_layouts", "_saved_ports", "differentiable")
 
     def __init__(self, function: type[Function], ctx: FunctionCtx, results: list[Any]) -> None:
         self._function, self._ctx, self._input_count = function, ctx, len(ctx.needs_input_grad)
@@ -122,8 +133,35 @@ class _Rule:
                 if result.is_floating_point() and id(result) not in marked:
                     differentiable.append(at)
         self._layouts, self.differentiable = tuple(layouts), tuple(differentiable)
+        ports = {id(results[at]): port for port, at in enumerate(differentiable)}
+        self._saved_ports = [ports.get(id(tensor)) for tensor in ctx.saved_tensors]
 
-    def __call__(self, arrived: list[Tensor | None]) -> Sequence[Tensor | None]:
+    def __call__(self, arrived: list[Tensor | None], saved: Saved | None) -> Sequence[Tensor | None]:
+        if saved is None:
+            return self._gradients(arrived)
+        ctx, kept = self._ctx, self._ctx.saved_tensors
+        # A saved output was saved before it had a history.
+        pairs = zip(kept, self._saved_ports, strict=True)
+        ctx.saved_tensors = tuple(tensor if port is None else saved.output(port, tensor) for tensor, port in pairs)
+        try:
+            given = self._gradients(arrived)
+        finally:
+            ctx.saved_tensors = kept
+        if not hasattr(self._function.backward, "_is_first_order"):
+            return given
+        sources = [saved.output(port, grad) for port, grad in enumerate(arrived) if grad is not None]
+        return [None if grad is None else self._refusing(grad, (*arrived, *sources)) for grad in given]
+
+    def _refusing(self, grad: Tensor, sources: tuple[Tensor | None, ...]) -> Any:
+        """`grad`, with a history that leads to all that it may depend on, but cannot be followed."""
+        name = self._function.__name__
+
+        def refuse(*ignored: object) -> NoReturn:
+            raise AutogradError(f"{name}: its backward is marked once_differentiable, so it has no second derivative.")
+
+        return record_function(f"{name}_backward", sources, [grad], (0,), (), refuse)[0]
+
+    def _gradients(self, arrived: list[Tensor | None]) -> Sequence[Tensor | None]:
         grads: list[Tensor | None] = [None] * len(self._layouts)
         for at, grad in zip(self.differentiable, arrived, strict=True):
             grads[at] = grad

@@ -114,3 +114,60 @@ def assert_matches_peer(function, peer, peer_function, *inputs, layouts=("contig
         for got, expected in zip([*ours[0], *ours[1]], [*theirs[0], *theirs[1]], strict=True):
             assert got.dtype == expected.dtype
             assert_close(got, expected, tolerance * {"float32": 1e-4, "float64": 1e-9}.get(got.dtype.name, 0))
+
+
+def _bent(lib, output):
+    """asinh has a second derivative, and keeps large outputs from swamping the others."""
+    return lib.where(output.isfinite(), output, 0).asinh() if output.requires_grad else output
+
+
+def _derivatives(lib, function, inputs, layouts, dtype, order):
+    """The float inputs' gradients at each order up to `order`, each of the last order's sum(gradient * seed).
+
+    The outputs are first bent, so that even a linear op is handed a gradient that depends on its inputs.
+    """
+
+    def tensor(values, layout):
+        array = laid_out(values, layout, dtype if _is_float(values) else None)
+        return lib.from_numpy(array if lib.__name__ == "pydl" else array.copy())
+
+    leaves = [tensor(values, layouts[index % len(layouts)]) for index, values in enumerate(inputs)]
+    floats = [leaf.requires_grad_() for leaf in leaves if leaf.is_floating_point()]
+    results, found = [_bent(lib, each) for each in _as_list(function(*leaves))], []
+    for level in range(order):
+        pairs = [(each, tensor(seed, layouts[-1])) for each, seed in zip(results, _seeds(results), strict=True)]
+        pairs = [(each, seed) for each, seed in pairs if each.requires_grad]
+        grads = [None] * len(floats)
+        if pairs:
+            outputs, seeds = zip(*pairs, strict=True)
+            grads = lib.autograd.grad(outputs, floats, seeds, create_graph=level < order - 1, allow_unused=True)
+        results = [lib.zeros_like(x) if grad is None else grad for grad, x in zip(grads, floats, strict=True)]
+        results = [grad.to_dense() if grad.is_sparse else grad for grad in results]
+        found.append([grad.numpy(force=True) for grad in results])
+    return found
+
+
+def assert_higher_derivatives_match(function, *inputs, layouts=("contiguous",), tolerance=1, order=2, lib=pydl):
+    """The gradients of `order` against differences of those of the order below, and that order's against themselves.
+
+    So the formulas that create_graph runs are compared with the kernels of a plain backward pass.
+    """
+    inputs = _exact_in_float32(inputs)
+
+    def below(*moved):
+        return _derivatives(lib, function, moved, layouts, "float64", order - 1)[-1]
+
+    *_, recorded, highest = _derivatives(lib, function, inputs, layouts, "float64", order)
+    for got, expected in zip(recorded, below(*inputs), strict=True):
+        assert_close(got, expected, tolerance * 1e-10)
+    _assert_matches_differences(below, inputs, highest, 0)
+    for single, double in zip(_derivatives(lib, function, inputs, layouts, "float32", order)[-1], highest, strict=True):
+        assert single.dtype == np.float32
+        assert_close(single, double, tolerance * 1e-3)
+
+
+def assert_second_derivatives_match_peer(function, peer, peer_function, *inputs, tolerance=1):
+    inputs, options = _exact_in_float32(inputs), (["contiguous"], "float64", 2)
+    theirs = _derivatives(peer, peer_function, inputs, *options)[-1]
+    for got, expected in zip(_derivatives(pydl, function, inputs, *options)[-1], theirs, strict=True):
+        assert_close(got, expected, tolerance * 1e-8)

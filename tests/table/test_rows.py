@@ -8,7 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies
 
 import pydl
-from support.checks import assert_matches_peer, assert_matches_twin
+from support.checks import (
+    assert_higher_derivatives_match,
+    assert_matches_peer,
+    assert_matches_twin,
+    assert_second_derivatives_match_peer,
+)
 from support.layouts import LAYOUTS
 from table.row import Layer
 from table.rows import all_rows
@@ -49,6 +54,24 @@ def test_twin_on_random_cases(name, data):
     against_twin(ROWS[name], *random_case(ROWS[name], data))
 
 
+def against_differences(row, inputs, layouts, order):
+    options = {"layouts": layouts, "tolerance": row.tolerance, "order": order}
+    assert_higher_derivatives_match(lambda *tensors: row.run(pydl, *tensors), *inputs, **options)
+
+
+@pytest.mark.parametrize("order", [2, 3])
+@pytest.mark.parametrize("name", ROWS)
+def test_higher_derivatives(name, order, rng):
+    against_differences(ROWS[name], ROWS[name].draw(rng, FixedSizes()), ["contiguous"], order)
+
+
+@pytest.mark.parametrize("name", ROWS)
+@settings(SEEDED, max_examples=3)
+@given(data=strategies.data())
+def test_second_derivatives_on_random_cases(name, data):
+    against_differences(ROWS[name], *random_case(ROWS[name], data), 2)
+
+
 @pytest.mark.parametrize("name", ROWS)
 def test_inputs_are_freed_without_the_cycle_collector(name, rng):
     arrays = [np.array(each) for each in ROWS[name].draw(rng, FixedSizes())]
@@ -74,6 +97,15 @@ def test_torch(torch, name, rng):
 @given(data=strategies.data())
 def test_torch_on_random_cases(torch, name, data):
     against_torch(torch, ROWS[name], *random_case(ROWS[name], data))
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", SHARED_ROWS)
+def test_torch_second_derivatives(torch, name, rng):
+    row = ROWS[name]
+    ours, theirs = (lambda *tensors: row.run(pydl, *tensors)), (lambda *tensors: row.in_torch(torch, *tensors))
+    with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):  # The fused one is first order.
+        assert_second_derivatives_match_peer(ours, torch, theirs, *row.draw(rng, FixedSizes()), tolerance=row.tolerance)
 
 
 @pytest.mark.torch

@@ -1,0 +1,1 @@
+"""The larger fused ops again, in terms of simple ones. Only a backward pass with create_graph=True runs them."""
