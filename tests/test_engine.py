@@ -276,3 +276,17 @@ def test_a_cycle_through_the_graph_is_collected(inputs):
     del weight
     gc.collect()
     assert reference() is None
+
+
+def test_a_long_chain_is_hidden_from_the_collector_only_while_no_cycle_is_possible():
+    gc.collect()  # Earlier tests' hooks.
+    x = y = leaf(1.0)
+    for _ in range(3000):
+        y = y * 1.0
+    assert not gc.is_tracked(y.grad_fn)
+    x.register_hook(lambda grad, y=y: grad)
+    assert gc.is_tracked(y.grad_fn)
+    reference = weakref.ref(x)
+    del x, y
+    gc.collect()
+    assert reference() is None

@@ -28,10 +28,8 @@ def test_any_order():
     y = x.sin() * x
     for order in range(1, 8):
         y = derivative(y, x)
-        expected = [
-            t * math.sin(t + order * math.pi / 2) + order * math.sin(t + (order - 1) * math.pi / 2) for t in (0.3, -1.2)
-        ]
-        assert_close(y, expected)
+        t = x.detach().numpy()
+        assert_close(y, t * np.sin(t + order * np.pi / 2) - order * np.cos(t + order * np.pi / 2))
 
 
 def test_backward_accumulates_gradients_that_have_a_history():
@@ -116,7 +114,7 @@ def test_a_modules_backward_hook_keeps_the_history():
 
 def test_a_write_to_what_the_gradient_reads_is_caught():
     x, factor = leaf(1.0), pydl.tensor([3.0], dtype=pydl.float64)
-    slope = derivative(x * x * factor, x)
+    slope = derivative(x * factor * x, x)
     factor.add_(1)
     with pytest.raises(pydl.PydlError, match="inplace"):
         slope.backward()

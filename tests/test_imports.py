@@ -25,7 +25,8 @@ LAYERS = """
     autograd
     _trace.anomaly
     _ops _printing _hints _runtime
-    _core.ops _core.train_step _core.autograd.custom _core.autograd.history _core.tensor.dlpack _composites _journal _nested
+    _core.ops _core.train_step _core.autograd.custom _core.autograd.history _core.tensor.dlpack _composites
+    _journal _nested
     _core.linear _core.cache_attention
     _core.autograd.composite
     _core.autograd.backward

@@ -1,10 +1,12 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
 import pydl
 from pydl import nn
+from pydl._core.tensor.device import CPU
 
 
 def test_tape_lists_ops_in_the_order_they_ran():
@@ -57,6 +59,45 @@ def test_profile_charges_time_to_the_rule_that_spent_it():
     with pydl.profile() as p:
         Slow.apply(pydl.ones(1, requires_grad=True)).backward()
     assert p.total.seconds > p["backward"].seconds > p["backward"]["Slow.backward"].seconds >= 0.009
+
+
+def step_with_every_shortcut():
+    """Stacked products, one part of a `cat`, sums by id, and gradients written in place."""
+    pydl.manual_seed(0)
+    embed, rnn, cell, output = layers = nn.ModuleList(
+        [nn.Embedding(9, 16), nn.GRU(16, 8), nn.Linear(16, 8), nn.Linear(8, 5)]
+    )
+    state = rnn(embed(pydl.randint(9, (40, 4))))[1][0]
+    for item in pydl.randn(6, 4, 8):
+        state = cell(pydl.cat([item, state], 1)).tanh().relu()
+    return nn.functional.cross_entropy(output(state), pydl.randint(5, (4,))), layers
+
+
+def test_backward_under_the_profiler_is_the_backward_that_trains():
+    found = []
+    for context in (nullcontext(), pydl.profile()):
+        (loss, layers), before = step_with_every_shortcut(), CPU.memory.allocated_bytes()
+        with context:
+            loss.backward()
+        found.append((CPU.memory.allocated_bytes() - before, [each.grad.tolist() for each in layers.parameters()]))
+    assert found[0] == found[1]
+    assert context["backward"]["linear.backward"]["gemm.matmul_columns"].calls == 6
+    assert context["backward"]["linear.weight_gradient"]["row_products.finish"].calls == 1
+
+
+def test_the_profile_lists_only_what_users_know():
+    with pydl.profile() as p:
+        loss, layers = step_with_every_shortcut()
+        loss.backward()
+        nn.utils.clip_grad_norm_(layers.parameters(), 1)
+        pydl.optim.Adam(layers.parameters()).step()
+    public = {*dir(pydl), *dir(pydl.Tensor), *dir(nn), *dir(nn.functional), "index", "step"}
+    labels = {line.split()[0] for line in p.table().splitlines()[3:]}
+    steps = {label for label in labels if label.endswith((".backward", ".weight_gradient"))} | {"accumulate"}
+    kernels = {label for label in labels - steps if "." in label}
+    assert "cross_entropy" in p.total.children
+    assert labels - steps - kernels <= public
+    assert all(hasattr(getattr(CPU, label.split(".")[0]), label.split(".")[1]) for label in kernels)
 
 
 def test_profile_survives_errors():

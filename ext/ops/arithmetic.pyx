@@ -104,7 +104,8 @@ def mul(input, other):
     cdef Tensor a = <Tensor>input, b = <Tensor>other
     cdef bint for_a = needs_grad(a), for_b = needs_grad(b)
     cdef MulRule rule = MulRule.__new__(MulRule)
-    rule.backend, rule.a, rule.b, rule.returns = a.backend, a.array if for_b else None, b.array if for_a else None, FRESH
+    rule.backend, rule.returns = a.backend, FRESH
+    rule.a, rule.b = a.array if for_b else None, b.array if for_a else None
     return record("mul", (a, b), combine("multiply", a, b), rule, (a if for_b else None, b if for_a else None))
 
 

@@ -104,17 +104,17 @@ def embedding_bag(
             return sparse_rows(distinct, rows, shape, backend), scales_grad
         return deferred(lambda total: backend.rows.scatter_add(total, distinct, rows)), scales_grad
 
-    def composite(weight, per_sample):
-        rows = weight[wrap(ids, backend)]
-        if mode == "max":  # An empty bag's winner is -1.
-            return cat([rows.new_zeros(1, shape[1]), rows]).gather(0, wrap(winners + 1, backend))
-        if per_sample is not None:
-            rows = rows * per_sample.reshape(-1)[used if padding is None else wrap(used, backend)].unsqueeze(1)
-        owners = wrap(kernels.owners(bounds, xp.arange(len(ids))), backend)
-        sums = rows.new_zeros(len(sizes), shape[1]).index_add(0, owners, rows)
-        return sums / wrap(divisors, backend) if mode == "mean" else sums
-
     def formula(grad, saved):
+        def composite(weight, per_sample):
+            rows = weight[wrap(ids, backend)]
+            if mode == "max":  # An empty bag's winner is -1.
+                return cat([rows.new_zeros(1, shape[1]), rows]).gather(0, wrap(winners + 1, backend))
+            if per_sample is not None:
+                rows = rows * per_sample.reshape(-1)[used if padding is None else wrap(used, backend)].unsqueeze(1)
+            owners = wrap(kernels.owners(bounds, xp.arange(len(ids))), backend)
+            sums = rows.new_zeros(len(sizes), shape[1]).index_add(0, owners, rows)
+            return sums / wrap(divisors, backend) if mode == "mean" else sums
+
         table_grad, scales_grad = through(composite, grad, saved)
         if scale_grad_by_freq and for_table:
             table_grad = table_grad / wrap(ids, backend).bincount(minlength=shape[0]).clamp(min=1).unsqueeze(1)

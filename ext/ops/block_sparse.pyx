@@ -85,10 +85,10 @@ def block_products(str op, input, weight, in_indices, out_indices, Py_ssize_t in
         cdef SparseRows rows = sparse_rows(blocks, outers, shape, backend)
         return input_grad, rows if sparse else deferred(lambda total: rows.add_to(total))
 
-    def composite(x, weight):
-        chosen = weight[wrap(targets[:, :, None] * in_blocks + sources[:, None, :], backend)]
-        return (chosen @ x[:, None, :, :, None]).sum((2, 4))
+    def formula(grad, saved):
+        chosen = wrap(targets[:, :, None] * in_blocks + sources[:, None, :], backend)
+        return through(lambda x, weight: (weight[chosen] @ x[:, None, :, :, None]).sum((2, 4)), grad, saved)
 
-    rule = new_rule(backward, FRESH, lambda grad, saved: through(composite, grad, saved))
+    rule = new_rule(backward, FRESH, formula)
     reads = (x if for_table else None, table if for_input else None)
     return record(op, (x, table), sums_of_last_axis(backend, terms, places), rule, reads)

@@ -83,10 +83,11 @@ cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, 
         if size == 0:
             return normalise_nothing(op, x, w, b), None
     cdef NormRule rule = NormRule.__new__(NormRule)
+    rule.returns = FRESH
     rule.backend, rule.kind, rule.groups, rule.eps, rule.sizes = x.backend, kind, groups, eps, sizes
     rule.weight_shape, rule.bias_shape = None if w is None else shape_of(w), None if b is None else shape_of(b)
     rule.shape, rule.has_constant_moments, rule.for_x = shape_of(x), constants is not None, needs_grad(x)
-    rule.values, rule.weight, rule.returns = with_shape(x.backend.memory.contiguous(x.array), sizes), as_vector(w), FRESH
+    rule.values, rule.weight = with_shape(x.backend.memory.contiguous(x.array), sizes), as_vector(w)
     result, rule.moments = x.backend.norm.forward(kind, groups, rule.values, rule.weight, as_vector(b), eps, constants)
     return record(op, (x, w, b), with_shape(result, rule.shape), rule, (x, w)), rule.moments
 

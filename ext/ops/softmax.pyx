@@ -126,7 +126,8 @@ cdef class TargetRule(Rule):
             return (classes_second(self.backend.xp, grads, self.shape),)
         # The one test of a reference count: the engine cannot know whether the caller still holds the logits.
         references = _Py_REFCNT(<PyObject*>self.logits)
-        logits, in_place = self.logits, context.is_last_run and self.backend.memory.is_exclusive(self.logits, references)
+        in_place = context.is_last_run and self.backend.memory.is_exclusive(self.logits, references)
+        logits = self.logits
         self.logits = None if in_place else logits
         grads = kernels.cross_entropy_backward(logits, self.targets, self.ignored, self.normalisers, grad, in_place)
         return (classes_second(self.backend.xp, grads, self.shape),)

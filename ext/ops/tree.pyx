@@ -99,11 +99,11 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
         paths.copy_weights()
         reads_weight = False
 
-    def composite(x, weight, bias):
+    def formula(grad, saved):
         visited = backend.memory.to_host(nodes).reshape(nodes_shape)
-        return composites.target_log_prob(tree, visited, x, weight, bias).reshape(target_shape)
+        return through(lambda *inputs: composites.target_log_prob(tree, visited, *inputs), grad.reshape(-1), saved)
 
-    cdef Rule rule = new_rule(backward, FRESH, lambda grad, saved: through(composite, grad, saved))
+    cdef Rule rule = new_rule(backward, FRESH, formula)
     rule.keeps_inputs = True
     return record("softmax_tree", (x, weight, bias), result, rule, (None, weight if reads_weight else None))
 

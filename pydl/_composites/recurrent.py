@@ -81,9 +81,8 @@ def stack(
     kept_of_state: Sequence[Tensor | None],
 ) -> list[Tensor]:
     """What ops.rnn's `recurrent` returns. The last two are dropout's factors, for packed rows and sorted sequences."""
-    rows, order = (
-        each if each is None else as_tensor(each, device=x.device) for each in (schedule.rows, schedule.order)
-    )
+    rows = None if schedule.rows is None else as_tensor(schedule.rows, device=x.device)
+    order = None if schedule.order is None else as_tensor(schedule.order, device=x.device)
     packed, zeros = x.flatten(0, -2), x.new_zeros(len(layers), schedule.batch, layers[0][1].size(1))
     packed = packed if rows is None else packed[rows]
     starts = [zeros if part is None else part if order is None else part[:, order] for part in state]

@@ -8,6 +8,7 @@ from typing import Any
 from pydl._core.ops.optim import clear_grads
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError, kind_of
+from pydl.nn._module.module import clear_grad
 
 __all__ = ["Optimizer", "ParamsT", "required"]
 
@@ -99,8 +100,7 @@ class Optimizer:
                 clear_grads(group["params"])
                 continue
             for parameter in group["params"]:
-                if parameter.grad is not None:
-                    parameter.grad.detach().zero_()
+                clear_grad(parameter, False)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient. `closure`, if given, is called first and its result returned."""

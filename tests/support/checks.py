@@ -46,12 +46,26 @@ def _run(lib, function, inputs, layouts, dtype):
     assert all(each.device == leaf.device for each in outputs if each.is_floating_point() for leaf in leaves[:1])
     tracked = [(output, seed) for output, seed in zip(outputs, _seeds(outputs), strict=True) if output.requires_grad]
     if tracked:
-        lib.autograd.backward([output for output, _ in tracked], [tensor(seed, layouts[-1]) for _, seed in tracked])
+        ends, seeds = [output for output, _ in tracked], [tensor(seed, layouts[-1]) for _, seed in tracked]
+        if layouts[-1] == "contiguous":  # A product's gradient belongs to the engine, so a rule may write to it.
+            ends = [(end * seed).sum() for end, seed in zip(ends, seeds, strict=True)]
+        lib.autograd.backward(ends, None if layouts[-1] == "contiguous" else seeds)
+        if lib is pydl:
+            _assert_apart(
+                [leaf.grad for leaf in floats if isinstance(leaf.grad, pydl.Tensor)], [*seeds, *outputs, *leaves]
+            )
     for leaf, values in zip(leaves, inputs, strict=True):
         np.testing.assert_array_equal(leaf.numpy(force=True), values, "an input was overwritten")
     grads = [lib.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in floats]
     grads = [grad.to_dense() if grad.is_sparse else grad for grad in grads]
     return [output.numpy(force=True) for output in outputs], [grad.numpy(force=True) for grad in grads]
+
+
+def _assert_apart(grads, others):
+    """A rule that wrongly says who owns its result would leave two tensors in one memory."""
+    arrays = [each.numpy(force=True) for each in (*grads, *others)]
+    for at in range(len(grads)):
+        assert not any(np.shares_memory(arrays[at], other) for other in arrays[at + 1 :])
 
 
 def _seeds(results):

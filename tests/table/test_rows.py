@@ -1,6 +1,7 @@
 """Every row, for value and gradient: against its twin and against PyTorch, on a fixed case and on random ones."""
 
 import gc
+import re
 import weakref
 
 import numpy as np
@@ -21,6 +22,7 @@ from table.sizes import DrawnSizes, FixedSizes
 
 ROWS = all_rows()
 SHARED_ROWS = [name for name, row in ROWS.items() if row.in_torch]
+FIRST_ORDER_IN_TORCH = re.compile("Hardsigmoid|embedding_bag|EmbeddingBag|cdist|layer_norm with a bias alone")
 SEEDED = settings(max_examples=8, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 
 
@@ -100,7 +102,7 @@ def test_torch_on_random_cases(torch, name, data):
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize("name", SHARED_ROWS)
+@pytest.mark.parametrize("name", [name for name in SHARED_ROWS if not FIRST_ORDER_IN_TORCH.search(name)])
 def test_torch_second_derivatives(torch, name, rng):
     row = ROWS[name]
     ours, theirs = (lambda *tensors: row.run(pydl, *tensors)), (lambda *tensors: row.in_torch(torch, *tensors))
@@ -133,3 +135,21 @@ def test_the_checks_catch_a_wrong_value_or_gradient(rng, wrong):
         assert_matches_twin(wrong, np.square, rng.uniform(0.5, 2, 1000))
     with pytest.raises(AssertionError):
         assert_matches_peer(wrong, pydl, lambda x: x * x, rng.uniform(0.5, 2, 1000))
+
+
+class SquareWithoutHistory(pydl.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, grad):
+        return 2 * grad * ctx.saved_tensors[0].detach()
+
+
+def test_the_checks_catch_a_wrong_second_derivative(rng):
+    with pytest.raises(AssertionError):
+        assert_higher_derivatives_match(SquareWithoutHistory.apply, rng.uniform(0.5, 2, 10))
+    with pytest.raises(AssertionError):
+        assert_second_derivatives_match_peer(SquareWithoutHistory.apply, pydl, pydl.square, rng.uniform(0.5, 2, 10))

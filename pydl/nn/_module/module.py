@@ -35,6 +35,8 @@ def clear_grad(parameter: Tensor, set_to_none: bool) -> None:
     if set_to_none:
         parameter.grad = None
     elif parameter.grad is not None:
+        if isinstance(parameter.grad, Tensor) and parameter.grad.requires_grad:
+            parameter.grad = parameter.grad.detach()
         parameter.grad.zero_()
 
 
