@@ -48,10 +48,10 @@ cdef struct Link:
 # Memory that a rule reads, and how often it had been written to when the op ran. The node owns both references.
 cdef struct Guard:
     PyObject* version
-    Py_ssize_t count
     PyObject* array
-    int place  # Which input it is, or RESULT, or UNPLACED.
-    bint is_strict  # Otherwise it is read only under create_graph.
+    int count  # Its low bits.
+    short place  # Which input it is, or RESULT, or UNPLACED.
+    char is_strict  # Otherwise it is read only under create_graph.
 
 
 @cython.final

@@ -94,7 +94,7 @@ cdef class Node:
             if count == FEW_GUARDS:
                 memcpy(more, self.few_guards, sizeof(self.few_guards))
             self.guards = more
-        self.guards[count] = Guard(new_reference(version), version.count, new_reference(saved.array), place, is_strict)
+        self.guards[count] = Guard(new_reference(version), new_reference(saved.array), version.count, place, is_strict)
         self.guard_count, self.reads_tensors = count + 1, True
         return 0
 

@@ -34,7 +34,7 @@ cdef int check_runnable(Node node, bint creates_graph=False) except -1:
             "call, or detach() what you carry from one step to the next, such as a recurrent state."
         )
     for guard in node.guards[:node.guard_count]:
-        if (<Version>guard.version).count != guard.count and (guard.is_strict or creates_graph):
+        if <int>(<Version>guard.version).count != guard.count and (guard.is_strict or creates_graph):
             raise AutogradError(
                 f"backward: {node.name} needs a tensor of shape {(<object>guard.array).shape} that has since been "
                 "modified by an inplace operation. Use the out-of-place form, or clone() the tensor first."

@@ -57,6 +57,7 @@ cdef inline ptrdiff_t broadcast_stride(ndarray array, int from_end) noexcept:
 
 cdef inline ptrdiff_t size_if_plain(ndarray array) noexcept:
     cdef ptrdiff_t size = cnp.PyArray_ISCARRAY_RO(array)
+    cdef int axis
     for axis in range(cnp.PyArray_NDIM(array)):
         size *= length(array, axis)
     return size

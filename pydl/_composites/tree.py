@@ -25,7 +25,8 @@ def _steps(tree: Topology, nodes: Indices) -> tuple[Indices, Indices]:
 
 
 def _starts(sizes: Indices) -> Indices:
-    return np.cumsum(sizes) - sizes
+    starts: Indices = np.cumsum(sizes) - sizes
+    return starts
 
 
 def target_log_prob(tree: Topology, targets: Indices, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -23,14 +23,14 @@ _Function: TypeAlias = Callable[..., Any]
 
 
 def _listed(op: str, name: str, given: object) -> list[Tensor]:
-    tensors = list(given) if isinstance(given, tuple) else [given]
+    tensors: list[Any] = list(given) if isinstance(given, tuple) else [given]
     for each in tensors:
         if not isinstance(each, Tensor):
             raise DTypeError(f"{op}: {name} must be a Tensor or a tuple of them, but there is {kind_of(each)}.")
     return tensors
 
 
-def _nested(like: object, items: Sequence[Any]) -> Any:
+def _like(like: object, items: Sequence[Any]) -> Any:
     return tuple(items) if isinstance(like, tuple) else items[0]
 
 
@@ -88,7 +88,7 @@ class _Call:
         return [column.reshape(output.shape + x.shape) for column, x in zip(columns, self.inputs, strict=True)]
 
     def value(self) -> Any:
-        return _nested(self.returned, [each if self.create_graph else each.detach() for each in self.outputs])
+        return _like(self.returned, [each if self.create_graph else each.detach() for each in self.outputs])
 
 
 def _check_strategy(op: str, strategy: str) -> None:
@@ -102,7 +102,7 @@ def vjp(
 ) -> tuple[Any, Any]:
     """func(*inputs), and v @ its Jacobian. `v` is shaped as the outputs are, and the product as the inputs."""
     call = _Call("vjp", func, inputs, create_graph, strict)
-    return call.value(), _nested(inputs, call.pull(call.outputs, call.inputs, call.vectors(v, call.outputs)))
+    return call.value(), _like(inputs, call.pull(call.outputs, call.inputs, call.vectors(v, call.outputs)))
 
 
 @enable_grad()
@@ -111,7 +111,7 @@ def jvp(
 ) -> tuple[Any, Any]:
     """func(*inputs), and its Jacobian @ v. `v` is shaped as the inputs are, and the product as the outputs."""
     call = _Call("jvp", func, inputs, create_graph, strict)
-    return call.value(), _nested(call.returned, call.push(call.outputs, call.vectors(v, call.inputs)))
+    return call.value(), _like(call.returned, call.push(call.outputs, call.vectors(v, call.inputs)))
 
 
 @enable_grad()
@@ -120,7 +120,7 @@ def vhp(
 ) -> tuple[Any, Any]:
     """A scalar func(*inputs), and v @ its Hessian. It takes one pass fewer than `hvp`."""
     call = _Call("vhp", func, inputs, create_graph, strict)
-    return call.value(), _nested(inputs, call.pull(call.gradient(), call.inputs, call.vectors(v, call.inputs)))
+    return call.value(), _like(inputs, call.pull(call.gradient(), call.inputs, call.vectors(v, call.inputs)))
 
 
 @enable_grad()
@@ -129,7 +129,7 @@ def hvp(
 ) -> tuple[Any, Any]:
     """A scalar func(*inputs), and its Hessian @ v. `v` and the product are shaped as the inputs are."""
     call = _Call("hvp", func, inputs, create_graph, strict)
-    return call.value(), _nested(inputs, call.push(call.gradient(), call.vectors(v, call.inputs)))
+    return call.value(), _like(inputs, call.push(call.gradient(), call.vectors(v, call.inputs)))
 
 
 @enable_grad()
@@ -147,7 +147,7 @@ def jacobian(
     """
     _check_strategy("jacobian", strategy)
     call = _Call("jacobian", func, inputs, create_graph, strict)
-    return _nested(call.returned, [_nested(inputs, call.blocks(output)) for output in call.outputs])
+    return _like(call.returned, [_like(inputs, call.blocks(output)) for output in call.outputs])
 
 
 @enable_grad()
@@ -162,4 +162,4 @@ def hessian(
     """result[i][j] = the second derivative of a scalar `func` for inputs i and j: the Jacobian of its gradient."""
     _check_strategy("hessian", outer_jacobian_strategy)
     call = _Call("hessian", func, inputs, create_graph, strict)
-    return _nested(inputs, [_nested(inputs, call.blocks(each)) for each in call.gradient()])
+    return _like(inputs, [_like(inputs, call.blocks(each)) for each in call.gradient()])
