@@ -1,4 +1,4 @@
-"""Calling a module runs its hooks and its forward, however either was given."""
+"""Calls skip Module.__call__ only where it would just call forward."""
 
 import inspect
 from unittest import mock
