@@ -95,7 +95,7 @@ cdef class Schedule:
                 if link.source == NULL or not self.follows(<object>link.source):
                     continue
                 source = <object>link.source
-                inbox = self.inbox_of(source)
+                inbox = None if type(source) is Node and (<Node>source).pass_number == 0 else self.inbox_of(source)
                 if inbox is None:
                     inbox = new_inbox(self, source)
                     if type(source) is Node:

@@ -18,10 +18,14 @@ cdef extern from "Python.h":
         ((PyTypeObject *)type)->tp_vectorcall_offset = offset;
         ((PyTypeObject *)type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
     }
+
+    /* The C function behind a compiled one, if it takes keywords. Calling that saves a jump that is hard to predict. */
+    #define entry_of(function) (__Pyx_CyFunction_Check(function) && PyCFunction_GET_FLAGS_OF(function) == (METH_FASTCALL | METH_KEYWORDS) ? (vectorcallfunc)((PyCFunctionObject *)function)->m_ml->ml_meth : PyVectorcall_Function(function))
+    #define PyCFunction_GET_FLAGS_OF(f) (((PyCFunctionObject *)f)->m_ml->ml_flags)
     """
     ctypedef object (*vectorcallfunc)(object, PyObject* const*, size_t, PyObject*)
     void call_through(object type, Py_ssize_t offset)
-    vectorcallfunc PyVectorcall_Function(object function)
+    vectorcallfunc entry_of(object function)
     object PyObject_Vectorcall(object function, PyObject* const* args, size_t count, PyObject* names)
     object PyVectorcall_Call(object function, object args, object kwargs)
     Py_ssize_t PyVectorcall_NARGS(size_t count)
@@ -47,7 +51,7 @@ cdef class Op(WeaklyHeld):
     cdef dict __dict__
 
     def __cinit__(self, function, int kind, title=None, bint is_view=False, bint is_random=False):
-        self.call, self.call_function = call_op, PyVectorcall_Function(function)
+        self.call, self.call_function = call_op, entry_of(function)
         if self.call_function == NULL:
             self.call_function = PyObject_Vectorcall
         self.function, self.kind, self.is_view, self.is_random = function, kind, is_view, is_random
@@ -85,6 +89,7 @@ cdef tuple usual_names(Op op, tuple names):
 
 cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject* given_names):
     cdef Op op = <Op>callee
+    count = PyVectorcall_NARGS(count)
     if given_names == NULL and not observed_kinds & op.kind:
         return op.call_function(op.function, args, count, NULL)
     cdef tuple names = () if given_names == NULL else usual_names(op, <tuple>given_names)
