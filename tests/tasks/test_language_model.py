@@ -7,6 +7,7 @@ import pytest
 import pydl
 from pydl import tasks
 from pydl.models._context_layer import ContextLayer
+from pydl.tasks._lm import recipe
 from pydl.tasks._lm.batches import TokenBatches, TrainingBatches, next_word_loss
 from pydl.tasks._lm.context_vectors import context_vectors, word_vectors
 from pydl.tasks._lm.corpus import Vocabulary
@@ -256,6 +257,33 @@ def test_only_local_words_are_shown_as_unknown_and_half_of_the_time():
         counts = np.bincount(targets[targets >= 0], minlength=5)
         assert (counts[1], counts[2] + counts[4], counts[4]) == (40, 800, pytest.approx(unknown, rel=0.15))
         assert batches.counts[4] == unknown
+
+
+def test_rows_shrink_alike_whether_or_not_a_step_uses_them():
+    tree = pydl.Tree.from_hierarchy({4: [5, 6], 5: [0, 1], 6: [2, 3]}, 4)
+    model = pydl.models.LanguageModel(4, tree, hidden=3, tied_width=2)
+    optimizer, before = recipe.optimizer_for(model, 0.01, 320, 1), model.output.weight.detach().clone()
+    # Only the first two words occur, and with no gradient AdamW can only decay.
+    trainer = pydl.Trainer(
+        model,
+        lambda model, words: 0 * model.loss(model(words)[0], words),
+        optimizer=optimizer,
+        max_epochs=1,
+        progress=False,
+    )
+    trainer.run([(pydl.tensor([[0], [1]]),)] * 320, None, None, [recipe.RowDecay(optimizer)])
+    np.testing.assert_allclose(model.output.weight.detach(), before * math.exp(-2), rtol=0.01)
+
+
+@pytest.mark.parametrize(("softmax", "is_warm"), [("tree", False), ("tree", True), ("full", False)])
+def test_only_a_new_tree_has_all_of_its_rows_decayed(trained, tmp_path, monkeypatch, softmax, is_warm):
+    options, sizes = SMALL | {"softmax": softmax, "epochs": 1, "init": trained if is_warm else None}, []
+    monkeypatch.setattr("pydl.tasks._lm.train._save_the_better", lambda *arguments: arguments[-1]())
+    for decay in (1, 10):
+        monkeypatch.setattr(recipe, "ROW_DECAY", decay)
+        model = tasks.train_lm(trained / "train.txt", tmp_path / str(decay), **options).model
+        sizes.append(model.output.weight.norm().item())
+    assert sizes[1] < sizes[0] / 2 if softmax == "tree" and not is_warm else sizes[1] == sizes[0]
 
 
 def test_the_context_is_its_recurrence_however_the_steps_are_cut(rng):

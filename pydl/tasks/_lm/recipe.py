@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pydl.models import LanguageModel
 from pydl.optim import AdamW
+from pydl.train import Controller, Trainer
 
 REFERENCE_TOKENS = 2_000_000
 HIGHEST_RATE = 0.1  # AdamW learns nothing above it, and SGD, which `lr` was once for, nothing below it.
@@ -13,6 +14,9 @@ WARM_START_RATE = 0.25  # Trained weights get this share of the rate,
 WARM_START_DECAY = 0.1  # and this share of the decay, which would otherwise erase what the new text does not teach.
 DENSE_RATE = 0.5  # The recurrent layers' share of the word vectors' rate.
 DECAY_PER_EPOCH, MOST_DECAY_PER_STEP = 1.5, 0.005  # Of lr x weight_decay.
+ROW_DECAY = 4 / 3  # A new tree's rows shrink this many times as fast as the matrices,
+ROW_DECAY_STEPS = 16  # all at once after so many steps, since a pass over the tree would slow every step.
+MOST_DROPOUT = 0.16
 WARM_UP, DECAY = 0.02, 0.6  # As shares of the run.
 GRADIENT_CLIPPING = 0.25
 TEMPORAL_PENALTY = 3.0  # On the mean squared change of the recurrent output from one step to the next.
@@ -42,8 +46,8 @@ def rate_for(hidden: int) -> float:
 
 
 def dropout_for(epochs: int) -> float:
-    """A text that is seen once cannot be learnt by heart."""
-    return round(min(0.08 * math.log2(epochs), 0.5), 2)
+    """A text that is seen once cannot be learnt by heart. Over many epochs, weight decay guards better."""
+    return round(min(0.08 * math.log2(epochs), MOST_DROPOUT), 2)
 
 
 def optimizer_for(model: LanguageModel, rate: float, steps_per_epoch: int, decay_share: float) -> AdamW:
@@ -55,3 +59,20 @@ def optimizer_for(model: LanguageModel, rate: float, steps_per_epoch: int, decay
     groups = [(words, rate, shrink), (matrices, DENSE_RATE * rate, shrink), (biases, DENSE_RATE * rate, 0)]
     options = [{"params": each, "lr": lr, "initial_lr": lr, "weight_decay": pace / lr} for each, lr, pace in groups]
     return AdamW(options, betas=(0.9, 0.99))
+
+
+class RowDecay(Controller):
+    """Takes over the decay of the word vectors from `optimizer_for`'s optimizer, and applies it to every row.
+
+    AdamW shrinks only the rows that a step uses. That spares rare words, whose few contexts are then learnt by heart.
+    """
+
+    def __init__(self, optimizer: AdamW) -> None:
+        words = optimizer.param_groups[0]
+        self._weight_decay, words["weight_decay"] = ROW_DECAY * words["weight_decay"], 0
+
+    def after_step(self, trainer: Trainer) -> None:
+        if trainer.step % ROW_DECAY_STEPS == 0:
+            words = trainer.optimizer.param_groups[0]
+            for weight in words["params"]:
+                weight.detach().mul_((1 - words["lr"] * self._weight_decay) ** ROW_DECAY_STEPS)

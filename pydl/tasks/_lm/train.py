@@ -203,6 +203,8 @@ def train_lm(
         del base
         optimizer = recipe.optimizer_for(model, options["lr"], len(batches), 1 if is_new else recipe.WARM_START_DECAY)
         schedule.set_rates(optimizer, 0)
+        # A trained model must keep the words that the new text lacks, and a full softmax uses every row in each step.
+        controllers = [schedule, recipe.RowDecay(optimizer)] if is_new and settings.softmax == "tree" else [schedule]
         trainer = Trainer(model, partial(next_word_loss, turns=batches.turns), config, optimizer=optimizer)
         if is_sgd_run(saved):
             migrate(folder, trainer, batches)
@@ -210,7 +212,7 @@ def train_lm(
         trainer.add_epoch_callback(lambda trainer: _report_epoch(trainer, len(vocabulary)))
         valid_batches, save = TokenBatches.for_evaluation(text.valid_tokens, vocabulary), partial(result._save, folder)
         finish = partial(_save_the_better, trainer, first_weights, valid_batches, save) if first_weights else None
-        train_into(folder, trainer, (batches, valid_batches, None, [schedule]), save, finish)
+        train_into(folder, trainer, (batches, valid_batches, None, controllers), save, finish)
     best: TrainedLanguageModel = load(folder)
     best._choose_cache(text.valid_tokens)
     best._save(folder)
