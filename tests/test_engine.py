@@ -282,11 +282,13 @@ def test_a_long_chain_is_hidden_from_the_collector_only_while_no_cycle_is_possib
     gc.collect()  # Earlier tests' hooks.
     x = y = leaf(1.0)
     for _ in range(3000):
-        y = y * 1.0
+        side = x.tanh()
+        y = y * side
     assert not gc.is_tracked(y.grad_fn)
+    assert not gc.is_tracked(side.grad_fn)
     x.register_hook(lambda grad, y=y: grad)
     assert gc.is_tracked(y.grad_fn)
     reference = weakref.ref(x)
-    del x, y
+    del x, y, side
     gc.collect()
     assert reference() is None

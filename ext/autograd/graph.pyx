@@ -23,6 +23,7 @@ cdef extern from "Python.h":
 cdef enum:
     RECENT_EDGES = 1024
     LONG_CHAIN = 2048
+    SIDE_BRANCH = 64  # Nodes made so recently that they belong to the same step of the chain.
     MORE_GUARDS = 8
 
 cdef Py_ssize_t nodes_made = 0
@@ -36,10 +37,15 @@ cdef Py_ssize_t hidden_count = 0, live_hooks = 0
 
 cdef void hide(Node node) noexcept:
     global hidden_count
-    if grown(&hidden, (hidden_count + 1) * sizeof(PyObject*)):
-        PyObject_GC_UnTrack(<void*>node)
-        (<PyObject**>hidden.start)[hidden_count] = <PyObject*>node
-        hidden_count = node.hidden_at = hidden_count + 1
+    if not grown(&hidden, (hidden_count + 1) * sizeof(PyObject*)):
+        return
+    PyObject_GC_UnTrack(<void*>node)
+    (<PyObject**>hidden.start)[hidden_count] = <PyObject*>node
+    hidden_count = node.hidden_at = hidden_count + 1
+    for link in node.links[:node.link_count]:
+        if link.source != NULL and type(<object>link.source) is Node and not (<Node>link.source).hidden_at:
+            if nodes_made - (<Node>link.source).number < SIDE_BRANCH:
+                hide(<Node>link.source)
 
 
 cdef void unlist(Py_ssize_t hidden_at) noexcept:

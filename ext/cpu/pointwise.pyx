@@ -137,7 +137,7 @@ cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noex
 
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b, ndarray c, double u=0, double v=0) except -1:
     position = POSITIONS.get(name)
-    cdef const NamedMap* row = NULL if position is None else &kernels_for(out).maps[<int>position]
+    cdef const NamedMap* row = NULL if position is None else kernels_for(out).maps + <int>position
     if row == NULL or row.map == NULL:
         function = getattr(numpy, name)
         with numpy.errstate(all="ignore"):

@@ -20,8 +20,10 @@ cdef extern from "Python.h":
     }
 
     /* The C function behind a compiled one, if it takes keywords. Calling that saves a jump that is hard to predict. */
-    #define entry_of(function) (__Pyx_CyFunction_Check(function) && PyCFunction_GET_FLAGS_OF(function) == (METH_FASTCALL | METH_KEYWORDS) ? (vectorcallfunc)((PyCFunctionObject *)function)->m_ml->ml_meth : PyVectorcall_Function(function))
-    #define PyCFunction_GET_FLAGS_OF(f) (((PyCFunctionObject *)f)->m_ml->ml_flags)
+    #define method_of(function) (((PyCFunctionObject *)function)->m_ml)
+    #define entry_of(function)                                                                                \\
+        (__Pyx_CyFunction_Check(function) && method_of(function)->ml_flags == (METH_FASTCALL | METH_KEYWORDS) \\
+             ? (vectorcallfunc)method_of(function)->ml_meth : PyVectorcall_Function(function))
     """
     ctypedef object (*vectorcallfunc)(object, PyObject* const*, size_t, PyObject*)
     void call_through(object type, Py_ssize_t offset)
@@ -95,7 +97,7 @@ cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject
     cdef tuple names = () if given_names == NULL else usual_names(op, <tuple>given_names)
     if not observed_kinds & op.kind:
         return op.call_function(op.function, args, count, <PyObject*>names)
-    cdef Py_ssize_t at, positional = PyVectorcall_NARGS(count)
+    cdef Py_ssize_t at, positional = count
     values = [<object>args[at] for at in range(positional + len(names))]
     return observed_call(op, op.kind, op.function, tuple(values[:positional]), dict(zip(names, values[positional:])))
 

@@ -36,23 +36,23 @@ cdef class MatrixRule(Rule):
     cdef Backend backend
     cdef object x, matrix  # Both are matrices. Each is None unless the other needs a gradient.
     cdef tuple x_shape
-    cdef bint is_linear, for_bias
+    cdef bint is_layer, for_bias
 
     cdef object backward(self, grad, Context context):
         gemm, grad = self.backend.gemm, as_matrix(self.backend, grad)
-        x, weights = self.x, self.matrix if self.is_linear or self.matrix is None else self.matrix.T
+        x, weights = self.x, self.matrix if self.is_layer or self.matrix is None else self.matrix.T
         x_grad = matrix_grad = None
         if weights is not None and type(context.wanted_part) is slice:
             columns = <slice>context.wanted_part
             x_grad = partial_gradient(gemm.matmul_columns(grad, weights, columns.start, columns.stop), columns)
-        elif weights is not None and x is not None and context.is_last_run and self.is_linear and is_too_tall(x):
+        elif weights is not None and x is not None and context.is_last_run and self.is_layer and is_too_tall(x):
             matrix_grad, x_grad = gemm.two_matmuls(grad.T, x, grad, weights)
             x_grad = like_rows_of(self.x_shape, x_grad)
         elif weights is not None:
             x_grad = like_rows_of(self.x_shape, gemm.matmul(grad, weights))
         if x is not None and matrix_grad is None:
-            matrix_grad = row_product(grad, x, context) if self.is_linear else row_product(x, grad, context)
-        if not self.is_linear:
+            matrix_grad = row_product(grad, x, context) if self.is_layer else row_product(x, grad, context)
+        if not self.is_layer:
             return x_grad, matrix_grad
         return x_grad, matrix_grad, gemm.column_sums(grad) if self.for_bias else None
 
@@ -60,10 +60,10 @@ cdef class MatrixRule(Rule):
         (x, matrix), count = saved.inputs[:2], prod(self.x_shape[:-1])
         x_grad = matrix_grad = None
         if matrix is not None:
-            x_grad = matmul(grad, matrix) if self.is_linear else linear(grad, matrix)
+            x_grad = matmul(grad, matrix) if self.is_layer else linear(grad, matrix)
         if x is not None:
             rows, grads = x.reshape(count, self.x_shape[-1]), grad.reshape(count, grad.size(-1))
-            matrix_grad = matmul(grads.T, rows) if self.is_linear else matmul(rows.T, grads)
+            matrix_grad = matmul(grads.T, rows) if self.is_layer else matmul(rows.T, grads)
         return (x_grad, matrix_grad, grad)[:len(saved.inputs)]
 
 
@@ -73,9 +73,9 @@ cdef Tensor times_matrix(str name, Tensor x, Tensor matrix, Tensor bias):
     cdef MatrixRule rule = MatrixRule.__new__(MatrixRule)
     rule.backend, rule.x_shape, rule.returns = x.backend, shape_of(x), FRESH
     rule.x, rule.matrix = rows if for_matrix else None, matrix.array if for_x else None
-    rule.is_linear, rule.for_bias = name == "linear", needs_grad(bias)
+    rule.is_layer, rule.for_bias = name == "linear", needs_grad(bias)
     reads = x if for_matrix else None, matrix if for_x else None
-    if rule.is_linear:
+    if rule.is_layer:
         inputs, result = (x, matrix, bias), gemm.linear(rows, matrix.array, None if bias is None else bias.array)
     else:
         inputs, result = (x, matrix), gemm.matmul(rows, matrix.array)

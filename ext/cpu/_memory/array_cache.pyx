@@ -1,12 +1,10 @@
-# cython: boundscheck=False, wraparound=False
 """New host arrays. Small ones are reused whole, since making and freeing one costs more than a small kernel.
 
 They stay in the cache even while in use, and one to which only the cache refers is free.
 """
-cimport cython
+from cpython.mem cimport PyMem_Free, PyMem_Realloc
 from cpython.object cimport PyObject
-from cpython.ref cimport _Py_REFCNT
-from cpython.sequence cimport PySequence_Fast_ITEMS
+from cpython.ref cimport Py_INCREF, Py_XDECREF, _Py_REFCNT
 
 from pydl._core.cpu._memory.buffers cimport Buffer, free_buffers, take_buffer
 from pydl._core.cpu._memory.poison cimport GUARD_BYTES, poison, unpoison
@@ -31,36 +29,13 @@ cdef enum:
     CHECKS_PER_ARRAY = 8  # A bin is searched whole only as often as keeps the time within this.
 
 
-@cython.final
-cdef class Bin:
-    cdef list arrays  # The first `lent` may be in use, the latest last. The others are free, and poisoned.
-    cdef Py_ssize_t lent, credit
-
-    def __cinit__(self):
-        self.arrays = []
-
-    cdef inline void reclaim(self, Py_ssize_t count) noexcept:
-        """Those that have come free among the last `count` to be lent."""
-        cdef PyObject** arrays = PySequence_Fast_ITEMS(self.arrays)
-        cdef Py_ssize_t at
-        for at in range(self.lent - 1, max(self.lent - count, 0) - 1, -1):
-            if _Py_REFCNT(arrays[at]) == 1 and not is_weakly_held(arrays[at]):
-                if GUARD_BYTES and owns_buffer(<object>arrays[at]):
-                    poison(cnp.PyArray_DATA(<ndarray>arrays[at]), cnp.PyArray_NBYTES(<ndarray>arrays[at]))
-                self.lent -= 1
-                arrays[at], arrays[self.lent] = arrays[self.lent], arrays[at]
-
-    cdef inline void fetch_next(self) noexcept:
-        """What `fits` will read of the next free arrays, which a whole step may have pushed out of the cache."""
-        cdef PyObject** free = PySequence_Fast_ITEMS(self.arrays) + self.lent
-        if self.lent + 1 < len(self.arrays):
-            __builtin_prefetch(cnp.PyArray_DIMS(<ndarray>free[0]))
-            __builtin_prefetch(cnp.PyArray_BASE(<ndarray>free[0]))
-            __builtin_prefetch(free[1])
+cdef struct Bin:
+    PyObject** arrays  # The first `lent` may be in use, the latest last. The others are free, and poisoned.
+    int count, lent, credit
 
 
 # All guarded by the GIL.
-cdef list bins = [None] * BINS  # By a hash of shape and dtype.
+cdef Bin bins[BINS]  # By a hash of shape and dtype.
 cdef Py_ssize_t cached = 0
 cdef size_t allocated = 0
 
@@ -68,6 +43,18 @@ cdef size_t allocated = 0
 cdef bint owns_buffer(object array) noexcept:
     cdef PyObject* owner = cnp.PyArray_BASE(<ndarray>array) if cnp.PyArray_CheckExact(array) else NULL
     return owner != NULL and type(<object>owner) is Buffer
+
+
+cdef inline void reclaim(Bin* bin, int count) noexcept:
+    """Those that have come free among the last `count` to be lent."""
+    cdef PyObject** arrays = bin.arrays
+    cdef int at
+    for at in range(bin.lent - 1, max(bin.lent - count, 0) - 1, -1):
+        if _Py_REFCNT(arrays[at]) == 1 and not is_weakly_held(arrays[at]):
+            if GUARD_BYTES and owns_buffer(<object>arrays[at]):
+                poison(cnp.PyArray_DATA(<ndarray>arrays[at]), cnp.PyArray_NBYTES(<ndarray>arrays[at]))
+            bin.lent -= 1
+            arrays[at], arrays[bin.lent] = arrays[bin.lent], arrays[at]
 
 
 cdef inline bint fits(ndarray array, int ndim, const cnp.npy_intp* sizes, cnp.dtype dtype) noexcept:
@@ -89,40 +76,48 @@ cdef ndarray made_afresh(int ndim, cnp.npy_intp* sizes, cnp.dtype dtype, size_t 
     return <ndarray>array_over(buffer, buffer.start, dtype, ndim, sizes, NULL, cnp.NPY_ARRAY_CARRAY)
 
 
-cdef inline Bin bin_for(int ndim, const cnp.npy_intp* sizes, cnp.dtype dtype):
-    cdef size_t mixed = dtype.type_num * 0x9E3779B97F4A7C15ULL
-    for axis in range(ndim):
-        mixed = (mixed + sizes[axis]) * 0x9E3779B97F4A7C15ULL
-    cdef size_t index = (mixed >> 40) % BINS
-    cdef Bin bin = <Bin>bins[index]
-    if bin is None:
-        bin = bins[index] = Bin()
-    return bin
+cdef ndarray lent_from(Bin* bin, ndarray array):
+    """Put a new array in the place of a free one that does not fit, or else at the end."""
+    global cached
+    cdef PyObject* misfit = bin.arrays[bin.lent] if bin.lent < bin.count else NULL
+    if misfit == NULL:
+        longer = PyMem_Realloc(bin.arrays, (bin.count // 64 + 1) * 64 * sizeof(PyObject*))
+        if longer == NULL:
+            return array
+        bin.arrays, bin.count, cached = <PyObject**>longer, bin.count + 1, cached + 1
+    Py_INCREF(array)
+    bin.arrays[bin.lent] = <PyObject*>array
+    bin.lent += 1
+    Py_XDECREF(misfit)  # Last, since freeing an array may run any code.
+    return array
 
 
 cdef ndarray new_array(int ndim, cnp.npy_intp* sizes, cnp.dtype dtype, size_t size):
-    global allocated, cached
+    global allocated
     allocated += size
     if size > LARGEST_CACHED:
         return made_afresh(ndim, sizes, dtype, size)
     if cached > MOST_CACHED:
         forget_arrays()
-    cdef Bin bin = bin_for(ndim, sizes, dtype)
-    bin.reclaim(RECENT)
-    bin.credit += CHECKS_PER_ARRAY
-    if bin.credit >= bin.lent == len(bin.arrays):  # Those that a graph saved come free long after they were lent.
+    cdef size_t mixed = dtype.type_num * 0x9E3779B97F4A7C15ULL
+    for axis in range(ndim):
+        mixed = (mixed + sizes[axis]) * 0x9E3779B97F4A7C15ULL
+    cdef Bin* bin = &bins[(mixed >> 40) % BINS]
+    reclaim(bin, RECENT)
+    bin.credit = min(bin.credit + CHECKS_PER_ARRAY, bin.count)
+    if bin.credit == bin.lent == bin.count:  # Those that a graph saved come free long after they were lent.
         bin.credit = 0
-        bin.reclaim(bin.lent)
-    if bin.lent == len(bin.arrays):
-        bin.arrays.append(made_afresh(ndim, sizes, dtype, size))
-        cached += 1
-    elif not fits(<ndarray>bin.arrays[bin.lent], ndim, sizes, dtype):
-        bin.arrays[bin.lent] = made_afresh(ndim, sizes, dtype, size)
-    cdef ndarray array = <ndarray>bin.arrays[bin.lent]
+        reclaim(bin, bin.lent)
+    cdef PyObject** free = bin.arrays + bin.lent if bin.lent < bin.count else NULL
+    if free == NULL or not fits(<ndarray>free[0], ndim, sizes, dtype):
+        return lent_from(bin, made_afresh(ndim, sizes, dtype, size))
     bin.lent += 1
-    bin.fetch_next()
-    unpoison(cnp.PyArray_DATA(array), size)
-    return array
+    if bin.lent + 1 < bin.count:  # What `fits` will read next, which a whole step may have pushed out of the cache.
+        __builtin_prefetch(cnp.PyArray_DIMS(<ndarray>free[1]))
+        __builtin_prefetch(cnp.PyArray_BASE(<ndarray>free[1]))
+        __builtin_prefetch(free[2])
+    unpoison(cnp.PyArray_DATA(<ndarray>free[0]), size)
+    return <ndarray>free[0]
 
 
 cdef ndarray new_like(ndarray array):
@@ -134,9 +129,8 @@ cdef ndarray new_like(ndarray array):
 
 
 cdef void reclaim_recent() noexcept:
-    for bin in bins:
-        if bin is not None:
-            (<Bin>bin).reclaim(RECENT)
+    for index in range(<int>BINS):
+        reclaim(&bins[index], RECENT)
 
 
 cdef size_t allocated_size() noexcept:
@@ -144,9 +138,14 @@ cdef size_t allocated_size() noexcept:
 
 
 cdef void forget_arrays() noexcept:
-    global bins, cached
-    cached = 0  # First, since freeing an array may run any code.
-    bins = [None] * BINS
+    global cached
+    cdef Bin bin
+    for index in range(<int>BINS):
+        bin, bins[index] = bins[index], Bin(NULL, 0, 0, 0)  # First, since freeing an array may run any code.
+        cached -= bin.count
+        for at in range(bin.count):
+            Py_XDECREF(bin.arrays[at])
+        PyMem_Free(bin.arrays)
 
 
 cdef void free_all() noexcept:
