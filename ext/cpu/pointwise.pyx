@@ -71,12 +71,6 @@ cdef void plan_walk(Walk* walk, ndarray out, ndarray a, ndarray b, ndarray c) no
     walk.data = [data(out), data(a), data(b), data(c)]
     walk.size = walk.sizes[0] = walk.sizes[1] = 1
     memset(walk.strides, 0, 2 * sizeof(strides))
-    cdef ptrdiff_t count = size_if_plain(out)
-    if count > 1 and size_if_plain(a) == count and size_if_plain(b) == count and (c is b or size_if_plain(c) == count):
-        walk.size, walk.sizes[0], walk.ndim = count, count, 1
-        for each in range(OPERANDS):
-            walk.strides[0][each] = cnp.PyArray_ITEMSIZE(out)
-        return
     for from_end in range(cnp.PyArray_NDIM(out)):
         size = length(out, cnp.PyArray_NDIM(out) - 1 - from_end)
         if size == 1:
@@ -124,10 +118,13 @@ cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) no
         start += part.rows * part.size
 
 
-cdef void map_matrix(void* job, ptrdiff_t task, void* scratch) noexcept nogil:
-    """All of a walk of one or two axes. For a small one, cutting spans would take as long as the work."""
-    cdef MapRows whole = first_matrix(<Walk*>job)
-    (<Walk*>job).map(&whole)
+cdef struct SmallJob:  # For so little work, cutting spans would take as long as doing it.
+    void (*map)(const MapRows*) noexcept nogil
+    MapRows whole
+
+
+cdef void map_whole(void* job, ptrdiff_t task, void* scratch) noexcept nogil:
+    (<SmallJob*>job).map(&(<SmallJob*>job).whole)
 
 
 cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noexcept:
@@ -137,12 +134,20 @@ cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noex
 
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b, ndarray c, double u=0, double v=0) except -1:
     position = POSITIONS.get(name)
-    cdef const NamedMap* row = NULL if position is None else kernels_for(out).maps + <int>position
-    if row == NULL or row.map == NULL:
+    cdef const NamedMap* row = kernels_for(out).maps + <int>(position or 0)
+    if position is None or row.map == NULL:
         function = getattr(numpy, name)
         with numpy.errstate(all="ignore"):
             function(*(a, b)[:function.nin], out=out)
         return 0
+    cdef SmallJob small
+    cdef ptrdiff_t count = size_if_plain(out)
+    small.map = row.map
+    if 0 < count * row.cost <= LITTLE_WORK and size_if_plain(a) == count == size_if_plain(b) == size_if_plain(c):
+        small.whole.rows, small.whole.size, small.whole.u, small.whole.v = 1, count, u, v
+        small.whole.data = [data(out), data(a), data(b), data(c)]
+        small.whole.steps, small.whole.pitches = [1, 1, 1, 1], [0, 0, 0, 0]
+        return run_tasks(map_whole, &small, 1, 0)
     cdef Walk walk
     walk.map, walk.u, walk.v = row.map, u, v
     plan_walk(&walk, out, a, b, c)
@@ -152,7 +157,8 @@ cdef int map_into(ndarray out, str name, ndarray a, ndarray b, ndarray c, double
         c = second if c is b else contiguous(c) if is_scattered(&walk, 3, c) else c
         plan_walk(&walk, out, first, second, c)
     if walk.ndim <= 2 and 0 < walk.size * row.cost <= LITTLE_WORK:
-        return run_tasks(map_matrix, &walk, 1, 0)
+        small.whole = first_matrix(&walk)
+        return run_tasks(map_whole, &small, 1, 0)
     return run_spans(map_span, &walk, walk.size, walk.size * row.cost)
 
 

@@ -13,10 +13,11 @@ from pydl.errors import DTypeError
 
 cdef extern from "Python.h":
     """
-    /* Cython cannot declare a type of PEP 590. The second flag spares `tensor.op(...)` a bound method. */
+    /* Cython cannot declare a type of PEP 590. The other flags spare `tensor.op(...)` a lookup and a bound method. */
     static void call_through(PyObject *type, Py_ssize_t offset) {
         ((PyTypeObject *)type)->tp_vectorcall_offset = offset;
-        ((PyTypeObject *)type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR;
+        ((PyTypeObject *)type)->tp_flags |=
+            Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR | Py_TPFLAGS_IMMUTABLETYPE;
     }
 
     /* The C function behind a compiled one, if it takes keywords. Calling that saves a jump that is hard to predict. */

@@ -1,4 +1,5 @@
 """Making tensors."""
+from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport as_sizes, require_tensor
 from pydl._core.tensor.dtypes cimport FLOATING, INTEGER, chosen_dtype, dtype_of, dtype_of_number
 from pydl._core.tensor.tensor cimport shape_of, wrap
@@ -50,7 +51,7 @@ cdef inline bint fits_a_double(object value) except -1:
 
 cdef object number_array(object value, DType dtype, object backend):
     if dtype.kind == FLOATING and -1e38 < value < 1e38:
-        return backend.memory.constant(value, dtype.numpy)
+        return (<Backend>backend).memory.constant(value, dtype.numpy)
     if not (-2 ** 63 <= value < 2 ** 63 or (dtype.kind == FLOATING and fits_a_double(value))):
         raise ArgumentError(f"{value} cannot be converted to {dtype.name}.")
     with numpy.errstate(all="ignore"):

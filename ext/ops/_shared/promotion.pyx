@@ -22,7 +22,9 @@ cdef DType result_dtype(Tensor tensor, DType other, int other_rank):
 
 
 cdef Tensor constant_for(Tensor tensor, object number):
-    return wrap(number_array(number, tensor.dtype, tensor.backend), tensor.backend)
+    cdef Tensor constant = wrap(number_array(number, tensor.dtype, tensor.backend), tensor.backend)
+    constant.known_shape = ()
+    return constant
 
 
 cdef inline bint is_number(object value) noexcept:
