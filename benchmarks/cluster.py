@@ -17,7 +17,7 @@ from typing import Any
 from unittest import mock
 
 import pydl
-from pydl.tasks._text import train as text_training
+from pydl.tasks._text import network as text_training
 
 WARM_UP = 5
 

@@ -1,5 +1,6 @@
 """The backward pass: iterative, linear in the size of the graph, and free of shared state. It knows no op."""
 cimport cython
+from cpython.sequence cimport PySequence_Fast, PySequence_Fast_GET_ITEM, PySequence_Fast_GET_SIZE
 
 from pydl._core.autograd.graph cimport Edge, Link
 from pydl._core.autograd.rule cimport FRESH, INHERITED, Rule
@@ -65,13 +66,14 @@ cdef class BackwardPass:
         cdef Py_ssize_t index
         cdef Link link
         cdef Node inbox
-        if grads is not None and len(grads) != node.link_count:
+        grads = (None,) * node.link_count if grads is None else PySequence_Fast(grads, "A rule returns a sequence.")
+        if PySequence_Fast_GET_SIZE(grads) != node.link_count:
             raise AutogradError(f"backward: {node.name} gave {len(grads)} gradients for {node.link_count} inputs.")
         for index in range(node.link_count):
             link = node.links[index]
             if link.source == NULL or not self.schedule.follows(<object>link.source):
                 continue
-            inbox, grad = self.schedule.inbox_of(<object>link.source), None if grads is None else grads[index]
+            inbox, grad = self.schedule.inbox_of(<object>link.source), <object>PySequence_Fast_GET_ITEM(grads, index)
             if grad is not None and observed_kinds & ENGINE:
                 accumulate(node, index, accumulator_for(inbox, <Edge>link.edge), grad, are_owned, inbox.senders)
             elif grad is not None:

@@ -133,20 +133,21 @@ cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noex
 
 
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b, ndarray c, double u=0, double v=0) except -1:
-    position = POSITIONS.get(name)
-    cdef const NamedMap* row = kernels_for(out).maps + <int>(position or 0)
-    if position is None or row.map == NULL:
+    cdef int position = POSITIONS.get(name, -1)
+    cdef const NamedMap* row = kernels_for(out).maps + max(position, 0)
+    if position < 0 or row.map == NULL:
         function = getattr(numpy, name)
         with numpy.errstate(all="ignore"):
             function(*(a, b)[:function.nin], out=out)
         return 0
     cdef SmallJob small
-    cdef ptrdiff_t count = size_if_plain(out)
+    cdef ptrdiff_t count = size_if_plain(out), of_a = count if a is out else size_if_plain(a)
+    cdef ptrdiff_t of_b = of_a if b is a else size_if_plain(b), of_c = of_b if c is b else size_if_plain(c)
     small.map = row.map
-    if 0 < count * row.cost <= LITTLE_WORK and size_if_plain(a) == count == size_if_plain(b) == size_if_plain(c):
+    if 0 < count * row.cost <= LITTLE_WORK and of_a in (count, 1) and of_b in (count, 1) and of_c in (count, 1):
         small.whole.rows, small.whole.size, small.whole.u, small.whole.v = 1, count, u, v
         small.whole.data = [data(out), data(a), data(b), data(c)]
-        small.whole.steps, small.whole.pitches = [1, 1, 1, 1], [0, 0, 0, 0]
+        small.whole.steps, small.whole.pitches = [1, of_a > 1, of_b > 1, of_c > 1], [0, 0, 0, 0]
         return run_tasks(map_whole, &small, 1, 0)
     cdef Walk walk
     walk.map, walk.u, walk.v = row.map, u, v

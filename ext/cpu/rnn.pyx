@@ -151,7 +151,7 @@ cdef class Layer:
         cdef ndarray records = empty((length(x, 0), self.loop.whole.record.size), x.dtype)
         cdef StepLoop loop = self.loop_over(False, starts, records, h, c, output)
         cdef Repeats repeats = self.repeats
-        cdef ptrdiff_t groups = unit_groups_for(&loop, self.weight_hh)  # Once: another thread may change the pool meanwhile.
+        cdef ptrdiff_t groups = unit_groups_for(&loop, self.weight_hh)  # Once: another thread may resize the pool.
         if not loop.keeps and groups == 0:  # Groups may each project their own units.
             repeats = self.repeats_in(x)
         cdef Product projection = product_of(x if repeats is None else repeats.distinct, self.weight_ih.T, records)

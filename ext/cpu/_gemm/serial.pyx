@@ -216,15 +216,18 @@ cdef void multiply_flipped(const Kernels* kernels, const Product* p, void* scrat
     cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
     cdef ptrdiff_t j, level, columns = even_block(p.n, half // (pitch * itemsize), BLOCK_ROWS)
     cdef Product strip, flipped, layer
+    cdef Lookahead result
     for j in range(ceil_divide(p.n, columns)):
         strip = block_of(p, itemsize, 0, p.m, j * columns, columns)
         flipped = transpose_of(&strip)
         flipped.c, flipped.c_row = <char*>scratch + half, pitch
+        result = lookahead_of(kernels, strip.n, pitch, p.k, strip.c, p.m, strip.n * itemsize, p.c_row * itemsize)
+        result.is_for_writing = True
         for level in range(ceil_divide(p.k, depth)):
             layer = layer_of(&flipped, itemsize, level * depth, depth)
             kernels.pack_b(&layer, scratch)
             layer.n = pitch  # Whole vectors are quicker. What the spare lanes compute is never read.
-            multiply_rows(kernels, &layer, 0, layer.m, scratch, NULL, NULL)
+            multiply_rows(kernels, &layer, 0, layer.m, scratch, NULL, &result)
         block_kernels(kernels).store_transposed(&strip, flipped.c, pitch)
 
 

@@ -50,7 +50,7 @@ cdef struct Job:
     const CellKernels* cells
     const Product* projection
     const UnitGroup* groups
-    # Two of (batch, H). Groups that are apart pass h through them in turn. Backward puts the masked h's gradient in one.
+    # Two of (batch, H). Groups that are apart pass h through them in turn. Backward uses one for masked h's gradient.
     char* states[2]
 
 
@@ -91,7 +91,8 @@ cdef void multiply_group(
             kernels.multiply(&product, group.packed[index])
 
 
-cdef void exchange(const UnitGroup* group, char* own, char* shared, ptrdiff_t rows, ptrdiff_t pitch, bint out) noexcept nogil:
+cdef void exchange(const UnitGroup* group, char* own, char* shared, ptrdiff_t rows, ptrdiff_t pitch,
+                   bint out) noexcept nogil:
     """Copy a group's (rows, units) out to its columns of `shared`, or in from them."""
     cdef ptrdiff_t row, itemsize = group.loop.kernels.itemsize, size = group.units * itemsize
     for row in range(rows if shared != NULL else 0):

@@ -1,5 +1,6 @@
 /* Normalisation. With z = (x - mean) * scale and h = grad * weight, the gradient of x is
    scale * (h - mean(h) - z * mean(h * z)). */
+#include "../fetch.h"
 #include "moments.h"
 
 #define ROW_RUN 64
@@ -8,14 +9,22 @@
 /* Rows go a few at a time, so that one's chain of sums and square root overlaps the next one's. */
 INLINE ptrdiff_t rows_together(ptrdiff_t size) { return size <= 1024 ? 4 : 1; }
 
+/* A short row of the result, while its sums are taken. The processor would not fetch it ahead by itself. */
+INLINE void fetch_result(const NormBlock *block, ptrdiff_t row) {
+    if (block->out && block->size <= 256)
+        fetch_to_write((char *)((real *)block->out + row * block->stride), block->size * sizeof(real));
+}
+
 static void rows_forward(const NormBlock *block) {
     const ptrdiff_t size = block->size, stride = block->stride, together = rows_together(size);
     const real *weight = (const real *)block->weight, *bias = (const real *)block->bias;
     for (ptrdiff_t top = 0; top < block->count; top += together) {
         const ptrdiff_t end = smaller(top + together, block->count);
-        for (ptrdiff_t row = top; row < end; row++)
+        for (ptrdiff_t row = top; row < end; row++) {
+            fetch_result(block, row);
             block->moments[row] =
                 moments_of((const real *)block->x + row * stride, 1, size, 0, block->is_centred, block->epsilon);
+        }
         for (ptrdiff_t row = top; row < end; row++) {
             const Standardiser by = standardiser(block->moments[row], block->epsilon);
             const real *x = (const real *)block->x + row * stride;
@@ -45,6 +54,7 @@ static void rows_backward(const NormBlock *block) {
         for (ptrdiff_t row = 0; row < count; row++) {
             const Standardiser own = by[row] = standardiser(block->moments[top + row], block->epsilon);
             double sum = 0, dot = 0;
+            fetch_result(block, top + row);
             SUM_PAIR(size, sum, dot, {
                 vec h = load(grad + row * stride + at, n) * load(weight + at, n);
                 first += h;
