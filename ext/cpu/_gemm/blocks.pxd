@@ -13,6 +13,7 @@ cdef extern from "blocks.h" nogil:
     enum: BLOCK_ROWS, INTERLEAVED_UNIT
 
     ctypedef struct Lookahead:
+        const char* start
         Lookahead* also
         bint is_for_writing
 

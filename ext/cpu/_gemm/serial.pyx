@@ -133,11 +133,12 @@ cdef void multiply_rows(
     cdef ptrdiff_t i, row, rows = even_block(stop - first, BLOCK_ROWS, kernels.tile_rows)
     cdef const BlockKernels* blocks = block_kernels(kernels)
     cdef Product block
-    cdef Lookahead ahead
+    cdef Lookahead ahead, whole_block = rows_from(kernels, p, first, rows)  # Its divisions are slow.
     for i in range(ceil_divide(stop - first, rows)):
         row = first + i * rows
         block = block_of(p, kernels.itemsize, row, min(rows, stop - row), 0, p.n)
-        ahead = rows_from(kernels, p, row + block.m, rows)
+        ahead = whole_block if row + block.m + rows <= p.m else rows_from(kernels, p, row + block.m, rows)
+        ahead.start = block.a + block.m * p.a_row * kernels.itemsize
         ahead.also = next_b if stop - row <= FETCHING_ROWS else NULL
         if is_worth_gathering(kernels, p):
             blocks.pack_a(&block, packed_a)
