@@ -32,6 +32,7 @@ DIRECTIVES = {"language_level": 3, "auto_pickle": False, "cdivision": True}
 CYTHON_FLAGS = [
     "-O2",
     "-g0",
+    "-includecold_errors.h",
     *(["-fno-plt"] if sys.platform == "linux" else []),  # A small op is mostly calls into Python's own library.
     # Heap types are mutable, which lets each op family attach its own Tensor methods.
     "-DCYTHON_USE_TYPE_SPECS=1",
