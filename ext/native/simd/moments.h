@@ -56,16 +56,20 @@ static __attribute__((noinline, cold)) Moments moments_in_doubles(const real *x,
     return (Moments){mean, squares / ((double)count * size)};
 }
 
-/* The body runs for each vector at `at`, and adds to the vectors `first` and `second`, which end up in the totals. */
-#define SUM_PAIR(size, first_total, second_total, ...)               \
-    for (ptrdiff_t start = 0; start < (size); start += SUMMED_RUN) { \
-        vec first = {0}, second = {0};                               \
-        FOR_VECTORS(smaller(SUMMED_RUN, (size) - start), {           \
-            const ptrdiff_t at = start + i;                          \
-            __VA_ARGS__                                              \
-        });                                                          \
-        first_total += sum_lanes(first);                             \
-        second_total += sum_lanes(second);                           \
+/* The body runs for each vector at `at`, and adds to the vectors `first` and `second`, which end up in the totals.
+   Two of each take turns, so that no addition waits for the one before it. */
+#define SUM_PAIR(size, first_total, second_total, ...)                           \
+    for (ptrdiff_t start = 0; start < (size); start += SUMMED_RUN) {             \
+        vec firsts[2] = {{0}}, seconds[2] = {{0}};                               \
+        FOR_VECTORS(smaller(SUMMED_RUN, (size) - start), {                       \
+            const ptrdiff_t at = start + i;                                      \
+            vec first = firsts[0], second = seconds[0];                          \
+            __VA_ARGS__                                                          \
+            firsts[0] = firsts[1], seconds[0] = seconds[1];                      \
+            firsts[1] = first, seconds[1] = second;                              \
+        });                                                                      \
+        first_total += sum_lanes(firsts[0] + firsts[1]);                         \
+        second_total += sum_lanes(seconds[0] + seconds[1]);                      \
     }
 
 INLINE double total_of(const real *x, ptrdiff_t size) {
