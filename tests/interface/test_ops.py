@@ -7,6 +7,7 @@ import inspect
 import pickle
 import pydoc
 import re
+import weakref
 from pathlib import Path
 
 import pytest
@@ -115,3 +116,17 @@ def test_a_checkpoint_knows_an_op_by_the_name_that_it_had_as_a_function():
     assert isinstance(F.cross_entropy, Op)
     assert facts.items() >= {("model.activation", "gelu"), ("loss.func", "cross_entropy")}
     assert not any(name.startswith(("loss.func.", "loss.func's", "model.activation'")) for name in facts)
+
+
+def test_an_op_takes_attributes_and_weak_references_as_a_function_does():
+    op = Op(lambda x: x, 0)
+    op.note, reference = "kept", weakref.ref(op)
+    assert reference().note == "kept"
+    del op
+    assert reference() is None
+
+
+def test_a_method_refuses_what_is_no_tensor():
+    for method in (pydl.Tensor.item, pydl.Tensor.size, pydl.Tensor.tolist, pydl.Tensor.sum):
+        with pytest.raises(TypeError):
+            method(5)

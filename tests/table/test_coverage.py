@@ -21,7 +21,7 @@ NOT_OPS = {
     "graph": "backward detach_ is_anomaly_enabled is_grad_enabled is_inference_mode_enabled register_hook "
     "register_post_accumulate_grad_hook requires_grad_ retain_grad summary tape",
     "questions": "allclose broadcast_shapes data_ptr dim element_size equal is_contiguous is_floating_point is_tensor "
-    "item ndimension nelement numel numpy promote_types size stride tolist",
+    "item ndimension nelement numel numpy promote_types size stride sym_max sym_min tolist",
     "memory": "as_tensor cpu cuda empty empty_like from_dlpack from_numpy new_empty pin_memory tensor",
     "containers": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
 }
