@@ -1,24 +1,31 @@
 """The libraries that PyTorch can be built with. pydl uses none of them, so their switches change nothing."""
 
-import sys
-from types import ModuleType, SimpleNamespace
-from typing import Any
+from contextlib import nullcontext
+from types import SimpleNamespace
 
-__all__ = ["cuda", "cudnn", "mps"]
-__path__: list[str] = []  # Only a package may have submodules.
+from pydl._absent_devices import is_available as _never
+from pydl._submodules import submodule
 
-
-def _never() -> bool:
-    return False
+__all__ = ["cuda", "cudnn", "mkl", "mkldnn", "mps"]
 
 
-def _switches(name: str, **members: object) -> Any:
-    """A module, since scripts write `import pydl.backends.cudnn as cudnn`."""
-    module = sys.modules[f"{__name__}.{name}"] = ModuleType(f"{__name__}.{name}")
-    vars(module).update(members, __all__=[])
-    return module
+def _while_set(*switches: object, **named: object) -> nullcontext[None]:
+    return nullcontext()
 
 
-cuda = _switches("cuda", matmul=SimpleNamespace(allow_tf32=False))
-cudnn = _switches("cudnn", allow_tf32=False, benchmark=False, deterministic=False, enabled=True, is_available=_never)
-mps = _switches("mps", is_available=_never, is_built=_never)
+def _set(enabled: bool) -> None:
+    pass
+
+
+cuda = submodule(
+    __name__, "cuda", matmul=SimpleNamespace(allow_tf32=False, fp32_precision="ieee"), sdp_kernel=_while_set,
+    **{f"enable_{kernel}_sdp": _set for kernel in ("cudnn", "flash", "math", "mem_efficient")},
+)  # fmt: skip
+cudnn = submodule(
+    __name__, "cudnn", allow_tf32=False, benchmark=False, deterministic=False, enabled=True, is_available=_never,
+    conv=SimpleNamespace(fp32_precision="ieee"), rnn=SimpleNamespace(fp32_precision="ieee"), flags=_while_set,
+    version=lambda: None,
+)  # fmt: skip
+mkl = submodule(__name__, "mkl", is_available=_never)
+mkldnn = submodule(__name__, "mkldnn", enabled=True, flags=_while_set, is_available=_never)
+mps = submodule(__name__, "mps", is_available=_never, is_built=_never)

@@ -30,6 +30,8 @@ cdef extern from "optim.h" nogil:
         UpdateRule adagrad
         UpdateRule adadelta
         UpdateRule rmsprop
+        UpdateRule adamax
+        UpdateRule asgd
 
     const OptimKernels* optim_kernels(const Kernels* shared)
 
@@ -123,6 +125,10 @@ cdef UpdateRule rule_named(str name, const OptimKernels* kernels) except NULL:
         return kernels.adadelta
     if name == "rmsprop":
         return kernels.rmsprop
+    if name == "adamax":
+        return kernels.adamax
+    if name == "asgd":
+        return kernels.asgd
     raise KeyError(name)
 
 

@@ -5,7 +5,8 @@ from pydl._core.cuda._runtime.launcher import load, per_element
 from pydl._core.cuda.pointwise import sum_squares
 
 KERNELS = load("optim")
-RULES = ("sgd", "adam", "adagrad", "adadelta", "rmsprop")  # As in optim.cu, like the order of the settings.
+# As in optim.cu, like the order of the settings.
+RULES = ("sgd", "adam", "adagrad", "adadelta", "rmsprop", "adamax", "asgd")
 DEFAULTS = {
     "rate": None, "grad_scale": None, "weight_decay": None, "shrink": 1, "momentum": 0, "dampening": 0, "nesterov": 0,
     "beta1": 0, "beta2": 0, "epsilon": 0, "second_moment_scale": 1,

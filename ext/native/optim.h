@@ -19,7 +19,7 @@ typedef void (*UpdateRule)(ptrdiff_t size, void *parameter, const void *grad, ch
                            const StepSettings *);
 
 typedef struct {
-    UpdateRule sgd, adam, adagrad, adadelta, rmsprop;
+    UpdateRule sgd, adam, adagrad, adadelta, rmsprop, adamax, asgd;
 } OptimKernels;
 
 DECLARE_FAMILY(OptimKernels, optim)

@@ -11,6 +11,7 @@ cnp.import_array()
 
 cdef dict BY_NUMPY_DTYPE = {}
 cdef list BY_TYPE_NUMBER = [None] * 32
+cdef object HALF = numpy.dtype("float16")
 cdef bint are_all_defined = False
 
 
@@ -22,7 +23,8 @@ cdef class dtype:
     def __cinit__(self, str name not None):
         if are_all_defined:
             raise DTypeError("New dtypes cannot be made. Use one such as pydl.float32.")
-        self.name, self.numpy = name, numpy.dtype(name)
+        # NumPy has no bfloat16. Its float16 has the same size and kind, and no tensor holds either.
+        self.name, self.numpy = name, numpy.dtype("float16" if name == "bfloat16" else name)
         self.kind = FLOATING if self.numpy.kind == "f" else BOOLEAN if self.numpy.kind == "b" else INTEGER
 
     @property
@@ -52,6 +54,8 @@ cdef dtype define(str name):
 float32, float64 = define("float32"), define("float64")
 int8, int16, int32, int64 = define("int8"), define("int16"), define("int32"), define("int64")
 uint8, bool_ = define("uint8"), define("bool")
+# Only names, for autocast and for stored weights.
+float16, bfloat16 = dtype("float16"), dtype("bfloat16")
 are_all_defined = True
 
 cdef dtype default_float = float32, single = float32
@@ -90,6 +94,10 @@ cdef dtype chosen_dtype(str op, object requested, dtype default):
         return float64 if requested is float else int64 if requested is int else bool_
     if type(requested) is not dtype:
         raise DTypeError(f"{op}: `dtype` must be a pydl dtype such as pydl.float32, not {requested!r}.")
+    if (<dtype>requested).numpy is HALF:
+        raise DTypeError(
+            f"{op}: a tensor cannot hold {requested!r}. Keep it in float32, and name that dtype to pydl.autocast."
+        )
     return requested
 
 
@@ -107,4 +115,4 @@ cpdef dtype promote_types(dtype type1, dtype type2):
         raise DTypeError("promote_types: both arguments must be dtypes.")
     if type1 is type2 or type1.kind != type2.kind:
         return type1 if type1.kind > type2.kind else type2
-    return BY_NUMPY_DTYPE[numpy.promote_types(type1.numpy, type2.numpy)]
+    return BY_NUMPY_DTYPE.get(numpy.promote_types(type1.numpy, type2.numpy), single)  # The two halves give float32.

@@ -1,4 +1,4 @@
-"""Files. Nothing is ever pickled or unpickled."""
+"""Files. Nothing is ever pickled, and no file can run code."""
 
 from pydl import _exports
 from pydl.io._arrays import read_idx as read_idx

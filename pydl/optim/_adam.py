@@ -3,7 +3,8 @@ from typing import Any
 
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_items, require
-from pydl.optim._fused import Buffers, FusedOptimizer, Group, shared_settings
+from pydl.errors import ArgumentError
+from pydl.optim._fused import Buffers, FusedOptimizer, Group, ScalarStateOptimizer, shared_settings
 from pydl.optim.optimizer import ParamsT
 
 
@@ -17,8 +18,22 @@ class _Moments(FusedOptimizer):
         for beta in group["betas"]:
             self._require_within("betas", beta, 1)
 
+    def _check_saved(self, group: Group, states: dict[Tensor, dict[str, Any]]) -> None:
+        super()._check_saved(group, states)
+        needed = self._buffers(group)[0][1]  # Adamax has Adam's options, but another second moment.
+        if any("exp_avg" in state and needed not in state for state in states.values()):
+            op = type(self).__name__
+            raise ArgumentError(f"{op}: the state has no `{needed}`, so another kind of optimizer saved it.")
+
     def _buffers(self, group: Group) -> Buffers:
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group.get("amsgrad") else None), 0
+
+
+def _decay_settings(group: Group) -> dict[str, float]:
+    settings = shared_settings(group)
+    if group["decoupled_weight_decay"]:
+        settings["weight_decay"], settings["shrink"] = 0, 1 - float(group["lr"]) * group["weight_decay"]
+    return settings
 
 
 class Adam(_Moments):
@@ -53,16 +68,13 @@ class Adam(_Moments):
 
     def _settings(self, group: Group, count: float) -> dict[str, float]:
         rate, (beta1, beta2) = float(group["lr"]), map(float, group["betas"])
-        settings = shared_settings(group) | {
+        return _decay_settings(group) | {
             "rate": rate / (1 - beta1**count),
             "beta1": beta1,
             "beta2": beta2,
             "epsilon": group["eps"],
             "second_moment_scale": 1 / math.sqrt(1 - beta2**count),
         }
-        if group["decoupled_weight_decay"]:
-            settings["weight_decay"], settings["shrink"] = 0, 1 - rate * group["weight_decay"]
-        return settings
 
 
 class AdamW(Adam):
@@ -119,3 +131,128 @@ class SparseAdam(_Moments):
             "beta2": beta2,
             "epsilon": group["eps"],
         }
+
+
+class Adamax(_Moments):
+    """p -= lr m / u, with m the bias-corrected running mean of the gradient g, and u = max(beta2 u, |g| + eps)."""
+
+    _rule, _non_negative = "adamax", ("lr", "eps", "weight_decay")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        options = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "maximize": maximize}
+        hints = {"foreach": foreach, "differentiable": differentiable, "capturable": capturable}
+        super().__init__(params, {**options, **hints})
+
+    def _buffers(self, group: Group) -> Buffers:
+        return ("exp_avg", "exp_inf"), 0
+
+    def _settings(self, group: Group, count: float) -> dict[str, float]:
+        beta1, beta2 = map(float, group["betas"])
+        rate = float(group["lr"]) / (1 - beta1**count)
+        return shared_settings(group) | {"rate": rate, "beta1": beta1, "beta2": beta2, "epsilon": group["eps"]}
+
+
+class NAdam(_Moments, ScalarStateOptimizer):
+    """Adam with Nesterov's momentum: p -= lr ((1 - μ(t)) g / (1 - M(t)) + μ(t + 1) m / (1 - M(t + 1))) / (√v + eps).
+
+    At step t, μ(t) = beta1 (1 - 0.96^(t momentum_decay) / 2), and M(t) is the product of μ so far. m is the running
+    mean of the gradient g, and v the bias-corrected one of its square.
+    """
+
+    _own_option, _non_negative = "momentum_decay", ("lr", "eps", "weight_decay", "momentum_decay")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 2e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum_decay: float = 4e-3,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        options = {"lr": lr, "betas": betas, "eps": eps, "momentum_decay": momentum_decay, "maximize": maximize}
+        decay = {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled_weight_decay}
+        hints = {"foreach": foreach, "capturable": capturable, "differentiable": differentiable}
+        super().__init__(params, {**options, **decay, **hints})
+
+    def _momentum(self, group: Group, count: float) -> float:
+        beta1, _ = group["betas"]
+        return float(beta1) * (1 - math.pow(0.96, count * group["momentum_decay"]) / 2)
+
+    def _first_scalars(self, group: Group) -> dict[str, float]:
+        return {"mu_product": 1}
+
+    def _next_scalars(self, group: Group, count: float) -> dict[str, float]:
+        return {"mu_product": group["mu_product"] * self._momentum(group, count)}
+
+    def _settings(self, group: Group, count: float) -> dict[str, float]:
+        rate, (beta1, beta2) = float(group["lr"]), map(float, group["betas"])
+        require(self, 0 <= group["mu_product"] <= 1, "mu_product", group["mu_product"], "in [0, 1]")
+        now, ahead = self._momentum(group, count), self._momentum(group, count + 1)
+        product = group["mu_product"] * now
+        return _decay_settings(group) | {
+            "rate": rate * ahead / (1 - product * ahead),
+            "nesterov": True,
+            "momentum": rate * (1 - now) / (1 - product),
+            "beta1": beta1,
+            "beta2": beta2,
+            "epsilon": group["eps"],
+            "second_moment_scale": 1 / math.sqrt(1 - beta2**count),
+        }
+
+
+class RAdam(_Moments):
+    """Adam that warms itself up: p -= lr r m / √v, with m and v the bias-corrected running means of g and of g².
+
+    r = √((n - 4)(n - 2) N / ((N - 4)(N - 2) n)), where n is the length of the plain mean that is as steady as v, and
+    N its limit. Until n is above 5, p -= lr m. `eps` is added to √v before its bias is corrected.
+    """
+
+    _non_negative = ("lr", "eps", "weight_decay")
+
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        options = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "maximize": maximize}
+        hints = {"foreach": foreach, "capturable": capturable, "differentiable": differentiable}
+        super().__init__(params, {**options, "decoupled_weight_decay": decoupled_weight_decay, **hints})
+
+    def _settings(self, group: Group, count: float) -> dict[str, float]:
+        beta1, beta2 = map(float, group["betas"])
+        rate, correction = float(group["lr"]) / (1 - beta1**count), 1 - beta2**count
+        limit = 2 / (1 - beta2) - 1
+        length = limit - 2 * count * beta2**count / correction
+        settings = _decay_settings(group) | {"beta1": beta1, "beta2": beta2}
+        if length <= 5:  # Adam's kernel then divides by 1.
+            return settings | {"rate": rate, "second_moment_scale": 0, "epsilon": 1}
+        rectifier = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
+        return settings | {"rate": rate * math.sqrt(rectifier * correction), "epsilon": group["eps"]}

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from pydl._core.ops.creation import full
 from pydl._core.ops.optim import step
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_number, checked_shape, require
+from pydl._ops.arguments import checked_number, checked_shape, checked_tensor, require
 from pydl.autograd import enable_grad
 from pydl.errors import ArgumentError, UnsupportedError
 from pydl.optim.optimizer import Optimizer
@@ -50,19 +51,58 @@ class FusedOptimizer(Optimizer):
                 if state.get(name) is not None:
                     checked_shape(f"{op}.load_state_dict", name, state[name], parameter.shape)
 
+    def _update(self, groups: list[Group]) -> None:
+        step(type(self).__name__, self._rule, groups, self.state, self._buffers, self._settings, self._counts_steps)
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        op = type(self).__name__
         try:
-            step(op, self._rule, self.param_groups, self.state, self._buffers, self._settings, self._counts_steps)
+            self._update(self.param_groups)
         except (TypeError, ValueError, ArithmeticError):
             for group in self.param_groups:  # Options can be edited at any time. Only a failed step pays to check them.
                 self._check_options(group)
             raise
         return loss
+
+
+class ScalarStateOptimizer(FusedOptimizer):
+    """One whose state also has numbers, which a parameter's step reads and then moves on.
+
+    `_settings` finds them in its group, under their names.
+    """
+
+    def _first_scalars(self, group: Group) -> dict[str, float]:
+        raise NotImplementedError
+
+    def _next_scalars(self, group: Group, count: float) -> dict[str, float]:
+        """Their values after a parameter's step number `count`."""
+        raise NotImplementedError
+
+    def _split(self, group: Group) -> list[Group]:
+        """A group for each set of values among the parameters that have a gradient."""
+        op, first = type(self).__name__, self._first_scalars(group)
+        parts: dict[tuple[float, ...], Group] = {}
+        for parameter in group["params"]:
+            if checked_tensor(op, "parameter", parameter).grad is not None:
+                state = self.state.get(parameter, {})
+                values = {name: checked_number(op, name, state.get(name, start)) for name, start in first.items()}
+                parts.setdefault(tuple(values.values()), {**group, **values, "params": []})["params"].append(parameter)
+        for part in parts.values():
+            self._next_scalars(part, 1)  # If this is going to fail, it must do so before anything has changed.
+        return list(parts.values())
+
+    def _update(self, groups: list[Group]) -> None:
+        parts = [part for group in groups for part in self._split(group)]
+        super()._update(parts)
+        for part in parts:
+            for parameter in part["params"]:
+                state = self.state[parameter]
+                for name, value in self._next_scalars(part, float(state["step"])).items():
+                    # On the host, like `step`. In the parameter's dtype, which loading a state would give it.
+                    state[name] = full((), value, dtype=parameter.dtype)
 
 
 def shared_settings(group: Group) -> dict[str, float]:

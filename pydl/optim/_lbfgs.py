@@ -6,12 +6,14 @@ from typing import Any
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_integer, checked_number, checked_tensor
+from pydl._ops.arguments import checked_integer, checked_number, checked_tensor, require
 from pydl.autograd import enable_grad, no_grad
-from pydl.errors import ArgumentError, UnsupportedError
+from pydl.errors import ArgumentError
+from pydl.optim._line_search import Trial, strong_wolfe
 from pydl.optim.optimizer import Optimizer, ParamsT
 
 MIN_CURVATURE = 1e-10  # A flatter move would make the estimate of the Hessian indefinite.
+MIN_MOVE = 1e-9  # A line search does not tell apart points that are closer than this.
 
 
 def _remember(state: dict[str, Any], gradient: Tensor, history_size: int) -> None:
@@ -38,9 +40,10 @@ def _direction(state: dict[str, Any], gradient: Tensor) -> Tensor:
 
 
 class LBFGS(Optimizer):
-    """A quasi-Newton method for small problems that fit in one batch, with steps of a fixed `lr`.
+    """A quasi-Newton method for small problems that fit in one batch.
 
     `step(closure)` makes up to `max_iter` moves. `closure` clears the gradients, calls `backward` and returns the loss.
+    A move has the length `lr`; with `line_search_fn="strong_wolfe"`, a search for its length starts there.
     """
 
     def __init__(
@@ -66,8 +69,8 @@ class LBFGS(Optimizer):
         super().add_param_group(param_group)
 
     def _check_options(self, group: dict[str, Any]) -> None:
-        if group["line_search_fn"] is not None:
-            raise UnsupportedError("LBFGS: there is no line search. pydl.train.ScipyTrainer has one.")
+        search = group["line_search_fn"]
+        require(self, search is None or search == "strong_wolfe", "line_search_fn", search, "None or 'strong_wolfe'")
         for name in ("lr", "max_eval", "tolerance_grad", "tolerance_change"):
             checked_number("LBFGS", name, group[name])
         for name in ("max_iter", "history_size"):
@@ -83,16 +86,39 @@ class LBFGS(Optimizer):
         grads = [p.new_zeros(p.shape) if p.grad is None else p.grad for p in self._parameters()]
         return loss, cat([(grad.to_dense() if isinstance(grad, SparseRows) else grad).reshape(-1) for grad in grads])
 
+    def _move(self, direction: Tensor, rate: float) -> None:
+        parameters = self._parameters()
+        for parameter, part in zip(parameters, direction.split([p.numel() for p in parameters]), strict=True):
+            parameter.add_(part.view_as(parameter), alpha=rate)
+
+    def _search(self, closure: Callable[[], Any], state: dict[str, Any], most_trials: float) -> Trial:
+        """The length for the move that `state` describes. The parameters are left where they were."""
+        direction, gradient = state["d"], state["prev_flat_grad"]
+        origin = [parameter.clone() for parameter in self._parameters()]
+
+        def measure(length: float) -> Trial:
+            try:
+                self._move(direction, length)
+                loss, gradient = self._evaluate(closure, state)
+            finally:
+                for parameter, values in zip(self._parameters(), origin, strict=True):
+                    parameter.copy_(values)
+            return Trial(length, float(loss), float(gradient.dot(direction)), gradient)
+
+        start = Trial(0.0, state["prev_loss"], float(gradient.dot(direction)), gradient)
+        return strong_wolfe(measure, start, state["t"], MIN_MOVE / float(direction.abs().max()), most_trials)
+
     @no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Returns the loss before the first move."""
         if closure is None:
             raise ArgumentError("LBFGS: `step` needs a closure, since it computes the loss several times.")
-        options, parameters = self.param_groups[0], self._parameters()
+        options = self.param_groups[0]
         self._check_options(options)
-        state = self.state[parameters[0]]
+        state = self.state[options["params"][0]]
         if not state:
             state.update(func_evals=0, n_iter=0, old_stps=[], old_dirs=[], ro=[], H_diag=1)
+        last_evaluation = state["func_evals"] + options["max_eval"]
         first_loss, gradient = self._evaluate(closure, state)
         loss, least_change = float(first_loss), options["tolerance_change"]
         for moves in range(1, options["max_iter"] + 1):
@@ -107,13 +133,16 @@ class LBFGS(Optimizer):
             state.update(n_iter=state["n_iter"] + 1, d=direction, t=rate, prev_flat_grad=gradient, prev_loss=loss)
             if gradient.dot(direction) > -least_change:
                 break
-            for parameter, part in zip(parameters, direction.split([p.numel() for p in parameters]), strict=True):
-                parameter.add_(part.view_as(parameter), alpha=rate)
+            if options["line_search_fn"]:
+                rate, loss, _, gradient = self._search(closure, state, last_evaluation - state["func_evals"] + 1)
+                state["t"] = rate
+            self._move(direction, rate)
             if moves == options["max_iter"]:
                 break
-            latest, gradient = self._evaluate(closure, state)
-            loss = float(latest)
+            if not options["line_search_fn"]:
+                latest, gradient = self._evaluate(closure, state)
+                loss = float(latest)
             change = min(rate * float(direction.abs().max()), abs(loss - state["prev_loss"]))
-            if moves + 1 >= options["max_eval"] or change < least_change:
+            if state["func_evals"] >= last_evaluation or change < least_change:
                 break
         return first_loss

@@ -1,5 +1,5 @@
-"""Tools around a training loop."""
+"""Tools around a training loop. `tensorboard` and `model_zoo` are there once they have been imported."""
 
-from pydl.utils import data, dlpack
+from pydl.utils import checkpoint, data, dlpack
 
-__all__ = ["data", "dlpack"]
+__all__ = ["checkpoint", "data", "dlpack"]

@@ -1,7 +1,7 @@
 // Optimizer updates, each one pass over memory. native/simd/optim.c has the formulas, and says what the states are.
 #include "common.cuh"
 
-enum { SGD, ADAM, ADAGRAD, ADADELTA, RMSPROP };
+enum { SGD, ADAM, ADAGRAD, ADADELTA, RMSPROP, ADAMAX, ASGD };
 
 // With `ids`, `grad` holds those rows alone, each of `width` elements.
 template <typename T>
@@ -25,7 +25,15 @@ __global__ void update(int rule, Index count, Flat<T> weights, Flat<T> first, Fl
             const T mean = first[i] += (g - first[i]) * mean_uptake;
             T square = second[i] = second[i] * kept + g * g * uptake;
             if (third) square = third[i] = at_least(square, third[i]);
-            w = w * shrink - mean * rate / (sqrt(square) * correction + epsilon);
+            const T change = nesterov ? mean * rate + g * momentum : mean * rate;
+            w = w * shrink - change / (sqrt(square) * correction + epsilon);
+        } else if (rule == ADAMAX) {
+            const T mean = first[i] += (g - first[i]) * mean_uptake;
+            const T peak = second[i] = at_least((g < 0 ? -g : g) + epsilon, second[i] * kept);
+            w -= mean * rate / peak;
+        } else if (rule == ASGD) {
+            w = w * shrink - g * rate;
+            first[i] = mean_uptake == 1 ? w : first[i] + (w - first[i]) * mean_uptake;
         } else if (rule == ADAGRAD) {
             w -= g * rate / (sqrt(first[i] += g * g) + epsilon);
         } else if (rule == ADADELTA) {

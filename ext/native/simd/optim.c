@@ -33,12 +33,14 @@ static void sgd(ptrdiff_t size, void *parameter, const void *grad, char *const *
 }
 
 /* states: the first moment, the second, and for AMSGrad the second's running maximum.
-   `rate` and `second_moment_scale` already hold the bias corrections. */
+   `rate` and `second_moment_scale` already hold the bias corrections.
+   With `nesterov` this is NAdam, and `momentum` is the rate of the gradient itself. */
 static void adam(ptrdiff_t size, void *parameter, const void *grad, char *const *states, const StepSettings *step) {
     real *weights = parameter, *means = (real *)states[0], *squares = (real *)states[1], *peaks = (real *)states[2];
     const real rate = step->rate, grad_scale = step->grad_scale, decay = step->weight_decay, shrink = step->shrink;
     const real mean_uptake = 1 - step->beta1, beta2 = step->beta2, square_uptake = 1 - step->beta2;
-    const real epsilon = step->epsilon, correction = step->second_moment_scale;
+    const real epsilon = step->epsilon, correction = step->second_moment_scale, grad_rate = step->momentum;
+    const int nesterov = step->nesterov;
     FOR_VECTORS(size, {
         vec w = load_weights(weights, i, n, size);
         vec g = decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay);
@@ -51,7 +53,39 @@ static void adam(ptrdiff_t size, void *parameter, const void *grad, char *const 
             v = at_least(v, load(peaks + i, n));
             store(peaks + i, v, n);
         }
-        store(weights + i, w * shrink - m * rate / (square_root(v) * correction + epsilon), n);
+        vec change = nesterov ? m * rate + g * grad_rate : m * rate;
+        store(weights + i, w * shrink - change / (square_root(v) * correction + epsilon), n);
+    });
+}
+
+/* states: the first moment, and the decaying maximum of |gradient|. `rate` already holds the bias correction. */
+static void adamax(ptrdiff_t size, void *parameter, const void *grad, char *const *states, const StepSettings *step) {
+    real *weights = parameter, *means = (real *)states[0], *peaks = (real *)states[1];
+    const real rate = step->rate, grad_scale = step->grad_scale, decay = step->weight_decay, epsilon = step->epsilon;
+    const real mean_uptake = 1 - step->beta1, beta2 = step->beta2;
+    FOR_VECTORS(size, {
+        vec w = load_weights(weights, i, n, size);
+        vec g = decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay);
+        vec m = load(means + i, n);
+        m += (g - m) * mean_uptake;
+        vec u = at_least(absolute(g) + epsilon, load(peaks + i, n) * beta2);
+        store(means + i, m, n);
+        store(peaks + i, u, n);
+        store(weights + i, w - m * rate / u, n);
+    });
+}
+
+/* states: the average of the parameter, which forgets at `beta1`. At 0 it is an exact copy. */
+static void asgd(ptrdiff_t size, void *parameter, const void *grad, char *const *states, const StepSettings *step) {
+    real *weights = parameter, *averages = (real *)states[0];
+    const real rate = step->rate, grad_scale = step->grad_scale, decay = step->weight_decay, shrink = step->shrink;
+    const real uptake = 1 - step->beta1;
+    FOR_VECTORS(size, {
+        vec w = load_weights(weights, i, n, size);
+        w = w * shrink - decayed_grad(load((const real *)grad + i, n), w, grad_scale, decay) * rate;
+        store(weights + i, w, n);
+        vec average = load(averages + i, n);
+        store(averages + i, uptake == 1 ? w : average + (w - average) * uptake, n);
     });
 }
 
@@ -112,4 +146,5 @@ static void rmsprop(ptrdiff_t size, void *parameter, const void *grad, char *con
 }
 
 const OptimKernels THIS_VARIANT(optim) = {
-    .sgd = sgd, .adam = adam, .adagrad = adagrad, .adadelta = adadelta, .rmsprop = rmsprop};
+    .sgd = sgd, .adam = adam, .adagrad = adagrad, .adadelta = adadelta, .rmsprop = rmsprop, .adamax = adamax,
+    .asgd = asgd};

@@ -7,6 +7,8 @@ class dtype:
     @property
     def itemsize(self) -> int: ...
 
+float16: dtype
+bfloat16: dtype
 float32: dtype
 float64: dtype
 int8: dtype

@@ -85,10 +85,26 @@ def _entry(name: str, fields: Any) -> Entry:
     raise ValueError(f"its header describes `{name}` wrongly")
 
 
-def _aligned_bytes(size: int) -> Bytes:
-    """Not from the buffer cache, which would keep them after a model has copied its weights out."""
+@np.errstate(invalid="ignore")  # A signalling NaN is a value like any other.
+def widened(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """Another program's array, in a dtype that a tensor can hold."""
+    if array.dtype.kind == "u" and array.itemsize > 1:
+        raise ValueError(f"`{name}` holds U{8 * array.itemsize} values, which a tensor cannot")
+    return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def read_bytes(file: IO[bytes], size: int) -> Bytes:
+    """Aligned, and not from the buffer cache, which would keep them after a model has copied its weights out."""
     block = np.empty(size + CACHE_LINE, np.uint8)
-    return block[-block.ctypes.data % CACHE_LINE :][:size]
+    content = block[-block.ctypes.data % CACHE_LINE :][:size]
+    if file.readinto(content) != size:  # type: ignore[attr-defined]
+        raise ValueError("it was cut short while it was being read")
+    return content
+
+
+def mapping_of(file: IO[bytes]) -> Bytes:
+    """A private one: a page that is written to is copied, and the file unchanged."""
+    return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)
 
 
 class Reader:
@@ -118,16 +134,11 @@ class Reader:
 
     def copied(self) -> dict[str, Bytes]:
         """Each array's bytes, in the file's order, in memory of their own."""
-        contents: dict[str, Bytes] = {}
-        for name, entry in self._in_order:
-            content = contents[name] = _aligned_bytes(entry.stop - entry.start)
-            if self._file.readinto(content) != len(content):  # type: ignore[attr-defined]
-                raise ValueError("it was cut short while it was being read")
-        return contents
+        return {name: read_bytes(self._file, entry.stop - entry.start) for name, entry in self._in_order}
 
     def mapped(self) -> dict[str, Bytes]:
-        """Each array's bytes, in a private mapping: a page that is written to is copied, and the file unchanged."""
-        data = np.frombuffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY), np.uint8)[len(self.header) :]
+        """Each array's bytes, in a mapping of the file."""
+        data = mapping_of(self._file)[len(self.header) :]
         return {name: data[entry.start : entry.stop] for name, entry in self._in_order}
 
     def pieces(self) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor.device import backend_for, device
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, FileFormatError
-from pydl.io._container.safetensors import Reader, compact, laid_out
+from pydl.io._container.safetensors import Reader, compact, laid_out, widened
 from pydl.io._container.schema import require_type
 from pydl.io._container.structure import Arrays, Encoder, decode
 from pydl.io._files import PathArgument, naming, write_atomically
@@ -87,7 +87,8 @@ def save(obj: object, f: PathArgument | BinaryIO) -> None:
             f.write(piece)
 
 
-def _reader(file: IO[bytes], name: str) -> Reader:
+def _reader(file: IO[bytes], name: str) -> Reader | None:
+    """None for a zip or a pickle. A header's length can begin as they do, so it is tried first."""
     size = file.seek(0, os.SEEK_END)
     if not size:
         raise FileFormatError(f"{name}: the file is empty.")
@@ -96,11 +97,8 @@ def _reader(file: IO[bytes], name: str) -> Reader:
         return Reader(file, size)
     except (ValueError, RecursionError) as error:
         file.seek(0)
-        if file.read(4).startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x04", b"\x80\x05")):
-            raise FileFormatError(
-                f"{name}: this is a pickle or a zip, such as torch.save writes, and pydl never unpickles. "
-                "Write it with safetensors.torch.save_file."
-            ) from None
+        if file.read(4).startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
+            return None
         raise FileFormatError(f"{name}: the file is damaged, or not a safetensors file ({error}).") from None
 
 
@@ -125,13 +123,6 @@ def _tied(arrays: Arrays, ties: Any) -> Arrays:
     return arrays | {name: arrays[first] for name, first in ties.items()}
 
 
-@np.errstate(invalid="ignore")  # A signalling NaN is a value like any other.
-def _foreign_tensor(array: Any, key: str) -> Tensor:
-    if array.dtype.kind == "u" and array.itemsize > 1:
-        raise ValueError(f"`{key}` holds U{8 * array.itemsize} values, which a tensor cannot")
-    return from_numpy(array.astype(np.float32) if array.dtype == np.float16 else array)
-
-
 def _parse(file: IO[bytes], name: str, place: Callable[[Tensor], Tensor], is_mapped: bool) -> Any:
     moved: dict[int, Tensor] = {}
 
@@ -142,11 +133,15 @@ def _parse(file: IO[bytes], name: str, place: Callable[[Tensor], Tensor], is_map
 
     reader = _reader(file, name)
     try:
+        if reader is None:
+            from pydl.io._container.torch_files import TorchFile  # With zipfile and pickletools, it is slow to import.
+
+            return TorchFile(file, is_mapped).contents(place)
         contents = reader.mapped() if is_mapped else reader.copied()
         record = _verified_record(reader, reader.pieces() if is_mapped else contents.values(), name)
         arrays = {key: entry.array_in(contents.pop(key), key) for key, entry in reader.entries.items()}
         if record is None:
-            return {key: place(_foreign_tensor(arrays.pop(key), key)) for key in reader.entries}
+            return {key: place(from_numpy(widened(arrays.pop(key), key))) for key in reader.entries}
         return decode(record["object"], _tied(arrays, record["ties"]), as_tensor)
     except FileFormatError:
         raise
@@ -165,10 +160,11 @@ def _placing(map_location: MapLocation) -> Callable[[Tensor], Tensor]:
 def load(
     f: PathArgument | BinaryIO, map_location: MapLocation = None, *, weights_only: bool = True, mmap: bool | None = None
 ) -> Any:
-    """Read what `save` wrote, or any safetensors file as a dict of tensors. A damaged file is refused.
+    """Read what `save` wrote, any safetensors file as a dict of tensors, or the tensors and plain containers that
+    `torch.save` wrote. A damaged file is refused, and so is a pickled module or other object.
 
-    Tensors are on `map_location`, by default the CPU. A file records no device, so a dict is asked for "cpu", and a
-    function is called with each tensor and "cpu" and returns the tensor where it should be.
+    Tensors are on `map_location`, by default the CPU, wherever they were when saved. So a dict is asked for "cpu", and
+    a function is called with each tensor and "cpu" and returns the tensor where it should be.
     `weights_only` is a hint and changes nothing: no file can make `load` run code.
     float16 and bfloat16 tensors become float32, exactly.
 

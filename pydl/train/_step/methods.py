@@ -13,8 +13,12 @@ ADAM_OPTIONS = {"beta1": "beta1", "beta2": "beta2", "eps": "eps"}
 METHODS: dict[str, tuple[str, dict[str, Any], dict[str, str]]] = {
     "adam": ("Adam", {}, ADAM_OPTIONS),
     "adamw": ("AdamW", {}, ADAM_OPTIONS),
+    "adamax": ("Adamax", {}, ADAM_OPTIONS),
+    "nadam": ("NAdam", {}, ADAM_OPTIONS),
+    "radam": ("RAdam", {}, ADAM_OPTIONS),
     "sgd": ("SGD", {"lr": 0.01}, {"momentum": "momentum"}),
     "momentum": ("SGD", {"lr": 0.01, "momentum": 0.9}, {"momentum": "momentum"}),
+    "asgd": ("ASGD", {}, {}),
     "adagrad": ("Adagrad", {}, {"eps": "eps"}),
     # From a sum of 0, Adagrad's first step moves every weight by the whole rate, however well trained it was.
     "finetuning_adagrad": ("Adagrad", {"initial_accumulator_value": 1.0}, {"eps": "eps"}),
