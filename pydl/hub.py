@@ -25,7 +25,7 @@ def load_state_dict_from_url(
     file_name: str | None = None,
     weights_only: bool = False,
 ) -> Any:
-    """`pydl.load` of the file where PyTorch would keep its download. If it is not there, the error says where to put it.
+    """`pydl.load` of the file where PyTorch would keep its download. If it is not there, the error says where it goes.
 
     `check_hash` and `progress` apply only to a download, as in PyTorch.
     """

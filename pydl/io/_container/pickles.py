@@ -69,7 +69,7 @@ class Parser:
         self._memo: dict[int, Any] = {}
 
     def parse(self, file: Any) -> Any:
-        """The next pickle. `file.read(n)` must not allocate more than is left, as a mapping's and a BytesIO's do not."""
+        """The next pickle. `file.read(n)` must allocate no more than is left, like a mapping's or a BytesIO's."""
         self._stack, self._marked, self._memo = [], [], {}
         try:
             for opcode, argument, _ in pickletools.genops(file):

@@ -127,7 +127,9 @@ class Builder:
             return self._numpy(call)
         arguments, items = [*map(self._spend, self.build(call.arguments))], self.build(call.items)
         match function, *arguments:
-            case _, *rest if function in MAPPINGS:  # Its state is a state_dict's `_metadata`, which pydl has no use for.
+            case _, *rest if (
+                function in MAPPINGS
+            ):  # Its state is a state_dict's `_metadata`, which pydl has no use for.
                 return MAPPINGS[function](self._entries(rest, items))
             case (_,) | (_, list()) if function in SETS:
                 return SETS[function](map(self._key, [*(arguments[0] if arguments else ()), *items]))
@@ -146,7 +148,9 @@ class Builder:
     def _entries(self, arguments: list[Any], items: list[Any]) -> dict[Any, Any]:
         """Python 2 gave an OrderedDict a list of pairs, and a Counter is given a dict."""
         (given,) = arguments or ([],)
-        if not (isinstance(given, dict) or (type(given) is list and all(type(pair) in (list, tuple) for pair in given))):
+        if not (
+            isinstance(given, dict) or (type(given) is list and all(type(pair) in (list, tuple) for pair in given))
+        ):
             raise ValueError("it describes a dict wrongly")
         pairs = [*(given.items() if isinstance(given, dict) else given), *zip(items[::2], items[1::2], strict=True)]
         return {self._key(key): value for key, value in pairs}
