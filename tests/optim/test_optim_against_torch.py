@@ -28,14 +28,17 @@ def test_steps_agree_and_states_can_be_swapped(torch, rng, name, options):
     libs, start = (pydl, torch), rng.standard_normal((5, 3))
     weights = [lib.tensor(start, requires_grad=True) for lib in libs]
     ours, theirs = (getattr(lib.optim, name)([each], **options) for lib, each in zip(libs, weights, strict=True))
-    for step in range(6):
+    tolerance = 1e-6 if name in ("ASGD", "NAdam") else None  # PyTorch keeps their scalars in float32.
+    for step in range(8):  # RAdam changes its formula at the sixth.
         grad = rng.standard_normal((4, 3))
         for lib, weight, optimizer in zip(libs, weights, (ours, theirs), strict=True):
             optimizer.zero_grad()
             rows = lib.nn.functional.embedding(lib.tensor([step % 5, 1, 1, 4]), weight, sparse=name == "SparseAdam")
             rows.backward(lib.tensor(grad))
             optimizer.step()
-        assert_close(weights[0], weights[1].detach())
+        assert_close(weights[0], weights[1].detach(), tolerance)
+        for key, value in theirs.state.get(weights[1], {}).items():
+            assert_close(ours.state[weights[0]][key], value, tolerance)
         assert described(ours) == described(theirs)
         if step == 2:
             states = converted(theirs.state_dict(), pydl), converted(ours.state_dict(), torch)

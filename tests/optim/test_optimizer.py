@@ -120,6 +120,22 @@ def test_a_parameter_that_joins_late_has_its_own_bias_correction():
     assert [optimizer.state[each]["step"].item() for each in (early, late)] == [3, 1]
 
 
+def test_asgd_averages_the_weights_since_t0():
+    parameter, visited = nn.Parameter(pydl.zeros(19)), []
+    optimizer = pydl.optim.ASGD([parameter], lr=0.1, t0=2)
+    for _ in range(9):
+        parameter.grad = pydl.randn(19)
+        optimizer.step()
+        visited.append(parameter.detach().clone())
+    pydl.testing.assert_close(optimizer.state[parameter]["ax"], pydl.stack(visited[3:]).mean(0))
+
+
+def test_asgd_starts_the_average_of_an_unused_row_at_its_weights():
+    model = new_model()
+    optimizer = pydl.optim.ASGD(model.parameters())
+    assert take_steps(model, optimizer, range(2))[0] == optimizer.state[model[0].weight]["ax"].tolist()
+
+
 def test_a_copy_of_model_and_optimizer_goes_its_own_way():
     model = new_model()
     optimizer = AdamW(model.parameters())
@@ -169,6 +185,7 @@ def test_a_state_for_other_shapes_is_refused():
         (lambda p: SignDescent([p]), "required option `lr`"),
         (lambda p: SGD([p]).load_state_dict({"weight": p}), "not an optimizer's state"),
         (lambda p: SGD([p]).load_state_dict(Adam([p]).state_dict()), "another kind"),
+        (lambda p: pydl.optim.NAdam([p]).load_state_dict(Adam([p]).state_dict()), "another kind"),
         (lambda p: Adam([p], betas=(0.9, 1)), "betas"),
         (lambda p: Adam([p]).load_state_dict(Adam([p, nn.Parameter()]).state_dict()), r"groups of \[2\]"),
     ],

@@ -69,3 +69,48 @@ def rmsprop(
     spread = np.sqrt(square[rows] - centered * mean[rows] ** 2)
     velocity[rows] = momentum * velocity[rows] + grad / (spread + eps)
     weights[rows] -= lr * velocity[rows]
+
+
+def adamax(weights, grad, rows, state, lr, betas=(0.9, 0.999), eps=1e-8, weight_decay=0, maximize=False):
+    grad = (-grad if maximize else grad)[rows] + weight_decay * weights[rows]
+    step = state["step"] = state.get("step", 0) + 1
+    mean, peak = (state.setdefault(name, np.zeros_like(weights)) for name in ("mean", "peak"))
+    mean[rows] = betas[0] * mean[rows] + (1 - betas[0]) * grad
+    peak[rows] = np.maximum(betas[1] * peak[rows], np.abs(grad) + eps)
+    weights[rows] -= lr * mean[rows] / (1 - betas[0] ** step) / peak[rows]
+
+
+def _moments(weights, grad, rows, state, lr, betas, weight_decay=0, decoupled_weight_decay=False, maximize=False):
+    """Decays the weights, and returns the step's number, the gradient, and its two running means."""
+    grad = (-grad if maximize else grad)[rows] + (not decoupled_weight_decay) * weight_decay * weights[rows]
+    weights[rows] *= 1 - decoupled_weight_decay * lr * weight_decay
+    state["step"] = state.get("step", 0) + 1
+    mean, square = (state.setdefault(name, np.zeros_like(weights)) for name in ("mean", "square"))
+    mean[rows] = betas[0] * mean[rows] + (1 - betas[0]) * grad
+    square[rows] = betas[1] * square[rows] + (1 - betas[1]) * grad**2
+    return state["step"], grad, mean[rows], square[rows]
+
+
+def nadam(weights, grad, rows, state, lr, betas=(0.9, 0.999), eps=1e-8, momentum_decay=4e-3, **options):
+    step, grad, mean, square = _moments(weights, grad, rows, state, lr, betas, **options)
+    momenta = betas[0] * (1 - 0.96 ** (np.arange(1, step + 2) * momentum_decay) / 2)
+    blend = (1 - momenta[-2]) * grad / (1 - momenta[:-1].prod()) + momenta[-1] * mean / (1 - momenta.prod())
+    weights[rows] -= lr * blend / (np.sqrt(square / (1 - betas[1] ** step)) + eps)
+
+
+def radam(weights, grad, rows, state, lr, betas=(0.9, 0.999), eps=1e-8, **options):
+    step, _, mean, square = _moments(weights, grad, rows, state, lr, betas, **options)
+    change, limit = lr * mean / (1 - betas[0] ** step), 2 / (1 - betas[1]) - 1
+    length = limit - 2 * step * betas[1] ** step / (1 - betas[1] ** step)
+    if length > 5:
+        change *= np.sqrt((length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length))
+        change *= np.sqrt(1 - betas[1] ** step) / (np.sqrt(square) + eps)
+    weights[rows] -= change
+
+
+def asgd(weights, grad, rows, state, lr, lambd=1e-4, alpha=0.75, t0=1e6, weight_decay=0, maximize=False):
+    """Without the average, which is all that `t0` changes."""
+    grad = (-grad if maximize else grad)[rows] + weight_decay * weights[rows]
+    taken = state["taken"] = state.get("taken", -1) + 1
+    rate = lr / (1 + lambd * lr * taken) ** alpha
+    weights[rows] = (1 - lambd * rate) * weights[rows] - rate * grad

@@ -20,6 +20,11 @@ RULES = [
     ("RMSprop", {}),
     ("RMSprop", {"alpha": 0.8, "centered": True, "eps": 0.1, "maximize": True}),
     ("RMSprop", {"momentum": 0.7, "eps": 0.01, "weight_decay": 0.1}),
+    ("Adamax", {"betas": (0.5, 0.6), "eps": 0.1, "weight_decay": 0.1, "maximize": True}),
+    ("NAdam", {"weight_decay": 0.1}),
+    ("NAdam", {"momentum_decay": 2, "weight_decay": 0.1, "decoupled_weight_decay": True, "maximize": True}),
+    ("RAdam", {"eps": 0.1, "weight_decay": 0.1, "maximize": True}),
+    ("ASGD", {"lambd": 0.5, "alpha": 0.6, "t0": 1, "weight_decay": 0.1, "maximize": True}),
 ]
 
 
