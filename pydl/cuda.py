@@ -6,7 +6,8 @@ from contextlib import contextmanager, nullcontext
 from pydl import _exports
 from pydl._core.dispatch.backend import Backend
 from pydl._core.tensor.device import available_devices, backend_for, started_backends
-from pydl._ops.arguments import DeviceLike
+from pydl._ops.arguments import DeviceLike, require
+from pydl.amp._by_device import amp_module
 from pydl.errors import OutOfMemoryError as OutOfMemoryError
 
 
@@ -37,6 +38,12 @@ manual_seed_all = manual_seed
 
 def current_device() -> int:
     return backend_for("cuda").device.index or 0
+
+
+def set_device(device: DeviceLike) -> None:
+    """Raises unless `device` is this process's one GPU, or a negative number, which stands for the CPU."""
+    if not (isinstance(device, int) and device < 0):
+        require("set_device", not backend_for(device).is_host, "device", device, "a GPU")
 
 
 def get_device_name(device: DeviceLike = None) -> str:
@@ -77,4 +84,5 @@ def deferred_checks() -> Iterator[None]:
         yield
 
 
-_exports.publish(__name__, also="OutOfMemoryError")
+_exports.publish(__name__, also="OutOfMemoryError amp")
+amp = amp_module("cuda")  # Afterwards, since it makes this a package, and those publish their imports too.

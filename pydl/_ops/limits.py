@@ -1,6 +1,7 @@
 """The ranges of the dtypes, and the bounds of sizes."""
 
-from typing import TypeVar
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import numpy
 
@@ -9,6 +10,8 @@ from pydl._core.tensor.dtypes import bool_, dtype, get_default_dtype
 from pydl.errors import DTypeError
 
 _Number = TypeVar("_Number", int, float)
+# NumPy does not know it. It is float32, with 7 bits of fraction in place of 23.
+_BFLOAT16 = SimpleNamespace(bits=16, eps=2**-7, resolution=0.01, min=2**120 - 2**128, max=2**128 - 2**120, tiny=2**-126)
 
 
 @helper
@@ -35,7 +38,7 @@ class finfo:
         if not (isinstance(type, dtype) and type.is_floating_point):
             raise DTypeError(f"finfo: {type!r} is not a floating-point dtype. For integers, use iinfo.")
         self.dtype = numpy_name(type)
-        limits = numpy.finfo(self.dtype)
+        limits: Any = _BFLOAT16 if self.dtype == "bfloat16" else numpy.finfo(self.dtype)
         self.bits, self.eps, self.resolution = limits.bits, float(limits.eps), float(str(limits.resolution))
         self.min, self.max = float(limits.min), float(limits.max)
         self.tiny = self.smallest_normal = float(limits.tiny)

@@ -44,7 +44,11 @@ def _reduce(tensor: Tensor) -> Any:
         return tensor.__reduce__()
     array = tensor.numpy(force=True)
     layout = array.shape, array.dtype, tensor.data_ptr() - block.__array_interface__["data"][0], array.strides
-    return _rebuild, (block.arena, type(tensor), layout, tensor.requires_grad), getattr(tensor, "__dict__", None) or None
+    return (
+        _rebuild,
+        (block.arena, type(tensor), layout, tensor.requires_grad),
+        getattr(tensor, "__dict__", None) or None,
+    )
 
 
 def is_shared(self: Tensor) -> bool:

@@ -9,6 +9,7 @@ from types import ModuleType
 
 import pydl
 from pydl._submodules import submodule
+from pydl._torch.gpu_types import GPU_TYPES
 from pydl._torch.missing import explain_missing_names
 from pydl._torch.version import VERSION
 
@@ -49,5 +50,6 @@ def install() -> None:
     members.update({name: import_module(_own_name(f"torch.{name}")) for name in RENAMED})
     for module, names in OLDER_SPELLINGS.items():
         vars(module).update({name: getattr(module, f"{name}_") for name in names.split()})
+    vars(pydl.cuda).update(GPU_TYPES)
     explain_missing_names()
     sys.modules["torch"] = pydl

@@ -321,6 +321,12 @@ class Module:
     def cuda(self: _Self, device: int | str | Device | None = None) -> _Self:
         return self.to(Device("cuda", device) if device is None or isinstance(device, int) else device)
 
+    def share_memory(self: _Self) -> _Self:
+        """Call `share_memory_` on every parameter and buffer, so that other processes can train this very model."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.share_memory_()
+        return self
+
     def double(self: _Self) -> _Self:
         return self.to(float64)
 
