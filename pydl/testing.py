@@ -66,8 +66,12 @@ class _Comparison(NamedTuple):
             return None if actual is expected else "Only one side is None."
         both, kinds = (actual, expected), (type(actual), type(expected))
         are_numbers = all(isinstance(each, Real | np.bool_) for each in both)
-        are_related = kinds[0] is kinds[1] or (self.allow_subclasses and (issubclass(*kinds) or issubclass(*kinds[::-1])))
-        are_tensors = all(map(_is_tensor, both)) and (are_related or any(getattr(each, "is_sparse", 0) for each in both))
+        are_related = kinds[0] is kinds[1] or (
+            self.allow_subclasses and (issubclass(*kinds) or issubclass(*kinds[::-1]))
+        )
+        are_tensors = all(map(_is_tensor, both)) and (
+            are_related or any(getattr(each, "is_sparse", 0) for each in both)
+        )
         if not (are_numbers or are_tensors):
             raise DTypeError(f"assert_close: cannot compare {kind_of(actual)} with {kind_of(expected)}.")
         arrays = _values(actual), _values(expected)
@@ -130,7 +134,13 @@ def assert_close(
     if rtol is not None and atol is not None:
         tolerances = checked_number("assert_close", "rtol", rtol), checked_number("assert_close", "atol", atol)
         require("assert_close", all(each >= 0 for each in tolerances), "rtol` and `atol", tolerances, "0 or more")
-    checks = {"shape": True, "device": check_device, "dtype": check_dtype, "layout": check_layout, "stride": check_stride}
+    checks = {
+        "shape": True,
+        "device": check_device,
+        "dtype": check_dtype,
+        "layout": check_layout,
+        "stride": check_stride,
+    }
     comparison = _Comparison(allow_subclasses, tolerances, equal_nan, {name for name in checks if checks[name]})
     if problem := comparison.of_any(actual, expected, ""):
         raise AssertionError(msg(problem) if callable(msg) else problem if msg is None else msg)

@@ -81,7 +81,9 @@ class GradScaler:
             each.mul_(1 / self._scale)
         # In float64, finite values can have squares that are not.
         pairs = zip(sums_of_squares(values), values, strict=True)
-        self._unscaled[id(optimizer)] = _Unscaled(all(total < math.inf or each.isfinite().all() for total, each in pairs))
+        self._unscaled[id(optimizer)] = _Unscaled(
+            all(total < math.inf or each.isfinite().all() for total, each in pairs)
+        )
 
     def step(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
         """Unscale, if that has not been done, and return `optimizer.step(...)`; or None if the step is skipped."""

@@ -43,7 +43,9 @@ class SummaryWriter(_Writer):  # type: ignore[misc, valid-type]
         return self.log_dir
 
     def add_graph(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UnsupportedError("SummaryWriter.add_graph: it needs TorchScript. pydl.summary and pydl.tape show a model.")
+        raise UnsupportedError(
+            "SummaryWriter.add_graph: it needs TorchScript. pydl.summary and pydl.tape show a model."
+        )
 
 
 for _name in vars(_Writer).keys() - vars(SummaryWriter).keys():

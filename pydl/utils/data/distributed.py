@@ -30,7 +30,10 @@ class DistributedSampler(Sampler[int]):
     ) -> None:
         if num_replicas is None or rank is None:
             refuse_without_group("DistributedSampler without `num_replicas` and `rank`")
-        self.num_replicas, self.rank = checked_size(self, "num_replicas", num_replicas, 1), checked_size(self, "rank", rank)
+        self.num_replicas, self.rank = (
+            checked_size(self, "num_replicas", num_replicas, 1),
+            checked_size(self, "rank", rank),
+        )
         require(self, rank < num_replicas, "rank", rank, f"below `num_replicas`, {num_replicas}")
         self.dataset, self.shuffle, self.drop_last = dataset, shuffle, drop_last
         self.seed, self.epoch = checked_integer("DistributedSampler", "seed", seed), 0
