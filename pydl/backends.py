@@ -19,6 +19,7 @@ def _set(enabled: bool) -> None:
 
 cuda = submodule(
     __name__, "cuda", matmul=SimpleNamespace(allow_tf32=False, fp32_precision="ieee"), sdp_kernel=_while_set,
+    is_built=_never,
     **{f"enable_{kernel}_sdp": _set for kernel in ("cudnn", "flash", "math", "mem_efficient")},
 )  # fmt: skip
 cudnn = submodule(

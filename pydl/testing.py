@@ -75,7 +75,7 @@ class _Comparison(NamedTuple):
         if not (are_numbers or are_tensors):
             raise DTypeError(f"assert_close: cannot compare {kind_of(actual)} with {kind_of(expected)}.")
         arrays = _values(actual), _values(expected)
-        facts = {
+        facts: dict[str, list[Any]] = {
             "shape": [each.shape for each in arrays],
             "layout": ["sparse" if getattr(each, "is_sparse", False) else "dense" for each in both],
             "device": [str(getattr(each, "device", "cpu")) for each in both],

@@ -9,12 +9,23 @@ from types import ModuleType
 
 import pydl
 from pydl._submodules import submodule
-from pydl._torch.gpu_types import GPU_TYPES
 from pydl._torch.missing import explain_missing_names
+from pydl._torch.tensor_types import GPU_TYPES, set_default_tensor_type
 from pydl._torch.version import VERSION
 
-# Private in PyTorch, but scripts set their switches.
-RENAMED = {"_dynamo": "compiler", "_inductor": "compiler"}
+# Paths inside PyTorch that scripts import, though its manual does not show them, and where they lead in pydl.
+RENAMED = {
+    "_dynamo": "compiler",
+    "_inductor": "compiler",
+    "autograd.variable": "autograd",
+    "nn.common_types": "_torch.layer_utils",
+    "nn.modules.utils": "_torch.layer_utils",
+    "nn.utils.clip_grad": "nn.utils",
+    "utils.data._utils": "utils.data",
+    "utils.data._utils.collate": "utils.data",
+}
+# Modules that have the name of a function in their package. Importing one must not put it in the function's place.
+SHADOWED = ("nn.parallel.data_parallel", "nn.utils.spectral_norm", "nn.utils.weight_norm")
 # PyTorch still has these without their underscore.
 OLDER_SPELLINGS = {
     pydl.nn.init: "constant dirac eye kaiming_normal kaiming_uniform normal orthogonal sparse uniform xavier_normal "
@@ -24,8 +35,10 @@ OLDER_SPELLINGS = {
 
 
 def _own_name(name: str) -> str:
-    _, first, *rest = name.split(".")
-    return ".".join(["pydl", RENAMED.get(first, first), *rest])
+    if (inside := name.partition(".")[2]) in RENAMED:
+        return f"pydl.{RENAMED[inside]}"
+    package, _, last = name.rpartition(".")
+    return f"{_own_name(package)}.{last}" if package else "pydl"
 
 
 class _AliasImporter:
@@ -47,7 +60,8 @@ def install() -> None:
     members = vars(pydl)
     members["__version__"] = VERSION  # pydl's own code reads `pydl._version`.
     members["version"] = submodule("pydl", "version", __version__=VERSION, cuda=None, hip=None, xpu=None)
-    members.update({name: import_module(_own_name(f"torch.{name}")) for name in RENAMED})
+    members.update(_dynamo=pydl.compiler, _inductor=pydl.compiler, set_default_tensor_type=set_default_tensor_type)
+    sys.modules.update({f"torch.{name}": import_module(f"pydl.{name.rpartition('.')[0]}") for name in SHADOWED})
     for module, names in OLDER_SPELLINGS.items():
         vars(module).update({name: getattr(module, f"{name}_") for name in names.split()})
     vars(pydl.cuda).update(GPU_TYPES)

@@ -24,53 +24,53 @@ class _Stretched(Distribution):
     loc: Tensor
     scale: Tensor
     has_rsample = True
-    _mean: ClassVar[float] = 0.0
-    _mode: ClassVar[float] = 0.0
-    _variance: ClassVar[float]
-    _entropy: ClassVar[float]
+    _z_mean: ClassVar[float] = 0.0
+    _z_mode: ClassVar[float] = 0.0
+    _z_variance: ClassVar[float]
+    _z_entropy: ClassVar[float]
 
-    def _log_density(self, z: Tensor) -> Tensor:
+    def _z_log_density(self, z: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _cdf(self, z: Tensor) -> Tensor:
+    def _z_cdf(self, z: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _icdf(self, p: Tensor) -> Tensor:
+    def _z_icdf(self, p: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _draw(self, shape: tuple[int, ...]) -> Tensor:
-        return self._icdf(uniform(shape, self.scale))
+    def _z_draw(self, shape: tuple[int, ...]) -> Tensor:
+        return self._z_icdf(uniform(shape, self.scale))
 
     @property
     def mean(self) -> Tensor:
-        return self.loc + self.scale * self._mean if self._mean else self.loc
+        return self.loc + self.scale * self._z_mean if self._z_mean else self.loc
 
     @property
     def mode(self) -> Tensor:
-        return self.loc + self.scale * self._mode if self._mode else self.loc
+        return self.loc + self.scale * self._z_mode if self._z_mode else self.loc
 
     @property
     def variance(self) -> Tensor:
-        return self.scale.square() * self._variance
+        return self.scale.square() * self._z_variance
 
     @property
     def stddev(self) -> Tensor:
-        return self.scale * math.sqrt(self._variance)
+        return self.scale * math.sqrt(self._z_variance)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.loc + self.scale * self._draw(self._extended_shape(sample_shape))
+        return self.loc + self.scale * self._z_draw(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return self._log_density((self._checked(value) - self.loc) / self.scale) - self.scale.log()
+        return self._z_log_density((self._checked(value) - self.loc) / self.scale) - self.scale.log()
 
     def cdf(self, value: Tensor) -> Tensor:
-        return self._cdf((self._checked(value) - self.loc) / self.scale)
+        return self._z_cdf((self._checked(value) - self.loc) / self.scale)
 
     def icdf(self, value: Tensor) -> Tensor:
-        return self.loc + self.scale * self._icdf(value)
+        return self.loc + self.scale * self._z_icdf(value)
 
     def entropy(self) -> Tensor:
-        return self.scale.log() + self._entropy
+        return self.scale.log() + self._z_entropy
 
 
 class _LocationScale(_Stretched):
@@ -85,33 +85,33 @@ class _LocationScale(_Stretched):
 class Normal(_LocationScale):
     """The density exp(-z² / 2) / (scale √(2π)), where z = (x - loc) / scale."""
 
-    _variance, _entropy = 1.0, 0.5 + LOG_ROOT_TWO_PI
+    _z_variance, _z_entropy = 1.0, 0.5 + LOG_ROOT_TWO_PI
 
-    def _log_density(self, z: Tensor) -> Tensor:
+    def _z_log_density(self, z: Tensor) -> Tensor:
         return z.square() * -0.5 - LOG_ROOT_TWO_PI
 
-    def _cdf(self, z: Tensor) -> Tensor:
+    def _z_cdf(self, z: Tensor) -> Tensor:
         return ndtr(z)
 
-    def _icdf(self, p: Tensor) -> Tensor:
+    def _z_icdf(self, p: Tensor) -> Tensor:
         return ndtri(p)
 
-    def _draw(self, shape: tuple[int, ...]) -> Tensor:
+    def _z_draw(self, shape: tuple[int, ...]) -> Tensor:
         return standard_normal(shape, self.scale)
 
 
 class Laplace(_LocationScale):
     """The density exp(-|z|) / (2 scale), where z = (x - loc) / scale."""
 
-    _variance, _entropy = 2.0, 1 + math.log(2)
+    _z_variance, _z_entropy = 2.0, 1 + math.log(2)
 
-    def _log_density(self, z: Tensor) -> Tensor:
+    def _z_log_density(self, z: Tensor) -> Tensor:
         return -z.abs() - math.log(2)
 
-    def _cdf(self, z: Tensor) -> Tensor:
+    def _z_cdf(self, z: Tensor) -> Tensor:
         return (z.clamp(max=0).exp() / 2).where(z < 0, 1 - (-z.where(z >= 0, 0)).exp() / 2)
 
-    def _icdf(self, p: Tensor) -> Tensor:
+    def _z_icdf(self, p: Tensor) -> Tensor:
         is_low = p < 0.5
         distance = (2 * p.where(is_low, 1 - p)).log()
         return distance.where(is_low, -distance)
@@ -120,30 +120,30 @@ class Laplace(_LocationScale):
 class Cauchy(_LocationScale):
     """The density 1 / (π scale (1 + z²)), where z = (x - loc) / scale. Its mean is NaN."""
 
-    _mean, _variance, _entropy = math.nan, math.inf, math.log(4 * math.pi)
+    _z_mean, _z_variance, _z_entropy = math.nan, math.inf, math.log(4 * math.pi)
 
-    def _log_density(self, z: Tensor) -> Tensor:
+    def _z_log_density(self, z: Tensor) -> Tensor:
         return -z.square().log1p() - math.log(math.pi)
 
-    def _cdf(self, z: Tensor) -> Tensor:
+    def _z_cdf(self, z: Tensor) -> Tensor:
         return z.atan() / math.pi + 0.5
 
-    def _icdf(self, p: Tensor) -> Tensor:
+    def _z_icdf(self, p: Tensor) -> Tensor:
         return (math.pi * (p - 0.5)).tan()
 
 
 class Gumbel(_LocationScale):
     """The density exp(-z - exp(-z)) / scale, where z = (x - loc) / scale."""
 
-    _mean, _variance, _entropy = EULER, math.pi**2 / 6, 1 + EULER
+    _z_mean, _z_variance, _z_entropy = EULER, math.pi**2 / 6, 1 + EULER
 
-    def _log_density(self, z: Tensor) -> Tensor:
+    def _z_log_density(self, z: Tensor) -> Tensor:
         return -z - (-z).exp()
 
-    def _cdf(self, z: Tensor) -> Tensor:
+    def _z_cdf(self, z: Tensor) -> Tensor:
         return (-(-z).exp()).exp()
 
-    def _icdf(self, p: Tensor) -> Tensor:
+    def _z_icdf(self, p: Tensor) -> Tensor:
         return -(-p.log()).log()
 
 
@@ -152,7 +152,7 @@ class Exponential(_Stretched):
 
     arg_constraints: ClassVar = {"rate": constraints.positive}
     support = constraints.nonnegative
-    _mean, _variance, _entropy = 1.0, 1.0, 1.0
+    _z_mean, _z_variance, _z_entropy = 1.0, 1.0, 1.0
 
     def __init__(self, rate: Tensor | float, validate_args: bool | None = None) -> None:
         (self.rate,) = broadcast_all(rate)
@@ -166,20 +166,20 @@ class Exponential(_Stretched):
     def scale(self) -> Tensor:  # type: ignore[override]
         return self.rate.reciprocal()
 
-    def _log_density(self, z: Tensor) -> Tensor:
+    def _z_log_density(self, z: Tensor) -> Tensor:
         return -z
 
-    def _cdf(self, z: Tensor) -> Tensor:
+    def _z_cdf(self, z: Tensor) -> Tensor:
         return -(-z).expm1()
 
-    def _icdf(self, p: Tensor) -> Tensor:
+    def _z_icdf(self, p: Tensor) -> Tensor:
         return -(-p).log1p()
 
 
 class Uniform(_Stretched):
     """The density 1 / (high - low), for low <= x < high. Its mode is NaN."""
 
-    _mean, _mode, _variance, _entropy = 0.5, math.nan, 1 / 12, 0.0
+    _z_mean, _z_mode, _z_variance, _z_entropy = 0.5, math.nan, 1 / 12, 0.0
 
     def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
         self.low, self.high = broadcast_all(low, high)
@@ -205,8 +205,8 @@ class Uniform(_Stretched):
         # Not from z, which can round up to 1 for a value that is inside.
         return (-self.scale.log()).where((self._checked(value) >= self.low) & (value < self.high), -math.inf)
 
-    def _cdf(self, z: Tensor) -> Tensor:
+    def _z_cdf(self, z: Tensor) -> Tensor:
         return z.clamp(0, 1)
 
-    def _icdf(self, p: Tensor) -> Tensor:
+    def _z_icdf(self, p: Tensor) -> Tensor:
         return p

@@ -114,7 +114,7 @@ class Classes(_Odds):
         shape = broadcast_shapes(classes.shape, self._batch_shape)
         return self.logits.expand(*shape, -1).gather(-1, classes.expand(shape).unsqueeze(-1)).squeeze(-1)
 
-    def _entropy(self) -> Tensor:
+    def _class_entropy(self) -> Tensor:
         return -(self.probs * finite(self.logits)).sum(-1)
 
 
@@ -289,7 +289,7 @@ class Categorical(Classes):
         return self._log_chance(self._checked(value).long())
 
     def entropy(self) -> Tensor:
-        return self._entropy()
+        return self._class_entropy()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._for_each_in_batch(arange(self._param.size(-1), device=self._param.device), expand)
@@ -323,7 +323,7 @@ class OneHotCategorical(Classes):
         return self._log_chance(self._checked(value).argmax(-1))
 
     def entropy(self) -> Tensor:
-        return self._entropy()
+        return self._class_entropy()
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         given = self._param
@@ -367,8 +367,8 @@ class Multinomial(Classes):
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         probs = self.probs.detach().double()
-        probs = (probs / probs.sum(-1, keepdim=True)).numpy(force=True)  # NumPy wants a sum within 1e-12 of 1.
-        counts = host_generator().multinomial(self.total_count, probs, self._extended_shape(sample_shape)[:-1])
+        rows = (probs / probs.sum(-1, keepdim=True)).numpy(force=True)  # NumPy wants a sum within 1e-12 of 1.
+        counts = host_generator().multinomial(self.total_count, rows, self._extended_shape(sample_shape)[:-1])
         return tensor(counts, dtype=self._param.dtype, device=self._param.device)
 
     def log_prob(self, value: Tensor) -> Tensor:

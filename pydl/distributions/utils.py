@@ -9,8 +9,10 @@ import numpy as np
 
 from pydl._core.ops.creation import tensor
 from pydl._core.ops.random import rand, randint, randn
+from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.dtypes import get_default_dtype
 from pydl._core.tensor.tensor import Tensor
+from pydl._ops.arguments import DeviceLike
 from pydl._ops.limits import finfo
 from pydl._ops.views import broadcast_tensors
 from pydl.autograd import enable_grad
@@ -72,7 +74,12 @@ def uniform(shape: tuple[int, ...], like: Tensor) -> Tensor:
 
 
 def standard_normal(shape: tuple[int, ...], like: Tensor) -> Tensor:
-    return randn(shape, dtype=like.dtype, device=like.device)
+    return _standard_normal(shape, like.dtype, like.device)
+
+
+def _standard_normal(shape: tuple[int, ...], dtype: DType, device: DeviceLike) -> Tensor:
+    """Private in PyTorch too, but truncated normals of people's own import it."""
+    return randn(shape, dtype=dtype, device=device)
 
 
 def host_generator() -> np.random.Generator:

@@ -26,7 +26,7 @@ def run(script: PathArgument, *arguments: PathArgument, module: bool = False, re
         with naming(name, "read"):
             os.stat(name)
         target = ["--", name]
-    command = [sys.executable, *target, *map(os.fspath, arguments)]
+    command = [sys.executable, *target, *arguments]
     paths = filter(None, [str(TORCH_FOLDER), os.environ.get("PYTHONPATH")])
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     for stream in filter(None, (sys.stdout, sys.stderr)):

@@ -17,6 +17,7 @@ TAKE_A_TENSOR = [
         "stride", "tolist", "uniform_", "__bool__", "__float__", "__int__", "__index__", "__len__", "__repr__",
         "__iter__", "__reversed__", "__copy__",
     ]),
+    "pydl.asarray", "Tensor.is_shared",
 ]
 # They compute nothing from tensors. Files have tests/fuzz, and the others tests of their own.
 NOT_ABUSED = {
@@ -25,6 +26,7 @@ NOT_ABUSED = {
     "set_num_threads", "are_deterministic_algorithms_enabled", "use_deterministic_algorithms", "set_printoptions",
     "get_float32_matmul_precision", "set_float32_matmul_precision", "ModuleDict", "ModuleList", "ParameterDict",
     "ParameterList", "Sequential",
+    "DataParallel", "get_autocast_dtype", "is_autocast_enabled", "share_memory_",
 }
 # fmt: on
 

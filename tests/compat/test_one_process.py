@@ -145,7 +145,7 @@ def test_the_hub_reads_only_what_is_already_there(tmp_path, monkeypatch):
     with pytest.raises(errors.MissingFileError, match=f"as {path}"):
         pydl.hub.load_state_dict_from_url(url)
     path.parent.mkdir(parents=True)
-    pydl.save({"epoch": 3}, path)
+    pydl.save({"epoch": 3}, path, _use_new_zipfile_serialization=False)
     assert pydl.hub.load_state_dict_from_url(url) == {"epoch": 3}
 
 

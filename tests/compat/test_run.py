@@ -44,6 +44,17 @@ def test_every_path_under_torch_is_pydls_own_module(capfd):
         torch._dynamo.config.suppress_errors = True
         assert torch.nn.init.constant(torch.zeros(1), 3).item() == 3
         assert not isinstance(torch.zeros(1), torch.cuda.FloatTensor)
+        torch.set_default_tensor_type(torch.DoubleTensor)
+        assert torch.zeros(1).dtype is torch.float64
+        from torch.autograd.variable import Variable
+        from torch.nn.common_types import _size_2_t
+        from torch.nn.modules.utils import _pair, consume_prefix_in_state_dict_if_present as strip
+        from torch.nn.parallel.data_parallel import DataParallel
+        from torch.nn.utils.weight_norm import weight_norm
+        from torch.utils.data._utils.collate import default_collate
+        assert weight_norm is torch.nn.utils.weight_norm and callable(torch.nn.parallel.data_parallel)
+        strip(state := DataParallel(torch.nn.Linear(1, 1)).state_dict(), "module.")
+        assert (_pair(3), _pair([1, 2]), list(state)) == ((3, 3), (1, 2), ["weight", "bias"])
         assert pickle.loads(pickle.dumps(torch.nn.Linear(2, 1))).weight.shape == (1, 2)
         subprocess.run([sys.executable, "-c", "import torch; print(torch.__name__)"], check=True)
     """

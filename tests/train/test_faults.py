@@ -23,6 +23,7 @@ from support.training import (
 )
 
 METHODS = ["sgd", "momentum", "adagrad", "finetuning_adagrad", "adadelta", "rmsprop", "adam", "adamw"]
+METHODS += ["adamax", "asgd", "nadam", "radam"]
 FAULTS = {
     "NaN loss": lambda value: value * math.nan,
     "infinite loss": lambda value: value + math.inf,

@@ -72,10 +72,13 @@ class Contents:
         )
 
 
-def save(obj: object, f: PathArgument | BinaryIO) -> None:
+def save(
+    obj: object, f: PathArgument | BinaryIO, *, pickle_protocol: int = 2, _use_new_zipfile_serialization: bool = True
+) -> None:
     """Write tensors, arrays, numbers, strings and None, nested in dicts, lists and tuples, to a path or a binary file.
 
     A path is written atomically. A `state_dict` can also be read by `safetensors.torch.load_file`.
+    The keywords are hints that change nothing: the file is always safetensors.
     """
     if isinstance(f, io.TextIOBase) or not (isinstance(f, str | os.PathLike) or hasattr(f, "write")):
         raise DTypeError(f"save: `f` must be a path or a file opened with 'wb', not {type(f).__name__}.")
