@@ -1,7 +1,5 @@
 """`mps` and `xpu`: Apple's and Intel's GPUs, which pydl cannot use. Scripts ask before they choose one."""
 
-from pydl._core.tensor.tensor import attach
-
 __all__ = ["device_count", "is_available", "manual_seed", "manual_seed_all"]
 
 
@@ -20,6 +18,3 @@ def manual_seed(seed: int) -> None:
 
 
 manual_seed_all = manual_seed
-
-attach("is_mps", property(lambda self: False))
-attach("is_xpu", property(lambda self: False))

@@ -53,7 +53,8 @@ def loading(folder, damage):
     events = []
     for name in WAYS:  # The reader is imported on first use.
         pydl.load(FOLDER / name, mmap=True)
-    "".encode("cp437")
+    for codec in ("cp437", "raw-unicode-escape"):  # So are these, by zipfile and pickletools.
+        "".encode(codec)
     sys.addaudithook(lambda event, _: event in RUNNING and events.append(event))
 
     def attempt(random):
