@@ -24,6 +24,7 @@ from pydl._core.tensor.dtypes import (
     int8 as int8, int16 as int16, int32 as int32, int64 as int64, promote_types as promote_types,
     set_default_dtype as set_default_dtype, uint8 as uint8,
 )
+from pydl._core.tensor.dtypes import bfloat16 as bfloat16, float16 as float16
 from pydl._core.tensor.sparse_rows import SparseRows as SparseRows
 from pydl._core.tensor.tensor import Size as Size, Tensor as Tensor
 from pydl._core.ops.arithmetic import *
@@ -55,6 +56,7 @@ from pydl._ops.searching import *
 from pydl._ops.synonyms import *
 from pydl._ops.views import *
 from pydl._ops import inplace as _inplace  # noqa: F401
+from pydl._ops import sharing as _sharing  # noqa: F401
 
 from pydl import autograd as autograd, errors as errors, nn as nn, optim as optim, random as random
 from pydl._hints import *
@@ -70,6 +72,7 @@ from pydl.errors import PydlError as PydlError
 from pydl.nn.functional import cosine_similarity as cosine_similarity, pairwise_distance as pairwise_distance
 
 bool, float, double, short, int, long = _bool, float32, float64, int16, int32, int64
+half = float16
 
 # These pull in other libraries or are seldom needed, so they are imported on first use.
 if _TYPE_CHECKING:
@@ -77,9 +80,19 @@ if _TYPE_CHECKING:
         accelerator as accelerator, backends as backends, cuda as cuda, io as io, linalg as linalg, models as models,
         onnx as onnx, special as special, tasks as tasks, train as train, utils as utils,
     )
+    from pydl import (
+        amp as amp, compiler as compiler, cpu as cpu, distributed as distributed, distributions as distributions,
+        export as export, hub as hub, jit as jit, mps as mps, multiprocessing as multiprocessing, testing as testing,
+        xpu as xpu,
+    )
+    from pydl._ops.asarray import asarray as asarray
     from pydl._trace.profile import profile as profile
     from pydl._trace.summary import summary as summary
     from pydl._trace.tape import tape as tape
+    from pydl.amp.autocast_mode import (
+        autocast as autocast, get_autocast_dtype as get_autocast_dtype, is_autocast_enabled as is_autocast_enabled,
+    )
+    from pydl.amp.grad_scaler import GradScaler as GradScaler
     from pydl.io import load as load, save as save
     from pydl.nn._sparse.tree import Tree as Tree
     from pydl.train import Trainer as Trainer, TrainerConfig as TrainerConfig
@@ -88,11 +101,15 @@ if _TYPE_CHECKING:
 
 _exports.publish(
     __name__,
-    also="__version__ accelerator backends cuda io linalg models onnx special tasks train utils",
+    also="__version__ accelerator backends cuda io linalg models onnx special tasks train utils"
+    " amp compiler cpu distributed distributions export hub jit mps multiprocessing testing xpu",
     on_demand={
+        "_ops.asarray": "asarray",
         "_trace.profile": "profile",
         "_trace.summary": "summary",
         "_trace.tape": "tape",
+        "amp.autocast_mode": "autocast get_autocast_dtype is_autocast_enabled",
+        "amp.grad_scaler": "GradScaler",
         "io": "load save",
         "nn._sparse.tree": "Tree",
         "train": "Trainer TrainerConfig",

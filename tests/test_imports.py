@@ -12,19 +12,23 @@ CHECKOUT = Path(__file__).parents[1]
 LAYERS = """
     __main__
     cli
+    _torch
     __init__
     tasks
     onnx
     train
     models
+    hub utils.model_zoo
     io
     utils _trace
+    accelerator cpu cuda
+    amp distributions export jit
     optim
     nn
-    accelerator backends cuda linalg random special
+    backends compiler distributed linalg mps multiprocessing random special testing xpu
     autograd
     _trace.anomaly
-    _ops _printing _hints _runtime
+    _absent_devices _ops _printing _hints _runtime
     _core.ops _core.train_step _core.autograd.custom _core.autograd.history _core.tensor.dlpack _composites
     _journal _nested
     _core.linear _core.cache_attention
@@ -41,7 +45,7 @@ LAYERS = """
     _core.cpu | _core.cuda
     _core.text
     _core._core _core.tensor _core.topology
-    _core.buffer _core.heap errors _exports _extras _handles _version
+    _core.buffer _core.heap errors _exports _extras _handles _submodules _version
 """
 PLACES = {
     name: (depth, half)

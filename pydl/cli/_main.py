@@ -19,6 +19,7 @@ from pydl._core.tensor.device import available_devices
 from pydl.cli._flags import with_layout
 from pydl.cli._output import inert, print_predictions, print_results
 from pydl.cli._parser import build_parser
+from pydl.cli._run import run_script
 from pydl.errors import ArgumentError
 from pydl.io._streams import is_pipe
 from pydl.tasks._runs import MODEL_FILE
@@ -115,6 +116,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
+        if arguments.command == "run":  # A program that passes `argv` keeps its process.
+            return run_script(arguments, replace_process=argv is None)
         _run(**vars(arguments))
         print(end="", flush=True)
     except (pydl.PydlError, MemoryError) as error:

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from pydl import __version__
 from pydl.cli._flags import ENCODING_HELP, add_layout_flags, options_of
+from pydl.cli._run import add_run
 from pydl.cli._train_flags import add_train
 from pydl.tasks import TrainedImageGenerator, TrainedLanguageModel, shard
 from pydl.tasks._shard import KINDS
@@ -83,5 +84,6 @@ def build_parser() -> ArgumentParser:
     plot.add_argument("folder", metavar="DIR", help="a folder with a metrics.jsonl")
     plot.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file (default: DIR/curves.png)")
 
+    add_run(commands.add_parser("run", help="run a PyTorch script, with `torch` meaning pydl"))
     commands.add_parser("info", help="show the version, instruction set, threads and devices")
     return parser

@@ -13,6 +13,8 @@ from pydl.nn.parameter import *
 
 # A program pays only for the families of layers that it uses.
 if _TYPE_CHECKING:
+    from pydl.nn import attention as attention
+    from pydl.nn import parallel as parallel
     from pydl.nn._layers.activations import *
     from pydl.nn._layers.additive_attention import *
     from pydl.nn._layers.attention import *
@@ -35,8 +37,9 @@ if _TYPE_CHECKING:
     from pydl.nn._sparse.sparse_linear import *
     from pydl.nn._sparse.tree_embedding import *
     from pydl.nn._sparse.window_gates import *
+    from pydl.nn.parallel import DataParallel as DataParallel
 
-_exports.publish(__name__, on_demand={
+_exports.publish(__name__, also="attention parallel", on_demand={
     "_layers.activations": "CELU ELU GELU GLU SELU Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish "
                            "PReLU ReLU ReLU6 Sigmoid SiLU Softmax Softplus Softsign Tanh Threshold",
     "_layers.additive_attention": "AdditiveAttention",
@@ -63,4 +66,5 @@ _exports.publish(__name__, on_demand={
     "_sparse.sparse_linear": "BlockSparse WindowSparse",
     "_sparse.tree_embedding": "TreeEmbedding",
     "_sparse.window_gates": "WindowGate WindowGate2",
+    "parallel": "DataParallel",
 })  # fmt: skip

@@ -17,13 +17,15 @@ NOT_OPS = {
     "randint_like randn randn_like random_ randperm uniform_",
     "state": "are_deterministic_algorithms_enabled compile get_default_dtype get_float32_matmul_precision "
     "get_num_threads get_rng_state initial_seed load manual_seed save seed set_default_dtype "
-    "set_float32_matmul_precision set_num_threads set_printoptions set_rng_state use_deterministic_algorithms",
+    "set_float32_matmul_precision set_num_threads set_printoptions set_rng_state use_deterministic_algorithms "
+    "get_autocast_dtype is_autocast_enabled",
     "graph": "backward detach_ is_anomaly_enabled is_grad_enabled is_inference_mode_enabled register_hook "
     "register_post_accumulate_grad_hook requires_grad_ retain_grad summary tape",
     "questions": "allclose broadcast_shapes data_ptr dim element_size equal is_contiguous is_floating_point is_tensor "
     "item ndimension nelement numel numpy promote_types size stride tolist",
-    "memory": "as_tensor cpu cuda empty empty_like from_dlpack from_numpy new_empty pin_memory tensor",
-    "containers": "Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
+    "memory": "as_tensor cpu cuda empty empty_like from_dlpack from_numpy new_empty pin_memory tensor "
+    "asarray is_shared share_memory_",
+    "containers": "DataParallel Module ModuleDict ModuleList ParameterDict ParameterList Sequential",
 }
 # fmt: on
 
