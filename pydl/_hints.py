@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
+from pydl._core.tensor.determinism import is_deterministic, set_deterministic
 from pydl._ops.arguments import checked_choice
 
 __all__ = [
@@ -11,7 +12,7 @@ __all__ = [
 ]  # fmt: skip
 
 Model = TypeVar("Model")
-_settings = {"precision": "highest", "deterministic": False}
+_settings = {"precision": "highest"}
 
 
 @overload
@@ -34,9 +35,9 @@ def get_float32_matmul_precision() -> str:
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """On the CPU, one seed and thread count always give the same bytes."""
-    _settings["deterministic"] = bool(mode)
+    """Make a GPU add and assign in a fixed order. On the CPU, one seed and thread count always give the same bytes."""
+    set_deterministic(bool(mode))
 
 
 def are_deterministic_algorithms_enabled() -> bool:
-    return bool(_settings["deterministic"])
+    return is_deterministic()

@@ -80,6 +80,11 @@ cpdef ndarray zeros(tuple shape, cnp.dtype dtype):
     return array
 
 
+def zero_pair(tuple shape not None, cnp.dtype dtype not None):
+    """Two arrays of zeros, which another device clears at one stroke."""
+    return [zeros(shape, dtype), zeros(shape, dtype)]
+
+
 def constant(double value, cnp.dtype dtype not None):
     """A 0-d float array, which must never be written to."""
     cdef ndarray array = new_array(0, NULL, dtype, dtype.itemsize)

@@ -8,7 +8,7 @@ from pydl._core.cpu._runtime.native cimport Kernels
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans
 from pydl._core.cpu.memory cimport contiguous, data, indices, length
 
-from pydl._core.cpu.pointwise import sum_squares
+from pydl._core.cpu import memory, pointwise
 
 cnp.import_array()
 
@@ -150,5 +150,12 @@ def step(str rule, list updates not None, dict settings not None):
 
 def sums_of_squares(list arrays not None):
     """A float for each. Squares can overflow float32 where the norm does not, and are then taken again in float64."""
+    sum_squares = pointwise.sum_squares
     sums = [sum_squares(array) for array in arrays]
     return [sum_squares(array.astype("float64")) if total == INFINITY else total for array, total in zip(arrays, sums)]
+
+
+def scale(list arrays not None, double factor):
+    """Multiply each in place."""
+    for array in arrays:
+        pointwise.update("multiply", array, memory.constant(factor, array.dtype))

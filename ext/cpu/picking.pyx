@@ -89,3 +89,8 @@ def select(ndarray array not None, tuple index not None, Py_ssize_t axis):
     if axis > 0 and cnp.PyArray_IS_C_CONTIGUOUS(array) and cnp.PyArray_SIZE(array):
         return array.take(index[axis], axis)  # Indexing would lay the result out with that axis first.
     return array[index]
+
+
+def put(ndarray array not None, index, values):
+    """array[index] = values, where `index` has arrays and has been checked. Of several for one place, the last stays."""
+    array[index] = values

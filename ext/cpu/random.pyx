@@ -1,4 +1,4 @@
-"""Large draws of float32 numbers. They are the same for every instruction set and thread count."""
+"""Large draws. They are the same for every instruction set and thread count."""
 cimport numpy as cnp
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
@@ -41,7 +41,7 @@ cdef void draw_groups(void* shared, ptrdiff_t start, ptrdiff_t stop, void* scrat
 
 
 def draw(tuple shape not None, uint64_t key, bint is_normal):
-    """Standard normal, or else uniform on [0, 1)."""
+    """float32 numbers: standard normal, or else uniform on [0, 1)."""
     cdef ndarray out = empty(shape, numpy.dtype(numpy.float32))
     cdef const RandomKernels* kernels = random_kernels(kernels_for(out))
     cdef Job job
@@ -49,3 +49,9 @@ def draw(tuple shape not None, uint64_t key, bint is_normal):
     job.out, job.size, job.key = <float*>data(out), cnp.PyArray_SIZE(out), key
     run_spans(draw_groups, &job, ceil_divide(job.size, RANDOM_GROUP), 3.0 * job.size)
     return out
+
+
+def draw_doubles(tuple shape not None, source, bint is_normal):
+    """The same in float64, straight from the NumPy generator `source`."""
+    out = empty(shape, numpy.dtype(numpy.float64))
+    return source.standard_normal(out=out) if is_normal else source.random(out=out)

@@ -4,7 +4,8 @@ import cupy
 from pydl._core.cuda import faults
 from pydl._core.cuda._runtime.launcher import load, per_element, per_row
 from pydl._core.cuda.memory import contiguous, empty, zeros
-from pydl._core.cuda.rows import runs_of
+from pydl._core.cuda.rows import add_at, runs_of
+from pydl._core.tensor.determinism import is_deterministic
 
 KERNELS = load("bags")
 
@@ -52,5 +53,9 @@ def maxima_backward(ids, winners, grad):
     rows = zeros((len(distinct), grad.shape[1]), grad.dtype)
     slots = empty((len(ids),), "int64")
     slots[positions] = owners(bounds, cupy.arange(len(ids)))
-    KERNELS.add_to_winners(per_element(grad.size), rows, grad, winners, slots)
+    if is_deterministic() and len(ids):
+        places = cupy.where(winners < 0, -1, slots[winners] * grad.shape[1] + cupy.arange(grad.shape[1]))
+        add_at(rows.reshape(-1), places.reshape(-1), grad)
+    else:
+        KERNELS.add_to_winners(per_element(grad.size), rows, grad, winners, slots)
     return distinct, rows

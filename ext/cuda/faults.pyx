@@ -12,17 +12,31 @@ from pydl.errors import IndexRangeError
 class State(local):
     deferred = None  # The record of the enclosing block.
     messages = ()  # For each of its checks, the error, with {} for the id.
+    clean = None  # A record that was last read as empty, and so need not be cleared.
 
 
 state = State()
 
 
+cdef object empty_record():
+    record, state.clean = state.clean, None
+    return zeros((2,), "int64") if record is None else record
+
+
+cdef list read(record, bint is_used):
+    """The number of the check that failed, or 0, and its stray id."""
+    found = to_host(record).tolist() if is_used else [0, 0]
+    if not found[0]:
+        state.clean = record
+    return found
+
+
 def check(launch, message):
     """Call launch(record, number of the check). Returns the stray id, or None if none is known yet."""
     if state.deferred is None:
-        record = zeros((2,), "int64")
+        record = empty_record()
         launch(record, 1)
-        failed, stray = to_host(record).tolist()
+        failed, stray = read(record, True)
         return stray if failed else None
     state.messages.append(message)
     launch(state.deferred, len(state.messages))
@@ -34,11 +48,11 @@ def deferred():
     if state.deferred is not None:
         yield
         return
-    record, messages = state.deferred, state.messages = zeros((2,), "int64"), []
+    record, messages = state.deferred, state.messages = empty_record(), []
     try:
         yield
     finally:
         state.deferred = None
-    failed, stray = to_host(record).tolist() if messages else (0, 0)
+    failed, stray = read(record, len(messages) > 0)
     if failed:
         raise IndexRangeError(messages[failed - 1].format(stray))

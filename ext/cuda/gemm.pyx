@@ -1,7 +1,7 @@
 """Matrix products, by cuBLAS."""
 from pydl._core.cuda import reductions
 from pydl._core.cuda.driver import INSTALL
-from pydl._core.cuda.memory import copy, empty
+from pydl._core.cuda.memory import copy, empty, with_room
 from pydl.errors import DeviceError, UnsupportedError
 
 try:
@@ -23,7 +23,7 @@ def multiply_into(out, a, b, bint accumulate):
         if max(*a.shape, b.shape[1]) >= 2 ** 31:
             raise UnsupportedError(f"matmul: cuBLAS needs sizes below 2**31, but they are {a.shape} and {b.shape}.")
         (a_flag, a), (b_flag, b) = operand(a), operand(b)
-        gemm(a_flag, b_flag, a, b, out, 1.0, 1.0 if accumulate else 0.0)
+        with_room(gemm, (a_flag, b_flag, a, b, out, 1.0, 1.0 if accumulate else 0.0))
     elif not accumulate:  # cuBLAS refuses a leading dimension of 0.
         out.fill(0)
     return out
@@ -49,4 +49,6 @@ def two_matmuls(a, b, c, d):
 
 
 def column_sums(matrix):
-    return reductions.sum(matrix, (0,))[0]
+    sums = empty(matrix.shape[1:], matrix.dtype)
+    reductions.sum_columns_into(sums, matrix)
+    return sums

@@ -1,6 +1,7 @@
 """Device arrays, from CuPy's pool."""
 from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
+from contextlib import suppress
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import prod
@@ -8,15 +9,80 @@ from math import prod
 import cupy
 import numpy
 
+from pydl._core.cuda.driver import is_out_of_memory
 from pydl._core.tensor.shapes import may_repeat
-from pydl.errors import OutOfMemoryError, ShapeError
+from pydl.errors import DeviceError, OutOfMemoryError, ShapeError
+
+MOST_PINNED_BYTES = 1 << 24  # CuPy uploads through pinned memory, which it rounds up to a power of two and keeps.
 
 cdef object allocated = 0
 cdef object cached_constant = lru_cache(256)(cupy.asarray)
+cdef object current_gpu = cupy.cuda.runtime.getDevice, cupys_allocator = cupy.cuda.get_allocator()
+
+
+class GpuOutOfMemoryError(OutOfMemoryError, cupy.cuda.memory.OutOfMemoryError):
+    """It is CuPy's error too, for the sake of other code in the process that uses CuPy."""
+
+    def __init__(self, message):
+        MemoryError.__init__(self, message)
+
+    def __reduce__(self):
+        return OutOfMemoryError, self.args
+
+
+cdef object no_room(str purpose):
+    return GpuOutOfMemoryError(f"The GPU has no room {purpose}; {used_bytes():,} bytes are in use.")
+
+
+def _allocate(size):
+    try:
+        return cupys_allocator(size)
+    except MemoryError:
+        raise no_room(f"for {size:,} bytes") from None
+
+
+with suppress(ValueError):  # CuPy refuses inside `using_allocator`.
+    cupy.cuda.set_allocator(_allocate)  # So that the arrays which CuPy makes by itself fail in the same way.
+
+
+def sorting(function):
+    """`function`, which sorts. Thrust replaces the allocator's error by a bare MemoryError."""
+
+    def call(*args, **kwargs):
+        try:
+            return function(*args, **kwargs)
+        except MemoryError:
+            raise no_room("for a sort") from None
+
+    return call
+
+
+def with_room(function, tuple arguments):
+    """function(*arguments), which may take memory from the driver. If there is none, the pool gives back what it can."""
+    for is_last_try in (False, True):
+        try:
+            return function(*arguments)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if is_last_try:
+                raise no_room(f"for a kernel or a library ({error})") from None
+        empty_cache()
+
+
+cpdef require_first_gpu():
+    """Selecting it here would change the GPU under whichever library has chosen another."""
+    number = current_gpu()
+    if number:
+        raise DeviceError(
+            f"pydl's tensors are on 'cuda:0', but something else has made GPU {number} this thread's current one. "
+            "Select GPU 0 again, for instance by `with cupy.cuda.Device(0):`, or set CUDA_VISIBLE_DEVICES."
+        )
 
 
 def empty_cache():
     cupy.get_default_memory_pool().free_all_blocks()
+    cupy.get_default_pinned_memory_pool().free_all_blocks()
 
 
 def cached_bytes():
@@ -43,12 +109,10 @@ def empty(tuple shape, dtype):
     if shape and not 0 <= min(shape) <= max(shape) < 2 ** 63:
         raise ShapeError(f"The shape {shape} has a size that is negative or too large.")
     size = prod(shape) * numpy.dtype(dtype).itemsize
-    try:
-        if size > 2 ** 52:
-            raise MemoryError
-        array = cupy.empty(shape, dtype)
-    except MemoryError:
-        raise OutOfMemoryError(f"The GPU has no room for {size:,} bytes; {used_bytes():,} are in use.") from None
+    if size > 2 ** 52:
+        raise no_room(f"for {size:,} bytes")
+    require_first_gpu()
+    array = cupy.empty(shape, dtype)
     allocated += size
     return array
 
@@ -57,6 +121,11 @@ def zeros(tuple shape, dtype):
     array = empty(shape, dtype)
     array.fill(0)
     return array
+
+
+def zero_pair(tuple shape, dtype):
+    both = zeros((2, *shape), dtype)
+    return [both[0], both[1]]
 
 
 def constant(double value, dtype):
@@ -71,8 +140,22 @@ def copy(array):
     return result
 
 
+cdef tuple bounds_of(array):
+    cdef Py_ssize_t size, stride, low = 0, high = array.itemsize
+    for size, stride in zip(array.shape, array.strides):
+        low, high = low + min((size - 1) * stride, 0), high + max((size - 1) * stride, 0)
+    return array.data.ptr + low, array.data.ptr + high
+
+
+def may_share_memory(a, b):
+    """By addresses alone. To CuPy, two imports of one block of memory never overlap."""
+    (a_start, a_stop), (b_start, b_stop) = bounds_of(a), bounds_of(b)
+    return a_start < b_stop and b_start < a_stop and a.size > 0 and b.size > 0
+
+
 def assign(target, values):
-    target[...] = copy(values) if cupy.may_share_memory(target, values) else values
+    require_first_gpu()
+    target[...] = copy(values) if may_share_memory(target, values) else values
 
 
 def converted(array, dtype):
@@ -127,5 +210,11 @@ def to_host(array):
 
 
 def from_host(array):
-    # The transfer is asynchronous, so it reads a copy that nobody else can write to.
-    return cupy.asarray(numpy.array(array, order="C"))
+    require_first_gpu()
+    # The transfer may be asynchronous, so it reads a copy that nobody else can write to.
+    array = numpy.array(array, order="C")
+    if array.nbytes <= MOST_PINNED_BYTES:
+        return cupy.asarray(array)
+    result = empty(array.shape, array.dtype)
+    result.set(array)  # From memory that is not pinned, CUDA has read it all by the time that this returns.
+    return result

@@ -3,7 +3,8 @@ from math import prod
 
 import cupy
 
-from pydl._core.cuda.rows import first_outside
+from pydl._core.cuda.rows import first_outside, runs_of
+from pydl._core.tensor.determinism import is_deterministic
 
 
 def flat_positions(ids, tuple shape, int axis):
@@ -33,3 +34,14 @@ def select(array, tuple index, axis):
                 )
         at += array.ndim - sum(spans) if item is ... else span
     return array[index]
+
+
+def put(array, index, values):
+    """Any of the values for one place may end up there, unless all are first replaced by the last."""
+    if is_deterministic() and values.size > 1:
+        places = cupy.arange(array.size).reshape(array.shape)[index]
+        flat = places.ravel()
+        order = runs_of(flat)[1]
+        last = order[cupy.searchsorted(flat[order], flat, "right") - 1]
+        values = cupy.broadcast_to(values, places.shape).ravel()[last].reshape(places.shape)
+    array[index] = values

@@ -3,7 +3,8 @@ import re
 
 import cupy
 
-from pydl._core.cuda._runtime.launcher import MAX_DIMENSIONS, load, per_element, per_row, source_of
+from pydl._core.cuda._runtime.arguments import MAX_DIMENSIONS
+from pydl._core.cuda._runtime.launcher import load, per_element, per_row, source_of
 from pydl._core.cuda.memory import contiguous, empty
 
 KERNELS, SPECIAL = load("pointwise"), load("special")
@@ -29,6 +30,8 @@ cdef object spread(array, tuple shape):
 
 
 cdef object map_into(out, str name, tuple operands, double u=0, double v=0):
+    if name == "inverse_square":  # The square of a tiny number would be flushed to 0, though its inverse is finite.
+        return map_into(out, "square", (map_into(out, "reciprocal", operands), None, None))
     kernel, function = MAPS[name]
     a, b, c = [None if each is None else spread(each, out.shape) for each in operands]
     kernel(per_element(out.size), function, out.size, out, a, b, c, u, v)

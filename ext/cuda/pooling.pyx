@@ -1,6 +1,12 @@
 """Pooling and interpolation of the last two axes."""
+from math import prod
+
+import cupy
+
 from pydl._core.cuda._runtime.launcher import load, per_element
 from pydl._core.cuda.memory import empty, zeros
+from pydl._core.cuda.rows import add_at
+from pydl._core.tensor.determinism import is_deterministic
 
 KERNELS = load("pooling")
 
@@ -24,5 +30,9 @@ def maximum(planes, rows, columns, with_places):
 
 def scatter(values, places, size):
     result = zeros((*values.shape[:2], *size), values.dtype)
-    KERNELS.scatter(per_element(values.size), values.size, result, values, places)
+    if is_deterministic():
+        planes = cupy.arange(prod(values.shape[:2])).reshape(*values.shape[:2], 1, 1)
+        add_at(result.reshape(-1), cupy.where(places < 0, -1, planes * prod(size) + places).reshape(-1), values)
+    else:
+        KERNELS.scatter(per_element(values.size), values.size, result, values, places)
     return result

@@ -7,9 +7,12 @@ import cupy
 
 from pydl._core.cuda import faults
 from pydl._core.cuda._runtime.launcher import load, per_element, per_row
-from pydl._core.cuda.memory import empty, zeros
+from pydl._core.cuda.memory import contiguous, empty, sorting, zeros
+from pydl._core.tensor.determinism import is_deterministic
 
 KERNELS = load("rows")
+MOST_RANKED = 8192  # So many ids are put in order by comparing every pair. That takes one launch, and a sort several.
+MOST_COUNTED = 1 << 16  # By a single block.
 
 
 def gather(table, ids):
@@ -19,6 +22,8 @@ def gather(table, ids):
 
 
 def add_at(vector, ids, values):
+    if vector.dtype.kind == "f":
+        return scatter_add(vector[:, None], ids, values.astype(vector.dtype, copy=False).reshape(-1, 1))
     totals = vector if vector.itemsize >= 4 else vector.astype("int64")  # A GPU has no narrower atomic addition.
     cupy.add.at(totals, ids, values.astype(totals.dtype, copy=False))
     if totals is not vector:
@@ -26,6 +31,8 @@ def add_at(vector, ids, values):
 
 
 def scatter_add(table, ids, rows):
+    if is_deterministic():  # Then no two atomic additions meet.
+        ids, rows = coalesce(contiguous(ids), rows)
     KERNELS.scatter_add(per_element(rows.size), table, ids, rows)
 
 
@@ -35,23 +42,40 @@ def scatter(ids, rows, height):
     return table
 
 
+cdef tuple ranked(ids):
+    """A stable order of a few `ids`, and the lengths that rows.cu describes."""
+    count = len(ids)
+    order, lengths = empty((count,), "int64"), empty((count,), "int32")
+    KERNELS.rank_ids(per_row(count, count // 16), count, order, lengths, ids)
+    return order, lengths
+
+
 def runs_of(ids):
     """The distinct ids, ascending and padded; a stable order of `ids`; and where each distinct id starts in it."""
     count, grid = len(ids), per_element(len(ids))
-    is_first, distinct, starts = empty((count,), "int64"), empty((count,), "int64"), empty((count + 1,), "int64")
+    distinct, starts = empty((count,), "int64"), empty((count + 1,), "int64")
+    if 0 < count <= MOST_RANKED:
+        order, lengths = ranked(ids)
+        KERNELS.list_ranked(per_row(count, count // 16), count, distinct, starts, ids, order, lengths)
+        return distinct, order, starts
+    is_first = empty((count,), "int64")
     starts.fill(count)
     if count == 0:
         return distinct, is_first, starts
-    order = cupy.argsort(ids.view("uint64"), kind="stable")  # Padding goes last.
+    order = sorting(cupy.argsort)(ids.view("uint64"), kind="stable")  # Padding goes last.
     KERNELS.mark_runs(grid, count, is_first, distinct, ids, order)
     KERNELS.list_runs(grid, count, distinct, starts, ids, order, is_first, cupy.cumsum(is_first))
     return distinct, order, starts
 
 
 def coalesce(ids, rows):
-    distinct, order, starts = runs_of(ids)
-    sums = empty(rows.shape, rows.dtype)
-    KERNELS.sum_runs(per_element(sums.size), sums, rows, ids, order, distinct, starts)
+    count, sums = len(ids), empty(rows.shape, rows.dtype)
+    if count <= MOST_RANKED:
+        distinct, (order, lengths) = empty((count,), "int64"), ranked(ids)
+        KERNELS.sum_ranked(per_row(count, max(count // 16, rows.shape[1])), sums, rows, distinct, ids, order, lengths)
+    else:
+        distinct, order, starts = runs_of(ids)
+        KERNELS.sum_runs(per_element(sums.size), sums, rows, ids, order, distinct, starts)
     return distinct, sums
 
 
@@ -70,7 +94,11 @@ def limit_norms(table, ids, max_norm):
 
 
 def count_other_than(ids, ignored):
-    return cupy.count_nonzero(ids != ignored)
+    if len(ids) > MOST_COUNTED:
+        return cupy.count_nonzero(ids != ignored)
+    count = empty((), "int64")
+    KERNELS.count_other_than(per_row(1, len(ids)), count, ids, ignored)
+    return count
 
 
 def first_outside(ids, limit, ignored=None):

@@ -33,6 +33,19 @@ def cross_entropy_backward(logits, targets, ignored, normalisers, grads, in_plac
     return out
 
 
+def mean_loss(log_probs, count):
+    """-log_probs.sum() / count, for a count that is on the device. The host never has such a one."""
+    loss = empty((), log_probs.dtype)
+    KERNELS.mean_loss(per_row(1, log_probs.size), loss, log_probs.size, log_probs.reshape(-1), count)
+    return loss
+
+
+def mean_loss_backward(tuple shape, grad, count):
+    out = empty(shape, grad.dtype)
+    KERNELS.mean_loss_backward(per_element(out.size), out, out.size, grad, count)
+    return out
+
+
 def likelihood_forward(log_probs, targets, ignored):
     losses = empty((len(log_probs),), log_probs.dtype)
     KERNELS.likelihood(per_element(len(losses)), losses, log_probs, targets, ignored)

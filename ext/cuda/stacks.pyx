@@ -1,11 +1,13 @@
 """Products of stacks of matrices, by cuBLAS's batched GEMM."""
 import cupy
 
-from pydl._core.cuda.memory import contiguous, zeros
+from pydl._core.cuda.memory import contiguous, with_room, zeros
 
 
 def matmul(a, b):
-    return contiguous(cupy.matmul(a, b)) if a.size and b.size else zeros(a.shape[:-1] + b.shape[-1:], a.dtype)
+    if not a.size or not b.size:
+        return zeros(a.shape[:-1] + b.shape[-1:], a.dtype)
+    return contiguous(with_room(cupy.matmul, (a, b)))
 
 
 def has_unreported_singular(matrices):

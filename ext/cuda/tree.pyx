@@ -4,13 +4,16 @@ Nothing here depends on which nodes are visited, so nothing waits for the GPU: s
 """
 import cupy
 
-from pydl._core.cuda import faults
+from pydl._core.cuda import bags, driver, faults
+from pydl._core.cuda._runtime import teams
 from pydl._core.cuda._runtime.launcher import BLOCK, load, per_element, per_row
 from pydl._core.cuda._runtime.tree_layout import layout_of
-from pydl._core.cuda.gemm import column_sums, matmul, multiply_into
-from pydl._core.cuda.memory import empty, zeros
-from pydl._core.cuda.rows import gather
-from pydl._core.cuda.softmax import softmax
+from pydl._core.cuda.gemm import matmul, multiply_into
+from pydl._core.cuda.memory import empty
+from pydl._core.cuda.pointwise import update
+from pydl._core.cuda.reductions import sum_columns_into
+from pydl._core.cuda.rows import gather, runs_of, scatter_add
+from pydl._core.tensor.determinism import is_deterministic
 from pydl.errors import IndexRangeError
 
 KERNELS = load("tree")
@@ -33,21 +36,22 @@ def nodes_of(tree, op, noun, ids, ignored, only_classes):
 class Paths:
     def __init__(self, tree, nodes):
         self.layout = layout = layout_of(tree)
-        self.nodes, self.first_rows, count = nodes, layout.first_rows, nodes.size
-        self.examples = empty((len(nodes),), "int64")  # Each example's own position, or -1 if it is ignored.
-        self.examples.fill(-1)
-        sizes = zeros((layout.inner_end,), "int64")
-        KERNELS.mark_visits(per_element(count), sizes, self.examples, nodes, layout.parents, layout.fan_outs)
-        ends = cupy.cumsum(sizes)
-        self.first_slots = ends - sizes  # Where a visited node's children are in `rows`.
-        self.rows = empty((layout.row_capacity(count),), "int64")
-        KERNELS.list_rows(per_element(len(self.rows)), self.rows, ends, self.first_slots, layout.first_rows)
+        self.nodes, self.first_rows = nodes, layout.first_rows
+        self.rows, self.examples = empty((layout.row_capacity(nodes.size),), "int64"), empty((len(nodes),), "int64")
+        self.first_slots, ends = empty((layout.inner_end,), "int64"), empty((layout.inner_end,), "int64")
+        work = max(nodes.size, len(self.rows), layout.inner_end)
+        blocks = min(work // (4 * BLOCK) + 1, driver.limits().largest_team)
+        KERNELS.plan_paths(
+            teams.grid_of(1, blocks, per_element(work)[1]), teams.counters(blocks), self.rows, self.first_slots,
+            self.examples, ends, empty((blocks,), "int64"), nodes, layout.parents, layout.fan_outs, layout.first_rows,
+        )
 
     def forward(self, x, weight, bias):
         layout, count = self.layout, self.nodes.size
         self.inputs, self.weight = gather(x, self.examples), weight
-        root = slice(layout.root_fan_out)
-        self.root_log_probs = softmax(matmul(self.inputs, weight[root].T, None if bias is None else bias[root]), True)
+        self.root_log_probs = matmul(self.inputs, weight[:layout.root_fan_out].T)
+        if self.nodes.shape[1] != 1:
+            KERNELS.normalise_roots(per_row(*self.root_log_probs.shape), self.root_log_probs, bias)
         self.lower_log_probs, totals = empty((count, layout.path_width), x.dtype), empty((count,), x.dtype)
         KERNELS.follow_paths(
             per_row(count, BLOCK), totals, self.root_log_probs, self.lower_log_probs, self.inputs, weight, bias,
@@ -59,24 +63,46 @@ class Paths:
         self.weight, self.first_rows = gather(self.weight, self.rows), self.first_slots
 
     def backward(self, grads, for_x, for_weight, for_bias):
-        layout, (count, width), dtype = self.layout, self.inputs.shape, self.inputs.dtype
-        root_deltas, lower_deltas = empty(self.root_log_probs.shape, dtype), empty(self.lower_log_probs.shape, dtype)
-        x_grad = zeros((count, width), dtype) if for_x else None
-        weight_grad = zeros((len(self.rows), width), dtype) if for_weight else None
-        bias_grad = zeros((len(self.rows),), dtype) if for_bias else None
-        KERNELS.follow_paths_backward(
-            per_row(self.nodes.size, BLOCK), lower_deltas, x_grad, weight_grad, bias_grad, grads, self.lower_log_probs,
-            self.inputs, self.weight, self.nodes, layout.parents, layout.fan_outs, layout.first_rows, self.first_rows,
-            self.first_slots,
-        )
+        layout, (count, width), dtype, slots = self.layout, self.inputs.shape, self.inputs.dtype, len(self.rows)
+        x_grad = empty((count, width), dtype) if for_x else None
+        weight_grad = empty((slots, width), dtype) if for_weight else None
+        bias_grad = empty((slots,), dtype) if for_bias else None
+        root, deltas = slice(layout.root_fan_out), empty(self.root_log_probs.shape, dtype)
         KERNELS.root_backward(
-            per_row(count, BLOCK), root_deltas, grads, self.root_log_probs, self.nodes, layout.parents
+            per_row(max(count, slots * width // (16 * BLOCK) + 1), BLOCK), deltas, weight_grad, bias_grad, grads,
+            self.root_log_probs, self.nodes, layout.parents,
         )
-        root = slice(layout.root_fan_out)
         if for_x:
-            multiply_into(x_grad, root_deltas, self.weight[root], True)
+            multiply_into(x_grad, deltas, self.weight[root], False)
         if for_weight:
-            multiply_into(weight_grad[root], root_deltas.T, self.inputs, False)
+            multiply_into(weight_grad[root], deltas.T, self.inputs, False)
         if for_bias:
-            bias_grad[root] = column_sums(root_deltas)
+            sum_columns_into(bias_grad[root], deltas)
+        if is_deterministic() and self.lower_log_probs.size:
+            self._add_in_order(grads, x_grad, weight_grad, bias_grad)
+        else:
+            self._lower_deltas(grads, x_grad, weight_grad, bias_grad, None, None)
         return x_grad, weight_grad, bias_grad
+
+    def _lower_deltas(self, grads, *outputs):
+        layout, deltas = self.layout, empty(self.lower_log_probs.shape, self.inputs.dtype)
+        KERNELS.follow_paths_backward(
+            per_row(self.nodes.size, BLOCK), deltas, *outputs, grads, self.lower_log_probs, self.inputs, self.weight,
+            self.nodes, layout.parents, layout.fan_outs, layout.first_rows, self.first_rows, self.first_slots,
+        )
+        return deltas
+
+    def _add_in_order(self, grads, x_grad, weight_grad, bias_grad):
+        """Without atomic additions: each row of a gradient is a bag of rows, weighted by their deltas."""
+        places = empty((2, *self.lower_log_probs.shape), "int64")
+        places.fill(-1)
+        deltas = self._lower_deltas(grads, None, None, None, places[0], places[1]).reshape(-1)
+        rows, slots, per_example = places[0].reshape(-1), places[1].reshape(-1), len(deltas) // len(self.inputs)
+        if x_grad is not None:
+            update("add", x_grad, bags.sums(self.weight, rows, cupy.arange(len(x_grad) + 1) * per_example, deltas))
+        if weight_grad is not None:
+            distinct, order, starts = runs_of(slots)
+            examples, most = cupy.where(slots[order] < 0, -1, order // per_example), len(weight_grad)
+            scatter_add(weight_grad, distinct[:most], bags.sums(self.inputs, examples, starts[:most + 1], deltas[order]))
+        if bias_grad is not None:
+            scatter_add(bias_grad[:, None], slots, deltas[:, None])

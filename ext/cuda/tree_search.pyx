@@ -1,32 +1,50 @@
-"""The likeliest classes of a softmax tree. A pruned search does not suit a GPU, so this scores every class."""
+"""The likeliest classes of a softmax tree. A search finds a few, one at a time. For many, every class is scored."""
 from math import inf, nan
 
 import cupy
 
-from pydl._core.cuda import tree_distribution
+from pydl._core.cuda import ranking, tree_distribution
+from pydl._core.cuda._runtime.launcher import WARP, load, per_row
 from pydl._core.cuda._runtime.tree_layout import layout_of
 from pydl._core.cuda.gemm import matmul
 from pydl._core.cuda.memory import empty, zeros
 
+KERNELS = load("tree_search")
 ENTRIES_AT_ONCE = 1 << 24
+MOST_SEARCHED = 128
+
+
+cdef search(tree, scores, classes, x, weight, bias, excluded, padding):
+    layout = layout_of(tree)
+    root = matmul(x, weight[:layout.root_fan_out].T)
+    grid = per_row(min(len(x), max(1, ENTRIES_AT_ONCE // len(weight))), tree.max_fan_out * WARP // 4)
+    frontier = grid[0], len(weight)
+    KERNELS.search(
+        grid, scores, classes, root, empty((grid[0], tree.max_fan_out), x.dtype), empty(frontier, "float64"),
+        empty(frontier, "int64"), x, weight, bias, excluded, padding, layout.fan_outs, layout.first_rows, layout.ids,
+        layout.columns,
+    )
+
+
+cdef rank_all(tree, scores, classes, x, weight, bias, excluded, padding):
+    layout, log_probs = layout_of(tree), tree_distribution.forward(tree, matmul(x, weight.T, bias))
+    keys = -log_probs
+    if excluded is not None:
+        is_out = zeros((len(keys), len(tree.classes) + 1), "bool")
+        is_out[cupy.arange(len(keys))[:, None], layout.columns[excluded]] = True
+        keys = cupy.where(is_out[:, :-1], nan, keys)  # Last, even after a class that is impossible.
+    best = ranking.leading(keys, scores.shape[1], False)
+    scores[...], classes[...] = cupy.take_along_axis(log_probs, best, 1), layout.classes[best]
+    if excluded is not None:
+        is_out = cupy.take_along_axis(is_out, best, 1)
+        scores[...], classes[...] = cupy.where(is_out, -inf, scores), cupy.where(is_out, padding, classes)
 
 
 def topk(tree, x, weight, bias, k, excluded, padding):
-    layout, scores, classes = layout_of(tree), empty((len(x), k), x.dtype), empty((len(x), k), "int64")
-    step = max(1, ENTRIES_AT_ONCE // len(weight))
+    scores, classes = empty((len(x), k), x.dtype), empty((len(x), k), "int64")
+    step = max(1, ENTRIES_AT_ONCE // (layout_of(tree).root_fan_out if k <= MOST_SEARCHED else len(weight)))
     for start in range(0, len(x), step):
         part = slice(start, start + step)
-        log_probs = tree_distribution.forward(tree, matmul(x[part], weight.T, bias))
-        keys = -log_probs
-        if excluded is not None:
-            is_out = zeros((len(keys), len(tree.classes) + 1), "bool")
-            columns = layout.columns[excluded[part] if len(excluded) > 1 else excluded]
-            is_out[cupy.arange(len(keys))[:, None], columns] = True
-            keys = cupy.where(is_out[:, :-1], nan, keys)  # Last, even after a class that is impossible.
-        best = cupy.argsort(keys, 1, kind="stable")[:, :k]
-        scores[part], classes[part] = cupy.take_along_axis(log_probs, best, 1), layout.classes[best]
-        if excluded is not None:
-            is_out = cupy.take_along_axis(is_out, best, 1)
-            scores[part] = cupy.where(is_out, -inf, scores[part])
-            classes[part] = cupy.where(is_out, padding, classes[part])
+        own = excluded if excluded is None or len(excluded) == 1 else excluded[part]
+        (search if k <= MOST_SEARCHED else rank_all)(tree, scores[part], classes[part], x[part], weight, bias, own, padding)
     return scores, classes

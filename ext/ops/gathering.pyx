@@ -77,7 +77,7 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
     if accumulate:
         x.backend.rows.add_at(result.reshape(-1), x.backend.memory.contiguous(places), source.array)
     else:
-        result.reshape(-1)[places] = source.array
+        backend.picking.put(result.reshape(-1), places, source.array)
 
     def backward(grad):
         elsewhere = grad if for_x else None

@@ -180,7 +180,7 @@ def set_item(Tensor self not None, index, value):
     if inner is None:
         self.backend.memory.assign(self.array[outer], values)
     else:
-        assign(self.array, outer, inner, values)
+        self.backend.picking.put(self.array[outer], inner, values)
     mark_written(self)
     if written.requires_grad:
         adopt_history(self, written)

@@ -10,6 +10,7 @@ from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of, wrap
 
 import numpy
 
+from pydl._core.autograd.record import check_writable
 from pydl._core.dispatch.op import layer_op
 from pydl.errors import ArgumentError
 
@@ -119,13 +120,31 @@ def clear_grads(parameters):
         require_tensor("zero_grad", "parameter", parameter).grad = None
 
 
-cpdef list sums_of_squares(tensors):
-    """A float for each, summed in double precision. Each device is waited for once."""
+cdef dict arrays_by_backend(tensors):
     cdef dict arrays = {}
     cdef Tensor x
     for values in tensors:
         x = require_floating("clip_grad_norm_", "gradient", values)
         arrays.setdefault(x.backend, []).append(x.array)
+    return arrays
+
+
+@layer_op("clip_grad_norm_")
+def scale_gradients(list tensors not None, double factor):
+    """Multiply each in place. They have no history."""
+    cdef dict arrays = arrays_by_backend(tensors)
+    for values in tensors:
+        check_writable("clip_grad_norm_", values)
+    for values in tensors:
+        mark_written(values)
+    for backend, each in arrays.items():
+        backend.optim.scale(each, factor)
+
+
+cpdef list sums_of_squares(tensors):
+    """A float for each, summed in double precision. Each device is waited for once."""
+    cdef dict arrays = arrays_by_backend(tensors)
+    cdef Tensor x
     found = {backend: iter(backend.optim.sums_of_squares(each)) for backend, each in arrays.items()}
     return [next(found[x.backend]) for x in tensors]
 

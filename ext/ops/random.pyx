@@ -1,12 +1,12 @@
 # cython: embedsignature=True, embedsignature.format=clinic
-"""Random numbers. They are drawn on the host, so one seed gives the same values on every device."""
+"""Random numbers. One seed gives the same values on every device. Large draws of floats are made where they go."""
 cimport cython
 
 from pydl._core.dispatch.checks cimport as_sizes, require_floating, require_tensor
 from pydl._core.dispatch.scalars cimport checked_integer, checked_number
 from pydl._core.ops.creation cimport new_leaf, require_in_range
 from pydl._core.tensor.dtypes cimport FLOATING, chosen_dtype, dtype as DType
-from pydl._core.tensor.tensor cimport Tensor, shape_of
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import os
 from math import isfinite, prod
@@ -21,9 +21,9 @@ from pydl._core.tensor.tensor import method
 from pydl.errors import ArgumentError, DTypeError, OutOfMemoryError, ShapeError
 
 STATE_FIELDS = 4  # PCG64's state, increment, and the flag and value of a spare 32 bits; 16 bytes each.
-MANY_FLOATS = 1 << 15  # From here on a vector kernel draws them, and the generator gives only its key.
+MANY_FLOATS = 1 << 15  # From here on a kernel draws them. For float32, the generator gives only its key.
 
-cdef object DRAWER = backend_for(None)  # Every generator's, whatever device the numbers are for.
+cdef object DRAWER = backend_for(None)  # Every generator's, and that of the other draws, whatever device they are for.
 
 
 @cython.binding(False)
@@ -110,12 +110,22 @@ cdef Tensor draw_floats(str op, str distribution, tuple shape, generator, dtype,
     if chosen.kind != FLOATING:
         raise DTypeError(f"{op}: `dtype` must be float32 or float64, not {chosen.name}.")
     source = random_source(op, generator)
-    if chosen is float32 and prod(shape) >= MANY_FLOATS:
-        values = DRAWER.random.draw(shape, source.bit_generator.random_raw(), distribution == "standard_normal")
-    else:
+    if prod(shape) < MANY_FLOATS:
         values = DRAWER.memory.empty(shape, chosen.numpy)
         getattr(source, distribution)(dtype=chosen.numpy, out=values)
-    return new_leaf(values, device, requires_grad)
+        return new_leaf(values, device, requires_grad)
+    backend, is_normal = backend_for(device), distribution == "standard_normal"
+    if chosen is float32:
+        values = backend.random.draw(shape, source.bit_generator.random_raw(), is_normal)
+    else:
+        values = backend.random.draw_doubles(shape, source, is_normal)
+    return wrap(values, backend).requires_grad_() if requires_grad else wrap(values, backend)
+
+
+cdef Tensor draw_for(function, Tensor target, generator):
+    """Only a large draw is made on the target's device. A small one is scaled on the host, and then moved once."""
+    device = target.backend.device if target.array.size >= MANY_FLOATS else None
+    return function(shape_of(target), generator=generator, dtype=target.dtype, device=device)
 
 
 @public_op(is_random=True)
@@ -200,7 +210,7 @@ def uniform_(self, a=0.0, b=1.0, *, generator=None):
     a, b = checked_number("uniform_", "a", a), checked_number("uniform_", "b", b)
     if not a <= b:
         raise ArgumentError(f"uniform_: the lower bound {a} is above the upper bound {b}.")
-    return target.copy_(rand(shape_of(target), generator=generator, dtype=target.dtype).mul_(b - a).add_(a))
+    return target.copy_(draw_for(rand, target, generator).mul_(b - a).add_(a))
 
 
 @method(is_random=True)
@@ -209,4 +219,4 @@ def normal_(self, mean=0.0, std=1.0, *, generator=None):
     mean, std = checked_number("normal_", "mean", mean), checked_number("normal_", "std", std)
     if not std >= 0:
         raise ArgumentError(f"normal_: `std` must not be negative, but it is {std}.")
-    return target.copy_(randn(shape_of(target), generator=generator, dtype=target.dtype).mul_(std).add_(mean))
+    return target.copy_(draw_for(randn, target, generator).mul_(std).add_(mean))

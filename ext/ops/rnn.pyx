@@ -65,6 +65,11 @@ cdef class Stack(Rule):
             return self.memory.zeros((self.count, self.schedule.batch, self.hidden), self.dtype)
         return self.memory.copy(state) if self.order is None else self.memory.contiguous(state[:, self.order])
 
+    cdef list sorted_states(self, parts):
+        if len(parts) == 2 and parts[0] is None and parts[1] is None:
+            return self.memory.zero_pair((self.count, self.schedule.batch, self.hidden), self.dtype)
+        return [self.sorted_state(part) for part in parts]
+
     cdef object unsorted_state(self, state):
         if self.order is None:
             return state
@@ -79,7 +84,7 @@ cdef class Stack(Rule):
         return matrix[:, :self.hidden] if index % 2 == 0 else matrix[:, self.hidden:]
 
     cdef list forward(self, x, list state):
-        x, state = self.pack(x), [self.sorted_state(part) for part in state]
+        x, state = self.pack(x), self.sorted_states(state)
         for first in range(0, self.count, self.directions):
             if first > 0 and self.dropout > 0:
                 self.seeds.append(next_seed())
@@ -101,7 +106,7 @@ cdef class Stack(Rule):
         if ids is not None:
             ids = self.layers[0].distinct_ids(ids if self.rows is None else ids[self.rows])
         grad = None if grads[0] is None else self.pack(grads[0])
-        state, weight_grads = [self.sorted_state(part) for part in grads[1:]], []
+        state, weight_grads = self.sorted_states(grads[1:]), []
         packed_rows = self.schedule.input_rows if self.rows is None else len(self.rows)
         for first in range(self.count - self.directions, -1, -self.directions):
             below, layer_grads = None, []

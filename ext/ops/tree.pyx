@@ -17,7 +17,9 @@ from math import prod
 from pydl._composites import tree as composites
 from pydl._core.autograd.composite import through
 from pydl._core.dispatch.op import layer_op
+from pydl._core.ops._shared.empty_means import noted_mean
 from pydl._core.ops.gemm import linear
+from pydl._core.tensor.dtypes import int64
 from pydl.errors import ArgumentError, ShapeError
 
 OP = "SoftmaxTree"
@@ -57,6 +59,13 @@ cdef inline object as_matrix(array):
     return array if array.ndim == 2 else array.reshape(prod(array.shape[:-1]), array.shape[-1])
 
 
+cdef object flat_ids(str op, str name, ids):
+    """As `private_ids`, but perhaps not a copy: these are read at once, and never written to."""
+    if type(ids) is Tensor and (<Tensor>ids).dtype is int64:
+        return (<Tensor>ids).backend.memory.contiguous((<Tensor>ids).array).reshape(-1)
+    return private_ids(op, name, ids)
+
+
 cdef object row_gradient(ids, rows, tuple shape, backend, bint sparse):
     if rows is None:
         return None
@@ -71,7 +80,7 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
     `target` and the result are (...), or (..., M) with several targets for each row of `input`.
     """
     cdef Tensor x = checked_features(tree, input, weight, bias)
-    targets, backend, shape = private_ids(OP, "target", target), x.backend, shape_of(weight)
+    targets, backend, shape = flat_ids(OP, "target", target), x.backend, shape_of(weight)
     require_same_device(OP, x, target)
     x_shape, target_shape, features = shape_of(x), shape_of(target), as_matrix(x.array)
     if x_shape[:-1] not in (target_shape, target_shape[:-1]):
@@ -114,7 +123,7 @@ def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm
     op = "TreeEmbedding"
     cdef Tensor table = require_floating(op, "weight", weight)
     check_weight(op, tree, table)
-    ids, backend, shape = private_ids(op, "input", input), table.backend, shape_of(table)
+    ids, backend, shape = flat_ids(op, "input", input), table.backend, shape_of(table)
     require_same_device(op, table, input)
     nodes = backend.tree.nodes_of(tree, op, "id", ids, checked_integer(op, "ignore_index", ignore_index), False)
     rows, bounds = backend.tree_embedding.paths(tree, nodes)
@@ -133,10 +142,23 @@ def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm
     return record("tree_embedding", (table,), forward(table.array), linear_rule(backward, FRESH, forward))
 
 
+def _mean_loss(Tensor log_probs not None, Tensor count not None):
+    """-log_probs.sum() / count in one kernel, where four ops would each cost a launch or two."""
+    kernels, shape, divisor = log_probs.backend.softmax, shape_of(log_probs), count.array
+
+    def forward(array):
+        return kernels.mean_loss(array, divisor)
+
+    rule = linear_rule(lambda grad: (kernels.mean_loss_backward(shape, grad, divisor),), FRESH, forward)
+    return record("mean", (log_probs,), forward(log_probs.array), rule)
+
+
 @layer_op("SoftmaxTree.loss")
 def reduce_log_probs(Tensor log_probs not None, Tensor target not None, ignore_index, reduction):
     """The loss from `target_log_prob`'s result."""
-    count = kept_count(target.backend, private_ids(OP, "target", target), ignore_index)
+    count = kept_count(target.backend, flat_ids(OP, "target", target), ignore_index)
+    if type(count) is Tensor and reduction == "mean":  # The count has stayed on the device.
+        return noted_mean(_mean_loss, log_probs, count)
     return reduce_losses(OP, 0 - log_probs, reduction, count)  # Not -log_probs, which would turn 0 into -0.
 
 

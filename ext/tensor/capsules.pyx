@@ -37,6 +37,7 @@ cdef struct Versioned:
 
 cdef enum:
     READ_ONLY = 1
+    IS_COPIED = 2
 
 TYPE_FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"} | dict.fromkeys(
     range(7, 18), "float"
@@ -85,6 +86,18 @@ def device_in(capsule):
     return found.device_type, found.device_id
 
 
+def is_read_only(capsule):
+    cdef Versioned* versioned = as_versioned(capsule)
+    return versioned != NULL and versioned.flags & READ_ONLY != 0
+
+
+def mark_as_copy(capsule):
+    """Only a versioned capsule can say so."""
+    cdef Versioned* versioned = as_versioned(capsule)
+    if versioned != NULL:
+        versioned.flags |= IS_COPIED
+
+
 cdef cnp.dtype dtype_in(Description* found):
     name = f"{TYPE_FAMILIES.get(found.type_code, 'opaque')}{found.bits}{f'x{found.lanes}' if found.lanes != 1 else ''}"
     if name not in DTYPES:
@@ -104,7 +117,7 @@ def host_array_in(capsule):
     for axis in range(found.ndim):
         sizes[axis] = found.shape[axis]
         steps[axis] = found.strides[axis] * dtype.itemsize if found.strides else 0
-    cdef bint is_writable = versioned == NULL or not versioned.flags & READ_ONLY
+    cdef bint is_writable = not is_read_only(capsule)
     for axis in range(found.ndim):  # As for pydl's own expand(): a kernel would write to an element twice.
         is_writable &= not (found.strides and steps[axis] == 0 and sizes[axis] > 1)
     cdef Loan loan = Loan.__new__(Loan)

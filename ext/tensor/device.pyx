@@ -46,13 +46,18 @@ cdef object gpu():
     with loading:
         if len(started) == 1:
             import_module("pydl._core.cuda.driver").require_gpu()
-            started.append(Backend(device("cuda:0"), "cupy"))
+            started.append(Backend(device("cuda:0"), "pydl._core.cuda._runtime.array_module"))
     return started[1]
 
 
 def started_backends():
     """The CPU's, and the GPU's once something has asked for it."""
     return list(started)
+
+
+def is_out_of_memory(error):
+    """Whether `error` says so, in any library's way."""
+    return isinstance(error, MemoryError) or any([gpu.driver.is_out_of_memory(error) for gpu in started[1:]])
 
 
 def available_devices():

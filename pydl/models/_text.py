@@ -106,10 +106,10 @@ class TextCNN(TextClassifier):
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         # Words repeat, so each distinct one is multiplied once by each offset's weights. A window's sum is then a bag.
-        words, which = tokens.cpu().unique(return_inverse=True)
+        (words, which), host_lengths = tokens.cpu().unique(return_inverse=True), lengths.cpu()  # One wait for a GPU.
         vectors = F.pad(self.embedding(words.to(tokens.device)), (0, 0, 0, 1))  # Zeros, past a text's ends.
         rows, maxima, hidden = arange(tokens.size(0)), [], vectors.size(1)
-        places = rows + 2 * (_owners(lengths.cpu()) + 1)
+        places = rows + 2 * (_owners(host_lengths) + 1)
         spaced = full((tokens.size(0) + 2 * lengths.size(0) + 2,), words.size(0))
         spaced[places] = which
         rows, around = rows.to(tokens.device), spaced[places.unsqueeze(1) + arange(-2, 2)].to(tokens.device)

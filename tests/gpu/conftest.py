@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import pydl
+
 MODE = os.environ.get("PYDL_TEST_CUDA", "")
 STANDIN = str(Path(__file__).with_name("standin"))
 
@@ -25,9 +27,8 @@ def emulated():
     if MODE != "emulated":
         pytest.skip("needs the stand-in for CuPy")
     gpu = importlib.import_module("cupy").gpu
-    capacity = gpu.capacity
     yield gpu
-    gpu.capacity = capacity
+    gpu.reset()
 
 
 @pytest.fixture
@@ -38,10 +39,14 @@ def hardware():
 
 @pytest.fixture(scope="session")
 def real_cupy():
-    def ask(task, argument):
-        command = [sys.executable, Path(__file__).with_name("real_cupy.py")]
-        done = subprocess.run(command, input=json.dumps([task, argument]), capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+    """ask(task, argument) has real_cupy.py do one of its tasks."""
+    command = [sys.executable, Path(__file__).with_name("real_cupy.py"), Path(pydl.__file__).parents[1]]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
-    return ask
+        def ask(task, argument):
+            print(json.dumps([task, argument]), file=process.stdin, flush=True)
+            failure, answer = json.loads(process.stdout.readline())
+            assert failure is None, failure
+            return answer
+
+        yield ask

@@ -1,6 +1,6 @@
 """What the real CuPy can do without a GPU. A process of its own, since the tests' `cupy` may be the stand-in.
 
-Reads a JSON request from standard input, and prints the answer.
+Its argument is the folder that holds pydl. It answers each line of JSON on standard input with one of its own.
 """
 
 import functools
@@ -8,6 +8,7 @@ import inspect
 import json
 import re
 import sys
+import traceback
 
 import cupy
 from cupy.cuda import nvrtc
@@ -67,5 +68,10 @@ TASKS = {
 }
 
 if __name__ == "__main__":
-    task, argument = json.load(sys.stdin)
-    json.dump(TASKS[task](argument), sys.stdout)
+    sys.path.append(sys.argv[1])
+    for task, argument in map(json.loads, sys.stdin):
+        try:
+            reply = None, TASKS[task](argument)
+        except Exception:
+            reply = traceback.format_exc(), None
+        print(json.dumps(reply), flush=True)

@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import re
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from pydl._core.tensor.device import CPU
 
 EXT = Path(__file__).parents[2] / "ext"
 FILES = sorted(path.stem for path in (EXT / "cuda" / "kernels").glob("*.cu"))
-CPU_HELPERS = {"random"}  # No op asks a GPU for it.
 
 
 def interface(module):
@@ -36,17 +34,11 @@ def interface(module):
     return found
 
 
-@pytest.mark.parametrize("family", sorted(set(linked_families("cpu")) - CPU_HELPERS))
+@pytest.mark.parametrize("family", sorted(linked_families("cpu")))
 def test_each_cpu_kernel_has_a_twin_with_its_signature(family):
     cpu, cuda = (interface(importlib.import_module(f"pydl._core.{kind}.{family}")) for kind in ("cpu", "cuda"))
     assert cpu
     assert {name: cuda.get(name) for name in cpu} == cpu
-
-
-def test_no_op_calls_a_helper_that_only_the_cpu_has():
-    used = {name for path in EXT.rglob("*.pyx") for name in re.findall(r"backend\.(\w+)", path.read_text())}
-    assert "gemm" in used
-    assert not used & CPU_HELPERS
 
 
 def test_each_element_wise_function_has_a_twin():
@@ -61,6 +53,16 @@ def test_nvrtc_compiles_every_kernel(real_cupy, name):
     jobs = [(module.source, names, [*launcher.OPTIONS, f"-arch=sm_{arch}"]) for arch in (75, 80, 90)]
     for log in real_cupy("compile", jobs):
         assert log is None, log
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_the_launcher_packs_each_parameter_at_the_compilers_size(emulated, name):
+    module = launcher.load(name)
+    for kernel in module.kernels:
+        real = np.dtype("float32") if kernel.is_template else None
+        packed, sizes = launcher.Instance(kernel, real), module.compiled(real).get_function(kernel.instance(real)).sizes
+        padded = np.diff([*packed.offsets, packed.size]) + 7 & -8
+        assert padded.tolist() == [size + 7 & -8 for size in sizes], kernel.name
 
 
 def test_nvrtc_refuses_what_only_a_host_compiler_takes(real_cupy):

@@ -1,32 +1,38 @@
 """The one way to start a kernel. CuPy checks no argument, so each is checked here against the kernel's own source.
 
-kernels/common.cuh lists the parameter types. `T` is float or double, whichever the first array of `T` holds.
+`T` is float or double, whichever the first array of `T` holds. A struct is given field by field.
 """
+cimport cython
+from libc.stdint cimport uint64_t
+
+from pydl._core.cuda._runtime.arguments cimport Field, fields_of
+
 import re
-import struct
 from pathlib import Path
 
 import cupy
 import numpy
 
 import pydl._core
+from pydl._core.cuda.driver import limits
+from pydl._core.cuda.memory import require_first_gpu, with_room
 
-MAX_DIMENSIONS = 8  # As in common.cuh, like the layouts of the two structs.
-VIEW, INTS = struct.Struct(f"Q{1 + 2 * MAX_DIMENSIONS}q"), struct.Struct(f"{MAX_DIMENSIONS}q")
-WARP, BLOCK, MAX_BLOCKS = 32, 256, 1 << 16
+
+cdef enum:
+    WARP_THREADS = 32
+    BLOCK_THREADS = 256
+    MOST_BLOCKS = 1 << 16
+    MOST_WORDS = 512  # CUDA limits a kernel's arguments to 4 KiB.
+
+
+WARP, BLOCK = WARP_THREADS, BLOCK_THREADS
 OPTIONS = ("--std=c++17",)
-
 REALS = {numpy.dtype("float32"): "float", numpy.dtype("float64"): "double"}
-C_TYPES = {"Index": "int64", "int": "int32", "Bits": "uint64", "double": "float64", "bool": "bool"}
-KERNEL = re.compile(r"^(template <typename T>\s+)?__global__ void (\w+)\(([^)]*)\)", re.MULTILINE)
-PARAMETER = re.compile(r"(?:(View|Flat)<)?(?:const )?(\w+)[>]?([*])? (\w+)")
+KERNEL = re.compile(r"(?m)^(template <typename T>\s+)?__global__ void (?:__launch_bounds__\(\w+\)\s+)?(\w+)\(([^)]*)\)")
 
 cdef object PACKAGE = Path(pydl._core.__file__).parent
 # Where setup.py installs the sources, and where they are in a checkout that was built in place.
 FOLDERS = [PACKAGE / "_core/kernels", PACKAGE.parent / "ext/cuda/kernels", PACKAGE.parent / "ext/native"]
-
-cdef dict BYTES = {layout.size: numpy.dtype([("bytes", "u1", layout.size)]) for layout in (VIEW, INTS)}
-cdef tuple NUMBERS = (int, float, numpy.number), INTEGERS = (int, numpy.integer, numpy.bool_)
 
 
 def source_of(str name):
@@ -35,110 +41,138 @@ def source_of(str name):
     return re.sub(r'(?m)^#include "(.+)"$', lambda found: source_of(found[1]), path.read_text(encoding="utf-8"))
 
 
+cdef inline Py_ssize_t threads_for(Py_ssize_t count) noexcept:
+    return min(<Py_ssize_t>BLOCK_THREADS, (max(count, 1) + WARP_THREADS - 1) // WARP_THREADS * WARP_THREADS)
+
+
 def per_element(Py_ssize_t count):
     """The (blocks, threads) for a kernel that loops with FOR_EACH."""
-    threads = min(BLOCK, max(count + WARP - 1, WARP) // WARP * WARP)
-    return min((count + threads - 1) // threads, MAX_BLOCKS), threads
+    cdef Py_ssize_t threads = threads_for(count)
+    return min((count + threads - 1) // threads, <Py_ssize_t>MOST_BLOCKS), threads
 
 
 def per_row(Py_ssize_t rows, Py_ssize_t width):
     """The same for FOR_EACH_ROW, in which a block shares out about `width` elements."""
-    return min(rows, MAX_BLOCKS), per_element(width)[1]
+    return min(rows, <Py_ssize_t>MOST_BLOCKS), threads_for(width)
 
 
-cdef object by_value(bytes packed):
-    return numpy.frombuffer(packed, BYTES[len(packed)])  # CuPy passes a NumPy array of one item as a struct.
+@cython.final
+cdef class Arguments:
+    """Room for those of one launch. CuPy hands a CPointer's address to the driver, which copies the bytes at once."""
+
+    cdef uint64_t words[MOST_WORDS]
+    cdef tuple pointers
+
+    def __cinit__(self, list offsets):
+        self.pointers = tuple([cupy.cuda.function.CPointer(<size_t>self.words + offset) for offset in offsets])
 
 
-cdef object view_of(array, bint merges_axes):
-    cdef list sizes = [], steps = []
-    itemsize = array.itemsize
-    for size, stride in zip(array.shape, array.strides):
-        if merges_axes and size == 1:
-            continue
-        if merges_axes and sizes and steps[-1] * itemsize == size * stride:
-            size *= sizes.pop()
-            steps.pop()
-        sizes.append(size)
-        steps.append(stride // itemsize)
-    spare = MAX_DIMENSIONS - len(sizes)
-    if spare < 0:
-        raise TypeError(f"has more than {MAX_DIMENSIONS} dimensions")
-    return by_value(VIEW.pack(array.data.ptr, len(sizes), *sizes, *(1,) * spare, *steps, *(0,) * spare))
+@cython.final
+cdef class Instance:
+    """A kernel in one precision. It is compiled when it is first launched."""
+
+    cdef readonly list offsets  # Of each parameter.
+    cdef readonly Py_ssize_t size
+    cdef Kernel kernel
+    cdef list fields
+    cdef list spare  # Arguments that no launch is using. Another thread may launch while the driver reads one.
+    cdef object real, function
+
+    def __cinit__(self, Kernel kernel, real):
+        cdef Field field
+        self.kernel, self.real, self.fields, self.offsets, self.spare = kernel, real, [], [], []
+        for field in kernel.fields:
+            field = field.placed(real, self.size)
+            self.fields.append(field)
+            self.size = field.offset + field.size
+            if field.starts_parameter:
+                self.offsets.append(field.offset)
+        if self.size > 8 * MOST_WORDS:
+            raise TypeError(f"The kernel {kernel.name} takes {self.size} bytes of arguments, which CUDA refuses.")
+
+    cdef int pack(self, Arguments arguments, tuple values, Py_ssize_t first) except -1:
+        cdef Field field
+        cdef Py_ssize_t at
+        for at in range(len(values)):
+            field = self.fields[first + at]
+            try:
+                field.pack(<char*>arguments.words, values[at])
+            except TypeError as error:
+                raise TypeError(f"The kernel {self.kernel.name}: `{field.name}` {error}.") from None
+        return 0
+
+    def load(self, bint has_dynamic_memory):
+        loaded = self.kernel.module.compiled(self.real).get_function(self.kernel.instance(self.real))
+        if has_dynamic_memory:
+            loaded.max_dynamic_shared_size_bytes = limits().shared_bytes
+        self.function = loaded.kernel
+
+    cdef int launch(self, tuple grid, Arguments arguments) except -1:
+        if not grid[0]:  # CuPy would run one block.
+            return 0
+        require_first_gpu()
+        shared_bytes, is_cooperative = grid[2:] if len(grid) > 2 else (0, False)
+        if self.function is None:
+            with_room(self.load, (shared_bytes > 0,))
+        with_room(self.function, (grid[:1], grid[1:2], arguments.pointers, shared_bytes, None, is_cooperative))
+        return 0
 
 
-cdef object checked(value, str form, dtype):
-    """`value` as CuPy must be given it. None stands for an array that the kernel can do without."""
-    if form == "Ints":
-        return by_value(INTS.pack(*value, *(0,) * (MAX_DIMENSIONS - len(value))))
-    if form == "scalar":
-        if not isinstance(value, NUMBERS if dtype.kind == "f" else INTEGERS):
-            raise TypeError(f"must be a number that {dtype} can hold, not {type(value).__name__}")
-        return dtype.type(value)
-    if value is None:
-        return None if form == "*" else by_value(bytes(VIEW.size))
-    if not isinstance(value, cupy.ndarray) or value.dtype != dtype:
-        found = value.dtype if isinstance(value, cupy.ndarray) else type(value)
-        raise TypeError(f"must be a device array of {dtype}, not {found}")
-    if form != "*":
-        return view_of(value, form == "Flat")
-    if not value.flags.c_contiguous:
-        raise TypeError(f"must be contiguous, but has shape {value.shape} and strides {value.strides}")
-    return value
+@cython.final
+cdef class Kernel:
+    """Called with a grid, which is (blocks, threads) or what `teams.grid_of` gives, and then the arguments."""
 
+    cdef readonly str name
+    cdef readonly bint is_template
+    cdef object module
+    cdef list fields
+    cdef dict instances
 
-class Kernel:
-    def __init__(self, module, name, is_template, declaration):
-        self.module, self.name, self.is_template, self.functions = module, name, is_template, {}
-        self.parameters = []  # Each one's name, form and dtype, which is None for T.
-        for text in declaration.split(","):
-            view, kind, star, parameter = PARAMETER.fullmatch(text.strip()).groups()
-            dtype = None if kind == "T" else numpy.dtype(C_TYPES["Index" if kind == "Ints" else kind])
-            self.parameters.append((parameter, view or star or ("Ints" if kind == "Ints" else "scalar"), dtype))
+    def __cinit__(self, module, str name, bint is_template, str declaration):
+        self.module, self.name, self.is_template, self.instances = module, name, is_template, {}
+        self.fields = fields_of(declaration, module.source)
 
     def instance(self, real):
         return f"{self.name}<{REALS[real]}>" if self.is_template else self.name
 
-    def checked(self, list parameters, tuple arguments):
-        """The dtype of T, and the arguments as CuPy must be given them."""
-        if len(arguments) != len(parameters):
-            raise TypeError(f"The kernel {self.name} takes {len(parameters)} arguments, not {len(arguments)}.")
+    cdef Instance instance_for(self, tuple values, Py_ssize_t first):
+        cdef Py_ssize_t at
+        if first < 0 or first + len(values) != len(self.fields):
+            raise TypeError(f"The kernel {self.name} takes {len(self.fields)} arguments, not {len(values)}.")
         real = None
-        for (_, form, dtype), value in zip(parameters, arguments):
-            if dtype is None and isinstance(value, cupy.ndarray):
-                real = value.dtype
+        for at in range(len(values) if self.is_template else 0):
+            real = (<Field>self.fields[first + at]).real_in(values[at])
+            if real is not None:
                 break
-        if self.is_template and real not in REALS:
-            raise TypeError(f"The kernel {self.name} needs device arrays of float32 or float64.")
-        values = []
-        for (name, form, dtype), value in zip(parameters, arguments):
-            try:
-                values.append(checked(value, form, real if dtype is None else dtype))
-            except TypeError as error:
-                raise TypeError(f"The kernel {self.name}: `{name}` {error}.") from None
-        return real, tuple(values)
+        found = self.instances.get(real)
+        if found is None:
+            if self.is_template and real not in REALS:
+                raise TypeError(f"The kernel {self.name} needs device arrays of float32 or float64.")
+            found = self.instances[real] = Instance(self, real)
+        return found
 
-    def launch(self, tuple grid, real, tuple values):
-        if grid[0] == 0:  # CuPy would run one block.
-            return
-        if real not in self.functions:
-            self.functions[real] = self.module.compiled(real).get_function(self.instance(real))
-        self.functions[real](grid[:1], grid[1:], values)
-
-    def __call__(self, grid, *arguments):
-        self.launch(grid, *self.checked(self.parameters, arguments))
+    def __call__(self, tuple grid, *values):
+        cdef Instance instance = self.instance_for(values, 0)
+        cdef Arguments arguments = instance.spare.pop() if instance.spare else Arguments(instance.offsets)
+        instance.pack(arguments, values, 0)
+        instance.launch(grid, arguments)
+        instance.spare.append(arguments)
 
     def bound(self, *last):
-        """For a loop: check the `last` arguments once. The result takes a grid and the integers that come before them.
+        """For a loop: pack the `last` arguments once. The result takes a grid and the numbers that come before them.
 
         The caller keeps the arrays alive.
         """
-        leading = self.parameters[:len(self.parameters) - len(last)]
-        real, values = self.checked(self.parameters[len(leading):], last)
+        cdef Py_ssize_t leading = len(self.fields) - len(last)
+        cdef Instance instance = self.instance_for(last, leading)
+        cdef Arguments arguments = Arguments(instance.offsets)
+        instance.pack(arguments, last, leading)
 
-        def launch(grid, *first):
-            numbers = [checked(value, form, dtype) for (_, form, dtype), value in zip(leading, first, strict=True)]
-            self.launch(grid, real, (*numbers, *values))
+        def launch(tuple grid, *first):
+            if len(first) != leading:
+                raise TypeError(f"The kernel {self.name} takes {leading} more arguments, not {len(first)}.")
+            instance.pack(arguments, first, 0)
+            instance.launch(grid, arguments)
 
         return launch
 

@@ -5,11 +5,12 @@
 template <typename T>
 __device__ T times_weight(T x, T weight) { return weight == 0 ? 0 : x * weight; }
 
-// A query that sees no key gets zeros.
+// Each head has `queries` rows here, from its query `first`. A query that sees no key gets zeros.
 template <typename T>
-__global__ void weigh(Index rows, Index keys, Index queries, T* scores, Flat<const T> bias, T scale, bool is_causal) {
+__global__ void weigh(Index rows, Index keys, Index first, Index queries, T* scores, Flat<const T> bias, T scale,
+                      bool is_causal) {
     FOR_EACH_ROW(row, rows) {
-        const Index seen = is_causal ? at_most(row % queries + 1, keys) : keys;
+        const Index seen = is_causal ? at_most(first + row % queries + 1, keys) : keys;
         T* own = scores + row * keys;
         T peak = -infinity<T>();
         double sum = 0;
@@ -22,6 +23,13 @@ __global__ void weigh(Index rows, Index keys, Index queries, T* scores, Flat<con
         const T total = block_sum(sum);
         FOR_IN_BLOCK(i, keys) own[i] = i < seen && own[i] != 0 ? own[i] / total : 0;
     }
+}
+
+// Dropout on `part` weights of each head, from its weight `first`, with the mask that all `whole` of them would have.
+template <typename T>
+__global__ void drop(Index count, Index first, Index part, Index whole, T* out, const T* weights, T scale,
+                     Index threshold, Bits seed) {
+    FOR_EACH(i, count) out[i] = weights[i] * (is_kept(i / part * whole + first + i % part, threshold, seed) ? scale : 0);
 }
 
 template <typename T>

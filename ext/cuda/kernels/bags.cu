@@ -1,4 +1,4 @@
-// Bags of rows of a table. A thread takes one column of one bag.
+// Bags of rows of a table. A thread takes one column of one bag. A sum leaves out an id of -1.
 #include "common.cuh"
 
 __global__ void check_bounds(View<Index> bounds, View<const Index> given, Index* record, Index check) {
@@ -16,7 +16,7 @@ __global__ void sums(View<T> rows, View<const T> table, View<const Index> ids, V
         const Index bag = i / rows.size[1], column = i % rows.size[1];
         double total = 0;
         for (Index at = bounds(bag); at < bounds(bag + 1); at++)
-            total += table(ids(at), column) * (weights ? weights(at) : 1);
+            if (ids(at) >= 0) total += table(ids(at), column) * (weights ? weights(at) : 1);
         rows(bag, column) = total;
     }
 }

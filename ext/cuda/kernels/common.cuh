@@ -1,20 +1,24 @@
 // What every kernel file starts from. NVRTC has no standard headers, so it includes none.
 //
 // A kernel's parameters are of these types, which the launcher reads from its declaration:
-//   T, double, Index, int, Bits, bool    a number
+//   T, float, double, Index, int, ...    a number; also Bits and bool
 //   T*, const Index*, ...                a contiguous array
 //   View<T>, View<const Index>, ...      an array with any strides, read as x(i, j), with its sizes in x.size[axis]
 //   Flat<T>                              the same, read as x[i] in row-major order
+//   Many<T>, Many<const Index>, ...      a list of up to MAX_ARRAYS contiguous arrays
 //   Ints                                 a tuple of integers
+//   a struct of these                    its fields, one after another; only one pointer may be declared on a line
 // An array that is given as None tests as false. Blocks are one-dimensional, and whole warps.
 
 typedef long long Index;
 typedef unsigned long long Bits;
 
-constexpr int MAX_DIMENSIONS = 8, WARP = 32, MAX_WARPS = 32;
+constexpr int MAX_DIMENSIONS = 8, MAX_ARRAYS = 32, WARP = 32, MAX_WARPS = 32;
 
-#ifndef CHECK_INDEX  // The emulator's hook.
+#ifndef CHECK_INDEX  // The emulator's hooks.
 #define CHECK_INDEX(index, size)
+extern __shared__ __align__(16) char dynamic_shared[];
+#define DYNAMIC_SHARED dynamic_shared
 #endif
 
 struct Ints {
@@ -62,6 +66,12 @@ struct View {
 
 template <typename T>
 using Flat = View<T>;
+
+template <typename T>
+struct Many {
+    T* data[MAX_ARRAYS];
+    Index size[MAX_ARRAYS];
+};
 
 // The grid's threads share [0, count); or its blocks do; or one block's threads; or its warps; or one warp's lanes.
 #define FOR_EACH(i, count) \

@@ -1,15 +1,54 @@
-// Optimizer updates, each one pass over memory. native/simd/optim.c has the formulas, and says what the states are.
+// Optimizer updates and clipping, for many arrays at once. native/simd/optim.c has the formulas, and names the states.
 #include "common.cuh"
 
 enum { SGD, ADAM, ADAGRAD, ADADELTA, RMSPROP };
 
-// With `ids`, `grad` holds those rows alone, each of `width` elements.
+// The elements [start, stop) of one array of a list. The arrays are cut into chunks of 2^shift, one for each block.
+struct Chunk {
+    int array;
+    Index start, stop;
+};
+
 template <typename T>
-__global__ void update(int rule, Index count, Flat<T> weights, Flat<T> first, Flat<T> second, Flat<T> third,
-                       Flat<const T> grad, const Index* ids, Index width, T rate, T grad_scale, T decay, T shrink,
+__device__ Chunk own_chunk(const Many<T>& arrays, int shift) {
+    const Index size = Index(1) << shift;
+    Index start = blockIdx.x * size;
+    int array = 0;
+    for (; start >= arrays.size[array]; array++) start -= (arrays.size[array] + size - 1) & -size;
+    return {array, start, at_most(start + size, arrays.size[array])};
+}
+
+#define FOR_IN_CHUNK(i, chunk) for (Index i = chunk.start + threadIdx.x; i < chunk.stop; i += blockDim.x)
+
+template <typename T>
+__global__ void sum_squares(int shift, Many<const T> arrays, View<double> sums, Index first) {
+    const Chunk chunk = own_chunk(arrays, shift);
+    const T* x = arrays.data[chunk.array];
+    double total = 0;
+    FOR_IN_CHUNK(i, chunk) total += double(x[i]) * x[i];
+    total = block_sum(total);
+    if (threadIdx.x == 0) sums(first + blockIdx.x) = total;
+}
+
+template <typename T>
+__global__ void scale(int shift, Many<T> arrays, T factor) {
+    const Chunk chunk = own_chunk(arrays, shift);
+    T* x = arrays.data[chunk.array];
+    FOR_IN_CHUNK(i, chunk) x[i] *= factor;
+}
+
+// Where a parameter has ids, its gradient holds those rows alone.
+template <typename T>
+__global__ void update(int rule, int shift, Many<T> parameters, Many<T> firsts, Many<T> seconds, Many<T> thirds,
+                       Many<const T> grads, Many<const Index> row_ids, T rate, T grad_scale, T decay, T shrink,
                        T momentum, double dampening, T nesterov, double beta1, double beta2, T epsilon, T correction) {
+    const Chunk chunk = own_chunk(grads, shift);
+    const int at = chunk.array;
+    T *weights = parameters.data[at], *first = firsts.data[at], *second = seconds.data[at], *third = thirds.data[at];
+    const T* grad = grads.data[at];
+    const Index *ids = row_ids.data[at], width = ids ? grads.size[at] / row_ids.size[at] : 1;
     const T mean_uptake = 1 - beta1, kept = beta2, uptake = 1 - beta2;
-    FOR_EACH(entry, count) {
+    FOR_IN_CHUNK(entry, chunk) {
         if (ids && ids[entry / width] < 0) continue;
         const Index i = ids ? ids[entry / width] * width + entry % width : entry;
         T& w = weights[i];

@@ -19,7 +19,63 @@ __global__ void scatter_add(View<T> table, View<const Index> ids, View<const T> 
     }
 }
 
-// A run is the positions in `order` that hold one id. This also starts `distinct` as padding.
+// A run is the places in `order` that hold one id. A few ids find their places by counting those that come before
+// them, with a block for each. A run's length goes to its first place in `lengths`, and 0 to its others.
+__global__ void rank_ids(Index count, Index* order, int* lengths, const Index* ids) {
+    FOR_EACH_ROW(i, count) {
+        const Bits id = ids[i];  // Padding goes last.
+        int below = 0, earlier = 0, equal = 0;
+        FOR_IN_BLOCK(j, count) {
+            const Bits other = ids[j];
+            below += other < id, earlier += other == id && j < i, equal += other == id;
+        }
+        below = block_sum(below), earlier = block_sum(earlier), equal = block_sum(equal);
+        if (threadIdx.x == 0) order[below + earlier] = i, lengths[below + earlier] = earlier ? 0 : equal;
+    }
+}
+
+// What the block of place `at` fills: the slot of the run that starts there, or -1; and the slot `at`, if no run has it.
+struct Slots {
+    Index of_run;
+    bool is_spare;
+};
+
+__device__ inline Slots list_id(Index at, Index count, Index* distinct, Index id, const int* lengths) {
+    int before = 0, runs = 0;
+    FOR_IN_BLOCK(j, count) before += lengths[j] > 0 && j < at, runs += lengths[j] > 0;
+    before = block_sum(before), runs = block_sum(runs);
+    if (threadIdx.x == 0 && lengths[at] > 0) distinct[before] = id;
+    if (threadIdx.x == 0 && at >= runs) distinct[at] = -1;
+    return {lengths[at] > 0 ? before : -1, at >= runs};
+}
+
+__global__ void list_ranked(Index count, Index* distinct, Index* starts, const Index* ids, const Index* order,
+                            const int* lengths) {
+    FOR_EACH_ROW(at, count) {
+        const Slots slots = list_id(at, count, distinct, ids[order[at]], lengths);
+        if (threadIdx.x > 0) continue;
+        if (slots.of_run >= 0) starts[slots.of_run] = at;
+        if (slots.is_spare) starts[at] = count;
+        if (at == 0) starts[count] = count;
+    }
+}
+
+template <typename T>
+__global__ void sum_ranked(View<T> sums, View<const T> rows, Index* distinct, const Index* ids, const Index* order,
+                           const int* lengths) {
+    FOR_EACH_ROW(at, sums.size[0]) {
+        const Index id = ids[order[at]], length = id < 0 ? 0 : lengths[at];
+        const Slots slots = list_id(at, sums.size[0], distinct, id, lengths);
+        FOR_IN_BLOCK(column, sums.size[1]) {
+            double total = 0;
+            for (Index term = 0; term < length; term++) total += rows(order[at + term], column);
+            if (slots.of_run >= 0) sums(slots.of_run, column) = total;
+            if (slots.is_spare) sums(at, column) = 0;
+        }
+    }
+}
+
+// These three take many ids, whose `order` comes from a sort. The first also starts `distinct` as padding.
 __global__ void mark_runs(Index count, Index* is_first, Index* distinct, const Index* ids, const Index* order) {
     FOR_EACH(i, count) {
         is_first[i] = i == 0 || ids[order[i]] != ids[order[i - 1]];
@@ -42,7 +98,7 @@ __global__ void sum_runs(View<T> sums, View<const T> rows, const Index* ids, con
     const Index count = sums.size[0], width = sums.size[1];
     FOR_EACH(i, count * width) {
         const Index slot = i / width, column = i % width, id = distinct[slot];
-        T total = 0;
+        double total = 0;
         if (id >= 0)
             for (Index at = starts[slot]; at < count && ids[order[at]] == id; at++) total += rows(order[at], column);
         sums(slot, column) = total;
@@ -70,4 +126,12 @@ __global__ void check_ids(Index count, Index* ids, Index limit, Index ignored, I
         report_stray(record, check, ids[i]);
         ids[i] = 0;
     }
+}
+
+// One block.
+__global__ void count_other_than(Index* found, View<const Index> ids, Index ignored) {
+    Index total = 0;
+    FOR_IN_BLOCK(i, ids.size[0]) total += ids(i) != ignored;
+    total = block_sum(total);
+    if (threadIdx.x == 0) *found = total;
 }

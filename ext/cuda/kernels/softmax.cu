@@ -63,3 +63,17 @@ __global__ void likelihood_backward(View<T> out, const Index* targets, Index ign
     FOR_EACH_ROW(row, out.size[0])
         FOR_IN_BLOCK(i, out.size[1]) out(row, i) = i == targets[row] && i != ignored ? -grads(row) : 0;
 }
+
+// One block: -sum(log_probs) / count, where a sum of 0 stays +0.
+template <typename T>
+__global__ void mean_loss(T* loss, Index size, Flat<const T> log_probs, const Index* count) {
+    double total = 0;
+    FOR_IN_BLOCK(i, size) total -= log_probs[i];
+    total = block_sum(total);
+    if (threadIdx.x == 0) *loss = total / *count;
+}
+
+template <typename T>
+__global__ void mean_loss_backward(T* out, Index size, const T* grad, const Index* count) {
+    FOR_EACH(i, size) out[i] = -*grad / T(*count);
+}

@@ -1,5 +1,9 @@
 // Paths in a softmax tree. Node i > 0 owns row i - 1 of the weights, and an ignored target's node is the root, 0.
 #include "common.cuh"
+#include "teams.cuh"
+#include "tree_nodes.cuh"
+
+constexpr int PLANNING_THREADS = 256;  // The most that per_element gives a block.
 
 __global__ void find_nodes(View<Index> nodes, const Index* targets, Index ignored, View<const Index> sorted_ids,
                            const Index* sorted_nodes, Index* record, Index check) {
@@ -23,50 +27,66 @@ __global__ void list_paths(View<Index> rows, const Index* bounds, View<const Ind
         for (Index node = nodes(i), at = bounds[i]; node > 0; node = parents[node]) rows(at++) = node - 1;
 }
 
-// `nodes` is (examples, targets of each). Threads that visit the same node write the same value.
-__global__ void mark_visits(View<Index> sizes, Index* examples, View<const Index> nodes, const Index* parents,
-                            const Index* fan_outs) {
-    FOR_EACH(i, nodes.size[0] * nodes.size[1]) {
-        if (nodes[i] > 0) examples[i / nodes.size[1]] = i / nodes.size[1];
-        for (Index node = nodes[i]; node > 0; node = parents[node]) sizes(parents[node]) = fan_outs[parents[node]];
+// The whole team: turn `sizes` into their running sums, and put in `starts` the sum of those before each.
+__device__ inline void running_sums(const Team& team, const View<Index>& sizes, Index* starts, Index* block_sums) {
+    __shared__ Index thread_sums[PLANNING_THREADS];
+    const Index threads = Index(gridDim.x) * blockDim.x, span = (sizes.size[0] + threads - 1) / threads;
+    const Index first = (Index(blockIdx.x) * blockDim.x + threadIdx.x) * span;
+    const Index last = at_most(first + span, sizes.size[0]);
+    Index total = 0;
+    for (Index i = first; i < last; i++) total += sizes(i);
+    thread_sums[threadIdx.x] = total;
+    total = block_sum(total);
+    if (threadIdx.x == 0) block_sums[blockIdx.x] = total;
+    team.sync();
+    total = 0;
+    FOR_IN_BLOCK(block, blockIdx.x) total += block_sums[block];
+    total = block_sum(total);
+    for (unsigned thread = 0; thread < threadIdx.x; thread++) total += thread_sums[thread];
+    for (Index i = first; i < last; i++) {
+        starts[i] = total;
+        total += sizes(i);
+        sizes(i) = total;
     }
+    team.sync();
 }
 
-__global__ void list_rows(View<Index> rows, View<const Index> ends, const Index* first_slots, const Index* first_rows) {
+// One team. `nodes` is (examples, targets of each). `rows` gets the children's rows of each visited node, in order and
+// padded, and `first_slots` where each such node's start. An example that has no target becomes -1 in `examples`.
+__global__ void __launch_bounds__(PLANNING_THREADS)
+plan_paths(unsigned* counters, View<Index> rows, Index* first_slots, Index* examples, View<Index> ends,
+           Index* block_sums, View<const Index> nodes, const Index* parents, const Index* fan_outs,
+           const Index* first_rows) {
+    const Team team(counters, gridDim.x);
+    FOR_EACH(node, ends.size[0]) ends(node) = 0;
+    FOR_EACH(example, nodes.size[0]) examples[example] = -1;
+    team.sync();
+    FOR_EACH(i, nodes.size[0] * nodes.size[1]) {  // Threads that visit the same node write the same value.
+        if (nodes[i] > 0) examples[i / nodes.size[1]] = i / nodes.size[1];
+        for (Index node = nodes[i]; node > 0; node = parents[node]) ends(parents[node]) = fan_outs[parents[node]];
+    }
+    team.sync();
+    running_sums(team, ends, first_slots, block_sums);
     FOR_EACH(slot, rows.size[0]) {
         const Index node = first_above(ends.data, ends.size[0], slot);
         rows(slot) = node == ends.size[0] ? -1 : first_rows[node] + slot - first_slots[node];
     }
 }
 
-// The whole block: logits[j] = weight[first_row + j] . x[example] + bias[first_row + j], a warp to a row.
 template <typename T>
-__device__ void compute_logits(T* logits, Index count, const View<const T>& x, Index example,
-                               const View<const T>& weight, const View<const T>& bias, Index first_row) {
-    FOR_WARPS(j, count) {
-        T total = 0;
-        FOR_IN_WARP(k, x.size[1]) total += weight(first_row + j, k) * x(example, k);
-        total = warp_sum(total);
-        if (threadIdx.x % WARP == 0) logits[j] = bias ? total + bias(first_row + j) : total;
-    }
-    __syncthreads();
+__global__ void normalise_roots(View<T> root, View<const T> bias) {
+    FOR_EACH_ROW(example, root.size[0]) normalise_root(root, example, bias);
 }
 
-// The whole block: turn logits into log-probabilities, in place.
+// `root` holds each example's log-probabilities there. If each has one target, it holds their products, and is
+// normalised here. `lower` gets each target's log-probabilities at its other nodes, deepest first.
 template <typename T>
-__device__ void normalise(T* logits, Index count) {
-    const auto by = block_normaliser<T>(count, [&](Index j) { return logits[j]; });
-    FOR_IN_BLOCK(j, count) logits[j] = by.log_probability(logits[j]);
-    __syncthreads();
-}
-
-// `root` holds each example's log-probabilities there. `lower` gets each target's at its other nodes, deepest first.
-template <typename T>
-__global__ void follow_paths(T* totals, View<const T> root, View<T> lower, View<const T> x, View<const T> weight,
+__global__ void follow_paths(T* totals, View<T> root, View<T> lower, View<const T> x, View<const T> weight,
                              View<const T> bias, View<const Index> nodes, const Index* parents, const Index* fan_outs,
                              const Index* first_rows) {
     FOR_EACH_ROW(target, lower.size[0]) {
         const Index example = target / nodes.size[1];
+        if (nodes.size[1] == 1) normalise_root(root, example, bias);
         double total = 0;
         Index node = nodes[target], offset = 0;
         for (; node > 0 && parents[node] > 0; node = parents[node]) {
@@ -82,10 +102,12 @@ __global__ void follow_paths(T* totals, View<const T> root, View<T> lower, View<
 }
 
 // A delta is the gradient of a logit: grad * (onehot(choice) - probability). This takes the nodes below the root.
-// A node's children start at `weight_rows` in `weight`, and at `first_slots` in the gradients, which start as zeros.
+// A node's children start at `weight_rows` in `weight`, and at `first_slots` in the gradients, which are added to.
+// A caller that adds them up itself gives `delta_rows` and `delta_slots` instead, which get those for each delta.
 template <typename T>
 __global__ void follow_paths_backward(View<T> lower_deltas, View<T> x_grad, View<T> weight_grad, View<T> bias_grad,
-                                      View<const T> grads, View<const T> lower, View<const T> x, View<const T> weight,
+                                      View<Index> delta_rows, View<Index> delta_slots, View<const T> grads,
+                                      View<const T> lower, View<const T> x, View<const T> weight,
                                       View<const Index> nodes, const Index* parents, const Index* fan_outs,
                                       const Index* first_rows, const Index* weight_rows, const Index* first_slots) {
     FOR_EACH_ROW(target, lower.size[0]) {
@@ -97,6 +119,8 @@ __global__ void follow_paths_backward(View<T> lower_deltas, View<T> x_grad, View
             FOR_IN_BLOCK(j, count) {
                 deltas[j] = grad * ((j == node - 1 - first_rows[parent]) - exp(lower(target, offset + j)));
                 if (bias_grad) atomicAdd(&bias_grad(slot + j), deltas[j]);
+                if (delta_rows) delta_rows(target, offset + j) = weight_rows[parent] + j;
+                if (delta_slots) delta_slots(target, offset + j) = slot + j;
             }
             __syncthreads();
             FOR_IN_BLOCK(k, x.size[1]) {
@@ -112,21 +136,23 @@ __global__ void follow_paths_backward(View<T> lower_deltas, View<T> x_grad, View
     }
 }
 
-// The root's deltas, summed over each example's targets, for a GEMM to use.
+// The root's deltas, summed over each example's targets, for a GEMM to use. This also clears the two gradients.
 template <typename T>
-__global__ void root_backward(View<T> deltas, View<const T> grads, View<const T> root, View<const Index> nodes,
-                              const Index* parents) {
+__global__ void root_backward(View<T> deltas, View<T> weight_grad, View<T> bias_grad, View<const T> grads,
+                              View<const T> root, View<const Index> nodes, const Index* parents) {
+    if (weight_grad) FOR_EACH(i, weight_grad.size[0] * weight_grad.size[1]) weight_grad.data[i] = 0;
+    if (bias_grad) FOR_EACH(i, bias_grad.size[0]) bias_grad(i) = 0;
     const Index targets = nodes.size[1];
     FOR_EACH_ROW(example, root.size[0]) {
         T total = 0;
         FOR_IN_BLOCK(i, targets) total += nodes(example, i) > 0 ? grads(example * targets + i) : 0;
         total = block_sum(total);
         FOR_IN_BLOCK(j, root.size[1]) deltas(example, j) = total == 0 ? 0 : -total * exp(root(example, j));
-        __syncthreads();
-        FOR_IN_BLOCK(i, targets) {
+        for (Index i = 0; i < targets; i++) {  // Only the thread that wrote a delta adds to it, so the order is fixed.
             Index node = nodes(example, i);
             while (node > 0 && parents[node] > 0) node = parents[node];
-            if (node > 0) atomicAdd(&deltas(example, node - 1), grads(example * targets + i));
+            if (node > 0 && unsigned(node - 1) % blockDim.x == threadIdx.x)
+                deltas(example, node - 1) += grads(example * targets + i);
         }
     }
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydl._core.ops.creation import tensor
-from pydl._core.ops.optim import sums_of_squares
+from pydl._core.ops.optim import scale_gradients, sums_of_squares
 from pydl._core.tensor.dtypes import float64
 from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._core.tensor.tensor import Tensor
@@ -32,8 +32,7 @@ def total_norm(values: list[Tensor], norm_type: float = 2.0) -> float:
 def scale_down(values: list[Tensor], norm: float, max_norm: float) -> None:
     factor = max_norm / (norm + 1e-6)
     if not factor >= 1:  # A NaN norm spreads to every gradient, as in PyTorch.
-        for value in values:
-            value.mul_(factor)
+        scale_gradients(values, factor)
 
 
 def _listed(op: str, name: str, tensors: Any) -> list[Any]:

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 
 from pydl._core.ops.creation import full_like
 from pydl._core.ops.optim import clear_grads, read_numbers
+from pydl._core.tensor.device import is_out_of_memory
 from pydl._core.tensor.tensor import Tensor
 from pydl.autograd import no_grad
-from pydl.cuda import deferred_checks
+from pydl.cuda import deferred_checks, empty_cache
 from pydl.errors import OutOfMemoryError
 from pydl.nn import Module
 from pydl.nn._module.module import in_mode
@@ -110,13 +111,14 @@ class LocalExecutor:
                 if learn and (loss.requires_grad or float(outcome.scalars[0])):  # A weight of 0 excuses a constant.
                     loss.backward(None if loss.ndim else self._one)
                 break
-            except MemoryError as error:  # CuPy's is one too.
+            except BaseException as error:
+                if not is_out_of_memory(error):
+                    if learn:  # The next run tries these batches again.
+                        self.undo()
+                    raise
                 cause = str(error)  # Only the text: the traceback holds the memory.
-            except BaseException:
-                if learn:  # The next run tries these batches again.
-                    self.undo()
-                raise
             loss = outcome = None  # type: ignore[assignment]
+            empty_cache()  # A GPU's kernels and libraries take their memory from the driver, not from the pool.
             if learn:
                 self.undo()
             if len(split(*self._running, self._config)) < 2 or self._halvings >= 64:

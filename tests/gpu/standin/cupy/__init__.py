@@ -8,11 +8,23 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from cupy._array import SIGNATURES, allocate, host_index, imitates, imitation, lent, ndarray, unwrapped, upload
-from cupy._device import KernelFault, OutOfMemoryError, gpu
-from cupy._kernels import RawModule
+from cupy._array import (
+    SIGNATURES,
+    allocate,
+    flushing,
+    from_last_to_first,
+    host_index,
+    imitates,
+    imitation,
+    lent,
+    ndarray,
+    unwrapped,
+    upload,
+)
+from cupy._device import PROPERTIES, CUDADriverError, KernelFault, OutOfMemoryError, gpu
+from cupy._kernels import CPointer, RawModule
 
-__all__ = ["SIGNATURES", "KernelFault", "RawModule", "gpu", "ndarray"]
+__all__ = ["PROPERTIES", "SIGNATURES", "KernelFault", "RawModule", "gpu", "ndarray"]
 
 dtype, int64, ndindex = np.dtype, np.int64, np.ndindex
 
@@ -22,10 +34,9 @@ UFUNCS = """
     remainder right_shift sign sqrt subtract
 """
 # Each function's parameters, and how many of them must be device arrays. CuPy's `argpartition` is left out on purpose:
-# on long rows it misplaces NaN, and waits.
+# on long rows it misplaces NaN, and waits. So is `may_share_memory`, to which two imports of one block never overlap.
 FUNCTIONS = {
     "arange": ("start stop step dtype", 0),
-    "argsort": ("a axis kind", 1),
     "ascontiguousarray": ("a", 1),
     "atleast_1d": ("*arys", 1),
     "broadcast_to": ("array shape", 1),
@@ -50,20 +61,41 @@ FUNCTIONS = {
 COUNTING = ("argwhere", "flatnonzero", "nonzero")
 
 for _name in UFUNCS.split():
-    globals()[_name] = imitation(_name, "*operands", getattr(np, _name), arrays=0)
+    globals()[_name] = imitation(_name, "*operands", flushing(getattr(np, _name)), arrays=0)
 for _name, (_parameters, _arrays) in FUNCTIONS.items():
     globals()[_name] = imitation(_name, _parameters, getattr(np, _name), arrays=_arrays)
 for _name in COUNTING:
     globals()[_name] = imitation(_name, "a", getattr(np, _name), waits=True)
 
 
+def _by_thrust(function):
+    def call(a, *args, **kwargs):
+        if gpu.used + a.nbytes > gpu.capacity:
+            raise MemoryError("std::bad_alloc")
+        return function(a, *args, **kwargs)
+
+    return call
+
+
+def _argsort(a, axis=-1, kind=None):
+    """A vector of floats is sorted by its bits, so a negative NaN comes first."""
+    if a.ndim > 1 or a.dtype.kind != "f":
+        return np.argsort(a, axis, "stable")
+    return np.lexsort((a, ~(np.isnan(a) & np.signbit(a))))
+
+
 def _unique(ar, return_index=False, return_inverse=False, return_counts=False, axis=None, *, equal_nan=True):
     if axis is not None and ar.dtype.kind in "bi" and ar.itemsize < 8:
         raise TypeError(f"CuPy orders slices by their difference, which {ar.dtype} cannot hold")
+    if ar.dtype.kind == "f" and (np.isnan(ar) & np.signbit(ar)).any():
+        raise KernelFault("CuPy would put a negative NaN first")
     return np.unique(ar, return_index, return_inverse, return_counts, axis, equal_nan=equal_nan)
 
 
-unique = imitation("unique", "ar return_index return_inverse return_counts axis * equal_nan", _unique, waits=True)
+argsort = imitation("argsort", "a axis kind", _by_thrust(_argsort))
+unique = imitation(
+    "unique", "ar return_index return_inverse return_counts axis * equal_nan", _by_thrust(_unique), waits=True
+)
 
 
 @imitates("empty")
@@ -73,7 +105,10 @@ def empty(shape, dtype=float):
 
 @imitates("array")
 def array(obj, dtype=None):
-    return upload(np.array(obj._values if type(obj) is ndarray else obj, dtype), "K")
+    result = upload("array", np.array(obj._values if type(obj) is ndarray else obj, dtype), "K")
+    if type(obj) is not ndarray and result.ndim:
+        gpu.pinned.add(1 << (result.nbytes - 1).bit_length())
+    return result
 
 
 @imitates("asarray")
@@ -86,18 +121,14 @@ def from_dlpack(array):
     return lent.pop(array.__dlpack__(stream=1) if hasattr(array, "__dlpack__") else array)[...]
 
 
-@imitates("may_share_memory")
-def may_share_memory(a, b):
-    return np.may_share_memory(a._values, b._values)
-
-
 @imitates("add.at")
 def _add_at(a, indices, b):
     if a.dtype.str[1:] not in ("i4", "u4", "i8", "u8", "f4", "f8"):
         raise TypeError(f"cupy.add.at does not support {a.dtype}")
     with np.errstate(all="ignore"):
-        np.add.at(a._values, host_index(a, indices), unwrapped(b, []))
-    gpu.is_busy = True
+        arguments = a._values, host_index(a, indices), unwrapped(b, [])
+        from_last_to_first(np.add.at, *arguments) if gpu.is_backwards else np.add.at(*arguments)
+    gpu.submit("add.at")
 
 
 globals()["add"].at = _add_at
@@ -147,11 +178,19 @@ _pool = SimpleNamespace(
     free_all_blocks=imitates("cuda.MemoryPool.free_all_blocks")(lambda: None),
 )
 get_default_memory_pool = imitates("get_default_memory_pool")(lambda: _pool)
+_pinned_pool = SimpleNamespace(free_all_blocks=imitates("cuda.PinnedMemoryPool.free_all_blocks")(lambda: gpu.pinned.clear()))
+get_default_pinned_memory_pool = imitates("get_default_pinned_memory_pool")(lambda: _pinned_pool)
 cuda = SimpleNamespace(
+    driver=SimpleNamespace(CUDADriverError=CUDADriverError),
+    function=SimpleNamespace(CPointer=CPointer),
+    get_allocator=imitates("cuda.get_allocator")(lambda: gpu.allocator),
+    get_current_stream=imitates("cuda.get_current_stream")(lambda: SimpleNamespace(ptr=0)),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(
         deviceSynchronize=imitates("cuda.runtime.deviceSynchronize")(gpu.wait),
+        getDevice=imitates("cuda.runtime.getDevice")(lambda: gpu.current),
         getDeviceCount=imitates("cuda.runtime.getDeviceCount")(lambda: 1),
-        getDeviceProperties=imitates("cuda.runtime.getDeviceProperties")(lambda device: {"name": b"Emulated GPU"}),
+        getDeviceProperties=imitates("cuda.runtime.getDeviceProperties")(lambda device: PROPERTIES),
     ),
+    set_allocator=imitates("cuda.set_allocator")(lambda allocator: setattr(gpu, "allocator", allocator)),
 )

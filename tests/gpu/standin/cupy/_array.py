@@ -15,6 +15,8 @@ SIGNATURES = {}
 reachable = {}
 # The array in each DLPack capsule that has not been used yet.
 lent = {}
+OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+IN_PLACE = {f"ndarray.__i{name}__" for name in OPERATORS}
 
 
 def allocate(shape, dtype, order="C"):
@@ -25,11 +27,12 @@ def allocate(shape, dtype, order="C"):
     return ndarray(memory.values.reshape(shape, order=order), memory, None)
 
 
-def upload(values, order="C"):
+def upload(name, values, order="C"):
+    """The result of the call `name`, in new memory."""
     values = np.asarray(values)
     array = allocate(values.shape, values.dtype, "F" if order == "K" and values.flags.fnc else "C")
     array._values[...] = values
-    gpu.is_busy = True
+    gpu.submit(name)
     return array
 
 
@@ -44,10 +47,10 @@ def unwrapped(value, sources):
     return value
 
 
-def wrapped(result, sources, order="C"):
+def wrapped(name, result, sources, order="C"):
     """A view if it is in a source's memory, and else a new array. Scalars stay on the device too."""
     if isinstance(result, tuple):
-        return tuple(wrapped(item, sources, order) for item in result)
+        return tuple(wrapped(name, item, sources, order) for item in result)
     if not isinstance(result, (np.ndarray, np.generic, int)):
         return result
     for source in sources if isinstance(result, np.ndarray) else ():
@@ -57,7 +60,19 @@ def wrapped(result, sources, order="C"):
             if not result.flags.writeable:  # CuPy has no read-only arrays.
                 result = np.lib.stride_tricks.as_strided(source._values, result.shape, result.strides)
             return ndarray(result, source._memory, source if source.base is None else source.base)
-    return upload(result, order)
+    return upload(name, result, order)
+
+
+def flushing(function):
+    """CuPy's kernels take float32's denormals for 0, and give 0 in their place."""
+
+    def flushed(value):
+        if getattr(value, "dtype", None) != np.float32:
+            return value
+        is_denormal = (abs(value) < np.finfo(np.float32).tiny) & (value != 0)
+        return np.asarray(value * ~is_denormal) if is_denormal.any() else value
+
+    return lambda *operands: flushed(function(*map(flushed, operands)))
 
 
 def imitation(name, parameters, function, *, waits=False, arrays=1, order="C"):
@@ -71,12 +86,12 @@ def imitation(name, parameters, function, *, waits=False, arrays=1, order="C"):
             raise TypeError(f"{name}({', '.join(names)}) got {len(args)} arguments and the keywords {list(kwargs)}")
         if any(type(arg) is not ndarray for arg in args[:arrays]):
             raise TypeError(f"{name} needs device arrays, not {[type(arg) for arg in args[:arrays]]}")
-        sources = []
+        sources, outputs = [], (kwargs.get("out"), *(args[names.index("out") :][:1] if "out" in names else ()))
         args, kwargs = unwrapped(args, sources), {key: unwrapped(value, sources) for key, value in kwargs.items()}
         with np.errstate(all="ignore"):
-            result = wrapped(function(*args, **kwargs), sources, order)
-        if result is None or "out" in kwargs:
-            gpu.is_busy = True
+            result = wrapped(name, function(*args, **kwargs), sources, order)
+        if result is None or name in IN_PLACE or any(result is each for each in outputs):
+            gpu.submit(name)
         if waits:  # The size of the result depends on the values.
             gpu.wait()
             gpu.is_busy = True
@@ -113,12 +128,18 @@ def host_index(array, index):
     axis = 0
     for at, item in enumerate(items):
         if is_array[at] and item.dtype == bool:
-            gpu.is_busy = True
+            gpu.submit("mask")
             gpu.wait()
         elif is_array[at] and item.dtype.kind in "iu" and axis < array.ndim and array.shape[axis]:
             items[at] = item.astype(np.int64) % array.shape[axis]
         axis += array.ndim - sum(spans) if item is ... else spans[at]
     return tuple(items)
+
+
+def from_last_to_first(write, values, index, terms):
+    """write(values, index, terms), with the elements that `index` names taken in the opposite order."""
+    places = np.arange(values.size).reshape(values.shape)[index]
+    write(values, np.unravel_index(places.ravel()[::-1], values.shape), np.broadcast_to(terms, places.shape).ravel()[::-1])
 
 
 def is_overlapping_memcpy(target, source):
@@ -147,10 +168,11 @@ class ndarray:
 
     def __dlpack__(self, *, stream=None, max_version=None):
         """NumPy's capsule, with CUDA as its device type."""
-        capsule = self._values.__dlpack__()
+        capsule = self._values.__dlpack__(**({"max_version": max_version} if max_version else {}))
         address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        address = address_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        ctypes.c_int32.from_address(address + 8).value = 2
+        name, offset = (b"dltensor_versioned", 40) if max_version else (b"dltensor", 8)
+        address = address_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+        ctypes.c_int32.from_address(address + offset).value = 2
         lent[capsule] = self
         return capsule
 
@@ -170,8 +192,16 @@ class ndarray:
 
     @imitates("ndarray.get")
     def get(self):
+        gpu.submissions["ndarray.get"] += 1 if self.flags.c_contiguous else 2
         gpu.wait()
         return self._values.copy()
+
+    @imitates("ndarray.set")
+    def set(self, arr):
+        assert (arr.shape, arr.dtype, self.flags.c_contiguous) == (self.shape, self.dtype, True)
+        self._values[...] = arr
+        gpu.wait()
+        gpu.submit("ndarray.set")
 
     def __len__(self):
         return len(self._values)
@@ -180,7 +210,7 @@ class ndarray:
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, index):
-        return wrapped(self._values[host_index(self, index)], [self])
+        return wrapped("ndarray.__getitem__", self._values[host_index(self, index)], [self])
 
     def __setitem__(self, index, value):
         if not isinstance(value, (ndarray, int, float, np.generic)):
@@ -189,9 +219,13 @@ class ndarray:
         is_shared = type(value) is ndarray and value._memory is self._memory
         if is_shared and is_overlapping_memcpy(self._values[index], value._values):
             raise KernelFault("a copy overlaps its source")
+        has_arrays = any(isinstance(item, np.ndarray) for item in index)
         with np.errstate(all="ignore"):
-            self._values[index] = unwrapped(value, [])
-        gpu.is_busy = True
+            if has_arrays and gpu.is_backwards:
+                from_last_to_first(np.ndarray.__setitem__, self._values, index, unwrapped(value, []))
+            else:
+                self._values[index] = unwrapped(value, [])
+        gpu.submit("scatter" if has_arrays else "ndarray.__setitem__")
 
 
 def _read(name):
@@ -199,14 +233,28 @@ def _read(name):
 
 
 def _operator(name):
-    return imitation(f"ndarray.{name}", "*operands", getattr(np.ndarray, name))
+    name, function = f"ndarray.{name}", getattr(np.ndarray, name)
+    return imitation(name, "*operands", function if name in IN_PLACE else flushing(function))
+
+
+def _position_of(name):
+    """CuPy keeps any NaN. This keeps the last, where NumPy keeps the first."""
+
+    def find(values, axis=None, **options):
+        found = getattr(values, name)(axis, **options)
+        if values.dtype.kind != "f" or axis is None:
+            return found
+        is_nan = np.flip(np.isnan(values), axis)
+        return np.where(is_nan.any(axis, **options), values.shape[axis] - 1 - is_nan.argmax(axis, **options), found)
+
+    return find
 
 
 for _name in ("shape", "strides", "ndim", "size", "dtype", "itemsize", "nbytes"):
     setattr(ndarray, _name, property(functools.partial(lambda name, self: getattr(self._values, name), _name)))
 for _name in ("item", "tolist", "__bool__", "__int__", "__float__", "__str__", "__format__"):
     setattr(ndarray, _name, _read(_name))
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "matmul"):
+for _name in (*OPERATORS, "matmul"):
     for _form in ("__{}__", "__r{}__", *(["__i{}__"] if _name != "matmul" else [])):
         setattr(ndarray, _form.format(_name), _operator(_form.format(_name)))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert"):
@@ -227,6 +275,6 @@ METHODS = {
 }
 for _name, _parameters in METHODS.items():
     _order = "K" if _name == "astype" else "C"
-    _method = imitation(f"ndarray.{_name}", f"self {_parameters}", getattr(np.ndarray, _name), order=_order)
-    setattr(ndarray, _name, _method)
+    _method = _position_of(_name) if _name.startswith("arg") else getattr(np.ndarray, _name)
+    setattr(ndarray, _name, imitation(f"ndarray.{_name}", f"self {_parameters}", _method, order=_order))
 ndarray.take = imitation("ndarray.take", "self indices axis", functools.partial(np.take, mode="wrap"), arrays=2)

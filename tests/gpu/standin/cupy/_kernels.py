@@ -8,10 +8,8 @@ import tempfile
 import threading
 from pathlib import Path
 
-import numpy as np
-
-from cupy._array import imitates, ndarray, reachable
-from cupy._device import KernelFault, check_guards, gpu
+from cupy._array import imitates, reachable
+from cupy._device import PROPERTIES, CUDADriverError, KernelFault, check_guards, gpu
 
 HEADER = Path(__file__).with_name("emulator.h")
 CACHE = Path(os.environ.get("PYDL_EMULATOR_CACHE") or Path(tempfile.gettempdir()) / f"pydl-emulator-{os.getuid()}")
@@ -35,16 +33,19 @@ def built(code, names):
     return ctypes.CDLL(library)
 
 
-def as_passed(value):
-    """The type and the bytes that CuPy would hand to a kernel."""
-    if value is None:
-        return "*", np.zeros(1, np.uint64)
-    if type(value) is ndarray:
-        return f"*{value.dtype.str[1:]}", np.array([value.data.ptr], np.uint64)
-    value = np.array(value)  # Python's numbers go as int64 and float64.
-    if value.size != 1:
-        raise TypeError("Only NumPy arrays of one item can be passed to a kernel.")
-    return value.dtype.str[1:], value
+class CPointer:
+    """The address of an argument's bytes."""
+
+    def __init__(self, p=0):
+        self.ptr = p
+
+
+class Launch(ctypes.Structure):
+    _fields_ = (
+        ("arguments", ctypes.POINTER(ctypes.c_void_p)),
+        *[(name, ctypes.c_uint) for name in ("blocks", "threads", "shared_bytes")],
+        *[(name, ctypes.c_bool) for name in ("is_cooperative", "is_backwards", "flushes_denormals")],
+    )
 
 
 class RawKernel:
@@ -52,20 +53,25 @@ class RawKernel:
         self.name, self.launch, description = name, library[f"launch_{number}"], ctypes.create_string_buffer(1024)
         self.launch.restype = ctypes.c_char_p
         library[f"describe_{number}"](description)
-        self.types = description.value.decode().split()
+        self.sizes = [int(size) for size in description.value.split()]
+        self.max_dynamic_shared_size_bytes = 48 << 10
 
-    @imitates("RawKernel.__call__")
-    def __call__(self, grid, block, args):
-        (blocks,), (threads,), passed = grid, block, [as_passed(value) for value in args]
-        found = [kind for kind, _ in passed]
-        if len(found) != len(self.types) or not all(map(str.startswith, self.types, found)):
-            raise KernelFault(f"{self.name} takes {self.types}, but was given {found}")
-        pointers = (ctypes.c_void_p * len(passed))(*[value.__array_interface__["data"][0] for _, value in passed])
+    def kernel(self, grid, block, args, shared_mem=0, stream=None, enable_cooperative_groups=False):
+        """CuPy's `Function`. The host cannot flush float32's denormals alone, so a float64 kernel keeps all."""
+        (blocks,), (threads,) = grid, block
+        if len(args) != len(self.sizes) or not all(type(each) is CPointer for each in args) or stream is not None:
+            raise KernelFault(f"{self.name} takes {len(self.sizes)} CPointers, but was given {args}")
+        if not shared_mem <= self.max_dynamic_shared_size_bytes <= PROPERTIES["sharedMemPerBlockOptin"]:
+            raise KernelFault(f"{self.name} may not have {shared_mem} bytes of shared memory")
+        if enable_cooperative_groups and blocks > PROPERTIES["multiProcessorCount"]:
+            raise KernelFault(f"{self.name}: CuPy might run only some of {blocks} cooperative blocks")
+        pointers = (ctypes.c_void_p * len(args))(*[each.ptr for each in args])
+        flags = enable_cooperative_groups, gpu.is_backwards, not self.name.endswith("<double>")
         with running:
-            failure = self.launch(pointers, max(blocks, 1), max(threads, 1))
+            failure = self.launch(ctypes.byref(Launch(pointers, max(blocks, 1), max(threads, 1), shared_mem, *flags)))
             touched = list(reachable.values())
             reachable.clear()
-        gpu.is_busy = True
+        gpu.submit(f"launch {self.name}")
         if failure:
             raise KernelFault(f"{self.name}: {failure.decode()}")
         for words, guard in touched:
@@ -80,4 +86,5 @@ class RawModule:
 
     @imitates("RawModule.get_function")
     def get_function(self, name):
+        gpu.take_from_driver(CUDADriverError(2))
         return RawKernel(self.library, self.names.index(name), name)

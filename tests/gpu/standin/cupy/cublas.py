@@ -1,7 +1,7 @@
 import numpy as np
 
 from cupy._array import imitates
-from cupy._device import KernelFault, gpu
+from cupy._device import CUBLASError, KernelFault, gpu
 
 
 @imitates("cublas.gemm")
@@ -10,10 +10,11 @@ def gemm(transa, transb, a, b, out, alpha, beta):
         raise TypeError(f"gemm of {a.dtype} {a.shape} and {b.dtype} {b.shape} into {out.dtype}")
     if not all(matrix.size and matrix.flags.c_contiguous for matrix in (a, b, out)):
         raise KernelFault("gemm would refuse an empty matrix, and copy one that has gaps")
+    gpu.take_from_driver(CUBLASError(3))
     a, b = ({"N": matrix._values, "T": matrix._values.T}[flag] for flag, matrix in ((transa, a), (transb, b)))
     with np.errstate(all="ignore"):
         product = alpha * (a @ b)
         assert product.shape == out.shape
         out._values[...] = product + beta * out._values if beta else product
-    gpu.is_busy = True
+    gpu.submit("cublas.gemm")
     return out

@@ -1,10 +1,12 @@
 // Runs CUDA kernels on the host: one block at a time, with a fiber for each of its threads.
 //
 // A thread runs until it needs others, at a barrier or a shuffle, and each warp runs as far as it can before the next
-// starts. The order flips from block to block, so a missing barrier gives a wrong result rather than a lucky one.
+// starts. The order flips from block to block, so a missing barrier gives a wrong result rather than a lucky one. In a
+// cooperative launch, a block likewise runs until it spins on another, and is then put aside with its shared memory.
 #include <link.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -14,10 +16,13 @@
 #define __global__
 #define __device__
 #define __noinline__
+#define __launch_bounds__(threads)
 // Shared variables are this library's only thread-local ones, which lets each block start with them poisoned.
 #define __shared__ static thread_local
 #define CHECK_INDEX(index, size) \
     if ((index) < 0 || (index) >= (size)) emulator::fail("index %lld is outside a view of %lld", index, size)
+#define DYNAMIC_SHARED emulator::block->dynamic_shared
+#define SPIN() emulator::spin()
 
 #undef M_PI
 #undef M_2_SQRTPI
@@ -28,8 +33,8 @@ static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
 
 namespace emulator {
 
-constexpr int LANES = 32, MAX_THREADS = 1024, STACK_BYTES = 32 << 10;
-enum State { READY, AT_BARRIER, AT_SHUFFLE, DONE };
+constexpr int LANES = 32, MAX_THREADS = 1024, MAX_BLOCKS = 256, STACK_BYTES = 32 << 10, GUARD_BYTES = 4096;
+enum State { READY, AT_BARRIER, AT_SHUFFLE, SPINNING, DONE };
 
 #ifdef __x86_64__  // swapcontext makes a system call, and is thirty times slower.
 struct Context { void* stack; };
@@ -57,19 +62,37 @@ static void start_context(Context* context, char* stack, void (*entry)()) {
 }
 #endif
 
-static struct Thread {
+struct Thread {
     Context context;
     State state;
     int line, source_lane;  // Of the barrier or shuffle that it waits at.
+    bool has_fenced, must_fence;  // Since its last barrier; and before its next.
     unsigned long long offered, received;
-} threads[MAX_THREADS];
+};
 
-alignas(64) static char stacks[MAX_THREADS][STACK_BYTES + 64];
+// What _kernels.py asks for.
+struct Launch {
+    void** arguments;
+    unsigned blocks, threads, shared_bytes;
+    bool is_cooperative, is_backwards, flushes_denormals;
+};
+
+struct Block {
+    Thread threads[MAX_THREADS];
+    alignas(64) char stacks[MAX_THREADS][STACK_BYTES + 64];
+    char *static_shared, *dynamic_shared;  // The first is a copy, for while the block is put aside.
+    unsigned index;
+    bool is_reversed;
+};
+
+static Block *blocks[MAX_BLOCKS], *block;  // Those that have started come first. The rest are kept for their stacks.
+static Thread* threads;
 static Context scheduler;
 static void (*kernel_call)(void**);
-static void** arguments;
+static const Launch* launch;
 static char failure[200];
 static bool is_reversed;
+static long progress;
 __shared__ volatile char anchor;
 
 static void pause(State state, int line = 0) {
@@ -84,11 +107,21 @@ static void pause(State state, int line = 0) {
 }
 
 static void run_thread() {
-    kernel_call(arguments);
+    kernel_call(launch->arguments);
     pause(DONE);
 }
 
-static int in_order(int position, int count) { return is_reversed ? count - 1 - position : position; }
+// Here every write is seen at once. A GPU needs a fence before a block says that it has arrived, and one after it waits.
+static void spin() {
+    if (!launch->is_cooperative) fail("a block waits for another, which only a cooperative launch is sure to run");
+    if (!threads[threadIdx.x].has_fenced) fail("a block waits for another without a fence before");
+    threads[threadIdx.x].must_fence = true;
+    pause(SPINNING);
+}
+
+static void fence() { threads[threadIdx.x].has_fenced = true, threads[threadIdx.x].must_fence = false; }
+
+static int in_order(int position, int count) { return block->is_reversed ? count - 1 - position : position; }
 
 static const char* run_warp(int first) {
     Thread* lanes = threads + first;
@@ -108,20 +141,23 @@ static const char* run_warp(int first) {
     }
 }
 
-static const char* run_block() {
+// Until it is done, or can go no further without another block.
+static const char* run_block(bool* is_done) {
     const int count = blockDim.x;
-    for (int i = 0; i < count; i++) {
-        threads[i].state = READY;
-        start_context(&threads[i].context, stacks[i], run_thread);
-    }
-    for (;;) {
+    for (int i = 0; i < count; i++)
+        if (threads[i].state == SPINNING) threads[i].state = READY;
+    for (;; progress++) {
         for (int warp = 0; warp < count / LANES; warp++)
             if (const char* error = run_warp(in_order(warp, count / LANES) * LANES)) return error;
-        for (int i = 1; i < count; i++)
+        for (int i = 0; i < count; i++)
+            if (threads[i].state == SPINNING) return *is_done = false, nullptr;
+        for (int i = 0; i < count; i++) {
             if (threads[i].state != threads[0].state || threads[i].line != threads[0].line)
                 return "only some threads reached a barrier";
-        if (threads[0].state == DONE) return nullptr;
-        for (int i = 0; i < count; i++) threads[i].state = READY;
+            if (threads[i].must_fence) return "a block waits for another without a fence after";
+        }
+        if (threads[0].state == DONE) return *is_done = true, nullptr;
+        for (int i = 0; i < count; i++) threads[i].state = READY, threads[i].has_fenced = false;
     }
 }
 
@@ -136,31 +172,79 @@ static int find_shared_memory(dl_phdr_info* library, size_t, void* found) {
     return 0;
 }
 
-static const char* run_grid(void (*call)(void**), void** given, unsigned blocks, unsigned block_size) {
-    if (block_size % LANES || block_size > MAX_THREADS) return "a block must be 1 to 32 whole warps";
-    Span shared;
-    anchor = 0;
-    if (!dl_iterate_phdr(find_shared_memory, &shared)) return "the emulator cannot find its shared memory";
-    kernel_call = call, arguments = given, gridDim.x = blocks, blockDim.x = block_size, *failure = 0;
-    for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
-        memset(shared.start, 0xff, shared.size);
-        is_reversed = !is_reversed;
-        if (const char* error = run_block()) return error;
+static void start_block(Block*& fresh, unsigned index, Span shared) {
+    if (!fresh) {
+        fresh = (Block*)aligned_alloc(alignof(Block), sizeof(Block));
+        fresh->static_shared = (char*)malloc(shared.size), fresh->dynamic_shared = nullptr;
+    }
+    memset(fresh->static_shared, 0xff, shared.size);
+    if (const size_t size = launch->shared_bytes) {
+        fresh->dynamic_shared = (char*)realloc(fresh->dynamic_shared, size + GUARD_BYTES);
+        memset(fresh->dynamic_shared, 0xff, size + GUARD_BYTES);
+    }
+    fresh->index = index, fresh->is_reversed = is_reversed = !is_reversed;
+    for (unsigned i = 0; i < launch->threads; i++) {
+        Thread& thread = fresh->threads[i];
+        thread.state = READY, thread.has_fenced = thread.must_fence = false;
+        start_context(&thread.context, fresh->stacks[i], run_thread);
+    }
+}
+
+// Another block starts only when those that have started are all waiting.
+static const char* run_blocks(Span shared) {
+    for (unsigned started = 0, running = 0; started < launch->blocks;) {
+        if (running == MAX_BLOCKS) return "too many blocks wait at once";
+        start_block(blocks[running++], launch->is_backwards ? launch->blocks - 1 - started : started, shared);
+        started++;
+        for (long before = -1; before != progress;) {
+            before = progress;
+            for (unsigned at = running; at-- > 0;) {
+                block = blocks[at], threads = block->threads, blockIdx.x = block->index;
+                memcpy(shared.start, block->static_shared, shared.size);
+                bool is_done;
+                if (const char* error = run_block(&is_done)) return error;
+                if (!is_done) {
+                    memcpy(block->static_shared, shared.start, shared.size);
+                    continue;
+                }
+                for (int i = 0; launch->shared_bytes && i < GUARD_BYTES; i++)
+                    if (block->dynamic_shared[launch->shared_bytes + i] != char(0xff))
+                        return "a kernel wrote past its shared memory";
+                std::swap(blocks[at], blocks[--running]), progress++;
+            }
+        }
+        if (running && started == launch->blocks) return "blocks wait for each other for ever";
     }
     return nullptr;
 }
 
-// Each parameter as the compiler sees it: a star for a pointer, NumPy's letter for its kind, and its size.
-template <typename P>
-static int describe(char* out) {
-    using T = std::remove_cv_t<std::remove_pointer_t<P>>;
-    const char kind = std::is_class_v<T> ? 'V' : std::is_floating_point_v<T> ? 'f' : std::is_same_v<T, bool> ? 'b'
-                      : std::is_signed_v<T> ? 'i' : 'u';
-    return sprintf(out, "%s%c%zu ", std::is_pointer_v<P> ? "*" : "", kind, sizeof(T));
+// CuPy compiles with -ftz=true. Returns the earlier setting.
+static bool flush_denormals(bool flushes) {
+#if defined(__x86_64__)
+    const unsigned before = __builtin_ia32_stmxcsr(), bits = 0x8040;
+    __builtin_ia32_ldmxcsr(flushes ? before | bits : before & ~bits);
+#else
+    const unsigned before = __builtin_aarch64_get_fpcr(), bits = 1 << 24;
+    __builtin_aarch64_set_fpcr(flushes ? before | bits : before & ~bits);
+#endif
+    return before & bits;
 }
 
+static const char* run_grid(void (*call)(void**), const Launch* given) {
+    if (given->threads % LANES || given->threads > MAX_THREADS) return "a block must be 1 to 32 whole warps";
+    Span shared;
+    anchor = 0;
+    if (!dl_iterate_phdr(find_shared_memory, &shared)) return "the emulator cannot find its shared memory";
+    kernel_call = call, launch = given, gridDim.x = given->blocks, blockDim.x = given->threads, *failure = 0;
+    const bool flushed = flush_denormals(given->flushes_denormals);
+    const char* error = run_blocks(shared);
+    flush_denormals(flushed);
+    return error;
+}
+
+// The size of each parameter, as the compiler sees it.
 template <typename... P>
-static void describe_all(void (*)(P...), char* out) { ((out += describe<P>(out)), ...); }
+static void describe(void (*)(P...), char* out) { ((out += sprintf(out, "%zu ", sizeof(P))), ...); }
 
 template <typename... P, size_t... I>
 static void unpack(void (*kernel)(P...), void** given, std::index_sequence<I...>) { kernel(*(P*)given[I]...); }
@@ -182,6 +266,7 @@ static T shuffle(unsigned mask, T value, int source_lane, int line) {
 }  // namespace emulator
 
 #define __syncthreads() emulator::pause(emulator::AT_BARRIER, __LINE__)
+#define __threadfence() emulator::fence()
 #define __shfl_xor_sync(mask, value, bits) emulator::shuffle(mask, value, (threadIdx.x ^ (bits)) % 32, __LINE__)
 
 template <typename T>
@@ -191,10 +276,14 @@ template <typename T>
 static T atomicCAS(T* place, T expected, T value) { return std::exchange(*place, *place == expected ? value : *place); }
 
 static double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+static float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+static int __float_as_int(float x) { return __builtin_bit_cast(int, x); }
+static unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return __uint128_t(a) * b >> 64; }
+__attribute__((noipa)) static float __fmul_rn(float a, float b) { return a * b; }
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
-#define EXPORT_KERNEL(number, kernel)                                                                     \
-    EXPORT void describe_##number(char* out) { emulator::describe_all(kernel, out); }                     \
-    EXPORT const char* launch_##number(void** given, unsigned blocks, unsigned threads) {                 \
-        return emulator::run_grid([](void** given) { emulator::call(kernel, given); }, given, blocks, threads); \
+#define EXPORT_KERNEL(number, kernel)                                                           \
+    EXPORT void describe_##number(char* out) { emulator::describe(kernel, out); }               \
+    EXPORT const char* launch_##number(const emulator::Launch* launch) {                        \
+        return emulator::run_grid([](void** given) { emulator::call(kernel, given); }, launch); \
     }

@@ -1,0 +1,12 @@
+"""Whether results must be the same bytes on every run. The CPU's always are; a GPU's kernels ask."""
+
+cdef bint is_required = False
+
+
+def is_deterministic():
+    return is_required
+
+
+def set_deterministic(bint mode):
+    global is_required
+    is_required = mode
