@@ -92,5 +92,5 @@ def select(ndarray array not None, tuple index not None, Py_ssize_t axis):
 
 
 def put(ndarray array not None, index, values):
-    """array[index] = values, where `index` has arrays and has been checked. Of several for one place, the last stays."""
+    """array[index] = values, for a checked `index` that has arrays. Of several for one place, the last stays."""
     array[index] = values

@@ -58,7 +58,7 @@ def sorting(function):
 
 
 def with_room(function, tuple arguments):
-    """function(*arguments), which may take memory from the driver. If there is none, the pool gives back what it can."""
+    """function(*arguments), which may take memory from the driver. If there is none, the pool gives some back."""
     for is_last_try in (False, True):
         try:
             return function(*arguments)

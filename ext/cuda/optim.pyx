@@ -25,7 +25,7 @@ cdef bint overlaps_any(list spans, uint64_t start, uint64_t stop) except -1:
 
 
 cdef list launches_for(list arrays):
-    """Slices of the contiguous `arrays`. Those of one launch have one dtype, and no two overlap, as writes would race."""
+    """Slices of the contiguous `arrays`. Those of a launch have one dtype and do not overlap, as writes would race."""
     cdef list starts = [], spans = []
     for position, array in enumerate(arrays):
         start = array.data.ptr

@@ -104,7 +104,8 @@ class Layer:
         if not for_weights:
             return []
         matrices = [matmul(input_grad.T, self.x), matmul(state_grad.T, fields[H_MASKED])]
-        return matrices + self._bias_grads(input_term, state_term) + self._other_grads(input_term, state_term, shown_grad)
+        biases = self._bias_grads(input_term, state_term)
+        return matrices + biases + self._other_grads(input_term, state_term, shown_grad)
 
     def _step_backward(self, arrays, state_grad, h_grad):
         masked_grad = zeros(h_grad.shape, h_grad.dtype)

@@ -103,6 +103,7 @@ class Paths:
         if weight_grad is not None:
             distinct, order, starts = runs_of(slots)
             examples, most = cupy.where(slots[order] < 0, -1, order // per_example), len(weight_grad)
-            scatter_add(weight_grad, distinct[:most], bags.sums(self.inputs, examples, starts[:most + 1], deltas[order]))
+            sums = bags.sums(self.inputs, examples, starts[:most + 1], deltas[order])
+            scatter_add(weight_grad, distinct[:most], sums)
         if bias_grad is not None:
             scatter_add(bias_grad[:, None], slots, deltas[:, None])

@@ -14,7 +14,7 @@ ENTRIES_AT_ONCE = 1 << 24
 MOST_SEARCHED = 128
 
 
-cdef search(tree, scores, classes, x, weight, bias, excluded, padding):
+def _search(tree, scores, classes, x, weight, bias, excluded, padding):
     layout = layout_of(tree)
     root = matmul(x, weight[:layout.root_fan_out].T)
     grid = per_row(min(len(x), max(1, ENTRIES_AT_ONCE // len(weight))), tree.max_fan_out * WARP // 4)
@@ -26,7 +26,7 @@ cdef search(tree, scores, classes, x, weight, bias, excluded, padding):
     )
 
 
-cdef rank_all(tree, scores, classes, x, weight, bias, excluded, padding):
+def _rank_all(tree, scores, classes, x, weight, bias, excluded, padding):
     layout, log_probs = layout_of(tree), tree_distribution.forward(tree, matmul(x, weight.T, bias))
     keys = -log_probs
     if excluded is not None:
@@ -42,9 +42,10 @@ cdef rank_all(tree, scores, classes, x, weight, bias, excluded, padding):
 
 def topk(tree, x, weight, bias, k, excluded, padding):
     scores, classes = empty((len(x), k), x.dtype), empty((len(x), k), "int64")
-    step = max(1, ENTRIES_AT_ONCE // (layout_of(tree).root_fan_out if k <= MOST_SEARCHED else len(weight)))
+    find, width = (_search, layout_of(tree).root_fan_out) if k <= MOST_SEARCHED else (_rank_all, len(weight))
+    step = max(1, ENTRIES_AT_ONCE // width)
     for start in range(0, len(x), step):
         part = slice(start, start + step)
         own = excluded if excluded is None or len(excluded) == 1 else excluded[part]
-        (search if k <= MOST_SEARCHED else rank_all)(tree, scores[part], classes[part], x[part], weight, bias, own, padding)
+        find(tree, scores[part], classes[part], x[part], weight, bias, own, padding)
     return scores, classes

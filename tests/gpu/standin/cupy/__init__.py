@@ -178,7 +178,9 @@ _pool = SimpleNamespace(
     free_all_blocks=imitates("cuda.MemoryPool.free_all_blocks")(lambda: None),
 )
 get_default_memory_pool = imitates("get_default_memory_pool")(lambda: _pool)
-_pinned_pool = SimpleNamespace(free_all_blocks=imitates("cuda.PinnedMemoryPool.free_all_blocks")(lambda: gpu.pinned.clear()))
+_pinned_pool = SimpleNamespace(
+    free_all_blocks=imitates("cuda.PinnedMemoryPool.free_all_blocks")(lambda: gpu.pinned.clear())
+)
 get_default_pinned_memory_pool = imitates("get_default_pinned_memory_pool")(lambda: _pinned_pool)
 cuda = SimpleNamespace(
     driver=SimpleNamespace(CUDADriverError=CUDADriverError),

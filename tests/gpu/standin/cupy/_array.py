@@ -139,7 +139,8 @@ def host_index(array, index):
 def from_last_to_first(write, values, index, terms):
     """write(values, index, terms), with the elements that `index` names taken in the opposite order."""
     places = np.arange(values.size).reshape(values.shape)[index]
-    write(values, np.unravel_index(places.ravel()[::-1], values.shape), np.broadcast_to(terms, places.shape).ravel()[::-1])
+    terms = np.broadcast_to(terms, places.shape)
+    write(values, np.unravel_index(places.ravel()[::-1], values.shape), terms.ravel()[::-1])
 
 
 def is_overlapping_memcpy(target, source):
