@@ -4,6 +4,7 @@ A workload that fails does not stop the others. The exit status is 1 if any did,
 """
 
 import argparse
+import itertools
 import sys
 import traceback
 from contextlib import nullcontext
@@ -11,10 +12,10 @@ from functools import partial
 from typing import Any
 
 from isolation import import_library, in_fresh_process, median_milliseconds
-from steps import compare_steps
+from steps import COMPARED_STEPS, compare_steps
 from workloads import WORKLOADS, Losses
 
-GOALS = "3x on lm_100k, 2x on mlp and custom_cell, and 0.7x on lstm, lstm_ragged and gru"
+GOALS = "2x on lm_100k, 1x on lm_full and the recurrent workloads, and 0.7x on lenet and transformer"
 
 
 class OnGpu:
@@ -32,10 +33,10 @@ class OnGpu:
 
 def on_gpu(name: str, library: Any) -> Losses:
     is_pydl = library.__name__ == "pydl"
-    if not is_pydl:
-        library.backends.cudnn.allow_tf32 = False  # Both then compute in float32, and their losses can be compared.
-    steps = WORKLOADS[name](OnGpu(library))
-    while True:
+    steps, allows_tf32 = WORKLOADS[name](OnGpu(library)), not is_pydl and library.backends.cudnn.allow_tf32
+    for step in itertools.count():
+        if not is_pydl and step <= COMPARED_STEPS:  # Losses are compared in float32, and the default is timed.
+            library.backends.cudnn.allow_tf32 = allows_tf32 and step == COMPARED_STEPS
         with library.cuda.deferred_checks() if is_pydl else nullcontext():  # PyTorch does not wait to check ids either.
             loss = next(steps)
         yield loss

@@ -20,6 +20,7 @@ from workloads import (
 )
 
 SECONDS = 1.5
+COMPARED_STEPS = 2 * DISTINCT_BATCHES
 Workload = Callable[[Any], Losses]
 Peer = tuple[str, Workload]  # A library, and the workload as written for it.
 Peak = Callable[[], float]  # Measures the machine's GFLOP/s.
@@ -36,7 +37,7 @@ class Comparison(NamedTuple):
 def _measure(library: str, workload: Workload) -> tuple[float, list[float]]:
     """The median milliseconds of a step, and the losses of two passes over the batches, which are also the warm-up."""
     steps = workload(import_library(library))
-    losses = list(itertools.islice(steps, 2 * DISTINCT_BATCHES))
+    losses = list(itertools.islice(steps, COMPARED_STEPS))
     return median_milliseconds(steps.__next__, SECONDS), losses
 
 

@@ -12,12 +12,19 @@ from pydl._core.cuda.memory import empty, zeros
 KERNELS = load("tree_search")
 ENTRIES_AT_ONCE = 1 << 24
 MOST_SEARCHED = 128
+# Each step of a search scans the whole frontier. If it opens every node, as a flat distribution or a NaN makes it do,
+# a thread reads at most this many scores. Beyond that, as in a large binary tree, every class is scored.
+MOST_SCANNED = 1 << 24
+
+
+cdef tuple grid_for(tree, blocks):
+    return per_row(blocks, tree.max_fan_out * WARP // 4)
 
 
 def _search(tree, scores, classes, x, weight, bias, excluded, padding):
     layout = layout_of(tree)
     root = matmul(x, weight[:layout.root_fan_out].T)
-    grid = per_row(min(len(x), max(1, ENTRIES_AT_ONCE // len(weight))), tree.max_fan_out * WARP // 4)
+    grid = grid_for(tree, min(len(x), max(1, ENTRIES_AT_ONCE // len(weight))))
     frontier = grid[0], len(weight)
     KERNELS.search(
         grid, scores, classes, root, empty((grid[0], tree.max_fan_out), x.dtype), empty(frontier, "float64"),
@@ -42,7 +49,9 @@ def _rank_all(tree, scores, classes, x, weight, bias, excluded, padding):
 
 def topk(tree, x, weight, bias, k, excluded, padding):
     scores, classes = empty((len(x), k), x.dtype), empty((len(x), k), "int64")
-    find, width = (_search, layout_of(tree).root_fan_out) if k <= MOST_SEARCHED else (_rank_all, len(weight))
+    layout = layout_of(tree)
+    searches = k <= MOST_SEARCHED and len(layout.inner) * len(weight) <= MOST_SCANNED * grid_for(tree, 1)[1]
+    find, width = (_search, layout.root_fan_out) if searches else (_rank_all, len(weight))
     step = max(1, ENTRIES_AT_ONCE // width)
     for start in range(0, len(x), step):
         part = slice(start, start + step)

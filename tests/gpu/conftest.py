@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -29,6 +30,13 @@ def emulated():
     gpu = importlib.import_module("cupy").gpu
     yield gpu
     gpu.reset()
+
+
+@pytest.fixture
+def backwards(request):
+    """backwards(True) has the stand-in run blocks from the last to the first. A GPU chooses its own order."""
+    gpu = request.getfixturevalue("emulated") if MODE == "emulated" else SimpleNamespace()
+    return lambda is_backwards: setattr(gpu, "is_backwards", is_backwards)
 
 
 @pytest.fixture

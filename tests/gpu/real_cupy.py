@@ -15,7 +15,7 @@ from cupy.cuda import nvrtc
 
 
 def compile_one(job):
-    """With the options that RawModule adds. Returns the compiler's log if it fails."""
+    """With the options that RawModule adds. Returns whether it compiles, and the compiler's log."""
     source, names, options = job
     program = nvrtc.createProgram(source, "kernels.cu", (), ())
     try:
@@ -24,9 +24,9 @@ def compile_one(job):
         nvrtc.compileProgram(program, (*options, "-ftz=true"))
         binary = nvrtc.getCUBIN(program)
         assert all(nvrtc.getLoweredName(program, name).encode() in binary for name in names)
-        return None
+        return True, nvrtc.getProgramLog(program)
     except nvrtc.NVRTCError:
-        return nvrtc.getProgramLog(program)
+        return False, nvrtc.getProgramLog(program)
     finally:
         nvrtc.destroyProgram(program)
 
@@ -55,13 +55,29 @@ def parameters_of(name):
 
 def judge_views(_):
     """What pydl makes of real arrays. Views need no driver, so these stand on an address that is never read."""
-    from pydl._core.cuda.memory import is_writable
+    from pydl._core.cuda import memory, optim, rows
 
     whole = cupy.ndarray((4, 6), "float32", cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(4096, 96, None, 0), 0))
-    return [is_writable(view) for view in (whole.T, whole[::-1, ::2], cupy.broadcast_to(whole[0], (3, 6)))]
+    rows.KERNELS.gather((0, 32), whole[::-1], whole.T, whole.view("int64")[0])  # An empty grid only packs them.
+    optim.KERNELS.scale((0, 32), 10, [whole, whole[1]], 2)
+    return [memory.is_writable(view) for view in (whole.T, whole[::-1, ::2], cupy.broadcast_to(whole[0], (3, 6)))]
+
+
+def check_assumptions(_):
+    """The launcher relies on an undocumented class, and the handling of errors on their names and numbers."""
+    from pydl._core.cuda import driver, memory
+
+    status = cupy.cuda.runtime.CUDARuntimeError
+    errors = status(2), memory.GpuOutOfMemoryError("full"), status(1)
+    return {
+        "pointer": cupy.cuda.function.CPointer(4096).ptr,
+        "no memory": [driver.is_out_of_memory(each) or isinstance(each, MemoryError) for each in errors],
+        "message": str(errors[1]),
+    }
 
 
 TASKS = {
+    "assumptions": check_assumptions,
     "compile": compile_all,
     "signatures": lambda names: {name: parameters_of(name) for name in names},
     "views": judge_views,

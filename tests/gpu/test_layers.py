@@ -12,16 +12,8 @@ from pydl._core.ops.sampling import sample_columns
 from pydl.nn import functional as F
 from reference.tree import sampled_distribution
 from support.checks import assert_close
-from support.devices import assert_same_on_both, with_input
+from support.devices import assert_same_on_both, shaken, with_input
 from support.trees import Tied, assert_drawn_from
-
-
-def shaken(module):
-    """Without the ones and zeros that would hide a misplaced gain or bias."""
-    with pydl.no_grad():
-        for parameter in module.parameters():
-            parameter.add_(pydl.randn_like(parameter) * 0.05)
-    return module
 
 
 @pytest.mark.parametrize(

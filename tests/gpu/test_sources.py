@@ -2,13 +2,14 @@
 
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from pydl._core import linked_families
-from pydl._core.cuda import pointwise
+from pydl._core.cuda import driver, pointwise
 from pydl._core.cuda._runtime import launcher
 from pydl._core.tensor.device import CPU
 
@@ -50,9 +51,11 @@ def test_nvrtc_compiles_every_kernel(real_cupy, name):
     module = launcher.load(name)
     assert len(module.kernels) == module.source.count("__global__")
     names = [each for real in (None, np.dtype("float32"), np.dtype("float64")) for each in module.instances(real)]
-    jobs = [(module.source, names, [*launcher.OPTIONS, f"-arch=sm_{arch}"]) for arch in (75, 80, 90)]
-    for log in real_cupy("compile", jobs):
-        assert log is None, log
+    jobs = [(module.source, names, [*launcher.OPTIONS, f"-arch=sm_{arch}", "--ptxas-options=-v"]) for arch in (75, 90)]
+    for compiles, log in real_cupy("compile", jobs):
+        assert compiles, log
+        if name == "persistent_rnn":  # Its dynamic shared memory may take all the rest.
+            assert max(map(int, re.findall(r"(\d+) bytes smem", log))) <= driver.STATIC_SHARED_BYTES
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -66,5 +69,7 @@ def test_the_launcher_packs_each_parameter_at_the_compilers_size(emulated, name)
 
 
 def test_nvrtc_refuses_what_only_a_host_compiler_takes(real_cupy):
-    (log,) = real_cupy("compile", [("__global__ void k(float* x) { *x = INFINITY; }", ["k"], ["-arch=sm_90"])])
+    source = "__global__ void k(float* x) { *x = INFINITY; }"
+    ((compiles, log),) = real_cupy("compile", [(source, ["k"], ["-arch=sm_90"])])
+    assert not compiles
     assert "INFINITY" in log

@@ -7,9 +7,9 @@ import cupy
 import numpy as np
 import pytest
 
-from pydl._core.cuda._runtime import launcher
+from pydl._core.cuda._runtime import launcher, teams
 
-COMMON = launcher.source_of("common.cuh")
+COMMON = launcher.source_of("common.cuh") + launcher.source_of("teams.cuh")
 PLANTED = """
 __global__ void reverse(double* x, bool waits) {
     __shared__ double staged[64];
@@ -24,6 +24,19 @@ __global__ void diverge(bool at_barrier) {
     if (at_barrier) __syncthreads();
     else warp_sum(1.0);
 }
+__global__ void pass_on(unsigned* counters, double* x, double* seen, bool waits) {
+    if (threadIdx.x == 0) x[blockIdx.x] = blockIdx.x + 1;
+    if (waits) Team(counters, gridDim.x).sync();
+    if (threadIdx.x == 1) seen[blockIdx.x] = x[(blockIdx.x + 1) % gridDim.x];
+}
+__global__ void meet(unsigned* counter, int size, int fences) {
+    if (threadIdx.x > 0) return;
+    if (fences & 1) __threadfence();
+    atomicAdd(counter, 1u);
+    while (*(volatile unsigned*)counter < size) SPIN();
+    if (fences & 2) __threadfence();
+}
+__global__ void fill_shared(int value) { DYNAMIC_SHARED[threadIdx.x] = value; }
 template <typename T>
 __global__ void scale(T* x, T factor, Index count) { FOR_EACH(i, count) x[i] *= factor; }
 """
@@ -56,13 +69,35 @@ def test_divergence_is_caught(emulated, planted, at_barrier, message):
         planted.diverge((1, 64), at_barrier)
 
 
-def test_the_emulator_catches_a_scalar_of_the_wrong_type(emulated, planted):
-    x, kernel = cupy.ones(3, "float32"), planted.compiled(np.dtype("float32")).get_function("scale<float>")
-    kernel((1,), (32,), (x, np.float32(2), 3))
-    assert x.tolist() == [2, 2, 2]
-    for arguments in ((x, 2.0, 3), (x, np.float32(2), np.int32(3)), (x, np.float32(2))):
-        with pytest.raises(cupy.KernelFault, match="but was given"):
-            kernel((1,), (32,), arguments)
+@pytest.mark.parametrize("is_backwards", [False, True])
+def test_a_missing_barrier_between_blocks_gives_a_wrong_result(emulated, planted, is_backwards):
+    emulated.is_backwards = is_backwards
+    for waits in (True, False):
+        x, seen = cupy.zeros(3, "float64"), cupy.zeros(3, "float64")
+        planted.pass_on(teams.grid_of(1, 3, 32), teams.counters(3), x, seen, waits)
+        assert (seen.tolist() == [2, 3, 1]) == waits
+
+
+@pytest.mark.parametrize(
+    ("is_cooperative", "size", "fences", "message"),
+    [(False, 2, 3, "cooperative"), (True, 3, 3, "for ever"), (True, 2, 2, "fence before"), (True, 2, 1, "fence after")],
+)
+def test_a_faulty_wait_for_other_blocks_is_caught(emulated, planted, is_cooperative, size, fences, message):
+    planted.meet((2, 32, 0, True), cupy.zeros(1, "uint32"), 2, 3)
+    with pytest.raises(cupy.KernelFault, match=message):
+        planted.meet((2, 32, 0, is_cooperative), cupy.zeros(1, "uint32"), size, fences)
+
+
+def test_an_overrun_of_shared_memory_is_caught(emulated, planted):
+    planted.fill_shared((1, 32, 32, False), 0)
+    with pytest.raises(cupy.KernelFault, match="past its shared memory"):
+        planted.fill_shared((1, 32, 31, False), 0)
+
+
+def test_denormals_become_zero(planted):
+    x = cupy.asarray(np.array([1e-20, 1], "float32"))
+    planted.scale((1, 32), x, 1e-20, 2)
+    assert x.tolist() == [0, np.float32(1e-20)]
 
 
 def test_the_launcher_checks_every_argument(planted):

@@ -46,6 +46,14 @@ class _OnGpu:
 on_gpu = _OnGpu()
 
 
+def shaken(module):
+    """Without the ones and zeros that would hide a misplaced gain or bias."""
+    with pydl.no_grad():
+        for parameter in module.parameters():
+            parameter.add_(pydl.randn_like(parameter) * 0.05)
+    return module
+
+
 def _flat(results):
     return [each for result in results for each in _flat(result)] if isinstance(results, tuple) else [results]
 

@@ -48,6 +48,7 @@ class Gpu:
         """What a test may change."""
         self.capacity, self.current = 1 << 32, 0
         self.is_backwards = False  # Whether blocks, and CuPy's own threads, go from the last to the first.
+        self.runs_kernels = True  # Otherwise launches are only checked and counted.
         self.driver_failures = 0  # How many of the next calls that need memory outside the pool find none.
 
     def check_room(self, size):

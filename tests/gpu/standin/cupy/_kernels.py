@@ -67,8 +67,9 @@ class RawKernel:
             raise KernelFault(f"{self.name}: CuPy might run only some of {blocks} cooperative blocks")
         pointers = (ctypes.c_void_p * len(args))(*[each.ptr for each in args])
         flags = enable_cooperative_groups, gpu.is_backwards, not self.name.endswith("<double>")
+        launch = Launch(pointers, max(blocks, 1), max(threads, 1), shared_mem, *flags)
         with running:
-            failure = self.launch(ctypes.byref(Launch(pointers, max(blocks, 1), max(threads, 1), shared_mem, *flags)))
+            failure = gpu.runs_kernels and self.launch(ctypes.byref(launch))
             touched = list(reachable.values())
             reachable.clear()
         gpu.submit(f"launch {self.name}")
