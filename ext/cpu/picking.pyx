@@ -91,6 +91,6 @@ def select(ndarray array not None, tuple index not None, Py_ssize_t axis):
     return array[index]
 
 
-def put(ndarray array not None, index, values):
+def put_in_order(ndarray array not None, index, values):
     """array[index] = values, for a checked `index` that has arrays. Of several for one place, the last stays."""
     array[index] = values

@@ -4,7 +4,6 @@ from math import prod
 import cupy
 
 from pydl._core.cuda.rows import first_outside, runs_of
-from pydl._core.tensor.determinism import is_deterministic
 
 
 def flat_positions(ids, tuple shape, int axis):
@@ -36,9 +35,9 @@ def select(array, tuple index, axis):
     return array[index]
 
 
-def put(array, index, values):
+def put_in_order(array, index, values):
     """Any of the values for one place may end up there, unless all are first replaced by the last."""
-    if is_deterministic() and values.size > 1:
+    if values.size > 1:
         places = cupy.arange(array.size).reshape(array.shape)[index]
         flat = places.ravel()
         order = runs_of(flat)[1]

@@ -3,6 +3,7 @@ from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport needs_grad, record
 from pydl._core.autograd.rule cimport FRESH, INHERITED, linear_rule, new_rule
 from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_like, require_same_device, require_tensor
+from pydl._core.tensor.determinism cimport is_deterministic
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from pydl._core.dispatch.op import helper
@@ -76,8 +77,10 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
     result = copy(x.array)
     if accumulate:
         x.backend.rows.add_at(result.reshape(-1), x.backend.memory.contiguous(places), source.array)
+    elif is_deterministic():
+        backend.picking.put_in_order(result.reshape(-1), places, source.array)
     else:
-        backend.picking.put(result.reshape(-1), places, source.array)
+        result.reshape(-1)[places] = source.array
 
     def backward(grad):
         elsewhere = grad if for_x else None

@@ -6,6 +6,7 @@ from pydl._core.autograd.views cimport adopt_history
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport require_tensor
 from pydl._core.ops.creation cimport exact_number_array
+from pydl._core.tensor.determinism cimport is_deterministic
 from pydl._core.tensor.dtypes cimport INTEGER, dtype_of_number
 from pydl._core.tensor.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
 
@@ -179,8 +180,10 @@ def set_item(Tensor self not None, index, value):
     values = copy(values) if self.backend.xp.may_share_memory(values, self.array) else values
     if inner is None:
         self.backend.memory.assign(self.array[outer], values)
+    elif is_deterministic():
+        self.backend.picking.put_in_order(self.array[outer], inner, values)
     else:
-        self.backend.picking.put(self.array[outer], inner, values)
+        assign(self.array, outer, inner, values)
     mark_written(self)
     if written.requires_grad:
         adopt_history(self, written)

@@ -124,8 +124,9 @@ cdef Tensor draw_floats(str op, str distribution, tuple shape, generator, dtype,
 
 cdef Tensor draw_for(function, Tensor target, generator):
     """Only a large draw is made on the target's device. A small one is scaled on the host, and then moved once."""
-    device = target.backend.device if target.array.size >= MANY_FLOATS else None
-    return function(shape_of(target), generator=generator, dtype=target.dtype, device=device)
+    if target.backend is DRAWER or target.array.size < MANY_FLOATS:
+        return function(shape_of(target), generator=generator, dtype=target.dtype)
+    return function(shape_of(target), generator=generator, dtype=target.dtype, device=target.backend.device)
 
 
 @public_op(is_random=True)

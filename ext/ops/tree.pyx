@@ -62,7 +62,8 @@ cdef inline object as_matrix(array):
 cdef object flat_ids(str op, str name, ids):
     """As `private_ids`, but perhaps not a copy: these are read at once, and never written to."""
     if type(ids) is Tensor and (<Tensor>ids).dtype is int64:
-        return (<Tensor>ids).backend.memory.contiguous((<Tensor>ids).array).reshape(-1)
+        array = (<Tensor>ids).backend.memory.contiguous((<Tensor>ids).array)
+        return array if len(shape_of(ids)) == 1 else array.reshape(-1)
     return private_ids(op, name, ids)
 
 

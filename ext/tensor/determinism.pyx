@@ -3,7 +3,7 @@
 cdef bint is_required = False
 
 
-def is_deterministic():
+cpdef bint is_deterministic() noexcept:
     return is_required
 
 
