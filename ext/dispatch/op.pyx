@@ -1,6 +1,7 @@
 """Op: a function with a name, a few facts, and one test for an observer."""
 cimport cython
 from cpython.object cimport PyObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from pydl._core.dispatch.observers cimport HELPER, LAYER, PUBLIC, observed_call, observed_kinds
 
@@ -32,8 +33,10 @@ cdef extern from "Python.h":
 
 
 SECOND_NAMES = {"axis": "dim", "keepdims": "keepdim", "split_size": "split_size_or_sections"}
+SHARED_KEYWORDS = ("out", "memory_format", "layout", "pin_memory")  # No op's own function has to know these.
 
 cdef dict registry = {}  # By module and name.
+cdef object translate = None  # translate(op, args, kwargs) makes a call that the op's own function cannot take.
 
 
 cdef class WeaklyHeld:
@@ -45,7 +48,8 @@ cdef class Op(WeaklyHeld):
     cdef vectorcallfunc call, call_function
     cdef readonly object function
     cdef readonly int kind
-    cdef readonly dict aliases  # From a keyword's second name to its usual one.
+    cdef public Py_ssize_t most_positional  # A call with more is in an older order, and is translated.
+    cdef readonly dict aliases  # From a keyword's second name to its usual one, and from a shared keyword to None.
     cdef readonly bint is_view, is_random
     cdef object title
     cdef dict __dict__
@@ -58,6 +62,8 @@ cdef class Op(WeaklyHeld):
         self.title, code = title or function.__name__, function.__code__
         parameters = code.co_varnames[:code.co_argcount + code.co_kwonlyargcount]
         self.aliases = {second: usual for second, usual in SECOND_NAMES.items() if usual in parameters}
+        self.aliases.update({name: None for name in SHARED_KEYWORDS if kind == PUBLIC and name not in parameters})
+        self.most_positional = PY_SSIZE_T_MAX
         update_wrapper(self, function, updated=())
 
     def __call__(self, *args, **kwargs):
@@ -78,21 +84,34 @@ cdef class Op(WeaklyHeld):
 
 
 cdef tuple usual_names(Op op, tuple names):
+    """None if one of them is a shared keyword."""
     for name in names:
         if name in op.aliases:
             usual = tuple([op.aliases.get(each, each) for each in names])
+            if None in usual:
+                return None
             if len(set(usual)) < len(usual):
                 raise DTypeError(f"{op.__name__}: two of {', '.join(names)} name the same argument.")
             return usual
     return names
 
 
+cdef object translated_call(Op op, PyObject* const* args, Py_ssize_t count, PyObject* given_names):
+    cdef tuple names = () if given_names == NULL else <tuple>given_names
+    values = [<object>args[at] for at in range(count + len(names))]
+    return translate(op, tuple(values[:count]), dict(zip(names, values[count:])))
+
+
 cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject* given_names):
     cdef Op op = <Op>callee
     count = PyVectorcall_NARGS(count)
+    if <Py_ssize_t>count > op.most_positional:
+        return translated_call(op, args, count, given_names)
     if given_names == NULL and not observed_kinds & op.kind:
         return op.call_function(op.function, args, count, NULL)
     cdef tuple names = () if given_names == NULL else usual_names(op, <tuple>given_names)
+    if names is None:
+        return translated_call(op, args, count, given_names)
     if not observed_kinds & op.kind:
         return op.call_function(op.function, args, count, <PyObject*>names)
     cdef Py_ssize_t at, positional = PyVectorcall_NARGS(count)
@@ -122,6 +141,13 @@ def layer_op(title=None, /, *, is_random=False):
 def helper(function):
     """Decorator for a compiled function that ops written in Python call. Only the exporter needs to see it."""
     return Op(function, HELPER)
+
+
+def translator(function):
+    """Decorator for the one function that takes the calls with a shared keyword, or in an older order."""
+    global translate
+    translate = function
+    return function
 
 
 def public_ops():

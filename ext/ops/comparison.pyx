@@ -13,6 +13,7 @@ import numpy
 from pydl._core.dispatch.op import public_op
 from pydl._core.ops.arithmetic import attach_operator
 from pydl._core.ops.creation import tensor
+from pydl._core.tensor.dtypes import uint8
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
@@ -112,9 +113,11 @@ def equal(input, other):
 
 cdef Tensor require_mask(str op, str name, value):
     cdef Tensor mask = require_tensor(op, name, value)
-    if mask.dtype.kind != BOOLEAN:
+    if mask.dtype.kind == BOOLEAN:
+        return mask
+    if mask.dtype is not uint8:
         raise DTypeError(f"{op}: `{name}` must be a bool tensor, not {mask.dtype.name}. Compare it, or use .bool().")
-    return mask
+    return mask.bool()
 
 
 def _choice_formula(grad, saved):

@@ -1,4 +1,4 @@
-"""Convolutions. The transposed one is the other's gradient, so three kernels serve both."""
+"""Convolutions. The transposed one is the other's gradient, so three kernels serve both, and volumes too."""
 from pydl._core.autograd.record cimport needs_grad, record
 from pydl._core.autograd.rule cimport FRESH, new_rule
 from pydl._core.dispatch.checks cimport require_floating, require_like
@@ -6,7 +6,9 @@ from pydl._core.ops._shared.planes cimport as_planes, outer_shape, per_axis
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
 from pydl._core.dispatch.op import helper, public_op
-from pydl._core.ops._shared.planes import LARGEST
+from pydl._core.ops._shared.planes import AXES, LARGEST
+from pydl._core.ops.joining import cat
+from pydl._core.ops.windows import summed_windows, windows
 from pydl.errors import ArgumentError, ShapeError
 
 
@@ -32,14 +34,14 @@ cdef Tensor checked_weight(str op, Tensor x, weight, Py_ssize_t dims, groups, bi
         first, second = ("in", "out") if is_transposed else ("out", "in")
         raise ShapeError(
             f"{op}: `weight` has shape {shape}; it must be ({first}_channels, {second}_channels / groups, "
-            f"{'kernel' if dims == 1 else 'kernel height, kernel width'}), "
+            f"{'kernel' if dims == 1 else 'kernel ' + AXES[dims].replace(', ', ', kernel ')}), "
             f"with {first}_channels a multiple of groups={groups} and a kernel that is not empty."
         )
     needed, given = shape[0] if is_transposed else shape[1] * groups, shape_of(x)[-dims - 1]
     if given != needed:
         raise ShapeError(
             f"{op}: `input` of shape {shape_of(x)} has {given} channels, but `weight` of shape {shape} "
-            f"with groups={groups} needs {needed}. Channels come before the {'length' if dims == 1 else 'height'}."
+            f"with groups={groups} needs {needed}. Channels come before the {AXES[dims].partition(',')[0]}."
         )
     return w
 
@@ -103,6 +105,31 @@ cdef Tensor recorded_third(str op, int wanted, list known, tuple shapes, tuple g
     return record(op, inputs, result, new_rule(backward, FRESH, formula), inputs)
 
 
+cdef Tensor slide_over_depth(str op, Tensor x, Tensor w, Tensor b, tuple size, flat_padding, tuple settings):
+    """Each output plane is a flat convolution, whose channels are those of all the input planes that it reads."""
+    (batch, channels, _, height, width), (stride, pairs, dilation, groups) = shape_of(x), settings
+    rows, taps = x.flatten(3), shape_of(w)[2]
+    if any(pairs[0]):
+        before, after = [rows.new_zeros(batch, channels, count, height * width) for count in pairs[0]]
+        rows = cat([before, rows, after], 2)
+    read = windows(op, rows, (taps, 1), (stride[0], 1), (dilation[0], 1)).permute(0, 4, 1, 2, 3, 5)
+    planes = read.reshape(batch * size[0], channels * taps, height, width)
+    result = convolve(op, 2, planes, w.flatten(1, 2), b, stride[1:], flat_padding, dilation[1:], groups, None)
+    return result.reshape(batch, size[0], shape_of(w)[0], *size[1:]).transpose(1, 2).contiguous()
+
+
+cdef Tensor spread_over_depth(str op, Tensor x, Tensor w, Tensor b, tuple size, flat_padding, extra, tuple settings):
+    """The transpose of that: each input plane gives its share of several output planes."""
+    (batch, _, depth, _, _), (stride, pairs, dilation, groups) = shape_of(x), settings
+    channels, taps, area = shape_of(w)[1] * groups, shape_of(w)[2], size[1] * size[2]
+    planes = x.transpose(1, 2).flatten(0, 1)
+    shares = convolve(op, 2, planes, w.flatten(1, 2), None, stride[1:], flat_padding, dilation[1:], groups, extra[1:])
+    shares = shares.reshape(batch, depth, channels, taps, 1, area).permute(0, 2, 3, 4, 1, 5)
+    padded = summed_windows(op, shares, (size[0] + sum(pairs[0]), area), (stride[0], 1), (dilation[0], 1))
+    result = padded[:, :, pairs[0][0]:pairs[0][0] + size[0]].reshape(batch, channels, *size)
+    return result.contiguous() if b is None else result + b.reshape(channels, 1, 1, 1)
+
+
 cdef Tensor convolve(str op, Py_ssize_t dims, input, weight, bias, stride, padding, dilation, groups, tuple extra):
     cdef bint is_transposed = extra is not None
     cdef Tensor x = require_floating(op, "input", input), b = None
@@ -115,6 +142,14 @@ cdef Tensor convolve(str op, Py_ssize_t dims, input, weight, bias, stride, paddi
     stride, dilation = per_axis(op, "stride", stride, dims, 1), per_axis(op, "dilation", dilation, dims, 1)
     pairs = padding_pairs(op, padding, weight_shape[2:], stride, dilation)
     size = tuple(output_sizes(op, shape[-dims:], weight_shape[2:], stride, pairs, dilation, extra)) + column
+    if dims == 3:
+        volumes, settings = x.reshape(planes.shape), (stride, pairs, dilation, groups)
+        if is_transposed:
+            result = spread_over_depth(op, volumes, w, b, size, padding[1:], extra, settings)
+        else:
+            flat_padding = padding if isinstance(padding, str) else [before for before, _ in pairs[1:]]
+            result = slide_over_depth(op, volumes, w, b, size, flat_padding, settings)
+        return result if len(shape) == 5 else result.squeeze(0)
     geometry = stride + column, (pairs[0][0], pairs[1][0] if dims == 2 else 0), dilation + column, groups
     backend, weights = x.backend, w.array.reshape(weight_shape + column)
     forward = backend.convolution.image if is_transposed else backend.convolution.features
@@ -157,16 +192,30 @@ def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
 
 
 @public_op
+def conv3d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    """Slide weight (out, in / groups, *kernel) through input ([batch,] in, depth, height, width)."""
+    return convolve("conv3d", 3, input, weight, bias, stride, padding, dilation, groups, None)
+
+
+cdef Tensor transposed(Py_ssize_t dims, input, weight, bias, stride, padding, output_padding, groups, dilation):
+    op = f"conv_transpose{dims}d"
+    padding, extra = per_axis(op, "padding", padding, dims, 0), per_axis(op, "output_padding", output_padding, dims, 0)
+    return convolve(op, dims, input, weight, bias, stride, padding, dilation, groups, extra)
+
+
+@public_op
 def conv_transpose1d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The gradient of `conv1d` for its input, as an op. `weight` is (in, out / groups, kernel)."""
-    op = "conv_transpose1d"
-    padding, extra = per_axis(op, "padding", padding, 1, 0), per_axis(op, "output_padding", output_padding, 1, 0)
-    return convolve(op, 1, input, weight, bias, stride, padding, dilation, groups, extra)
+    return transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
 @public_op
 def conv_transpose2d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
     """The gradient of `conv2d` for its input, as an op. `weight` is (in, out / groups, kernel height, kernel width)."""
-    op = "conv_transpose2d"
-    padding, extra = per_axis(op, "padding", padding, 2, 0), per_axis(op, "output_padding", output_padding, 2, 0)
-    return convolve(op, 2, input, weight, bias, stride, padding, dilation, groups, extra)
+    return transposed(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@public_op
+def conv_transpose3d(input, weight, bias=None, stride=1, padding=0, output_padding=0, groups=1, dilation=1):
+    """The gradient of `conv3d` for its input, as an op. `weight` is (in, out / groups, *kernel)."""
+    return transposed(3, input, weight, bias, stride, padding, output_padding, groups, dilation)

@@ -222,8 +222,10 @@ def arange(start=0, end=None, step=1, *, dtype=None, device=None, requires_grad=
         raise ArgumentError(f"arange: the bounds and the step {bounds} do not fit in int64.")
     if count > 2 ** 40:
         raise OutOfMemoryError(f"arange: {count} steps of {step} lead from {start} to {end}.")
-    values = start + step * numpy.arange(count)
     dtype = chosen_dtype("arange", dtype, dtypes.int64 if is_integral else dtypes.get_default_dtype())
+    if (<DType>dtype).kind != FLOATING and any([bound % 1 for bound in bounds]):
+        raise ArgumentError(f"arange: {dtype} needs whole bounds and a whole step, not {bounds}. Convert the result.")
+    values = start + step * numpy.arange(count)
     return new_leaf(values.astype((<DType>dtype).numpy, copy=False), device, requires_grad)
 
 

@@ -70,24 +70,29 @@ def scattered_positions(str op, input, dim, index):
 
 @helper
 def with_elements(str op, Tensor x not None, Tensor positions not None, values, bint accumulate):
-    """A copy of x with a vector of `values` written, or added, at checked `positions` of its flattened form."""
+    """A copy of x with a vector of `values` written, or added, at checked `positions` of its flattened form.
+
+    Or `values` is a matrix of floats, with a row for each slice of x along its first dimension that `positions` names.
+    """
     cdef Tensor source = require_like(op, "src", values, "input", x, None)
     places, backend, copy, for_x = positions.array, x.backend, x.backend.memory.copy, needs_grad(x)
-    result = copy(x.array)
+    cdef bint has_rows = source.array.ndim == 2
+    result, slots = copy(x.array), (shape_of(x)[0], shape_of(source)[1]) if has_rows else (-1,)
     if accumulate:
-        x.backend.rows.add_at(result.reshape(-1), x.backend.memory.contiguous(places), source.array)
+        add = backend.rows.scatter_add if has_rows else backend.rows.add_at
+        add(result.reshape(slots), backend.memory.contiguous(places), source.array)
     else:
-        result.reshape(-1)[places] = source.array
+        result.reshape(slots)[places] = source.array
 
     def backward(grad):
         elsewhere = grad if for_x else None
         if for_x and not accumulate:
             elsewhere = copy(grad)
-            elsewhere.reshape(-1)[places] = 0
-        return elsewhere, grad.reshape(-1)[places]
+            elsewhere.reshape(slots)[places] = 0
+        return elsewhere, backend.rows.gather(grad.reshape(slots), places) if has_rows else grad.reshape(-1)[places]
 
     def formula(grad, saved):
-        flat, index = grad.reshape(-1), wrap(places, backend)
+        flat, index = grad.reshape(slots), wrap(places, backend)
         return grad if accumulate else flat.index_fill(0, index, 0).reshape(grad.shape), flat[index]
 
     return record(op, (x, source), result, new_rule(backward, INHERITED, formula))

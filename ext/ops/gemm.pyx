@@ -13,6 +13,7 @@ from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 from math import prod
 
 from pydl._core.dispatch.op import public_op
+from pydl._core.tensor.layouts import Sparse
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
@@ -119,6 +120,10 @@ cdef object product(backend, a, b):
 @method
 def matmul(input, other):
     """The matrix product, with NumPy's rules for vectors and for batches."""
+    if not isinstance(input, Tensor) and isinstance(input, Sparse):
+        return input.__matmul__(other)
+    if not isinstance(other, Tensor) and isinstance(other, Sparse):
+        return other.__rmatmul__(input)
     cdef Tensor a = require_tensor("matmul", "input", input)
     cdef Tensor b = require_like("matmul", "other", other, "input", a, None)
     cdef tuple a_shape = shape_of(a), b_shape = shape_of(b)

@@ -10,6 +10,7 @@ from pydl._core.tensor.dtypes cimport INTEGER, dtype_of_number
 from pydl._core.tensor.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
 
 import operator
+import warnings
 from math import prod
 
 import numpy
@@ -40,7 +41,7 @@ cdef object private_item(Tensor x, item):
             return slice(*[None if each is None else max(-FAR, min(operator.index(each), FAR)) for each in bounds])
         except TypeError:
             raise IndexRangeError(f"index: a slice's bounds must be integers, not {bounds}.") from None
-    if isinstance(item, Tensor) and (<Tensor>item).dtype.kind == INTEGER and not shape_of(item):
+    if isinstance(item, Tensor) and (<Tensor>item).dtype.kind == INTEGER and not shape_of(item):  # Even a uint8 one.
         return item.item()
     if isinstance(item, (int, numpy.integer)) and not isinstance(item, bool):
         return int(item)
@@ -49,7 +50,8 @@ cdef object private_item(Tensor x, item):
     except ValueError:
         raise IndexRangeError(f"index: a list of positions must be rectangular, and hold integers: {item}.") from None
     if array.dtype == "uint8":
-        raise IndexRangeError("index: a uint8 index is ambiguous. Use .bool() for a mask or .long() for positions.")
+        warnings.warn("index: uint8 is read as a mask, as in PyTorch. Say so with .bool(), or .long() for positions.")
+        return array.astype("bool")
     return array.astype("int64") if array.size == 0 and array.dtype.kind == "f" else array
 
 

@@ -1,20 +1,22 @@
 """In-place writes. Each bumps the memory's Version, and gives the tensor the history of its new value."""
 from pydl._core.autograd.record cimport check_grad, needs_grad, record
 from pydl._core.autograd.rule cimport INHERITED, Rule, new_rule
-from pydl._core.autograd.views cimport adopt_history
+from pydl._core.autograd.views cimport adopt_history, is_tracked
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_tensor
 from pydl._core.dispatch.scalars cimport checked_number
 from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.ops.creation cimport exact_number_array
 from pydl._core.tensor.dtypes cimport FLOATING, dtype_of_number
 from pydl._core.tensor.sparse_rows cimport SparseRows
-from pydl._core.tensor.tensor cimport Tensor, array_as, mark_written, shape_of, version_of, wrap
+from pydl._core.tensor.tensor cimport Tensor, alias, array_as, mark_written, shape_of, version_of, wrap
+
+from math import prod
 
 import numpy
 
 from pydl._core.autograd.record import check_writable
 from pydl._core.ops import arithmetic
-from pydl._core.ops.creation import from_numpy
+from pydl._core.ops.creation import from_numpy, given_shape
 from pydl._core.tensor.tensor import attach, method
 from pydl.errors import AutogradError, DTypeError, ShapeError
 
@@ -58,6 +60,32 @@ def fill_(Tensor self not None, value):
 @method
 def zero_(Tensor self not None):
     return fill_(self, 0)
+
+
+@method
+def resize_(Tensor self not None, *sizes, size=None):
+    """Give a contiguous tensor another shape. Its first elements stay, and any new ones are 0."""
+    shape, memory, count = given_shape("resize_", sizes, size), self.backend.memory, self.array.size
+    if shape == shape_of(self):
+        return self
+    if is_tracked(self):
+        raise AutogradError("resize_: the tensor requires a gradient. Use reshape().")
+    if not self.array.flags.c_contiguous:
+        raise ShapeError(f"resize_: a tensor with strides {self.stride()} is not contiguous. Use contiguous() first.")
+    if 0 < prod(shape) <= count and min(shape, default=1) > 0:
+        resized = alias(self, self.array.reshape(-1)[:prod(shape)]).view(shape)
+    else:
+        resized = self.new_zeros(shape)
+        if resized.numel():
+            memory.assign((<Tensor>resized).array.reshape(-1)[:count], self.array.reshape(-1))
+    self.data = resized
+    return self
+
+
+@method
+def resize_as_(Tensor self not None, the_template):
+    """`resize_` to the shape of another tensor."""
+    return resize_(self, shape_of(require_tensor("resize_as_", "the_template", the_template)))
 
 
 cdef int require_room(str op, Tensor target, Tensor result) except -1:

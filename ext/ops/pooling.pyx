@@ -13,14 +13,26 @@ from pydl._core.ops._shared import taps
 from pydl._core.ops._shared.planes import LARGEST
 from pydl.errors import ArgumentError, ShapeError, UnsupportedError
 
-MODE_DIMENSIONS = {"nearest": (1, 2), "nearest-exact": (1, 2), "area": (1, 2), "linear": (1,), "bilinear": (2,)}
+MODE_DIMENSIONS = {
+    "nearest": (1, 2, 3), "nearest-exact": (1, 2, 3), "area": (1, 2, 3),
+    "linear": (1,), "bilinear": (2,), "trilinear": (3,), "bicubic": (2,),
+}
 
 
 cdef list both_axes(list recipes):
     return recipes if len(recipes) == 2 else [recipes[0], taps.SINGLE]
 
 
+cdef tuple over_depth(Tensor x, planes, list recipes):
+    """A volume's `planes` are done first, as channels. What remains is an image with a row for each, and its recipes."""
+    area = recipes[1][2] * recipes[2][2]
+    return planes.reshape(*shape_of(x)[:-2], area), [recipes[0], (taps.adaptive, area, area)]
+
+
 cdef Tensor resampled(str op, Tensor x, list recipes):
+    if len(recipes) == 3:
+        image, rest = over_depth(x, resampled(op, x.flatten(-4, -3), recipes[1:]), recipes)
+        return resampled(op, image, rest).reshape(*shape_of(x)[:-3], *[recipe[2] for recipe in recipes])
     backend, shape, table = x.backend, shape_of(x), taps.table
     rows, columns = both_axes(recipes)
     planes = as_planes(op, x, len(recipes))
@@ -38,7 +50,22 @@ cdef Tensor resampled(str op, Tensor x, list recipes):
     return record(op, (x,), result.reshape(final_shape), linear_rule(backward, FRESH, forward))
 
 
+cdef object maxima_of_volumes(str op, Tensor x, list recipes, bint return_indices):
+    found = maxima(op, x.flatten(-4, -3), recipes[1:], return_indices)
+    image, rest = over_depth(x, found[0] if return_indices else found, recipes)
+    shape = (*shape_of(x)[:-3], *[recipe[2] for recipe in recipes])
+    if not return_indices:
+        return maxima(op, image, rest, False).reshape(shape)
+    values, places = maxima(op, image, rest, True)
+    depths = places // image.size(-1)
+    within = found[1].reshape(image.shape).gather(-2, depths.clamp(min=0))
+    indices = (depths * shape_of(x)[-2] * shape_of(x)[-1] + within).masked_fill((depths < 0) | (within < 0), -1)
+    return values.reshape(shape), indices.reshape(shape)
+
+
 cdef object maxima(str op, Tensor x, list recipes, bint return_indices):
+    if len(recipes) == 3:
+        return maxima_of_volumes(op, x, recipes, return_indices)
     backend, shape, planes = x.backend, shape_of(x), as_planes(op, x, len(recipes))
     size = planes.shape[2:]
     if size[0] * size[1] >= 2**31:
@@ -109,9 +136,9 @@ def avg_pool(Py_ssize_t dims, input, kernel_size, stride, padding, ceil_mode, co
     if divisor_override is not None and (not isinstance(divisor_override, Integral) or divisor_override == 0):
         raise ArgumentError(f"{op}: `divisor_override` must be an integer other than 0, not {divisor_override!r}.")
     recipes = windows(op, x, dims, kernel_size, stride, padding, 1, ceil_mode)
-    divisors = None, None
+    divisors = None, None, None
     if divisor_override is not None:
-        divisors = (checked_integer(op, "divisor_override", divisor_override), 1)
+        divisors = (checked_integer(op, "divisor_override", divisor_override), 1, 1)
     return resampled(op, x, [(*recipe, bool(count_include_pad), each) for recipe, each in zip(recipes, divisors)])
 
 
@@ -141,7 +168,7 @@ cdef tuple scale_factors(scale_factor, Py_ssize_t dims):
     return tuple([float(each) for each in factors])
 
 
-cdef tuple interpolation_recipe(str mode, size, count, factor, bint align_corners):
+cdef tuple interpolation_recipe(str mode, size, count, factor, bint align_corners, bint antialias):
     if not 1 <= count <= LARGEST:
         raise ShapeError(f"interpolate: a length of {size} would become {count}; it must be from 1 to {LARGEST}.")
     step = size / count if factor is None else 1 / factor
@@ -149,9 +176,12 @@ cdef tuple interpolation_recipe(str mode, size, count, factor, bint align_corner
         return taps.adaptive, size, count
     if mode.startswith("nearest"):
         return taps.nearest, size, count, step, 0.5 if mode == "nearest-exact" else 0.0
-    if align_corners or count == size:
-        return taps.linear, size, count, (size - 1) / max(count - 1, 1), 0.0
-    return taps.linear, size, count, step, 0.5
+    offset = 0.5
+    if align_corners or (count == size and mode != "bicubic"):
+        step, offset = (size - 1) / max(count - 1, 1), 0.0
+    if antialias:
+        return taps.smoothing, size, count, step if count > 1 or not align_corners else 0.0, mode == "bicubic"
+    return taps.cubic if mode == "bicubic" else taps.linear, size, count, step, offset
 
 
 @public_op
@@ -159,22 +189,25 @@ def interpolate(
     input, size=None, scale_factor=None, mode="nearest", align_corners=None, recompute_scale_factor=None,
     antialias=False,
 ):
-    """Resize (batch, channels, length) or (batch, channels, height, width), to `size` or by `scale_factor`.
+    """Resize the one, two or three last dimensions of (batch, channels, ...), to `size` or by `scale_factor`.
 
-    `mode` is "nearest", "nearest-exact", "area", "linear" (for sequences) or "bilinear" (for images).
+    `mode` is "nearest", "nearest-exact" or "area"; or "linear" for sequences, "bilinear" or "bicubic" for images, and
+    "trilinear" for volumes. With `antialias`, the filter of an image that shrinks is widened to match.
     """
     op = "interpolate"
     cdef Tensor x = require_floating(op, "input", input)
     cdef Py_ssize_t dims = len(shape_of(x)) - 2
-    if mode in ("bicubic", "trilinear", "lanczos") or antialias or dims == 3:
-        raise UnsupportedError(f"{op}: there are no volumes, no `antialias` and no modes but {list(MODE_DIMENSIONS)}.")
+    if mode == "lanczos":
+        raise UnsupportedError(f"{op}: there are no modes but {list(MODE_DIMENSIONS)}.")
     if not isinstance(mode, str) or mode not in MODE_DIMENSIONS:
         raise ArgumentError(f"{op}: `mode` must be one of {list(MODE_DIMENSIONS)}, not {mode!r}.")
     if dims not in MODE_DIMENSIONS[mode]:
         needed = " or ".join([str(each + 2) for each in MODE_DIMENSIONS[mode]])
         raise ShapeError(f"{op}: `input` has shape {shape_of(x)}, but mode={mode!r} needs {needed} dimensions.")
-    if align_corners is not None and "linear" not in mode:
-        raise ArgumentError(f"{op}: `align_corners` applies to 'linear' and 'bilinear' only, not to {mode!r}.")
+    if align_corners is not None and "linear" not in mode and mode != "bicubic":
+        raise ArgumentError(f"{op}: `align_corners` applies to the linear modes and 'bicubic' only, not to {mode!r}.")
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise ArgumentError(f"{op}: `antialias` applies to 'bilinear' and 'bicubic' only, not to {mode!r}.")
     if (size is None) == (scale_factor is None):
         raise ArgumentError(f"{op}: give either `size` or `scale_factor`, not both or neither.")
     if size is not None and recompute_scale_factor:
@@ -186,5 +219,8 @@ def interpolate(
         factors = factors if recompute_scale_factor else given
     else:
         counts = per_axis(op, "size", size, dims, 1)
-    axes = zip(sizes, counts, factors)
-    return resampled(op, x, [interpolation_recipe(mode, old, new, factor, align_corners) for old, new, factor in axes])
+    recipes = [
+        interpolation_recipe(mode, old, new, factor, align_corners, antialias)
+        for old, new, factor in zip(sizes, counts, factors)
+    ]
+    return resampled(op, x, recipes)

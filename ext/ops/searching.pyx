@@ -73,20 +73,28 @@ def bincount(input, weights=None, minlength=0):
 
 
 @public_op
-def searchsorted(sorted_sequence, input, *, right=False, side=None):
-    """Where each value would go in its row of `sorted_sequence`: before any equal ones, or with `right` after them."""
+def searchsorted(sorted_sequence, input, *, out_int32=False, right=False, side=None, sorter=None):
+    """Where each value would go in its row of `sorted_sequence`: before any equal ones, or with `right` after them.
+
+    The rows may be unsorted if `sorter` is their `argsort`.
+    """
     if side not in (None, "left", "right") or (right and side == "left"):
         raise ArgumentError(f"searchsorted: `side` must be 'left' or 'right', and agree with `right`, but is {side!r}.")
     cdef Tensor bounds = require_tensor("searchsorted", "sorted_sequence", sorted_sequence), x
+    if sorter is not None:
+        if shape_of(require_tensor("searchsorted", "sorter", sorter)) != shape_of(bounds):
+            raise ShapeError(f"searchsorted: `sorter` has shape {shape_of(sorter)}, not {shape_of(bounds)}.")
+        bounds = bounds.detach().gather(-1, sorter)
     if isinstance(input, Tensor) and input.dtype is not bounds.dtype:
         bounds = bounds.to(promote_types(bounds.dtype, input.dtype))
     bounds, x = promoted("searchsorted", bounds, input, False)
     xp, side, batch = x.backend.xp, "right" if right else side or "left", shape_of(bounds)[:-1]
     if not shape_of(bounds) or (batch and shape_of(x)[:-1] != batch):
         raise ShapeError(f"searchsorted: rows of shape {shape_of(bounds)} cannot be searched for {shape_of(x)} values.")
+    dtype = "int32" if out_int32 else "int64"
     if not batch:
-        return wrap(xp.searchsorted(bounds.array, x.array, side), x.backend)
-    positions = xp.empty(shape_of(x), "int64")
+        return wrap(xp.searchsorted(bounds.array, x.array, side).astype(dtype, copy=False), x.backend)
+    positions = xp.empty(shape_of(x), dtype)
     for row in xp.ndindex(*batch):
         positions[row] = xp.searchsorted(bounds.array[row], x.array[row], side)
     return wrap(positions, x.backend)

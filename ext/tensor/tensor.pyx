@@ -12,6 +12,7 @@ from math import isfinite, prod
 import numpy
 
 from pydl._core.dispatch.op import public_op
+from pydl._core.tensor import layouts
 from pydl._core.tensor.device import CPU
 from pydl._core.tensor.dtypes import float32
 from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
@@ -75,6 +76,10 @@ cdef class Tensor:
     def is_sparse(self):
         return False
 
+    @property
+    def layout(self):
+        return layouts.strided
+
     def size(self, dim=None):
         if dim is None:
             return Size(shape_of(self))
@@ -101,8 +106,13 @@ cdef class Tensor:
     def data_ptr(self):
         return self.backend.memory.address(self.array)
 
-    def is_contiguous(self):
-        return self.array.flags.c_contiguous
+    def is_contiguous(self, memory_format=None):
+        if memory_format is None:
+            return self.array.flags.c_contiguous
+        if type(memory_format) is not layouts.memory_format:
+            raise DTypeError(f"is_contiguous: `memory_format` must be one such as channels_last, not {memory_format!r}.")
+        order = memory_format.order or tuple(range(self.array.ndim))
+        return len(order) == self.array.ndim and self.array.transpose(order).flags.c_contiguous
 
     def is_floating_point(self):
         return self.dtype.kind == FLOATING

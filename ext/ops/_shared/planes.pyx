@@ -5,6 +5,7 @@ from operator import index
 
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 
+AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 LARGEST = 2**30 - 1  # The product of two sums of such numbers still fits in a kernel's offsets.
 
 
@@ -24,7 +25,7 @@ cpdef tuple per_axis(str op, str name, object value, Py_ssize_t dims, Py_ssize_t
 cdef object as_planes(str op, Tensor x, Py_ssize_t dims):
     cdef tuple shape = shape_of(x)
     if len(shape) - dims not in (1, 2):
-        axes = "length" if dims == 1 else "height, width"
+        axes = AXES[dims]
         raise ShapeError(f"{op}: `input` has shape {shape}, not (batch, channels, {axes}) or (channels, {axes}).")
     if 0 in shape[-dims:]:
         raise ShapeError(f"{op}: `input` has shape {shape}, but only its batch and channels may be empty.")

@@ -8,6 +8,7 @@ import numpy
 
 from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor.dtypes import get_default_dtype
+from pydl._core.tensor.layouts import Sparse
 from pydl.errors import DTypeError, kind_of
 
 
@@ -49,6 +50,8 @@ cdef tuple promoted(str op, object first, object second, bint floating):
             dtype = result_dtype(tensor, other.dtype, 2 if other.array.ndim else 1)
     else:
         other, dtype = None, dtype_of_number(second)
+        if dtype is None and isinstance(second, Sparse) and op in ("add", "add_", "sub", "sub_"):
+            return promoted(op, tensor, second.to_dense(), floating)
         if dtype is None:
             raise DTypeError(f"{op}: an operand must be a Tensor or a number, not {kind_of(second)}.")
         dtype = result_dtype(tensor, dtype, 0)

@@ -40,6 +40,32 @@ def linear(size, count, step, offset):
     return count, numpy.nonzero(is_used)[0], sources[is_used], weights[is_used]
 
 
+def cubic_filter(distances, slope):
+    """Keys's cubic convolution kernel, which has `slope` at a distance of 1. It takes arrays or tensors, up to 2."""
+    near = ((slope + 2) * distances - (slope + 3)) * distances * distances + 1
+    far = slope * (distances - 1) * (distances - 2) * (distances - 2)
+    return near * (distances < 1) + far * (distances >= 1)
+
+
+def cubic(size, count, step, offset):
+    positions = (numpy.arange(count) + offset) * step - offset
+    sources = numpy.floor(positions).astype("int64")[:, None] + numpy.arange(-1, 3)
+    weights = cubic_filter(abs(positions[:, None] - sources), -0.75)
+    return count, numpy.arange(count).repeat(4), sources.clip(0, size - 1).reshape(-1), weights.reshape(-1)
+
+
+def smoothing(size, count, step, is_cubic):
+    """A linear or cubic filter, stretched by `step` if that is above 1, over the taps that lie in the input."""
+    stretch, radius, centres = max(step, 1), 2 if is_cubic else 1, (numpy.arange(count) + 0.5) * step
+    firsts = (centres - radius * stretch + 0.5).clip(0, size - 1).astype("int64")
+    sources = firsts[:, None] + numpy.arange(int(2 * radius * stretch) + 2)
+    distances = (abs(sources + 0.5 - centres[:, None]) / stretch).clip(0, radius)
+    weights = (cubic_filter(distances, -0.5) if is_cubic else 1 - distances) * (sources < size)
+    is_used = weights != 0
+    outputs = numpy.nonzero(is_used)[0]
+    return count, outputs, sources[is_used], weights[is_used] / weights.sum(1)[outputs]
+
+
 SINGLE = (adaptive, 1, 1)  # The width of a sequence.
 
 

@@ -1,0 +1,3 @@
+from pydl._core.tensor.tensor import Tensor
+
+def cubic_filter(distances: Tensor, slope: float) -> Tensor: ...
