@@ -1,7 +1,6 @@
 """Op: a function with a name, a few facts, and one test for an observer."""
 cimport cython
 from cpython.object cimport PyObject
-from cpython.pyport cimport PY_SSIZE_T_MAX
 
 from pydl._core.dispatch.observers cimport HELPER, LAYER, PUBLIC, observed_call, observed_kinds
 
@@ -51,9 +50,9 @@ cdef class Op(WeaklyHeld):
     cdef vectorcallfunc call, call_function
     cdef readonly object function
     cdef readonly int kind
-    cdef public Py_ssize_t most_positional  # A call with more is in an older order, and is translated.
     cdef readonly dict aliases  # From a keyword's second name to its usual one, and from a shared keyword to None.
     cdef readonly bint is_view, is_random
+    cdef size_t most_positional
     cdef object title
     cdef dict __dict__
 
@@ -66,7 +65,6 @@ cdef class Op(WeaklyHeld):
         parameters = code.co_varnames[:code.co_argcount + code.co_kwonlyargcount]
         self.aliases = {second: usual for second, usual in SECOND_NAMES.items() if usual in parameters}
         self.aliases.update({name: None for name in SHARED_KEYWORDS if kind == PUBLIC and name not in parameters})
-        self.most_positional = PY_SSIZE_T_MAX
         update_wrapper(self, function, updated=())
 
     def __call__(self, *args, **kwargs):
@@ -74,6 +72,10 @@ cdef class Op(WeaklyHeld):
 
     def __get__(self, instance, owner):
         return self if instance is None else MethodType(self, instance)
+
+    def take_older_order(self, size_t most_positional):
+        """From now on, translate a call with more positional arguments than this. No other op pays for the test."""
+        self.call, self.most_positional = call_in_either_order, most_positional
 
     def label(self, args):
         """What users know this call as."""
@@ -108,8 +110,6 @@ cdef object translated_call(Op op, PyObject* const* args, Py_ssize_t count, PyOb
 cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject* given_names):
     cdef Op op = <Op>callee
     count = PyVectorcall_NARGS(count)
-    if <Py_ssize_t>count > op.most_positional:
-        return translated_call(op, args, count, given_names)
     if given_names == NULL and not observed_kinds & op.kind:
         return op.call_function(op.function, args, count, NULL)
     cdef tuple names = () if given_names == NULL else usual_names(op, <tuple>given_names)
@@ -120,6 +120,12 @@ cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject
     cdef Py_ssize_t at, positional = count
     values = [<object>args[at] for at in range(positional + len(names))]
     return observed_call(op, op.kind, op.function, tuple(values[:positional]), dict(zip(names, values[positional:])))
+
+
+cdef object call_in_either_order(object callee, PyObject* const* args, size_t count, PyObject* given_names):
+    if <size_t>PyVectorcall_NARGS(count) > (<Op>callee).most_positional:
+        return translated_call(<Op>callee, args, PyVectorcall_NARGS(count), given_names)
+    return call_op(callee, args, count, given_names)
 
 
 cdef Op sample = Op(update_wrapper, HELPER)

@@ -41,7 +41,7 @@ cdef object private_item(Tensor x, item):
             return slice(*[None if each is None else max(-FAR, min(operator.index(each), FAR)) for each in bounds])
         except TypeError:
             raise IndexRangeError(f"index: a slice's bounds must be integers, not {bounds}.") from None
-    if isinstance(item, Tensor) and (<Tensor>item).dtype.kind == INTEGER and not shape_of(item):  # Even a uint8 one.
+    if isinstance(item, Tensor) and (<Tensor>item).dtype.kind == INTEGER and not shape_of(item):
         return item.item()
     if isinstance(item, (int, numpy.integer)) and not isinstance(item, bool):
         return int(item)

@@ -24,7 +24,7 @@ cdef list both_axes(list recipes):
 
 
 cdef tuple over_depth(Tensor x, planes, list recipes):
-    """A volume's `planes` are done first, as channels. What remains is an image with a row for each, and its recipes."""
+    """A volume's `planes` are done first, as channels. This gives an image with a row for each, and its recipes."""
     area = recipes[1][2] * recipes[2][2]
     return planes.reshape(*shape_of(x)[:-2], area), [recipes[0], (taps.adaptive, area, area)]
 

@@ -26,13 +26,6 @@ cdef tuple bags_of(str op, backend, ids, count):
     return order, backend.xp.searchsorted(ascending, backend.xp.arange(count + 1)).astype("int64", copy=False)
 
 
-@helper
-def grouped(str op, Tensor ids not None, count):
-    """A vector's positions in the order of their ids, which are below `count`; and where each id's start and end."""
-    order, bounds = bags_of(op, ids.backend, checked_ids(op, ids, count), count)
-    return wrap(ids.backend.xp.arange(ids.array.size) if order is None else order, ids.backend), wrap(bounds, ids.backend)
-
-
 @cython.final
 cdef class Pattern:
     """Where a matrix's entries are. It sorts them by row, or by column for the transpose, once that is first needed."""

@@ -110,7 +110,7 @@ cdef class Tensor:
         if memory_format is None:
             return self.array.flags.c_contiguous
         if type(memory_format) is not layouts.memory_format:
-            raise DTypeError(f"is_contiguous: `memory_format` must be one such as channels_last, not {memory_format!r}.")
+            raise DTypeError(f"is_contiguous: `memory_format` must be a memory format, not {memory_format!r}.")
         order = memory_format.order or tuple(range(self.array.ndim))
         return len(order) == self.array.ndim and self.array.transpose(order).flags.c_contiguous
 

@@ -11,7 +11,7 @@ from pydl._core.ops.joining import stack as stacked
 from pydl._core.ops.norm import layer_norm
 from pydl._core.tensor.tensor import Tensor
 
-Weights = Sequence[Any]  # Two matrices, then a vector or None for each of the others.
+Weights = Sequence[Any]  # Two matrices, then a vector or None for each of the others, and perhaps a projection of h.
 
 
 def _term(cell: str, x: Tensor, weight: Tensor, gain: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -27,7 +27,7 @@ def _term(cell: str, x: Tensor, weight: Tensor, gain: Tensor | None, bias: Tenso
 def _advance(
     cell: str, from_input: Tensor, state: Sequence[Tensor], weights: Weights, kept: Tensor | None
 ) -> list[Tensor]:
-    _, weight_hh, _, bias_hh, peepholes, _, gain_hh, gain_c, bias_c = weights
+    _, weight_hh, _, bias_hh, peepholes, _, gain_hh, gain_c, bias_c, *projection = weights
     h = state[0]
     from_state = _term(cell, h if kept is None else h * kept, weight_hh, gain_hh, bias_hh)
     if cell == "gru":
@@ -44,7 +44,8 @@ def _advance(
     c = forget.sigmoid() * c + admit.sigmoid() * candidate.tanh()
     show = show if peepholes is None else show + peepholes[2] * c
     shown = c if gain_c is None else layer_norm(c, c.shape[1:], gain_c, bias_c)
-    return [show.sigmoid() * shown.tanh(), c]
+    h = show.sigmoid() * shown.tanh()
+    return [linear(h, *projection) if projection else h, c]
 
 
 def _from_input(cell: str, x: Tensor, weights: Weights) -> Tensor:

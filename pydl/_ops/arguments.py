@@ -13,6 +13,7 @@ from pydl._core.dispatch.checks import checked_tensor as checked_tensor
 from pydl._core.dispatch.scalars import checked_integer as checked_integer
 from pydl._core.dispatch.scalars import checked_number as checked_number
 from pydl._core.tensor.device import device
+from pydl._core.tensor.dtypes import get_default_dtype
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 
@@ -60,6 +61,11 @@ def checked_ndim(op: str, name: str, value: Tensor, *allowed: int) -> Tensor:
         wanted = " or ".join(map(str, allowed))
         raise ShapeError(f"{op}: `{name}` must be {wanted}-dimensional, but it has shape {tuple(value.shape)}.")
     return value
+
+
+def as_floats(op: str, name: str, value: Tensor) -> Tensor:
+    """Integers and bools get the default dtype."""
+    return value if checked_tensor(op, name, value).is_floating_point() else value.to(get_default_dtype())
 
 
 def checked_shape(op: str, name: str, value: Tensor, shape: tuple[int, ...]) -> Tensor:

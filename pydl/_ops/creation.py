@@ -12,6 +12,7 @@ from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.dtypes import get_default_dtype
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import DeviceLike, checked_integer, checked_ndim, checked_number, require
+from pydl.errors import ArgumentError
 
 __all__ = ["eye", "linspace", "logspace", "meshgrid"]
 
@@ -28,9 +29,11 @@ def eye(
     return result.requires_grad_(requires_grad)
 
 
-def _evenly_spaced(op: str, start: Tensor | float, end: Tensor | float, steps: int) -> Any:
+def _evenly_spaced(op: str, start: Tensor | float, end: Tensor | float, steps: int, dtype: DType | None) -> Any:
     first, last = (each.detach() if isinstance(each, Tensor) else each for each in (start, end))
     first, last = float(checked_number(op, "start", first)), float(checked_number(op, "end", last))
+    if isinstance(dtype, DType) and not dtype.is_floating_point and (first % 1 or last % 1):
+        raise ArgumentError(f"{op}: {dtype} needs whole bounds, not {first} and {last}. Convert the result.")
     steps = checked_integer(op, "steps", steps)
     require(op, 0 <= steps <= _MAX_STEPS, "steps", steps, f"from 0 to {_MAX_STEPS}")
     return numpy.linspace(first, last, steps)
@@ -48,7 +51,7 @@ def linspace(
 ) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     with numpy.errstate(all="ignore"):
-        values = _evenly_spaced("linspace", start, end, steps)
+        values = _evenly_spaced("linspace", start, end, steps, dtype)
     return tensor(values, dtype=dtype or get_default_dtype(), device=device, requires_grad=requires_grad)
 
 
@@ -65,7 +68,7 @@ def logspace(
 ) -> Tensor:
     """`base` to the powers linspace(start, end, steps)."""
     with numpy.errstate(all="ignore"):
-        values = checked_number("logspace", "base", base) ** _evenly_spaced("logspace", start, end, steps)
+        values = checked_number("logspace", "base", base) ** _evenly_spaced("logspace", start, end, steps, dtype)
     return tensor(values, dtype=dtype or get_default_dtype(), device=device, requires_grad=requires_grad)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydl._core.dispatch.op import helper
 from pydl._core.ops.creation import arange, full
 from pydl._core.ops.gathering import checked_vector, gather, scattered_positions, with_elements
-from pydl._core.tensor.dtypes import bool_, int64
+from pydl._core.tensor.dtypes import bool_, int64, uint8
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import checked_dim, checked_number, checked_tensor
 from pydl._ops.views import along, broadcast_shapes, broadcast_tensors
@@ -49,9 +49,9 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
 
 
 def _checked_mask(op: str, mask: Tensor) -> Tensor:
-    if checked_tensor(op, "mask", mask).dtype is not bool_:
+    if checked_tensor(op, "mask", mask).dtype not in (bool_, uint8):
         raise DTypeError(f"{op}: `mask` must be a bool tensor, not {mask.dtype}.")
-    return mask
+    return mask.bool() if mask.dtype is uint8 else mask
 
 
 @method
@@ -70,15 +70,32 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     return with_elements("masked_scatter", values, positions, source.reshape(-1)[: len(positions)], False)
 
 
-@helper
-def _scattered(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor | float, accumulate: bool) -> Tensor:
-    positions = scattered_positions(op, input, dim, index)
-    if not isinstance(src, Tensor):
-        src = full(index.shape, src, dtype=input.dtype, device=input.device)
+def covered_elements(op: str, src: Tensor, index: Tensor) -> Tensor:
+    """As a vector, those that `index` has a position for."""
     wanted, given = index.shape or (1,), src.shape or (1,)
     if len(wanted) != len(given) or any(want > have for want, have in zip(wanted, given, strict=True)):
         raise ShapeError(f"{op}: `src` of shape {tuple(src.shape)} does not cover `index` of {tuple(index.shape)}.")
-    return with_elements(op, input, positions, src.reshape(given)[tuple(map(slice, wanted))].reshape(-1), accumulate)
+    return src.reshape(given)[tuple(map(slice, wanted))].reshape(-1)
+
+
+def _sends_whole_rows(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor) -> bool:
+    """As a graph network's messages do: `index` is a vector, expanded to the width of the floats."""
+    shape = checked_tensor(op, "index", index).shape
+    if len(shape) < 2 or 0 in shape or any(index.stride()[1:]) or not src.is_floating_point():
+        return False
+    is_first = checked_dim(op, dim, checked_tensor(op, "input", input).ndim) == 0
+    return is_first and src.shape == shape and input.shape[1:] == shape[1:]
+
+
+@helper
+def _scattered(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor | float, accumulate: bool) -> Tensor:
+    if isinstance(src, Tensor) and _sends_whole_rows(op, input, dim, index, src):
+        _, rows = checked_vector(op, input, 0, index[(slice(None), *[0] * (index.ndim - 1))])
+        return with_elements(op, input, rows, src.flatten(1), accumulate)
+    positions = scattered_positions(op, input, dim, index)
+    if not isinstance(src, Tensor):
+        src = full(index.shape, src, dtype=input.dtype, device=input.device)
+    return with_elements(op, input, positions, covered_elements(op, src, index), accumulate)
 
 
 @method

@@ -5,16 +5,23 @@ from collections.abc import Sequence
 
 from pydl._core.dispatch.op import public_op
 from pydl._core.ops.gemm import matmul
+from pydl._core.tensor.layouts import Sparse
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import checked_dims, checked_integer, checked_ndim, checked_number, checked_tensor
-from pydl.errors import ArgumentError, ShapeError
+from pydl.errors import ArgumentError, DTypeError, ShapeError
 
 __all__ = ["addmm", "baddbmm", "bmm", "dot", "mm", "mv", "outer", "tensordot"]
 
 
 @method
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
-    return matmul(checked_ndim("mm", "input", input, 2), checked_ndim("mm", "mat2", mat2, 2))
+    """(n, k) times (k, m). One of them may be sparse."""
+    try:
+        return matmul(checked_ndim("mm", "input", input, 2), checked_ndim("mm", "mat2", mat2, 2))
+    except DTypeError:  # So a dense product pays for no further test.
+        if not any(isinstance(each, Sparse) for each in (input, mat2)):
+            raise
+    return matmul(input, mat2)
 
 
 @method
@@ -42,8 +49,12 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return checked_ndim("outer", "input", input, 1).unsqueeze(1) * checked_ndim("outer", "vec2", vec2, 1)
 
 
-def _added(op: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
+def added(op: str, input: Tensor, product: Tensor, beta: float, alpha: float) -> Tensor:
     beta, alpha = checked_number(op, "beta", beta), checked_number(op, "alpha", alpha)
+    if not product.is_floating_point():
+        if beta % 1 or alpha % 1:
+            raise ArgumentError(f"{op}: {product.dtype} needs a whole `beta` and `alpha`, not {beta} and {alpha}.")
+        beta, alpha = int(beta), int(alpha)
     spread = checked_tensor(op, "input", input).expand(product.shape)
     scaled = product if alpha == 1 else product * alpha
     return scaled if beta == 0 else scaled.add(spread, alpha=beta)
@@ -52,13 +63,13 @@ def _added(op: str, input: Tensor, product: Tensor, beta: float, alpha: float) -
 @method
 def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """beta * input + alpha * mat1 @ mat2. A `beta` of 0 ignores `input`, even its NaNs."""
-    return _added("addmm", input, mm(mat1, mat2), beta, alpha)
+    return added("addmm", input, mm(mat1, mat2), beta, alpha)
 
 
 @method
 def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     """`addmm` for batches of matrices."""
-    return _added("baddbmm", input, bmm(batch1, batch2), beta, alpha)
+    return added("baddbmm", input, bmm(batch1, batch2), beta, alpha)
 
 
 def contract(a: Tensor, b: Tensor, batch: int, summed: int) -> Tensor:

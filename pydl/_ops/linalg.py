@@ -40,7 +40,10 @@ def logdet(input: Tensor) -> Tensor:
 def matrix_norm(
     A: Tensor, ord: float | str = "fro", dim: Dims = (-2, -1), keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
-    """The Frobenius norm; or for orders 1 and inf the largest column and row sum of |A|, and if negative the least."""
+    """The Frobenius norm; or for orders 1 and inf the largest column and row sum of |A|, and if negative the least.
+
+    Order 2 is the largest singular value, -2 the least, and "nuc" their sum.
+    """
     A = checked_floating("matrix_norm", "A", A if dtype is None else checked_tensor("matrix_norm", "A", A).to(dtype))
     axes = checked_dims("matrix_norm", dim, A.ndim)
     if len(axes) != 2:
@@ -48,8 +51,14 @@ def matrix_norm(
     ord = ord if isinstance(ord, str) else checked_number("matrix_norm", "ord", ord)
     if ord == "fro":
         return vector_norm(A, 2, axes, keepdim)
+    if ord in ("nuc", 2, -2):
+        from pydl._ops._rare.decompositions import svdvals
+
+        values = svdvals(A.movedim(axes, (-2, -1)))
+        norms = values.sum(-1) if ord == "nuc" else values[..., :1].sum(-1) if ord == 2 else values.amin(-1)
+        return norms.reshape([1 if axis in axes else size for axis, size in enumerate(A.shape)]) if keepdim else norms
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
-        raise UnsupportedError(f"matrix_norm: `ord` must be 'fro', 1, -1, inf or -inf, not {ord!r}.")
+        raise UnsupportedError(f"matrix_norm: `ord` must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, not {ord!r}.")
     sums = A.abs().sum(axes[0] if abs(ord) == 1 else axes[1], True)
     return sums.amax(axes, keepdim) if ord > 0 else sums.amin(axes, keepdim)
 

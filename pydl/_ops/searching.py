@@ -100,6 +100,6 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 @public_op
-def bucketize(input: Tensor | float, boundaries: Tensor, *, right: bool = False) -> Tensor:
+def bucketize(input: Tensor | float, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """How many of the ascending `boundaries` are below each value, or with `right` not above it."""
-    return searchsorted(checked_ndim("bucketize", "boundaries", boundaries, 1), input, right=right)
+    return searchsorted(checked_ndim("bucketize", "boundaries", boundaries, 1), input, out_int32=out_int32, right=right)

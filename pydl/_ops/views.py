@@ -22,7 +22,7 @@ _MAX_EMPTY_PIECES = 2**20
 _Function = TypeVar("_Function")
 
 
-def _view_method(function: _Function) -> _Function:
+def view_method(function: _Function) -> _Function:
     return method(function, is_view=True)  # type: ignore[call-arg]
 
 
@@ -31,7 +31,7 @@ def along(axis: int, item: object) -> tuple[object, ...]:
     return (*[slice(None)] * axis, item)
 
 
-@_view_method
+@view_method
 def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
     """Move the dimensions `source` to the places `destination`. The others keep their order."""
     ndim = checked_tensor("movedim", "input", input).ndim
@@ -42,7 +42,7 @@ def movedim(input: Tensor, source: Dims, destination: Dims) -> Tensor:
     return input.permute([moved[place] if place in moved else next(others) for place in range(ndim)])
 
 
-@_view_method
+@view_method
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     """The view of `length` slices along `dim`, from `start` on."""
     axis = checked_dim("narrow", dim, checked_tensor("narrow", "input", input).ndim)
@@ -53,13 +53,13 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     return input[along(axis, slice(first, first + count))]
 
 
-@_view_method
+@view_method
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     axis = checked_dim("select", dim, checked_tensor("select", "input", input).ndim)
     return input[along(axis, *checked_sizes("select", ([index],)))]
 
 
-@_view_method
+@view_method
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split `dim` into `sizes`, of which one may be -1."""
     axis, shape = checked_dim("unflatten", dim, checked_tensor("unflatten", "input", input).ndim), input.shape
@@ -71,17 +71,17 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return input.reshape(*shape[:axis], *parts, *shape[axis + 1 :])
 
 
-@_view_method
+@view_method
 def ravel(input: Tensor) -> Tensor:
     return checked_tensor("ravel", "input", input).contiguous().view(-1)
 
 
-@_view_method
+@view_method
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
     return self.reshape(checked_tensor("reshape_as", "other", other).shape)
 
 
-@_view_method
+@view_method
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return checked_tensor("broadcast_to", "input", input).expand(size)
 
@@ -101,7 +101,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(each.expand(shape) for each in tensors)
 
 
-@_view_method
+@view_method
 def tensor_split(input: Tensor, indices_or_sections: Dims | Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """Exactly that many pieces, the first ones larger by one if need be; or the pieces between those positions."""
     axis = checked_dim("tensor_split", dim, checked_tensor("tensor_split", "input", input).ndim)

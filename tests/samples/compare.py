@@ -1,8 +1,8 @@
 """Prints a verdict for each entry of PyTorch's `op_db` and `module_db`: `python -m samples.compare [PATTERN]`.
 
-An entry's samples are all its float32 ones and, for an op, all its int64 ones. A module runs in training and, where that
-differs, in evaluation, from PyTorch's weights. Samples that PyTorch itself refuses are left out. The verdict is the worst
-among the rest:
+An entry's samples are all its float32 ones and, for an op, all its int64 ones. A module runs in training and, where
+that differs, in evaluation, from PyTorch's weights. Samples that PyTorch itself refuses are left out. The verdict is
+the worst among the rest:
 
     agrees    Each result, each tensor argument after the call, and each gradient has PyTorch's shape, dtype and values.
     random    The shapes and dtypes are right, but the values are random or unset, so nothing more is known.
@@ -11,9 +11,9 @@ among the rest:
     differs   pydl gives another result.
     crashes   pydl raises an error that is not its own.
 
-Integers must be equal. A float may be off by 1e-4 of its size and 1e-5 of its tensor's largest. It may also be that close to
-what PyTorch gives in float64, as PyTorch's own rounding is sometimes worse. Eigenvectors and singular vectors have no
-fixed sign, so their absolute values are compared.
+Integers must be equal. A float may be off by 1e-4 of its size and 1e-5 of its tensor's largest. It may also be that
+close to what PyTorch gives in float64, as PyTorch's own rounding is sometimes worse. Eigenvectors and singular vectors
+have no fixed sign, so their absolute values are compared.
 """
 
 import collections
@@ -86,8 +86,10 @@ def _own_copy(value, dtype=torch.float32):
         return value._replace(data=_own_copy(value.data, dtype))
     if not isinstance(value, torch.Tensor):
         return value
-    return value.detach().to(dtype if value.dtype == torch.float32 else value.dtype, copy=True).requires_grad_(
-        value.requires_grad
+    return (
+        value.detach()
+        .to(dtype if value.dtype == torch.float32 else value.dtype, copy=True)
+        .requires_grad_(value.requires_grad)
     )
 
 

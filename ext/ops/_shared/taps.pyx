@@ -41,7 +41,7 @@ def linear(size, count, step, offset):
 
 
 def cubic_filter(distances, slope):
-    """Keys's cubic convolution kernel, which has `slope` at a distance of 1. It takes arrays or tensors, up to 2."""
+    """Keys's cubic convolution kernel, which has `slope` at a distance of 1. No distance exceeds 2."""
     near = ((slope + 2) * distances - (slope + 3)) * distances * distances + 1
     far = slope * (distances - 1) * (distances - 2) * (distances - 2)
     return near * (distances < 1) + far * (distances >= 1)

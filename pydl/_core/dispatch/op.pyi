@@ -9,10 +9,10 @@ class Op:
     __name__: str
     function: Callable[..., Any]
     kind: int
-    most_positional: int
     aliases: dict[str, str | None]
     is_view: bool
     is_random: bool
+    def take_older_order(self, most_positional: int) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def label(self, args: tuple[Any, ...]) -> str: ...
 

@@ -3,7 +3,7 @@ from typing import TypeAlias
 
 from pydl._core.tensor.tensor import Tensor
 
-__all__ = ["conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"]
+__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 _Sizes: TypeAlias = int | Sequence[int]
 
@@ -30,5 +30,5 @@ def conv_transpose1d(
     dilation: _Sizes = 1,
 ) -> Tensor: ...
 
-conv2d = conv1d
-conv_transpose2d = conv_transpose1d
+conv2d = conv3d = conv1d
+conv_transpose2d = conv_transpose3d = conv_transpose1d

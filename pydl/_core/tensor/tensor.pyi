@@ -21,6 +21,7 @@ from pydl._core.ops import searching as _searching
 from pydl._core.ops import softmax as _softmax
 from pydl._core.ops import views as _views
 from pydl._core.ops.random import Generator
+from pydl._core.tensor import layouts as _layouts
 from pydl._core.tensor.device import device as _Device
 from pydl._core.tensor.dtypes import dtype as _DType
 from pydl._core.tensor.sparse_rows import SparseRows
@@ -37,6 +38,15 @@ from pydl._ops import random as _sampling
 from pydl._ops import reductions as _statistics
 from pydl._ops import searching as _ordering
 from pydl._ops import views as _shapes
+from pydl._ops._rare import elementwise as _rare_elementwise
+from pydl._ops._rare import factorisations as _rare_factorisations
+from pydl._ops._rare import products as _rare_products
+from pydl._ops._rare import ranks as _rare_ranks
+from pydl._ops._rare import scans as _rare_scans
+from pydl._ops._rare import scattering as _rare_scattering
+from pydl._ops._rare import shapes as _rare_shapes
+from pydl._ops._rare import sparse as _rare_sparse
+from pydl._ops._rare import statistics as _rare_statistics
 
 _DeviceLike: TypeAlias = _Device | str | int | None
 _Dims: TypeAlias = int | Sequence[int] | None
@@ -108,6 +118,8 @@ class Tensor(
     @property
     def is_sparse(self) -> _bool: ...
     @property
+    def layout(self) -> _layouts.layout: ...
+    @property
     def _version(self) -> int: ...
     @property
     def is_leaf(self) -> _bool: ...
@@ -135,7 +147,7 @@ class Tensor(
     def numel(self) -> _int: ...
     def element_size(self) -> _int: ...
     def data_ptr(self) -> _int: ...
-    def is_contiguous(self) -> _bool: ...
+    def is_contiguous(self, memory_format: _layouts.memory_format | None = None) -> _bool: ...
     def is_floating_point(self) -> _bool: ...
     def item(self) -> Any: ...
     def tolist(self) -> Any: ...
@@ -208,6 +220,8 @@ class Tensor(
     # ops/inplace, ops/random
     def copy_(self, src: Tensor, non_blocking: _bool = False) -> Self: ...
     def fill_(self, value: Tensor | _float) -> Self: ...
+    def resize_(self, *sizes: _int | Sequence[_int], size: Sequence[_int] | None = None) -> Self: ...
+    def resize_as_(self, the_template: Tensor) -> Self: ...
     def zero_(self) -> Self: ...
     def add_(self, other: _Operand | SparseRows, *, alpha: _float = 1) -> Self: ...
     def sub_(self, other: _Operand | SparseRows, *, alpha: _float = 1) -> Self: ...
@@ -291,6 +305,74 @@ class Tensor(
     norm = _statistics.norm
     std = _statistics.std
     var = _statistics.var
+    i0 = _unary
+    copysign = _rare_elementwise.copysign
+    deg2rad = _rare_elementwise.deg2rad
+    float_power = _rare_elementwise.float_power
+    fmax = _rare_elementwise.fmax
+    fmin = _rare_elementwise.fmin
+    gcd = _rare_elementwise.gcd
+    heaviside = _rare_elementwise.heaviside
+    isneginf = _rare_elementwise.isneginf
+    isposinf = _rare_elementwise.isposinf
+    isreal = _rare_elementwise.isreal
+    lcm = _rare_elementwise.lcm
+    logaddexp2 = _rare_elementwise.logaddexp2
+    mvlgamma = _rare_elementwise.mvlgamma
+    positive = _rare_elementwise.positive
+    rad2deg = _rare_elementwise.rad2deg
+    signbit = _rare_elementwise.signbit
+    cholesky = _rare_factorisations.cholesky
+    cholesky_inverse = _rare_factorisations.cholesky_inverse
+    cholesky_solve = _rare_factorisations.cholesky_solve
+    pinverse = _rare_factorisations.pinverse
+    qr = _rare_factorisations.qr
+    svd = _rare_factorisations.svd
+    triangular_solve = _rare_factorisations.triangular_solve
+    addbmm = _rare_products.addbmm
+    addmv = _rare_products.addmv
+    addr = _rare_products.addr
+    cross = _rare_products.cross
+    inner = _rare_products.inner
+    kron = _rare_products.kron
+    matrix_power = _rare_products.matrix_power
+    vdot = _rare_products.vdot
+    aminmax = _rare_ranks.aminmax
+    argwhere = _rare_ranks.argwhere
+    histc = _rare_ranks.histc
+    mode = _rare_ranks.mode
+    msort = _rare_ranks.msort
+    nanmedian = _rare_ranks.nanmedian
+    nanquantile = _rare_ranks.nanquantile
+    quantile = _rare_ranks.quantile
+    unique_consecutive = _rare_ranks.unique_consecutive
+    cummax = _rare_scans.cummax
+    cummin = _rare_scans.cummin
+    logcumsumexp = _rare_scans.logcumsumexp
+    diagonal_scatter = _rare_scattering.diagonal_scatter
+    index_reduce = index_reduce_ = _rare_scattering.index_reduce
+    scatter_reduce = scatter_reduce_ = _rare_scattering.scatter_reduce
+    select_scatter = _rare_scattering.select_scatter
+    slice_scatter = _rare_scattering.slice_scatter
+    diagflat = _rare_shapes.diagflat
+    dsplit = _rare_shapes.dsplit
+    fliplr = _rare_shapes.fliplr
+    flipud = _rare_shapes.flipud
+    hsplit = _rare_shapes.hsplit
+    narrow_copy = _rare_shapes.narrow_copy
+    rot90 = _rare_shapes.rot90
+    split_with_sizes = _rare_shapes.split_with_sizes
+    vsplit = _rare_shapes.vsplit
+    sum_to_size = _rare_shapes.sum_to_size
+    to_dense = _rare_sparse.to_dense
+    to_sparse = _rare_sparse.to_sparse
+    corrcoef = _rare_statistics.corrcoef
+    cov = _rare_statistics.cov
+    nanmean = _rare_statistics.nanmean
+    nansum = _rare_statistics.nansum
+    renorm = _rare_statistics.renorm
+    def swapdims(self, dim0: _int, dim1: _int) -> Tensor: ...
+    fix = sgn = _unary
     abs = abs_ = acos = acos_ = acosh = acosh_ = asin = asin_ = asinh = asinh_ = atan = atan_ = _unary
     atanh = atanh_ = ceil = ceil_ = cos = cos_ = cosh = cosh_ = digamma = digamma_ = erf = erf_ = _unary
     erfc = erfc_ = erfinv = erfinv_ = exp = exp2 = exp2_ = exp_ = expm1 = expm1_ = floor = floor_ = _unary

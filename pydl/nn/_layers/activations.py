@@ -2,7 +2,7 @@
 
 from pydl._core.ops.creation import full
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_number
+from pydl._ops.arguments import checked_ndim, checked_number
 from pydl.nn import functional as F
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module.module import Module
@@ -163,3 +163,43 @@ class Softmax(_OverClasses):
 class LogSoftmax(_OverClasses):
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
+
+
+class Softmin(_OverClasses):
+    """softmax(-x) along `dim`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmin(input, self.dim)
+
+
+class Softmax2d(Module):
+    """`Softmax` over the channels of ([batch,] channels, height, width)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmax(checked_ndim("Softmax2d", "input", input, 3, 4), -3)
+
+
+class _Shrinking(Settings):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(lambd=lambd)
+
+
+class Hardshrink(_Shrinking):
+    """0 where |x| <= lambd, and else x."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardshrink(input, self.lambd)
+
+
+class Softshrink(_Shrinking):
+    """x moved towards 0 by `lambd`, but not past it."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softshrink(input, self.lambd)
+
+
+class Tanhshrink(Module):
+    """x - tanh(x)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanhshrink(input)

@@ -1,4 +1,4 @@
-"""Convolutions over sequences and images."""
+"""Convolutions over sequences, images and volumes."""
 
 import math
 from collections.abc import Sequence
@@ -16,6 +16,9 @@ from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_siz
 from pydl.nn._module.module import Module
 from pydl.nn.functional._pooling import Sizes
 from pydl.nn.parameter import Parameter
+
+_CONVOLUTIONS = convolution.conv1d, convolution.conv2d, convolution.conv3d
+_TRANSPOSES = convolution.conv_transpose1d, convolution.conv_transpose2d, convolution.conv_transpose3d
 
 
 class _Filters(Module):
@@ -95,7 +98,7 @@ class _Conv(_Filters):
     transposed = False
 
     def forward(self, input: Tensor) -> Tensor:
-        convolve, padding = convolution.conv1d if self._dims == 1 else convolution.conv2d, self.padding
+        convolve, padding = _CONVOLUTIONS[self._dims - 1], self.padding
         if self.padding_mode != "zeros":
             input, padding = F.pad(input, self._margins(), self.padding_mode), "valid"
         return convolve(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
@@ -114,6 +117,12 @@ class Conv2d(_Conv):
     """Slide filters over ([batch,] in_channels, height, width). Each axis changes size as in `Conv1d`."""
 
     _dims = 2
+
+
+class Conv3d(_Conv):
+    """Slide filters through ([batch,] in_channels, depth, height, width). Each axis changes size as in `Conv1d`."""
+
+    _dims = 3
 
 
 class _ConvTranspose(_Filters):
@@ -142,7 +151,7 @@ class _ConvTranspose(_Filters):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size`, which may be a whole shape, takes the place of `output_padding`."""
-        convolve = convolution.conv_transpose1d if self._dims == 1 else convolution.conv_transpose2d
+        convolve = _TRANSPOSES[self._dims - 1]
         extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
         return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
@@ -174,3 +183,9 @@ class ConvTranspose2d(_ConvTranspose):
     """The transpose of `Conv2d`. Each axis changes size as in `ConvTranspose1d`."""
 
     _dims = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """The transpose of `Conv3d`. Each axis changes size as in `ConvTranspose1d`."""
+
+    _dims = 3

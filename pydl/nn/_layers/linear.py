@@ -38,6 +38,36 @@ class Linear(Module):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
 
+class Bilinear(Settings):
+    """y[o] = x1^T W[o] x2 + b[o], from (..., in1_features) and (..., in2_features) to (..., out_features)."""
+
+    bias: Parameter | None
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+    ) -> None:
+        super().__init__(
+            in1_features=checked_size(self, "in1_features", in1_features, 1),
+            in2_features=checked_size(self, "in2_features", in2_features),
+            out_features=checked_size(self, "out_features", out_features),
+        )
+        self.weight = Parameter(empty(out_features, in1_features, in2_features, device=device, dtype=dtype))
+        self.register_parameter("bias", Parameter(self.weight.new_empty(out_features)) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init._uniform_for_fan_in(self, self.in1_features)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return F.bilinear(input1, input2, self.weight, self.bias)
+
+
 class Maxout(Settings):
     """The largest of `num_pieces` linear maps, from (..., in_features) to (..., out_features).
 

@@ -6,11 +6,13 @@ from pydl._core.ops.creation import empty, ones, zeros
 from pydl._core.ops.norm import batch_norm, group_norm, layer_norm, rms_norm
 from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_tensor
+from pydl._ops.arguments import checked_ndim, checked_tensor
 from pydl.errors import ArgumentError, ShapeError
+from pydl.nn import functional as F
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_size
 from pydl.nn._module.module import Module
+from pydl.nn._module.settings import Settings
 from pydl.nn.parameter import Parameter
 
 
@@ -115,7 +117,9 @@ class GroupNorm(_Norm):
         return f"{self.num_groups}, {self.num_channels}, eps={self.eps}, {affine}"
 
 
-class _BatchNorm(_Norm):
+class _RunningNorm(_Norm):
+    """The settings, parameters and running averages of a norm by channel. The defaults are those of batch norm."""
+
     _dimensions: tuple[int, ...]
     running_mean: Tensor | None
     running_var: Tensor | None
@@ -153,6 +157,14 @@ class _BatchNorm(_Norm):
         self.reset_running_stats()
         super().reset_parameters()
 
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_RunningNorm):
     def forward(self, input: Tensor) -> Tensor:
         if checked_tensor(type(self).__name__, "input", input).ndim not in self._dimensions:
             needed = " or ".join(map(str, self._dimensions))
@@ -171,12 +183,6 @@ class _BatchNorm(_Norm):
         if self.training and counter is not None:
             counter.add_(1)
         return result
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
-            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):
@@ -199,3 +205,58 @@ class BatchNorm3d(_BatchNorm):
     """`BatchNorm1d` for (batch, num_features, depth, height, width)."""
 
     _dimensions = (5,)
+
+
+class _InstanceNorm(_RunningNorm):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_single = checked_ndim(type(self).__name__, "input", input, *self._dimensions).ndim == self._dimensions[0]
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        uses_input, momentum = self.training or not self.track_running_stats, self.momentum
+        batch = input.unsqueeze(0) if is_single else input
+        result = F.instance_norm(batch, *state, uses_input, 0 if momentum is None else momentum, self.eps)
+        return result.squeeze(0) if is_single else result
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Normalise each feature of each example of ([batch,] num_features, length) over its length.
+
+    With `track_running_stats`, evaluation uses running averages of the means and variances, as `BatchNorm1d` does.
+    """
+
+    _dimensions = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`InstanceNorm1d` for ([batch,] num_features, height, width)."""
+
+    _dimensions = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`InstanceNorm1d` for ([batch,] num_features, depth, height, width)."""
+
+    _dimensions = (4, 5)
+
+
+class LocalResponseNorm(Settings):
+    """x / (k + alpha * m)^beta, for the mean m of x^2 over the `size` nearest channels of (batch, channels, ...)."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__(size=size, alpha=alpha, beta=beta, k=k)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)

@@ -1,4 +1,4 @@
-"""Layers that resize sequences and images, and have no parameters."""
+"""Layers that resize sequences, images and volumes, and have no parameters."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -47,6 +47,12 @@ class MaxPool2d(_MaxPool):
     _dims = 2
 
 
+class MaxPool3d(_MaxPool):
+    """The maximum of each window of ([batch,] channels, depth, height, width). The stride defaults to the window."""
+
+    _dims = 3
+
+
 class _AvgPool(_Pool):
     def __init__(
         self,
@@ -61,7 +67,7 @@ class _AvgPool(_Pool):
 
     def forward(self, input: Tensor) -> Tensor:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        divisor = self.divisor_override if self._dims == 2 else None
+        divisor = self.divisor_override if self._dims > 1 else None
         return pooling.avg_pool(self._dims, input, *window, self.count_include_pad, divisor)
 
 
@@ -71,11 +77,7 @@ class AvgPool1d(_AvgPool):
     _dims = 1
 
 
-class AvgPool2d(_AvgPool):
-    """The mean of each window of ([batch,] channels, height, width), or its sum over `divisor_override`."""
-
-    _dims = 2
-
+class _AvgPoolWithDivisor(_AvgPool):
     def __init__(
         self,
         kernel_size: Sizes,
@@ -87,6 +89,18 @@ class AvgPool2d(_AvgPool):
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
         self.divisor_override = divisor_override
+
+
+class AvgPool2d(_AvgPoolWithDivisor):
+    """The mean of each window of ([batch,] channels, height, width), or its sum over `divisor_override`."""
+
+    _dims = 2
+
+
+class AvgPool3d(_AvgPoolWithDivisor):
+    """`AvgPool2d` for ([batch,] channels, depth, height, width)."""
+
+    _dims = 3
 
 
 class _AdaptiveAvgPool(_Pool):
@@ -109,6 +123,12 @@ class AdaptiveAvgPool2d(_AdaptiveAvgPool):
     _dims = 2
 
 
+class AdaptiveAvgPool3d(_AdaptiveAvgPool):
+    """`AdaptiveAvgPool2d` for ([batch,] channels, depth, height, width)."""
+
+    _dims = 3
+
+
 class _AdaptiveMaxPool(_Pool):
     def __init__(self, output_size: OutputSizes, return_indices: bool = False) -> None:
         super().__init__(output_size=output_size)
@@ -128,6 +148,12 @@ class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """The maxima of windows that cover ([batch,] channels, height, width) evenly. A size of None keeps that axis."""
 
     _dims = 2
+
+
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
+    """`AdaptiveMaxPool2d` for ([batch,] channels, depth, height, width)."""
+
+    _dims = 3
 
 
 class Upsample(Module):

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from pydl._composites import recurrent as composites
 from pydl._core.ops._shared.sequences import Schedule, packed_schedule, padded_schedule
 from pydl._core.ops.creation import empty
+from pydl._core.ops.pointwise import dropout
 from pydl._core.ops.rnn import WEIGHT_NAMES, recurrent, recurrent_step, weight_shapes
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_choice, checked_tensor
-from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, kind_of
+from pydl._ops.arguments import checked_choice, checked_floating, checked_shape, checked_tensor, require
+from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_depth, checked_probability, checked_size
 from pydl.nn._module.module import Module
@@ -66,8 +68,6 @@ class _Recurrent(Module):
         peephole: bool = False,
     ) -> None:
         super().__init__()
-        if proj_size != 0:
-            raise UnsupportedError(f"{type(self).__name__}: `proj_size` is not supported.")
         if peephole and self._cell != "lstm":
             raise ArgumentError(f"{type(self).__name__}: `peephole` needs a cell state, which only an LSTM has.")
         self.input_size = checked_size(self, "input_size", input_size, 1)
@@ -77,7 +77,9 @@ class _Recurrent(Module):
         self.batch_first = batch_first
         self.dropout = checked_probability(self, "dropout", dropout)
         self.bidirectional = bidirectional
-        self.proj_size = 0
+        self.proj_size = checked_size(self, "proj_size", proj_size)
+        require(self, not proj_size or self._cell == "lstm", "proj_size", proj_size, "0 unless the layer is an LSTM")
+        require(self, proj_size < hidden_size, "proj_size", proj_size, f"below `hidden_size`, {hidden_size}")
         self.recurrent_dropout = checked_probability(self, "recurrent_dropout", recurrent_dropout)
         self.layer_norm = layer_norm
         self.peephole = peephole
@@ -89,15 +91,23 @@ class _Recurrent(Module):
         suffixes = ("", "_reverse") if bidirectional else ("",)
         self._weight_names: list[list[str | None]] = []  # In the order of WEIGHT_NAMES.
         for layer in range(num_layers):
-            features = input_size if layer == 0 else len(suffixes) * hidden_size
+            features = input_size if layer == 0 else len(suffixes) * (proj_size or hidden_size)
             for suffix in suffixes:
                 names = [f"{name}_l{layer}{suffix}" for name in WEIGHT_NAMES]
                 self._weight_names.append([name if used else None for name, used in zip(names, is_used, strict=False)])
-                shapes = weight_shapes(self._cell, features, hidden_size)
+                shapes = self._shapes(features)
+                if proj_size:
+                    unused = [None] * (len(WEIGHT_NAMES) - len(is_used))
+                    self._weight_names[-1] += [*unused, f"weight_hr_l{layer}{suffix}"]
                 for name, shape in zip(self._weight_names[-1], shapes, strict=False):
                     if name is not None:
                         self.register_parameter(name, Parameter(empty(shape, device=device, dtype=dtype)))
         self.reset_parameters()
+
+    def _shapes(self, features: int) -> list[tuple[int, ...]]:
+        """Those of WEIGHT_NAMES, and then that of the projection."""
+        first, (gates, hidden), *vectors = weight_shapes(self._cell, features, self.hidden_size)
+        return [first, (gates, self.proj_size or hidden), *vectors, (self.proj_size, hidden)]
 
     def reset_parameters(self) -> None:
         bound = 1 / math.sqrt(self.hidden_size)
@@ -121,9 +131,37 @@ class _Recurrent(Module):
             raise ShapeError(f"{op}: `input` has shape {tuple(input.shape)}, but input_size is {self.input_size}.")
         weights = [[getattr(self, name) if name else None for name in names] for names in self._weight_names]
         dropouts = (self.dropout, self.recurrent_dropout) if self.training else (0.0, 0.0)
+        if self.proj_size:
+            return self._run_projected(input, schedule, state, weights, *dropouts)
         return recurrent(
             op, self._cell, input, schedule, state, weights, self.hidden_size, self.bidirectional, *dropouts
         )
+
+    def _run_projected(
+        self,
+        input: Tensor,
+        schedule: Schedule,
+        state: list[Tensor | None],
+        weights: list[list[Any]],
+        between: float,
+        on_state: float,
+    ) -> list[Tensor]:
+        """The fused op has no projection, so this takes a step at a time."""
+        op, directions, count = type(self).__name__, 2 if self.bidirectional else 1, len(weights)
+        x, width = checked_floating(op, "input", input), directions * self.proj_size
+        for at, (names, layer) in enumerate(zip(self._weight_names, weights, strict=True)):
+            shapes = self._shapes(self.input_size if at < directions else width)
+            for name, weight, shape in zip(names, layer, shapes, strict=True):
+                if name is not None:
+                    checked_shape(op, name, weight, shape)
+        starts = []
+        for name, part, size in zip(("h_0", "c_0"), state, (self.proj_size, self.hidden_size), strict=True):
+            shape = (count, schedule.batch, size)
+            starts.append(x.new_zeros(shape) if part is None else checked_shape(op, name, part, shape))
+        rows = sum(schedule.batch_sizes.tolist())
+        kept_between = [dropout(x.new_ones(rows, width), between) for _ in range(1, self.num_layers) if between]
+        kept = [dropout(x.new_ones(starts[0].shape[1:]), on_state) if on_state else None for _ in weights]
+        return composites.stack(self._cell, schedule, x, starts, weights, directions, kept_between, kept)
 
     def forward(self, input: Tensor | PackedSequence, hx: Any = None, *, lengths: Lengths = None) -> tuple[Any, Any]:
         op, state = type(self).__name__, _state_as_list(self, hx, self._state_parts)
@@ -153,7 +191,7 @@ class _Recurrent(Module):
 
     def extra_repr(self) -> str:
         defaults = {"num_layers": 1, "bias": True, "batch_first": False, "dropout": 0, "bidirectional": False}
-        defaults |= {"recurrent_dropout": 0, "layer_norm": False, "peephole": False}
+        defaults |= {"proj_size": 0, "recurrent_dropout": 0, "layer_norm": False, "peephole": False}
         changed = [f"{name}={getattr(self, name)}" for name, value in defaults.items() if getattr(self, name) != value]
         return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
 
@@ -161,7 +199,8 @@ class _Recurrent(Module):
 class LSTM(_Recurrent):
     """Gates i, f, g, o from W x + b + R h + b'; then c' = f c + i g and h' = o tanh(c').
 
-    `forward(input, hx=None, *, lengths=None)` returns `output, (h_n, c_n)`.
+    `forward(input, hx=None, *, lengths=None)` returns `output, (h_n, c_n)`. With `proj_size`, each h' is then
+    multiplied by `weight_hr`, so h and the output have that many features. Such a layer is not fused.
     """
 
     _cell = "lstm"

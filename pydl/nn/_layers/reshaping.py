@@ -88,3 +88,45 @@ class ReplicationPad1d(_Pad):
 
 class ReplicationPad2d(_Pad):
     _edges, _mode = 4, "replicate"
+
+
+class ConstantPad3d(_ConstantPad):
+    """Pad the last three dimensions with `value`."""
+
+    _edges = 6
+
+
+class ZeroPad3d(_Pad):
+    """Pad the last three dimensions with zeros."""
+
+    _edges, value = 6, 0.0
+
+
+class ReflectionPad3d(_Pad):
+    """Pad the last three dimensions with their mirror image."""
+
+    _edges, _mode = 6, "reflect"
+
+
+class ReplicationPad3d(_Pad):
+    """Pad the last three dimensions with copies of their edges."""
+
+    _edges, _mode = 6, "replicate"
+
+
+class CircularPad1d(_Pad):
+    """Pad the last dimension with what lies at the other end."""
+
+    _edges, _mode = 2, "circular"
+
+
+class CircularPad2d(_Pad):
+    """Pad the last two dimensions with what lies at the other end."""
+
+    _edges, _mode = 4, "circular"
+
+
+class CircularPad3d(_Pad):
+    """Pad the last three dimensions with what lies at the other end."""
+
+    _edges, _mode = 6, "circular"

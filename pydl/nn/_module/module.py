@@ -304,7 +304,11 @@ class Module:
         return self
 
     def to(self: _Self, *args: Any, **kwargs: Any) -> _Self:
-        """Move every parameter, gradient and buffer, as `Tensor.to` would. Integers keep their dtype."""
+        """Move every parameter, gradient and buffer, as `Tensor.to` would. Integers keep their dtype.
+
+        `memory_format` is only a hint, as the kernels pack the weights in their own order.
+        """
+        kwargs.pop("memory_format", None)
         if not empty(0).to(*args, **kwargs).is_floating_point():
             raise DTypeError(f"{type(self).__name__}.to: a module's dtype must be float32 or float64.")
 

@@ -16,8 +16,8 @@ from pydl.errors import ArgumentError, ShapeError
 
 __all__ = [
     "celu", "elu", "gelu", "glu", "gumbel_softmax", "hardsigmoid", "hardswish", "hardtanh", "leaky_relu", "log_softmax",
-    "logsigmoid", "mish", "normalize", "prelu", "relu", "relu6", "selu", "silu", "softmax", "softplus", "softsign",
-    "threshold",
+    "logsigmoid", "mish", "normalize", "prelu", "relu", "relu6", "selu", "silu", "softmax", "softmin", "softplus",
+    "softsign", "threshold",
 ]  # fmt: skip
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
@@ -208,6 +208,12 @@ def _class_dim(op: str, input: Tensor, dim: int | None) -> int:
 def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """exp(x) / sum(exp(x)) along `dim`."""
     return _softmax.softmax(input, _class_dim("softmax", input, dim), dtype)
+
+
+@public_op
+def softmin(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """softmax(-x) along `dim`."""
+    return softmax(-checked_tensor("softmin", "input", input), dim, dtype=dtype)
 
 
 @public_op

@@ -6,7 +6,7 @@ from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_ndim
 from pydl.nn.functional._activations import SELU_FLOOR
 
-__all__ = ["alpha_dropout", "dropout1d", "dropout2d"]
+__all__ = ["alpha_dropout", "dropout1d", "dropout2d", "dropout3d"]
 
 
 def _drop_channels(input: Tensor, leading: int, p: float, training: bool, inplace: bool) -> Tensor:
@@ -27,6 +27,12 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
 def dropout2d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of (N, C, H, W). As in PyTorch, a smaller input is also read as (N, C, ...)."""
     return _drop_channels(checked_ndim("dropout2d", "input", input, 2, 3, 4), 2, p, training, inplace)
+
+
+@public_op
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
+    return _drop_channels(input, checked_ndim("dropout3d", "input", input, 4, 5).ndim - 3, p, training, inplace)
 
 
 @public_op

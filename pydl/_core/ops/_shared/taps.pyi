@@ -1,3 +1,0 @@
-from pydl._core.tensor.tensor import Tensor
-
-def cubic_filter(distances: Tensor, slope: float) -> Tensor: ...

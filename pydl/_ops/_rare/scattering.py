@@ -1,0 +1,130 @@
+"""Copies with some elements replaced, or combined with all the values that are sent to them."""
+
+from typing import Any
+
+from pydl._core.ops.comparison import where
+from pydl._core.ops.formulas import on_arrays
+from pydl._core.ops.gathering import checked_vector, scattered_positions, with_elements
+from pydl._core.ops.inplace import in_place
+from pydl._core.ops.joining import cat
+from pydl._core.tensor.dtypes import float64, int64
+from pydl._core.tensor.tensor import Tensor, method
+from pydl._ops.arguments import checked_choice, checked_dim, checked_shape, checked_tensor
+from pydl._ops.gathering import covered_elements
+from pydl._ops.views import along
+from pydl.errors import DTypeError
+
+
+def _totals(like: Tensor, positions: Tensor, values: Tensor) -> Tensor:
+    return with_elements("scatter_reduce", like.new_zeros(like.shape, dtype=values.dtype), positions, values, True)
+
+
+def _extremes(op: str, ufunc: str, start: Tensor, positions: Tensor, values: Tensor, counts_start: Tensor) -> Tensor:
+    """Where `counts_start` is false, `start` is set aside. Equal elements share the gradient."""
+
+    def compute(xp: Any, start: Any, positions: Any, values: Any, counts_start: Any) -> list[Any]:
+        wide = start.dtype if start.dtype.kind == "f" else "int64"  # CuPy scatters no narrower integers.
+        result = start.astype(wide)
+        result[positions] = values  # Any one of a place's values will do to begin with.
+        getattr(xp, ufunc).at(result, positions, values.astype(wide, copy=False))
+        result[positions[xp.isnan(values)]] = xp.nan if start.dtype.kind == "f" else 0  # CuPy's `at` drops NaN.
+        return [xp.where(counts_start, getattr(xp, ufunc)(result, start), result).astype(start.dtype, copy=False)]
+
+    def formula(grads: list[Any], inputs: list[Tensor], outputs: list[Tensor]) -> list[Tensor | None]:
+        (start, positions, values, counts_start), (result,) = inputs, outputs
+        is_start, is_value = (start == result) & counts_start, values == result[positions]
+        shares = grads[0] / (_totals(start, positions, is_value.to(start.dtype)) + is_start).clamp(min=1)
+        return [where(is_start, shares, 0), None, where(is_value, shares[positions], 0), None]
+
+    return on_arrays(op, compute, (start, positions, values, counts_start), formula)[0]
+
+
+def _products(op: str, start: Tensor, positions: Tensor, values: Tensor) -> Tensor:
+    """Sorted by place, each value takes in twice as many of its run in each round. Nothing divides."""
+    places, order = positions.sort()
+    running, reach = values[order], 1
+    while (is_in_run := places[reach:] == places[:-reach]).any():
+        running = cat([running[:reach], running[reach:] * where(is_in_run, running[:-reach], True)])
+        reach *= 2
+    is_last = places != cat([places[1:], places.new_full(places[:1].shape, -1)])
+    return start * with_elements(op, start.new_ones(start.shape), places[is_last], running[is_last], False)
+
+
+def _reduced(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, include_self: bool) -> Tensor:
+    positions = scattered_positions(op, input, dim, index)
+    if checked_tensor(op, "src", src).dtype is not input.dtype:
+        raise DTypeError(f"{op}: `src` is {src.dtype}, but `input` is {input.dtype}. Convert one with .to().")
+    start, values = input.flatten(), covered_elements(op, src, index)
+    counts = _totals(start, positions, positions.new_ones((), dtype=float64).expand(positions.shape)).to(int64)
+    counts_start = (counts == 0) | bool(include_self)
+    if reduce in ("amax", "amin"):
+        ufunc = "maximum" if reduce == "amax" else "minimum"
+        result = _extremes(op, ufunc, start, positions, values, counts_start)
+    elif reduce == "prod":
+        result = _products(op, where(counts_start, start, True), positions, values)
+    else:
+        result = with_elements(op, where(counts_start, start, False), positions, values, True)
+    if reduce == "mean":
+        rounding = None if input.is_floating_point() else "floor"
+        result = result.div(counts + counts_start, rounding_mode=rounding).to(input.dtype)
+    return result.reshape(input.shape)
+
+
+@method
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """Like `scatter`, but a place gets the "sum", "prod", "mean", "amax" or "amin" of all that is sent to it.
+
+    With `include_self`, its old value is one of those.
+    """
+    checked_choice("scatter_reduce", "reduce", reduce, ("sum", "prod", "mean", "amax", "amin"))
+    return _reduced("scatter_reduce", input, dim, index, src, reduce, include_self)
+
+
+@method
+def index_reduce(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`scatter_reduce` of whole slices: slice i of `source` goes to slice index[i], along `dim`."""
+    checked_choice("index_reduce", "reduce", reduce, ("prod", "mean", "amax", "amin"))
+    axis, positions = checked_vector("index_reduce", input, dim, index)
+    shape = (*input.shape[:axis], positions.size(0), *input.shape[axis + 1 :])
+    slices = checked_tensor("index_reduce", "source", source)
+    slices = checked_shape("index_reduce", "source", slices if slices.ndim else slices.flatten(), shape)
+    spread = positions.reshape(-1, *[1] * (len(shape) - axis - 1)).expand(shape)
+    return _reduced("index_reduce", input, axis, spread, slices, reduce, include_self)
+
+
+in_place("scatter_reduce", scatter_reduce)
+in_place("index_reduce", index_reduce)
+
+
+def _fill(op: str, part: Tensor, src: Tensor) -> None:
+    part.copy_(checked_shape(op, "src", src, part.shape))
+
+
+@method
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    """A copy with `src` in the place of select(dim, index)."""
+    result = checked_tensor("select_scatter", "input", input).clone()
+    _fill("select_scatter", result.select(dim, index), src)
+    return result
+
+
+@method
+def slice_scatter(
+    input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+) -> Tensor:
+    """A copy with `src` in the place of the slices start:end:step along `dim`."""
+    result = checked_tensor("slice_scatter", "input", input).clone()
+    _fill("slice_scatter", result[along(checked_dim("slice_scatter", dim, input.ndim), slice(start, end, step))], src)
+    return result
+
+
+@method
+def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A copy with `src` in the place of diagonal(offset, dim1, dim2)."""
+    result = checked_tensor("diagonal_scatter", "input", input).clone()
+    _fill("diagonal_scatter", result.diagonal(offset, dim1, dim2), src)
+    return result
