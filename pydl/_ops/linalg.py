@@ -55,7 +55,8 @@ def matrix_norm(
         from pydl._ops._rare.decompositions import svdvals
 
         values = svdvals(A.movedim(axes, (-2, -1)))
-        norms = values.sum(-1) if ord == "nuc" else values[..., :1].sum(-1) if ord == 2 else values.amin(-1)
+        is_sum = ord == "nuc" or not values.size(-1)
+        norms = values.sum(-1) if is_sum else values.amax(-1) if ord == 2 else values.amin(-1)
         return norms.reshape([1 if axis in axes else size for axis, size in enumerate(A.shape)]) if keepdim else norms
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
         raise UnsupportedError(f"matrix_norm: `ord` must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, not {ord!r}.")

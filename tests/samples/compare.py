@@ -12,8 +12,11 @@ the worst among the rest:
     crashes   pydl raises an error that is not its own.
 
 Integers must be equal. A float may be off by 1e-4 of its size and 1e-5 of its tensor's largest. It may also be that
-close to what PyTorch gives in float64, as PyTorch's own rounding is sometimes worse. Eigenvectors and singular vectors
-have no fixed sign, so their absolute values are compared.
+close to what PyTorch gives in float64, as PyTorch's own rounding is sometimes worse.
+
+Where PyTorch leaves a choice open, only what is fixed is compared: the absolute values of eigenvectors and singular
+vectors; of a full SVD's further vectors, only that they are orthonormal; and for a position among equal integers from
+`topk`, `kthvalue` or `mode`, the element that it names.
 """
 
 import collections
@@ -35,7 +38,6 @@ from samples.translation import is_glue, mapped, named, rebound, remember_constr
 
 VERDICTS = ("agrees", "random", "refused", "missing", "differs", "crashes")
 UNSET = re.compile("empty|resize")
-WITHOUT_SIGN = re.compile(r"(linalg\.)?(svd|eigh)$")
 WRONG_SIGNATURE = re.compile(r"\w+\(\) (takes|missing|got) ")
 
 
@@ -135,6 +137,20 @@ def judged(call, arguments, has_gradients=True, is_unset=False):
     return "random" if is_random else "agrees", ""
 
 
+def what_is_fixed(name, results, args, kwargs):
+    if name == "linalg.eigh":
+        return results[0], abs(results[1])
+    if name in ("svd", "linalg.svd"):
+        bases, count = (results[0], results[2] if name == "svd" else results[2].mT), results[1].size(-1)
+        return results[1], [(abs(basis[..., :count]), (basis.mT @ basis).detach()) for basis in bases]
+    if name in ("topk", "kthvalue", "mode") and not args[0].is_floating_point():
+        (values, positions), at = results, 1 if name == "mode" else 2
+        dim = args[at] if len(args) > at else kwargs.get("dim", -1)
+        kept = positions if positions.ndim == args[0].ndim else positions.unsqueeze(dim)
+        return values, args[0].gather(dim, kept).reshape(positions.shape)
+    return results
+
+
 def op_verdicts(op):
     if is_glue(op.op):
         functions = {lib: rebound(op.op, lib) for lib in (torch, pydl)}
@@ -142,8 +158,7 @@ def op_verdicts(op):
         functions = {torch: op.op, pydl: named(op.name)}
 
     def call(lib, args, kwargs):
-        results = functions[lib](*args, **kwargs)
-        return mapped(abs, results) if WITHOUT_SIGN.match(op.name) else results, []
+        return what_is_fixed(op.name, functions[lib](*args, **kwargs), args, kwargs), []
 
     for dtype in (torch.float32, torch.int64):
         has_gradients = op.supports_autograd and dtype.is_floating_point

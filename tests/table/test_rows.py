@@ -20,9 +20,14 @@ from table.row import Layer
 from table.rows import all_rows
 from table.sizes import DrawnSizes, FixedSizes
 
+# PyTorch's own notices, that an op is old or new.
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*Triggered internally at:UserWarning")
+
 ROWS = all_rows()
 SHARED_ROWS = [name for name, row in ROWS.items() if row.in_torch]
-FIRST_ORDER_IN_TORCH = re.compile("Hardsigmoid|embedding_bag|EmbeddingBag|cdist|layer_norm with a bias alone")
+FIRST_ORDER_IN_TORCH = re.compile(
+    "Hardsigmoid|embedding_bag|EmbeddingBag|[cp]dist|layer_norm with a bias alone|Multi(Label)?MarginLoss"
+)
 SEEDED = settings(max_examples=8, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 
 

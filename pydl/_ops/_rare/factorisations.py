@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from pydl._core.ops.linalg import solve
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops._rare import decompositions as _new
 from pydl._ops._rare.least_squares import pinv
@@ -29,8 +30,10 @@ def cholesky(input: Tensor, upper: bool = False) -> Tensor:
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
     """X with A X = input, where `input2` is cholesky(A, upper)."""
     lower = _new.checked_matrices("cholesky_solve", "input2", input2, True).mT if upper else input2
-    halfway = _new.solve_triangular(lower, input, upper=False)
-    return _new.solve_triangular(lower.mT, halfway, upper=True)
+    # The other triangle counts as 0, but as in PyTorch it has the gradient that it would have there.
+    factor = lower - lower.detach().triu(1)
+    columns = _new.checked_matrices("cholesky_solve", "input", input)[(None,) * (factor.ndim - input.ndim)]
+    return solve(factor.mT, solve(factor, columns))
 
 
 @method

@@ -51,7 +51,8 @@ def cummin(input: Tensor, dim: int) -> Picked:
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(input))) along `dim`, without overflow."""
     x = as_floats("logcumsumexp", "input", input)
-    return _running(Tensor.logaddexp, x, checked_dim("logcumsumexp", dim, x.ndim))
+    # Each round would add the rounding of its large sums to the gradient.
+    return _running(Tensor.logaddexp, x.double(), checked_dim("logcumsumexp", dim, x.ndim)).to(x.dtype)
 
 
 def _areas(op: str, y: Tensor, x: Tensor | None, dx: float, dim: int) -> tuple[Tensor, int]:

@@ -277,7 +277,7 @@ def sparse_coo_tensor(
 
 @method
 def to_sparse(self: Tensor, sparse_dim: int | None = None) -> SparseTensor:
-    """A sparse tensor of the non-zero elements; or of the slices that have one, in the first `sparse_dim` dimensions."""
+    """The sparse form of the non-zero elements; or of slices that have one, in the first `sparse_dim` dimensions."""
     count = checked_tensor("to_sparse", "input", self).ndim
     count = count if sparse_dim is None else checked_integer("to_sparse", "sparse_dim", sparse_dim)
     require("to_sparse", min(1, self.ndim) <= count <= self.ndim, "sparse_dim", count, f"from 1 to {self.ndim}")

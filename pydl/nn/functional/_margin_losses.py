@@ -129,7 +129,7 @@ def triplet_margin_with_distance_loss(
     op = "triplet_margin_with_distance_loss"
     distance: Callable[[Tensor, Tensor], Tensor] = pairwise_distance if distance_function is None else distance_function
     require(op, callable(distance), "distance_function", distance, "a function")
-    ndim = checked_floating(op, "anchor", anchor).ndim
+    ndim = checked_tensor(op, "anchor", anchor).ndim
     near = distance(anchor, checked_ndim(op, "positive", positive, ndim))
     far = distance(anchor, checked_ndim(op, "negative", negative, ndim))
     if swap:
