@@ -13,6 +13,7 @@ from peak import peak_gflops
 from peers import PEERS
 from products import compare_products
 from resources import compare_memory, compare_thread_counts
+from sparse_products import compare_sparse_products
 from startup import time_startup
 from steps import compare_class_counts, compare_repeats, compare_steps
 from sweep import compare_layers
@@ -22,7 +23,9 @@ from workloads import WORKLOADS
 
 import pydl
 
-PARTS = [*WORKLOADS, "sweep", "ops", "products", "threads", "memory", "classes", "repeats", "unrolled", "startup"]
+PARTS = [
+    *WORKLOADS, "sweep", "ops", "products", "graphs", "threads", "memory", "classes", "repeats", "unrolled", "startup",
+]  # fmt: skip
 
 
 def main() -> int:
@@ -51,6 +54,8 @@ def main() -> int:
         is_right &= compare_layers(arguments.rounds, list(OPS))
     if "products" in parts:
         compare_products(arguments.rounds)
+    if "graphs" in parts:
+        is_right &= compare_sparse_products(arguments.rounds)
     if "threads" in parts:
         compare_thread_counts(list(WORKLOADS), arguments.rounds)
     if "memory" in parts:

@@ -71,7 +71,7 @@ def resize_(Tensor self not None, *sizes, size=None):
     if is_tracked(self):
         raise AutogradError("resize_: the tensor requires a gradient. Use reshape().")
     if not self.array.flags.c_contiguous:
-        raise ShapeError(f"resize_: a tensor with strides {self.stride()} is not contiguous. Use contiguous() first.")
+        raise ShapeError(f"resize_: a tensor with strides {self.stride()} is not contiguous. Use reshape().")
     if 0 < prod(shape) <= count and min(shape, default=1) > 0:
         resized = alias(self, self.array.reshape(-1)[:prod(shape)]).view(shape)
     else:

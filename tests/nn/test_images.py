@@ -48,7 +48,7 @@ REFUSALS = [
     (lambda: F.interpolate(X, scale_factor=np.nan), errors.ArgumentError, "positive number"),
     (lambda: F.interpolate(X, 3, mode="linear"), errors.ShapeError, "needs 3 dimensions"),
     (lambda: F.interpolate(X, 3, align_corners=True), errors.ArgumentError, "`align_corners`"),
-    (lambda: F.interpolate(X, 3, mode="bicubic"), errors.UnsupportedError, "no modes but"),
+    (lambda: F.interpolate(X, 3, mode="lanczos"), errors.UnsupportedError, "no modes but"),
 ]
 
 

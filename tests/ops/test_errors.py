@@ -109,7 +109,7 @@ MISTAKES = [
     (lambda: nn.RNN(3, 4)(PackedSequence(ones(3, 3), tensor([1, 2]))), RuntimeError, "never rise"),
     (lambda: nn.RNN(3, 4)(PackedSequence(ones(3, 3), tensor([2, 1]), tensor([0, 9]))), RuntimeError, "permutation"),
     (lambda: nn.RNN(3, 4, nonlinearity="gelu"), ValueError, "gelu"),
-    (lambda: nn.LSTM(3, 4, proj_size=2), NotImplementedError, "proj_size"),
+    (lambda: nn.LSTM(3, 4, proj_size=4), ValueError, "proj_size"),
     (lambda: pack_padded_sequence(ones(3, 3, 1), [1, 3, 2]), RuntimeError, "enforce_sorted"),
     (lambda: pad_packed_sequence(pack_padded_sequence(ones(3, 1), [3]), total_length=2), ValueError, "total_length"),
     (lambda: nn.SoftmaxTree(3, [1, 2]), TypeError, "pydl.Tree"),

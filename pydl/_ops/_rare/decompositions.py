@@ -46,6 +46,8 @@ def mirrored(A: Tensor) -> Tensor:
 
 def _factors(op: str, failure: str, compute: Callable[..., Any], A: Tensor, formula: Any) -> list[Tensor]:
     """compute(xp.linalg, array). LAPACK may never return from an infinity, so it is shown none."""
+    if max(A.shape) >= 2**31:
+        raise ShapeError(f"{op}: each side of shape {tuple(A.shape)} must be below 2^31.")
 
     def checked(xp: Any, array: Any) -> Any:
         if not xp.isfinite(array).all():

@@ -1,5 +1,6 @@
 """Copies with some elements replaced, or combined with all the values that are sent to them."""
 
+import math
 from typing import Any
 
 from pydl._core.ops.comparison import where
@@ -14,6 +15,8 @@ from pydl._ops.gathering import covered_elements
 from pydl._ops.views import along
 from pydl.errors import DTypeError
 
+_SIGN_BIT = -(2**63)
+
 
 def _totals(like: Tensor, positions: Tensor, values: Tensor) -> Tensor:
     return with_elements("scatter_reduce", like.new_zeros(like.shape, dtype=values.dtype), positions, values, True)
@@ -23,12 +26,17 @@ def _extremes(op: str, ufunc: str, start: Tensor, positions: Tensor, values: Ten
     """Where `counts_start` is false, `start` is set aside. Equal elements share the gradient."""
 
     def compute(xp: Any, start: Any, positions: Any, values: Any, counts_start: Any) -> list[Any]:
-        wide = start.dtype if start.dtype.kind == "f" else "int64"  # CuPy scatters no narrower integers.
-        result = start.astype(wide)
-        result[positions] = values  # Any one of a place's values will do to begin with.
-        getattr(xp, ufunc).at(result, positions, values.astype(wide, copy=False))
-        result[positions[xp.isnan(values)]] = xp.nan if start.dtype.kind == "f" else 0  # CuPy's `at` drops NaN.
-        return [xp.where(counts_start, getattr(xp, ufunc)(result, start), result).astype(start.dtype, copy=False)]
+        is_float = start.dtype.kind == "f"
+        # CuPy's `at` takes no int64, so integers are shifted into uint64, which keeps their order.
+        result, sent = (x if is_float else (x.astype("int64") ^ _SIGN_BIT).view("uint64") for x in (start, values))
+        result = result.copy()
+        result[positions] = sent  # Any one of a place's values will do to begin with.
+        getattr(xp, ufunc).at(result, positions, sent)
+        if is_float:  # It also drops NaN.
+            result[positions[xp.isnan(values)]] = math.nan
+        else:
+            result = (result.view("int64") ^ _SIGN_BIT).astype(start.dtype)
+        return [xp.where(counts_start, getattr(xp, ufunc)(result, start), result)]
 
     def formula(grads: list[Any], inputs: list[Tensor], outputs: list[Tensor]) -> list[Tensor | None]:
         (start, positions, values, counts_start), (result,) = inputs, outputs

@@ -255,6 +255,16 @@ ROWS = [
         Ids("m", "n"),
         "m k",
     ),
+    Row(
+        "scatter_reduce of integers",
+        lambda lib, x, index, src: [
+            lib.scatter_reduce(x, 0, index, src, reduce) for reduce in ("amax", "amin", "prod")
+        ],
+        lambda *arrays: [scatter_reduced(*arrays, reduce, True).astype("int64") for reduce in ("amax", "amin", "prod")],
+        Ids("n k", "3", -2),
+        Ids("m k", "n"),
+        Ids("m k", "3", -2),
+    ),
     named("select_scatter", lambda x, part, *_: replaced(x, (..., -1), part), "n k", "n", args=[1, -1]),
     named("slice_scatter", lambda x, part, *_: replaced(x, slice(1, 4, 2), part), "4 k", "2 k", args=[0, 1, 4, 2]),
     named("diagonal_scatter", lambda x, part: replaced(x, np.diag_indices(len(x)), part), "n n+1", "n"),
