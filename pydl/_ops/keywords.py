@@ -4,7 +4,7 @@ from typing import Any
 
 from pydl._core.dispatch.op import Op, translator
 from pydl._core.tensor import layouts
-from pydl._core.tensor.dtypes import promote_types
+from pydl._core.tensor.dtypes import bool_, promote_types
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_instance, checked_tensor
 from pydl.errors import AutogradError, DeviceError, DTypeError, ShapeError, UnsupportedError
@@ -39,9 +39,7 @@ def _check_room(op: str, out: Tensor, result: Tensor) -> None:
     if out.device != result.device:
         raise DeviceError(f"{op}: `out` is on {out.device}, but the result is on {result.device}.")
     common = promote_types(out.dtype, result.dtype)
-    if common.is_floating_point != out.dtype.is_floating_point or (
-        common is not out.dtype and out.dtype.name == "bool"
-    ):
+    if common.is_floating_point != out.dtype.is_floating_point or (common is not out.dtype and out.dtype is bool_):
         raise DTypeError(f"{op}: the result is {result.dtype}, which an `out` of {out.dtype} cannot hold.")
 
 

@@ -19,7 +19,7 @@ from pydl.nn import functional as F
 
 NAMESPACES = [pydl, F, pydl.special, pydl.linalg]
 FUNCTIONS = [(namespace, name) for namespace in NAMESPACES for name in namespace.__all__]
-METHODS = {name: member for name, member in vars(pydl.Tensor).items() if name[0] != "_"}
+METHODS = {name: getattr(pydl.Tensor, name) for name in list(vars(pydl.Tensor)) if name[0] != "_"}
 
 
 def names_bound_by(statements):

@@ -78,8 +78,6 @@ def test_resize_keeps_the_first_elements_and_the_memory(lib):
 def test_a_uint8_index_is_a_mask(lib):
     x, mask = lib.tensor([5, 6, 7]), lib.tensor([1, 0, 1], dtype=lib.uint8)
     assert x[mask].tolist() == [5, 7]
-    x[mask] = 0
-    assert x.tolist() == [0, 6, 0]
 
 
 def test_other_uint8_masks():
@@ -87,7 +85,8 @@ def test_other_uint8_masks():
     assert x.masked_select(mask).tolist() == [5, 7]
     assert x.masked_fill(mask, 0).tolist() == [0, 6, 0]
     with pytest.warns(UserWarning, match="read as a mask"):
-        x[mask]
+        x[mask] = 0
+    assert x.tolist() == [0, 6, 0]
 
 
 @pytest.mark.parametrize(

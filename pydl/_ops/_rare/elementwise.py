@@ -3,7 +3,6 @@
 import math
 
 from pydl._core.dispatch.op import public_op
-from pydl._core.ops.arithmetic import sub
 from pydl._core.ops.comparison import where
 from pydl._core.ops.formulas import on_arrays
 from pydl._core.tensor.dtypes import bool_, float64, promote_types
@@ -88,7 +87,7 @@ def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
 @public_op
 def rsub(input: Tensor, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """other - alpha * input."""
-    return sub(other, checked_tensor("rsub", "input", input), alpha=alpha)
+    return (checked_tensor("rsub", "input", input) * checked_number("rsub", "alpha", alpha)).neg().add(other)
 
 
 @method

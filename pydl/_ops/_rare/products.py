@@ -1,5 +1,6 @@
 """Products of vectors and matrices."""
 
+import math
 from collections.abc import Sequence
 
 from pydl._core.dispatch.op import public_op
@@ -11,6 +12,8 @@ from pydl._ops.creation import eye
 from pydl._ops.gemm import added, bmm, dot, mv, outer, tensordot
 from pydl._ops.views import broadcast_tensors
 from pydl.errors import ShapeError
+
+__all__ = ["addbmm", "addmv", "addr", "cross", "inner", "kron", "matrix_power", "vdot"]
 
 
 @method
@@ -93,7 +96,7 @@ def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     require("multi_dot", len(chain) > 1, "tensors", len(chain), "two or more")
     for at, each in enumerate(chain):
         checked_ndim("multi_dot", "tensors", each, *((1, 2) if at in (0, len(chain) - 1) else (2,)))
-    sizes = [chain[0].shape[:-1].numel(), *(each.size(-1) for each in chain[:-1]), chain[-1].shape[1:].numel()]
+    sizes = [math.prod(chain[0].shape[:-1]), *(each.size(-1) for each in chain[:-1]), math.prod(chain[-1].shape[1:])]
     best = {(at, at + 1): (0, at) for at in range(len(chain))}  # For a run of the chain, its cost and its last cut.
     for length in range(2, len(chain) + 1):
         for start, end in zip(range(len(chain)), range(length, len(chain) + 1), strict=False):

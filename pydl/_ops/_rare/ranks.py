@@ -132,7 +132,7 @@ def unique_consecutive(
     x = checked_tensor("unique_consecutive", "input", input).detach()
     axis = 0 if dim is None else checked_dim("unique_consecutive", dim, x.ndim)
     slices = x.flatten() if dim is None or not x.ndim else x.movedim(axis, 0)
-    rows = slices.reshape(slices.size(0), slices.shape[1:].numel())
+    rows = slices.reshape(slices.size(0), math.prod(slices.shape[1:]))
     is_first = cat([x.new_ones(min(slices.size(0), 1), dtype=bool_), (rows[1:] != rows[:-1]).any(1)])
     runs = is_first.cumsum(0) - 1
     results = [slices[is_first].movedim(0, axis).contiguous()]

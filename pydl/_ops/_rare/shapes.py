@@ -24,6 +24,12 @@ from pydl._ops.creation import meshgrid
 from pydl._ops.views import broadcast_shapes, view_method
 from pydl.errors import ShapeError
 
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "cartesian_prod", "column_stack", "diagflat", "dsplit",
+    "dstack", "fliplr", "flipud", "hsplit", "narrow_copy", "rot90", "split_with_sizes", "tril_indices", "triu_indices",
+    "vsplit",
+]  # fmt: skip
+
 
 def _at_least(op: str, x: Tensor, ndim: int) -> Tensor:
     """A vector becomes a row, and a matrix gets its third dimension at the end."""

@@ -154,7 +154,7 @@ class SparseTensor(layouts.Sparse):
         return self._entries.new_zeros(count, *self._entries.shape[1:]).index_add(0, slots, self._entries)
 
     def to_dense(self) -> Tensor:
-        return self._summed(self._places(), self.shape[: self.sparse_dim()].numel()).reshape(self.shape)
+        return self._summed(self._places(), math.prod(self.shape[: self.sparse_dim()])).reshape(self.shape)
 
     def coalesce(self) -> "SparseTensor":
         """With the entries sorted by their indices, and repeats summed."""
@@ -281,7 +281,7 @@ def to_sparse(self: Tensor, sparse_dim: int | None = None) -> SparseTensor:
     count = checked_tensor("to_sparse", "input", self).ndim
     count = count if sparse_dim is None else checked_integer("to_sparse", "sparse_dim", sparse_dim)
     require("to_sparse", min(1, self.ndim) <= count <= self.ndim, "sparse_dim", count, f"from 1 to {self.ndim}")
-    is_kept = (self != 0).reshape(*self.shape[:count], self.shape[count:].numel()).any(-1)
+    is_kept = (self != 0).reshape(*self.shape[:count], math.prod(self.shape[count:])).any(-1)
     return SparseTensor(is_kept.nonzero().T.contiguous(), self[is_kept], self.shape, True)
 
 

@@ -85,6 +85,6 @@ class AdaptiveLogSoftmaxWithLoss(Module):
 
     def predict(self, input: Tensor) -> Tensor:
         """The likeliest class for each row of (N, in_features). The clusters are opened only where one leads."""
-        best = self.head(checked_ndim(type(self).__name__, "input", input, 2)).argmax(1)
+        best: Tensor = self.head(checked_ndim(type(self).__name__, "input", input, 2)).argmax(1)
         rows = (best >= self.shortlist_size).nonzero().flatten()
         return best.index_copy(0, rows, self.log_prob(input[rows]).argmax(1))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from pydl._composites import recurrent as composites
+from pydl._core.dispatch.op import helper
 from pydl._core.ops._shared.sequences import Schedule, packed_schedule, padded_schedule
 from pydl._core.ops.creation import empty
 from pydl._core.ops.pointwise import dropout
@@ -137,6 +138,7 @@ class _Recurrent(Module):
             op, self._cell, input, schedule, state, weights, self.hidden_size, self.bidirectional, *dropouts
         )
 
+    @helper
     def _run_projected(
         self,
         input: Tensor,

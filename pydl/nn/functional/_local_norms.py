@@ -1,5 +1,7 @@
 """Normalising each channel by itself, or by its neighbours."""
 
+import math
+
 from pydl._core.dispatch.op import public_op
 from pydl._core.ops.norm import batch_norm, group_norm
 from pydl._core.tensor.tensor import Tensor
@@ -34,7 +36,7 @@ def instance_norm(
     channels, momentum = _checked_channels(op, input), checked_number(op, "momentum", momentum)
     if not use_input_stats:
         return batch_norm(input, running_mean, running_var, weight, bias, False, 0, eps)
-    if input.shape[2:].numel() == 1:
+    if math.prod(input.shape[2:]) == 1:
         raise ShapeError(f"{op}: a channel of shape {tuple(input.shape)} has one element, and so no variance.")
     result = group_norm(input, channels or 1, weight, bias, eps)
     given = {"running_var": running_var, "running_mean": running_mean}

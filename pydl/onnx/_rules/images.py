@@ -1,4 +1,4 @@
-"""Convolution, pooling and interpolation, along one axis or two."""
+"""Convolution, pooling and interpolation, along one, two or three axes."""
 
 from functools import partial
 from typing import Any
@@ -33,7 +33,7 @@ def _windows(x: Value, out: Tensor, pads: list[int], kernel: Any, stride: Any, d
     return counts
 
 
-@rule("conv1d", "conv2d")
+@rule("conv1d", "conv2d", "conv3d")
 def _convolution(out: Tensor, input: Value, weight: Value, bias: Value | None, *settings: Any) -> Value:
     stride, padding, dilation, groups = settings
     kernel, stride, dilation = (_per_axis(each, weight.ndim - 2) for each in (weight.shape[2:], stride, dilation))
@@ -44,7 +44,7 @@ def _convolution(out: Tensor, input: Value, weight: Value, bias: Value | None, *
     return _planes("Conv", input, [weight, bias], weight.shape[0], sizes, **options)
 
 
-@rule("conv_transpose1d", "conv_transpose2d")
+@rule("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
 def _transposed_convolution(out: Tensor, input: Value, weight: Value, bias: Value | None, *given: Any) -> Value:
     dims, (stride, padding, output_padding, groups, dilation) = weight.ndim - 2, given
     settings = [_per_axis(each, dims) for each in (weight.shape[2:], stride, padding, output_padding, dilation)]
@@ -171,7 +171,9 @@ def _resized(x: Value, axis: int, count: Any, factor: float | None, mode: str, a
 
 @rule("interpolate")
 def _interpolate(out: Tensor, input: Value, size: Any, scale_factor: Any, mode: str, *settings: Any) -> Value:
-    align_corners, recompute_scale_factor, _ = settings
+    align_corners, recompute_scale_factor, antialias = settings
+    if antialias or mode == "bicubic":
+        refuse("`interpolate` has no ONNX form with mode='bicubic' or with `antialias`.")
     given = [float(each) for each in leaves(scale_factor)] if size is None else given_sizes(size)
     given *= (input.ndim - 2) // len(given)
     counts = list(map(_scaled_size, input.shape[2:], given)) if size is None else given

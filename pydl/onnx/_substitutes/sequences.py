@@ -8,6 +8,7 @@ from pydl._core.ops.creation import arange, as_tensor
 from pydl._core.ops.rnn import recurrent
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.limits import sym_max
+from pydl.nn._layers.recurrent import LSTM
 from pydl.nn.utils import rnn
 from pydl.onnx._dispatch import rule, substitute
 from pydl.onnx._rules.recurrent import lower_stack
@@ -34,6 +35,11 @@ def _padded_schedule(op: str, steps: Any, batch: Any, lengths: Any, batch_first:
 @substitute(packed_schedule, checks=True)
 def _packed_schedule(op: str, rows: Any, batch_sizes: Tensor, sorted_indices: Tensor | None) -> _Packed:
     return _Packed(batch_sizes, sorted_indices)
+
+
+@substitute(LSTM._run_projected)
+def _projected(*arguments: Any) -> None:
+    refuse("An LSTM with `proj_size` has no ONNX form.")
 
 
 def _unpacked(data: Tensor, packing: _Packed, steps: Any = None, filler: float = 0.0) -> tuple[Tensor, Tensor, Any]:
