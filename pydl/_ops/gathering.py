@@ -88,7 +88,7 @@ def _sends_whole_rows(op: str, input: Tensor, dim: int, index: Tensor, src: Tens
 
 
 @helper
-def _scattered(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor | float, accumulate: bool) -> Tensor:
+def scattered(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor | float, accumulate: bool) -> Tensor:
     if isinstance(src, Tensor) and _sends_whole_rows(op, input, dim, index, src):
         _, rows = checked_vector(op, input, 0, index[(slice(None), *[0] * (index.ndim - 1))])
         return with_elements(op, input, rows, src.flatten(1), accumulate)
@@ -101,13 +101,13 @@ def _scattered(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor | fl
 @method
 def scatter(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
     """For dim=1: result[i, index[i, j, k], k] = src[i, j, k]."""
-    return _scattered("scatter", input, dim, index, src, False)
+    return scattered("scatter", input, dim, index, src, False)
 
 
 @method
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """Like `scatter`, but it adds, and repeated positions add up."""
-    return _scattered("scatter_add", input, dim, index, checked_tensor("scatter_add", "src", src), True)
+    return scattered("scatter_add", input, dim, index, checked_tensor("scatter_add", "src", src), True)
 
 
 def _with_slices(op: str, input: Tensor, dim: int, index: Tensor, source: Tensor | float, accumulate: bool) -> Tensor:
@@ -116,7 +116,7 @@ def _with_slices(op: str, input: Tensor, dim: int, index: Tensor, source: Tensor
     if isinstance(source, Tensor) and (source.shape or (1,)) != shape:
         raise ShapeError(f"{op}: `source` has shape {tuple(source.shape)}, but it must have {shape}.")
     spread = positions.reshape(-1, *[1] * (len(shape) - axis - 1)).expand(shape)
-    return _scattered(op, input, axis, spread, source, accumulate)
+    return scattered(op, input, axis, spread, source, accumulate)
 
 
 @method

@@ -371,7 +371,7 @@ class Tensor(
     nanmean = _rare_statistics.nanmean
     nansum = _rare_statistics.nansum
     renorm = _rare_statistics.renorm
-    def swapdims(self, dim0: _int, dim1: _int) -> Tensor: ...
+    def swapdims(input, dim0: _int, dim1: _int) -> Tensor: ...
     fix = sgn = _unary
     abs = abs_ = acos = acos_ = acosh = acosh_ = asin = asin_ = asinh = asinh_ = atan = atan_ = _unary
     atanh = atanh_ = ceil = ceil_ = cos = cos_ = cosh = cosh_ = digamma = digamma_ = erf = erf_ = _unary

@@ -8,18 +8,14 @@ from pydl._core.ops.formulas import on_arrays
 from pydl._core.ops.gathering import checked_vector, scattered_positions, with_elements
 from pydl._core.ops.inplace import in_place
 from pydl._core.ops.joining import cat
-from pydl._core.tensor.dtypes import float64, int64
+from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import checked_choice, checked_dim, checked_shape, checked_tensor
-from pydl._ops.gathering import covered_elements
+from pydl._ops.gathering import covered_elements, scattered
 from pydl._ops.views import along
 from pydl.errors import DTypeError
 
 _SIGN_BIT = -(2**63)
-
-
-def _totals(like: Tensor, positions: Tensor, values: Tensor) -> Tensor:
-    return with_elements("scatter_reduce", like.new_zeros(like.shape, dtype=values.dtype), positions, values, True)
 
 
 def _extremes(op: str, ufunc: str, start: Tensor, positions: Tensor, values: Tensor, counts_start: Tensor) -> Tensor:
@@ -41,7 +37,8 @@ def _extremes(op: str, ufunc: str, start: Tensor, positions: Tensor, values: Ten
     def formula(grads: list[Any], inputs: list[Tensor], outputs: list[Tensor]) -> list[Tensor | None]:
         (start, positions, values, counts_start), (result,) = inputs, outputs
         is_start, is_value = (start == result) & counts_start, values == result[positions]
-        shares = grads[0] / (_totals(start, positions, is_value.to(start.dtype)) + is_start).clamp(min=1)
+        ties = with_elements(op, is_start.to(start.dtype), positions, is_value.to(start.dtype), True)
+        shares = grads[0] / ties.clamp(min=1)
         return [where(is_start, shares, 0), None, where(is_value, shares[positions], 0), None]
 
     return on_arrays(op, compute, (start, positions, values, counts_start), formula)[0]
@@ -59,23 +56,21 @@ def _products(op: str, start: Tensor, positions: Tensor, values: Tensor) -> Tens
 
 
 def _reduced(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, include_self: bool) -> Tensor:
-    positions = scattered_positions(op, input, dim, index)
-    if checked_tensor(op, "src", src).dtype is not input.dtype:
+    if checked_tensor(op, "src", src).dtype is not checked_tensor(op, "input", input).dtype:
         raise DTypeError(f"{op}: `src` is {src.dtype}, but `input` is {input.dtype}. Convert one with .to().")
-    start, values = input.flatten(), covered_elements(op, src, index)
-    counts = _totals(start, positions, positions.new_ones((), dtype=float64).expand(positions.shape)).to(int64)
+    one = input.new_ones((), dtype=input.dtype if input.is_floating_point() else int64)
+    ones = one.expand(checked_tensor(op, "index", index).shape)
+    counts = scattered(op, one.new_zeros(input.shape), dim, index, ones, True)
     counts_start = (counts == 0) | bool(include_self)
-    if reduce in ("amax", "amin"):
-        ufunc = "maximum" if reduce == "amax" else "minimum"
-        result = _extremes(op, ufunc, start, positions, values, counts_start)
-    elif reduce == "prod":
-        result = _products(op, where(counts_start, start, True), positions, values)
-    else:
-        result = with_elements(op, where(counts_start, start, False), positions, values, True)
-    if reduce == "mean":
+    if reduce in ("sum", "mean"):
+        total = scattered(op, where(counts_start, input, False), dim, index, src, True)
         rounding = None if input.is_floating_point() else "floor"
-        result = result.div(counts + counts_start, rounding_mode=rounding).to(input.dtype)
-    return result.reshape(input.shape)
+        return total if reduce == "sum" else total.div(counts + counts_start, rounding_mode=rounding).to(input.dtype)
+    positions, values = scattered_positions(op, input, dim, index), covered_elements(op, src, index)
+    if reduce == "prod":
+        return _products(op, where(counts_start, input, True).flatten(), positions, values).reshape(input.shape)
+    ufunc = "maximum" if reduce == "amax" else "minimum"
+    return _extremes(op, ufunc, input.flatten(), positions, values, counts_start.flatten()).reshape(input.shape)
 
 
 @method

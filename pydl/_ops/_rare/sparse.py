@@ -176,7 +176,9 @@ class SparseTensor(layouts.Sparse):
         turned._patterns, turned._is_transposed = self._patterns, not self._is_transposed
         return turned
 
-    T = property(t)
+    @property
+    def T(self) -> "SparseTensor":
+        return self.t()
 
     def transpose(self, dim0: int, dim1: int) -> "SparseTensor":
         """Of a matrix."""

@@ -146,7 +146,7 @@ def _bincount(out: Tensor, input: Value, weights: Value | None, minlength: Any) 
     return shaped(scattered(filled(size, 0, amounts.dtype), 0, ids, amounts, "add"), [None])
 
 
-@rule(scattering._scattered)
+@rule(scattering.scattered)
 def _scatter(out: Tensor, op: str, input: Value, dim: int, index: Value, src: Any, adds: bool) -> Value:
     x, positions = _at_least_1d(input), _at_least_1d(index)
     if isinstance(src, Value):
