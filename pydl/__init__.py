@@ -24,6 +24,11 @@ from pydl._core.tensor.dtypes import (
     int8 as int8, int16 as int16, int32 as int32, int64 as int64, promote_types as promote_types,
     set_default_dtype as set_default_dtype, uint8 as uint8,
 )
+from pydl._core.tensor.layouts import (
+    channels_last as channels_last, channels_last_3d as channels_last_3d, contiguous_format as contiguous_format,
+    layout as layout, memory_format as memory_format, preserve_format as preserve_format, sparse_coo as sparse_coo,
+    strided as strided,
+)
 from pydl._core.tensor.sparse_rows import SparseRows as SparseRows
 from pydl._core.tensor.tensor import Size as Size, Tensor as Tensor
 from pydl._core.ops.arithmetic import *
@@ -54,7 +59,7 @@ from pydl._ops.reductions import *
 from pydl._ops.searching import *
 from pydl._ops.synonyms import *
 from pydl._ops.views import *
-from pydl._ops import inplace as _inplace  # noqa: F401
+from pydl._ops import _rare, inplace as _inplace, keywords as _keywords  # noqa: F401
 
 from pydl import autograd as autograd, errors as errors, nn as nn, optim as optim, random as random
 from pydl._hints import *
@@ -75,8 +80,18 @@ bool, float, double, short, int, long = _bool, float32, float64, int16, int32, i
 if _TYPE_CHECKING:
     from pydl import (
         accelerator as accelerator, backends as backends, cuda as cuda, io as io, linalg as linalg, models as models,
-        onnx as onnx, special as special, tasks as tasks, train as train, utils as utils,
+        onnx as onnx, sparse as sparse, special as special, tasks as tasks, train as train, utils as utils,
     )
+    from pydl._ops._rare.bessel import i0 as i0
+    from pydl._ops._rare.elementwise import *
+    from pydl._ops._rare.factorisations import *
+    from pydl._ops._rare.products import *
+    from pydl._ops._rare.ranks import *
+    from pydl._ops._rare.scans import *
+    from pydl._ops._rare.scattering import *
+    from pydl._ops._rare.shapes import *
+    from pydl._ops._rare.sparse import *
+    from pydl._ops._rare.statistics import *
     from pydl._trace.profile import profile as profile
     from pydl._trace.summary import summary as summary
     from pydl._trace.tape import tape as tape
@@ -88,8 +103,9 @@ if _TYPE_CHECKING:
 
 _exports.publish(
     __name__,
-    also="__version__ accelerator backends cuda io linalg models onnx special tasks train utils",
+    also="__version__ accelerator backends cuda io linalg models onnx sparse special tasks train utils",
     on_demand={
+        **_rare.ON_DEMAND,
         "_trace.profile": "profile",
         "_trace.summary": "summary",
         "_trace.tape": "tape",

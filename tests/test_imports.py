@@ -21,7 +21,7 @@ LAYERS = """
     utils _trace
     optim
     nn
-    accelerator backends cuda linalg random special
+    accelerator backends cuda linalg random sparse special
     autograd
     _trace.anomaly
     _ops _printing _hints _runtime

@@ -14,6 +14,7 @@ from pydl.nn.parameter import *
 # A program pays only for the families of layers that it uses.
 if _TYPE_CHECKING:
     from pydl.nn._layers.activations import *
+    from pydl.nn._layers.adaptive_softmax import *
     from pydl.nn._layers.additive_attention import *
     from pydl.nn._layers.attention import *
     from pydl.nn._layers.convolution import *
@@ -21,7 +22,9 @@ if _TYPE_CHECKING:
     from pydl.nn._layers.embedding import *
     from pydl.nn._layers.linear import *
     from pydl.nn._layers.losses import *
+    from pydl.nn._layers.margin_losses import *
     from pydl.nn._layers.normalisation import *
+    from pydl.nn._layers.patches import *
     from pydl.nn._layers.pooling import *
     from pydl.nn._layers.recurrent import *
     from pydl.nn._layers.reshaping import *
@@ -38,21 +41,29 @@ if _TYPE_CHECKING:
 
 _exports.publish(__name__, on_demand={
     "_layers.activations": "CELU ELU GELU GLU SELU Hardsigmoid Hardswish Hardtanh LeakyReLU LogSigmoid LogSoftmax Mish "
-                           "PReLU ReLU ReLU6 Sigmoid SiLU Softmax Softplus Softsign Tanh Threshold",
+                           "PReLU ReLU ReLU6 Sigmoid SiLU Softmax Softplus Softsign Tanh Threshold "
+                           "Hardshrink Softmax2d Softmin Softshrink Tanhshrink",
+    "_layers.adaptive_softmax": "AdaptiveLogSoftmaxWithLoss",
     "_layers.additive_attention": "AdditiveAttention",
     "_layers.attention": "MultiheadAttention",
-    "_layers.convolution": "Conv1d Conv2d ConvTranspose1d ConvTranspose2d",
-    "_layers.dropout": "AlphaDropout Dropout Dropout1d Dropout2d",
+    "_layers.convolution": "Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d",
+    "_layers.dropout": "AlphaDropout Dropout Dropout1d Dropout2d Dropout3d",
     "_layers.embedding": "Embedding EmbeddingBag",
-    "_layers.linear": "Linear Maxout",
+    "_layers.linear": "Bilinear Linear Maxout",
     "_layers.losses": "BCELoss BCEWithLogitsLoss CrossEntropyLoss HuberLoss KLDivLoss L1Loss MSELoss NLLLoss "
-                      "SmoothL1Loss",
-    "_layers.normalisation": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm LayerNorm RMSNorm",
+                      "SmoothL1Loss GaussianNLLLoss PoissonNLLLoss",
+    "_layers.margin_losses": "HingeEmbeddingLoss MultiLabelMarginLoss MultiLabelSoftMarginLoss MultiMarginLoss "
+                             "SoftMarginLoss TripletMarginWithDistanceLoss",
+    "_layers.normalisation": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm LayerNorm RMSNorm "
+                             "InstanceNorm1d InstanceNorm2d InstanceNorm3d LocalResponseNorm",
+    "_layers.patches": "ChannelShuffle Fold PixelShuffle PixelUnshuffle Unfold",
     "_layers.pooling": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d AvgPool2d "
-                       "MaxPool1d MaxPool2d Upsample",
+                       "MaxPool1d MaxPool2d Upsample AdaptiveAvgPool3d AdaptiveMaxPool3d AvgPool3d MaxPool3d",
     "_layers.recurrent": "GRU GRUCell LSTM LSTMCell RNN RNNCell",
     "_layers.reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d "
-                         "ReplicationPad1d ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d",
+                         "ReplicationPad1d ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d "
+                         "CircularPad1d CircularPad2d CircularPad3d ConstantPad3d ReflectionPad3d ReplicationPad3d "
+                         "ZeroPad3d",
     "_layers.similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance TripletMarginLoss",
     "_layers.transformer": "Transformer TransformerDecoder TransformerEncoder",
     "_layers.transformer_layers": "TransformerDecoderLayer TransformerEncoderLayer",

@@ -19,7 +19,7 @@ dtype, int64, ndindex = np.dtype, np.int64, np.ndindex
 UFUNCS = """
     absolute add bitwise_and bitwise_or bitwise_xor equal exp floor_divide fmod greater greater_equal isfinite isinf
     isnan left_shift less less_equal log logical_and logical_or logical_xor maximum minimum multiply not_equal power
-    remainder right_shift sign sqrt subtract
+    remainder right_shift sign sqrt subtract gcd lcm signbit
 """
 # Each function's parameters, and how many of them must be device arrays. CuPy's `argpartition` is left out on purpose:
 # on long rows it misplaces NaN, and waits.
@@ -103,6 +103,21 @@ def _add_at(a, indices, b):
 globals()["add"].at = _add_at
 
 
+def _extreme_at(name, ignoring_nan):
+    @imitates(f"{name}.at")
+    def at(a, indices, b):
+        if a.dtype.str[1:] not in ("i4", "u4", "u8", "f4", "f8"):
+            raise TypeError(f"cupy.{name}.at does not support {a.dtype}")
+        ignoring_nan.at(a._values, host_index(a, indices), unwrapped(b, []))
+        gpu.is_busy = True
+
+    globals()[name].at = at
+
+
+_extreme_at("maximum", np.fmax)
+_extreme_at("minimum", np.fmin)
+
+
 def _unchecked(function):
     """CuPy does not report a singular matrix. It returns what the factorisation left."""
 
@@ -122,12 +137,15 @@ def _solve(a, b):
 
 
 linalg = SimpleNamespace(
+    cholesky=imitation("linalg.cholesky", "a", _unchecked(np.linalg.cholesky)),
     det=imitation("linalg.det", "a", np.linalg.det),
+    eigh=imitation("linalg.eigh", "a", np.linalg.eigh),
     inv=imitation("linalg.inv", "a", _unchecked(np.linalg.inv)),
     norm=imitation("linalg.norm", "x ord axis", np.linalg.norm),
+    qr=imitation("linalg.qr", "a mode", np.linalg.qr),
     slogdet=imitation("linalg.slogdet", "a", np.linalg.slogdet),
     solve=imitation("linalg.solve", "a b", _unchecked(_solve), arrays=2),
-    svd=imitation("linalg.svd", "a", np.linalg.svd),
+    svd=imitation("linalg.svd", "a full_matrices", np.linalg.svd),
 )
 lib = SimpleNamespace(
     stride_tricks=SimpleNamespace(
