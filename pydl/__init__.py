@@ -22,9 +22,13 @@ from pydl._core.tensor.dlpack import from_dlpack as from_dlpack
 from pydl._core.tensor.dtypes import (
     bool_ as _bool, dtype as dtype, float32 as float32, float64 as float64, get_default_dtype as get_default_dtype,
     int8 as int8, int16 as int16, int32 as int32, int64 as int64, promote_types as promote_types,
-    set_default_dtype as set_default_dtype, uint8 as uint8,
+    set_default_dtype as set_default_dtype, uint8 as uint8, bfloat16 as bfloat16, float16 as float16,
 )
-from pydl._core.tensor.dtypes import bfloat16 as bfloat16, float16 as float16
+from pydl._core.tensor.layouts import (
+    channels_last as channels_last, channels_last_3d as channels_last_3d, contiguous_format as contiguous_format,
+    layout as layout, memory_format as memory_format, preserve_format as preserve_format, sparse_coo as sparse_coo,
+    strided as strided,
+)
 from pydl._core.tensor.sparse_rows import SparseRows as SparseRows
 from pydl._core.tensor.tensor import Size as Size, Tensor as Tensor
 from pydl._core.ops.arithmetic import *
@@ -55,7 +59,7 @@ from pydl._ops.reductions import *
 from pydl._ops.searching import *
 from pydl._ops.synonyms import *
 from pydl._ops.views import *
-from pydl._ops import inplace as _inplace  # noqa: F401
+from pydl._ops import _rare, inplace as _inplace, keywords as _keywords  # noqa: F401
 from pydl._ops import sharing as _sharing  # noqa: F401
 
 from pydl import autograd as autograd, errors as errors, nn as nn, optim as optim, random as random
@@ -78,7 +82,7 @@ half = float16
 if _TYPE_CHECKING:
     from pydl import (
         accelerator as accelerator, backends as backends, cuda as cuda, io as io, linalg as linalg, models as models,
-        onnx as onnx, special as special, tasks as tasks, train as train, utils as utils,
+        onnx as onnx, sparse as sparse, special as special, tasks as tasks, train as train, utils as utils,
     )
     from pydl import (
         amp as amp, compiler as compiler, cpu as cpu, distributed as distributed, distributions as distributions,
@@ -86,6 +90,16 @@ if _TYPE_CHECKING:
         xpu as xpu,
     )
     from pydl._ops.asarray import asarray as asarray
+    from pydl._ops._rare.bessel import i0 as i0
+    from pydl._ops._rare.elementwise import *
+    from pydl._ops._rare.factorisations import *
+    from pydl._ops._rare.products import *
+    from pydl._ops._rare.ranks import *
+    from pydl._ops._rare.scans import *
+    from pydl._ops._rare.scattering import *
+    from pydl._ops._rare.shapes import *
+    from pydl._ops._rare.sparse import *
+    from pydl._ops._rare.statistics import *
     from pydl._trace.profile import profile as profile
     from pydl._trace.summary import summary as summary
     from pydl._trace.tape import tape as tape
@@ -101,10 +115,11 @@ if _TYPE_CHECKING:
 
 _exports.publish(
     __name__,
-    also="__version__ accelerator backends cuda io linalg models onnx special tasks train utils"
+    also="__version__ accelerator backends cuda io linalg models onnx sparse special tasks train utils"
     " amp compiler cpu distributed distributions export hub jit mps multiprocessing testing xpu",
     on_demand={
         "_ops.asarray": "asarray",
+        **_rare.ON_DEMAND,
         "_trace.profile": "profile",
         "_trace.summary": "summary",
         "_trace.tape": "tape",

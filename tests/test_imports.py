@@ -25,7 +25,7 @@ LAYERS = """
     amp distributions export jit
     optim
     nn
-    backends compiler distributed linalg mps multiprocessing random special testing xpu
+    backends compiler distributed linalg mps multiprocessing random sparse special testing xpu
     autograd
     _trace.anomaly
     _absent_devices _ops _printing _hints _runtime

@@ -35,8 +35,10 @@ cdef extern from "Python.h":
 
 
 SECOND_NAMES = {"axis": "dim", "keepdims": "keepdim", "split_size": "split_size_or_sections"}
+SHARED_KEYWORDS = ("out", "memory_format", "layout", "pin_memory")  # No op's own function has to know these.
 
 cdef dict registry = {}  # By module and name.
+cdef object translate = None  # translate(op, args, kwargs) makes a call that the op's own function cannot take.
 
 
 cdef class WeaklyHeld:
@@ -48,8 +50,9 @@ cdef class Op(WeaklyHeld):
     cdef vectorcallfunc call, call_function
     cdef readonly object function
     cdef readonly int kind
-    cdef readonly dict aliases  # From a keyword's second name to its usual one.
+    cdef readonly dict aliases  # From a keyword's second name to its usual one, and from a shared keyword to None.
     cdef readonly bint is_view, is_random
+    cdef size_t most_positional
     cdef object title
     cdef dict __dict__
 
@@ -61,6 +64,7 @@ cdef class Op(WeaklyHeld):
         self.title, code = title or function.__name__, function.__code__
         parameters = code.co_varnames[:code.co_argcount + code.co_kwonlyargcount]
         self.aliases = {second: usual for second, usual in SECOND_NAMES.items() if usual in parameters}
+        self.aliases.update({name: None for name in SHARED_KEYWORDS if kind == PUBLIC and name not in parameters})
         update_wrapper(self, function, updated=())
 
     def __call__(self, *args, **kwargs):
@@ -68,6 +72,10 @@ cdef class Op(WeaklyHeld):
 
     def __get__(self, instance, owner):
         return self if instance is None else MethodType(self, instance)
+
+    def take_older_order(self, size_t most_positional):
+        """From now on, translate a call with more positional arguments than this. No other op pays for the test."""
+        self.call, self.most_positional = call_in_either_order, most_positional
 
     def label(self, args):
         """What users know this call as."""
@@ -81,13 +89,22 @@ cdef class Op(WeaklyHeld):
 
 
 cdef tuple usual_names(Op op, tuple names):
+    """None if one of them is a shared keyword."""
     for name in names:
         if name in op.aliases:
             usual = tuple([op.aliases.get(each, each) for each in names])
+            if None in usual:
+                return None
             if len(set(usual)) < len(usual):
                 raise DTypeError(f"{op.__name__}: two of {', '.join(names)} name the same argument.")
             return usual
     return names
+
+
+cdef object translated_call(Op op, PyObject* const* args, Py_ssize_t count, PyObject* given_names):
+    cdef tuple names = () if given_names == NULL else <tuple>given_names
+    values = [<object>args[at] for at in range(count + len(names))]
+    return translate(op, tuple(values[:count]), dict(zip(names, values[count:])))
 
 
 cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject* given_names):
@@ -96,11 +113,19 @@ cdef object call_op(object callee, PyObject* const* args, size_t count, PyObject
     if given_names == NULL and not observed_kinds & op.kind:
         return op.call_function(op.function, args, count, NULL)
     cdef tuple names = () if given_names == NULL else usual_names(op, <tuple>given_names)
+    if names is None:
+        return translated_call(op, args, count, given_names)
     if not observed_kinds & op.kind:
         return op.call_function(op.function, args, count, <PyObject*>names)
     cdef Py_ssize_t at, positional = count
     values = [<object>args[at] for at in range(positional + len(names))]
     return observed_call(op, op.kind, op.function, tuple(values[:positional]), dict(zip(names, values[positional:])))
+
+
+cdef object call_in_either_order(object callee, PyObject* const* args, size_t count, PyObject* given_names):
+    if <size_t>PyVectorcall_NARGS(count) > (<Op>callee).most_positional:
+        return translated_call(<Op>callee, args, PyVectorcall_NARGS(count), given_names)
+    return call_op(callee, args, count, given_names)
 
 
 cdef Op sample = Op(update_wrapper, HELPER)
@@ -125,6 +150,13 @@ def layer_op(title=None, /, *, is_random=False):
 def helper(function):
     """Decorator for a compiled function that ops written in Python call. Only the exporter needs to see it."""
     return Op(function, HELPER)
+
+
+def translator(function):
+    """Decorator for the one function that takes the calls with a shared keyword, or in an older order."""
+    global translate
+    translate = function
+    return function
 
 
 def public_ops():

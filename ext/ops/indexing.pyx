@@ -11,6 +11,7 @@ from pydl._core.tensor.dtypes cimport INTEGER, dtype_of_number
 from pydl._core.tensor.tensor cimport Tensor, array_as, mark_written, shape_of, wrap
 
 import operator
+import warnings
 from math import prod
 
 import numpy
@@ -50,7 +51,8 @@ cdef object private_item(Tensor x, item):
     except ValueError:
         raise IndexRangeError(f"index: a list of positions must be rectangular, and hold integers: {item}.") from None
     if array.dtype == "uint8":
-        raise IndexRangeError("index: a uint8 index is ambiguous. Use .bool() for a mask or .long() for positions.")
+        warnings.warn("index: uint8 is read as a mask, as in PyTorch. Say so with .bool(), or .long() for positions.")
+        return array.astype("bool")
     return array.astype("int64") if array.size == 0 and array.dtype.kind == "f" else array
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from pydl._core.ops.creation import arange
-from pydl._core.ops.joining import stack
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating
 from pydl._ops.views import broadcast_shapes
@@ -13,16 +11,7 @@ from pydl.distributions._continuous import LOG_ROOT_TWO_PI
 from pydl.distributions._distribution import Distribution
 from pydl.distributions.utils import standard_normal
 from pydl.errors import ArgumentError, ShapeError
-from pydl.linalg import inv
-
-
-def _cholesky(matrices: Tensor) -> Tensor:
-    """NaN for a matrix that is not positive definite."""
-    rest, columns, rows = (matrices + matrices.mT) / 2, [], arange(matrices.size(-1), device=matrices.device)
-    for j in range(len(rows)):
-        columns.append((rest[..., j] * rest[..., j, j, None].rsqrt()).where(rows >= j, 0))
-        rest = rest - columns[-1].unsqueeze(-1) * columns[-1].unsqueeze(-2)
-    return stack(columns, -1)
+from pydl.linalg import LinAlgError, cholesky, inv
 
 
 class MultivariateNormal(Distribution):
@@ -52,16 +41,21 @@ class MultivariateNormal(Distribution):
         if not loc.ndim or matrix.shape[-2:] != (*event, *event):
             raise ShapeError(f"{op}: `loc` has shape {tuple(loc.shape)}, and `{name}` has {tuple(matrix.shape)}.")
         # Not broadcast, so that a matrix that the batch shares is inverted once.
-        self._factor = (
-            matrix if name == "scale_tril" else _cholesky(matrix if precision_matrix is None else inv(matrix))
-        )
+        form = "symmetric" if scale_tril is None else "lower triangular"
+        refusal = f"{op}: `{name}` must be {form}, with positive eigenvalues."
+        try:
+            self._factor = (
+                matrix if scale_tril is not None else cholesky(matrix if precision_matrix is None else inv(matrix))
+            )
+        except LinAlgError:
+            raise ArgumentError(refusal) from None
         batch = broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         self.loc = loc.expand((*batch, *event))
         super().__init__(batch, event, validate_args)
         if self._validate_args:
-            form, twin = ("symmetric", matrix.mT) if scale_tril is None else ("lower triangular", matrix.tril())
+            twin = matrix.mT if scale_tril is None else matrix.tril()
             if not (matrix.allclose(twin, atol=1e-6) and self._half_log_determinant().isfinite().all()):
-                raise ArgumentError(f"{op}: `{name}` must be {form}, with positive eigenvalues.")
+                raise ArgumentError(refusal)
 
     def _for_the_batch(self, matrices: Tensor) -> Tensor:
         return matrices.expand((*self._extended_shape(), *self._event_shape))
