@@ -25,6 +25,7 @@ if _TYPE_CHECKING:
     from pydl.nn._layers.pooling import *
     from pydl.nn._layers.recurrent import *
     from pydl.nn._layers.reshaping import *
+    from pydl.nn._layers.sequences import *
     from pydl.nn._layers.similarity import *
     from pydl.nn._layers.transformer import *
     from pydl.nn._layers.transformer_layers import *
@@ -53,6 +54,7 @@ _exports.publish(__name__, on_demand={
     "_layers.recurrent": "GRU GRUCell LSTM LSTMCell RNN RNNCell",
     "_layers.reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d "
                          "ReplicationPad1d ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d",
+    "_layers.sequences": "CRF CTCLoss",
     "_layers.similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance TripletMarginLoss",
     "_layers.transformer": "Transformer TransformerDecoder TransformerEncoder",
     "_layers.transformer_layers": "TransformerDecoderLayer TransformerEncoderLayer",

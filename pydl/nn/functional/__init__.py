@@ -1,5 +1,7 @@
 """The layers' computations as functions."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from pydl import _exports
 from pydl._core.ops.attention import *
 from pydl._core.ops.bags import *
@@ -19,4 +21,7 @@ from pydl.nn.functional._padding import *
 from pydl.nn.functional._pooling import *
 from pydl.nn.functional._similarity import *
 
-_exports.publish(__name__)
+if _TYPE_CHECKING:
+    from pydl.nn.functional._ctc import ctc_loss as ctc_loss
+
+_exports.publish(__name__, on_demand={"_ctc": "ctc_loss"})
