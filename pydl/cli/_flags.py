@@ -24,16 +24,19 @@ def options_of(function: Callable[..., Any], parser: ArgumentParser) -> Callable
     return add
 
 
-def add_layout_flags(parser: ArgumentParser) -> None:
+def add_layout_flags(parser: ArgumentParser, is_tagged: bool = False) -> None:
+    """Tagged sentences have only those that come first."""
     add = parser.add_argument_group("labelled text, where its content does not tell")
-    add.add_argument("--format", choices=FORMATS, help="the file's format")
     add.add_argument("--text-column", metavar="COLUMN", help="its name, or its position from 1")
     add.add_argument("--label-column", metavar="COLUMN", help="its name, or its position from 1")
     add.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row holds names")
-    add.add_argument("--label-separator", metavar="S", help="splits one cell into several labels; none never splits")
-    add.add_argument("--label-match", choices=("loose", "exact"), help="whether Yes and yes are one class, or two")
     add.add_argument("--encoding", metavar="NAME", help=ENCODING_HELP)
     add.add_argument("--quote", metavar="CHAR", help="what encloses a cell of CSV or TSV, or none")
+    if is_tagged:
+        return
+    add.add_argument("--format", choices=FORMATS, help="the file's format")
+    add.add_argument("--label-separator", metavar="S", help="splits one cell into several labels; none never splits")
+    add.add_argument("--label-match", choices=("loose", "exact"), help="whether Yes and yes are one class, or two")
     add.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 

@@ -17,7 +17,7 @@ import pydl
 from pydl._core.cpu._runtime import runtime
 from pydl._core.tensor.device import available_devices
 from pydl.cli._flags import with_layout
-from pydl.cli._output import inert, print_predictions, print_results
+from pydl.cli._output import inert, print_predictions, print_results, print_tags
 from pydl.cli._parser import build_parser
 from pydl.errors import ArgumentError
 from pydl.io._streams import is_pipe
@@ -27,6 +27,7 @@ KINDS = {
     "TrainedLanguageModel": "a language model",
     "TrainedTextClassifier": "a text classifier",
     "TrainedLinearClassifier": "a text classifier",
+    "TrainedTagger": "a tagger",
     "TrainedImageClassifier": "an image classifier",
     "TrainedImageGenerator": "an image generator",
 }
@@ -52,6 +53,8 @@ def _use_model(command: str, folder: str, file: str = "", style: str = "", **opt
             print(json.dumps(call("evaluate", file, progress=True)))
         case "eval":
             print_results(call("evaluate", file, progress=True))
+        case "predict" if isinstance(model, pydl.tasks.TrainedTagger):
+            print_tags(call("predictions", file), style, flushes=is_pipe(file))
         case "predict":
             is_text = hasattr(model, "predictions")
             rows = call("predictions", file) if is_text else ((None, pairs) for pairs in call("_predictions", file))

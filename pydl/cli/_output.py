@@ -26,12 +26,16 @@ def _csv_cell(text: str) -> str:
     return "'" * bool(FORMULA.match(text) and not NEGATIVE_NUMBER.fullmatch(text)) + inert(text, keep="\t\n")
 
 
+def _csv_writer() -> Any:
+    """Every string is quoted, since a spreadsheet that splits on semicolons would otherwise find cells inside it."""
+    return csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+
+
 def print_predictions(
     rows: Iterable[tuple[Example | None, list[tuple[str, float]]]], style: str, flushes: bool
 ) -> None:
     """A line for each example. Only a text has an Example."""
-    # Every string is quoted, since a spreadsheet that splits on semicolons would otherwise find cells inside it.
-    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer = _csv_writer()
     for number, (example, pairs) in enumerate(rows):
         if style == "json":
             print(json.dumps({"labels": [pair[0] for pair in pairs], "probabilities": [pair[1] for pair in pairs]}))
@@ -46,6 +50,22 @@ def print_predictions(
             writer.writerow(cells + list(map(_csv_cell, own)))
         else:
             print("\t".join(f"{inert(label)}\t{chance:.4f}" for label, chance in pairs))
+        if flushes:
+            sys.stdout.flush()
+
+
+def print_tags(sentences: Iterable[tuple[list[str], list[str]]], style: str, flushes: bool) -> None:
+    """Without a `style`, CoNLL columns that can be trained on."""
+    writer = _csv_writer()
+    for number, (words, tags) in enumerate(sentences, 1):
+        pairs = zip(words, tags, strict=True)
+        if style == "json":
+            print(json.dumps({"words": words, "tags": tags}))
+        elif style == "csv":
+            writer.writerows([["sentence", "word", "tag"]] * (number == 1))
+            writer.writerows([number, *map(_csv_cell, pair)] for pair in pairs)
+        else:
+            print("".join(f"{inert(word)}\t{inert(tag)}\n" for word, tag in pairs))
         if flushes:
             sys.stdout.flush()
 

@@ -44,7 +44,7 @@ def build_parser() -> ArgumentParser:
     _add_shard(commands.add_parser("shard", help="write examples as record shards, for data larger than memory"))
 
     evaluate = commands.add_parser("eval", help="measure a model on a file")
-    predict = commands.add_parser("predict", help="print a classifier's labels for each example in a file")
+    predict = commands.add_parser("predict", help="print the labels of each example in a file, or its words' tags")
     generate = commands.add_parser("generate", help="write text with a language model, or draw images with DRAW")
     score = commands.add_parser("score", help="print a language model's log-probability for each line of a file")
     export = commands.add_parser("export", help="write a trained model as an ONNX file")

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 
 from pydl.cli._flags import ENCODING_HELP, add_layout_flags, options_of
-from pydl.tasks import train_image, train_lm, train_text
+from pydl.tasks import train_image, train_lm, train_tag, train_text
 from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm.corpus import TOKENIZERS
 from pydl.tasks._runs import SOFTMAXES
@@ -62,6 +62,19 @@ def _add_text(parser: ArgumentParser) -> None:
     _add_run_flags(option)
 
 
+def _add_tag(parser: ArgumentParser) -> None:
+    option = options_of(train_tag, parser)
+    option("train", "CoNLL columns, with a word and its tag on each line, or CoNLL-U", metavar="TRAIN")
+    option("--valid", "the validation sentences (default: 1%% of TRAIN, held out)", metavar="FILE")
+    option("--hidden", "the width of the embedding and of each LSTM (default: by TRAIN)", type=int, metavar="N")
+    option("--dropout", "the share of units dropped", type=float, metavar="P")
+    option("--epochs", "passes over the sentences (default: by the size of TRAIN)", type=int, metavar="N")
+    option("--batch-size", "sentences in a step (default: by the size of TRAIN)", type=int, metavar="N")
+    option("--lr", "AdamW's highest learning rate, which falls to 0", type=float, metavar="X")
+    add_layout_flags(parser, is_tagged=True)
+    _add_run_flags(option)
+
+
 def _add_image(parser: ArgumentParser) -> None:
     option = options_of(train_image, parser)
     option("train", "a folder of IDX files, an IDX file of images, an .npz file, or shards", metavar="TRAIN")
@@ -87,4 +100,5 @@ def add_train(parser: ArgumentParser) -> None:
     tasks = parser.add_subparsers(dest="task", required=True)
     _add_lm(tasks.add_parser("lm", help="a language model, of words or of pieces of words"))
     _add_text(tasks.add_parser("text", help="a classifier of texts, with one label each or several"))
+    _add_tag(tasks.add_parser("tag", help="a tagger of words, as with parts of speech or named entities"))
     _add_image(tasks.add_parser("image", help="a classifier of small images, or a model that draws them"))

@@ -27,6 +27,20 @@ def _owners(lengths: Tensor) -> Tensor:
     return lengths.cumsum(0).bincount().cumsum(0)[:-1]
 
 
+def packing(tokens: Tensor, lengths: Tensor) -> tuple[PackedSequence, Tensor]:
+    """The positions of `tokens` as a packed sequence, and the row in it of each token.
+
+    That holds every text's first word, longest text first, then every second word, and so on.
+    """
+    sizes, places = lengths.cpu(), arange(tokens.size(0))
+    owners, order = _owners(sizes), sizes.argsort(descending=True, stable=True)
+    steps, ranks = places - _starts(sizes)[owners], order.argsort()
+    counts = steps.bincount()
+    rows, packed = _starts(counts)[steps] + ranks[owners], empty_like(places)
+    packed[rows] = places
+    return PackedSequence(packed.to(tokens.device), counts, order, ranks), rows.to(tokens.device)
+
+
 def _max_over_time(features: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
     """The maximum of each text's `rows` of `features`; zeros for an empty text."""
     return F.embedding_bag(rows, features, _starts(lengths), mode="max")
@@ -153,23 +167,16 @@ class StackedLSTM(TextClassifier):
         nn.init.normal_(self.embedding.weight, std=0.1)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        # A packed sequence holds every text's first word, longest text first, then every second word, and so on.
-        sizes, places = lengths.cpu(), arange(tokens.size(0))
-        owners, order = _owners(sizes), sizes.argsort(descending=True, stable=True)
-        steps, ranks = places - _starts(sizes)[owners], order.argsort()
-        counts = steps.bincount()
-        step_starts = _starts(counts)
-        rows = step_starts[steps] + ranks[owners]  # Where each token lies when packed.
-        unpacked = empty_like(places)
-        unpacked[rows] = places
-        mirrored = (step_starts[sizes[owners] - 1 - steps] + ranks[owners])[unpacked]  # Reverses every text.
-        packed, mirror, rows = (each.to(tokens.device) for each in (unpacked, mirrored, rows))
+        layout, rows = packing(tokens, lengths)
+        packed, owners = layout.data, _owners(sizes := lengths.cpu())
+        opposite = (2 * _starts(sizes) + sizes - 1)[owners] - arange(tokens.size(0))  # Reverses every text.
+        mirror = rows[opposite.to(tokens.device)[packed]]
 
         words = states = self.dropout(self.embedding(tokens[packed]))
         for number, layer in enumerate(self.layers):
             inputs = cat([words, states], 1) if number else words
             inputs = F.embedding(mirror, inputs) if number % 2 else inputs
-            states = layer(PackedSequence(inputs, counts, order, ranks))[0].data
+            states = layer(layout._replace(data=inputs))[0].data
             states = F.embedding(mirror, states) if number % 2 else states
         features: Tensor = self.dropout(_max_over_time(states, rows, lengths))
         return features

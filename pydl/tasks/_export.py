@@ -14,7 +14,7 @@ from pydl._core.ops.creation import ones, zeros
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import Tensor
-from pydl.errors import ArgumentError
+from pydl.errors import ArgumentError, UnsupportedError
 from pydl.io._files import PathArgument, require_writable
 from pydl.models._context_layer import SPANS
 from pydl.nn import functional as F
@@ -22,6 +22,7 @@ from pydl.tasks._image.trained import TrainedImageClassifier, TrainedImageGenera
 from pydl.tasks._lm.trained import TrainedLanguageModel
 from pydl.tasks._loading import load
 from pydl.tasks._runs import MODEL_FILE
+from pydl.tasks._tag.trained import TrainedTagger
 from pydl.tasks._text.trained import TrainedLinearClassifier, TrainedTextClassifier
 
 FORMAT_VERSION = 1  # A model of text has its own instead, which says how its words are cut.
@@ -120,7 +121,8 @@ def _program(trained: Any) -> tuple[Any, dict[str, Any]]:
 
 def export(folder: PathArgument, out: PathArgument) -> Path:
     """Write the model that `pydl train` left in `folder` as the ONNX file `out`. Needs the `onnx` extra."""
-    trained = load(folder)
+    if isinstance(trained := load(folder), TrainedTagger):
+        raise UnsupportedError(f"{os.fspath(folder)}: it holds a tagger, whose CRF cannot be written as ONNX.")
     if os.path.realpath(out) in (os.path.realpath(folder), os.path.realpath(Path(folder, MODEL_FILE))):
         raise ArgumentError(f"{os.fspath(out)}: that is the trained model itself. Give a new file, such as model.onnx.")
     program, metadata = _program(trained)

@@ -13,11 +13,12 @@ from pydl.io._files import PathArgument
 from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm import trained as language_models
 from pydl.tasks._runs import MODEL_FILE
+from pydl.tasks._tag import trained as taggers
 from pydl.tasks._text import trained as text_models
 from pydl.tasks._text.linear.steps import PATTERN as STEPS_PATTERN
 from pydl.train._checkpoint.folder import NEWEST
 
-TASKS = {"lm": language_models, "text": text_models, "image": _image_models}
+TASKS = {"lm": language_models, "text": text_models, "tag": taggers, "image": _image_models}
 
 
 def load(folder: PathArgument, *, mmap: bool = False) -> Any:

@@ -1,9 +1,11 @@
 """Building a stored model's network around the weights in its file."""
 
+import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pydl._core.ops.creation import set_placeholder_mode
 from pydl._core.tensor.tensor import Tensor
@@ -25,6 +27,17 @@ def stored_vector(contents: dict[str, Any], key: str, dtype: type[np.generic]) -
     if not isinstance(vector, np.ndarray) or vector.dtype != dtype or vector.ndim != 1:
         raise ValueError(f"`{key}` is not a vector of {dtype.__name__}")
     return vector
+
+
+def names_to_store(names: list[str]) -> NDArray[np.uint8]:
+    return np.frombuffer(json.dumps(names, ensure_ascii=False).encode(), np.uint8)
+
+
+def stored_names(contents: dict[str, Any], key: str) -> list[str]:
+    names = json.loads(stored_vector(contents, key, np.uint8).tobytes())
+    if not names or not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"its {key} are damaged")
+    return names
 
 
 def stored_tree(softmax: str, weights: dict[str, Tensor], classes: int) -> Tree | None:

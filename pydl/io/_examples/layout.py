@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -60,6 +60,9 @@ class TextLayout:
             raise ArgumentError(f"The text and the label cannot both be column {self.text_column!r}.")
         if self._has_columns and self.format in ("fasttext", "label-text", "lines"):
             raise ArgumentError(f"The format {self.format!r} has no columns or header to choose.")
+
+    def _given(self) -> dict[str, object]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     @property
     def _has_columns(self) -> bool:

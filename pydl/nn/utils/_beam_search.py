@@ -93,7 +93,7 @@ def beam_search(
     """The `beams` best continuations that it finds for each sequence of a batch: (tokens, scores).
 
     `step(tokens, state)` returns (log_probs, state). It always gets batch * beams rows, with each sequence's beams side
-    by side: `tokens` is (rows,) and `log_probs` is (rows, classes). `start` is the first token, or one for each sequence.
+    by side: `tokens` is (rows,) and `log_probs` is (rows, classes). `start` is the first token, or one a sequence.
 
     `state` is None, a tensor, or tuples, lists and dicts of them, with a row for each sequence. The rows lie along
     `state_dim`, as in a recurrent layer's state, or along a vector. `state_dim` may also be nested as the state is,

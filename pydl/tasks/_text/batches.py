@@ -51,7 +51,7 @@ class TextBatches:
 def split_texts(batch: Batch, parts: int = 2) -> list[Batch]:
     """For the trainer, which cannot know where a text ends among the tokens. The parts take about equally long."""
     targets, lengths, tokens = batch
-    texts, owners = Ragged.between(tokens, np.append(0, np.cumsum(lengths))), np.empty(len(lengths), np.int64)
+    texts, owners = Ragged.end_to_end(tokens, lengths), np.empty(len(lengths), np.int64)
     loads = [(0, part) for part in range(parts)]
     for row in np.argsort(-lengths, kind="stable").tolist():  # The longest text left goes to the lightest part.
         load, owners[row] = loads[0]

@@ -23,12 +23,17 @@ def _groups(texts: Texts, most: int, seed: int) -> tuple[Rows, Rows, Rows]:
     return np.argsort(places, kind="stable"), sizes[sizes > 0], ids
 
 
+def random_rows(texts: Texts, count: int, seed: int) -> Rows:
+    """About `count` rows, in order."""
+    order, sizes, _ = _groups(texts, count // 2, seed)
+    return np.sort(order[np.repeat(np.cumsum(sizes) - sizes < count, sizes)])
+
+
 def held_out_rows(texts: Texts, seed: int, is_fair: bool) -> Rows:
     """5%, or up to 10% of a small set. Runs that make a model of version 1 spared the first text of each label."""
     count = min(max(texts.size // 20, min(texts.size // 10, 200)), 10_000) if texts.size >= FEWEST_TO_HOLD_OUT else 0
     if is_fair:  # A label may lose its only text to them.
-        order, sizes, _ = _groups(texts, count // 2, seed)
-        return np.sort(order[np.repeat(np.cumsum(sizes) - sizes < count, sizes)])
+        return random_rows(texts, count, seed)
     shuffled = texts.labels.only(order := np.random.default_rng(seed).permutation(texts.size))
     _, firsts = np.unique(shuffled.joined(), return_index=True)
     return np.sort(np.delete(order, np.searchsorted(np.cumsum(shuffled.lengths), firsts, side="right"))[:count])

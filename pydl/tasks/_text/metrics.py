@@ -40,6 +40,23 @@ def best_threshold(chances: NDArray[Any], found: NDArray[Any], right: Ragged) ->
     return float(thresholds[np.lexsort((np.abs(thresholds - 0.5), -hits / (given + wanted)))[0]])
 
 
+def f1_figures(wanted: Any, given: Any, hits: Any) -> dict[str, Any]:
+    """From counts, or arrays of them. A share of nothing is 0."""
+    wholes = {"precision": given, "recall": wanted, "f1": (wanted + given) / 2}
+    return {name: hits / np.maximum(whole, 0.5) for name, whole in wholes.items()}
+
+
+def f1_table(names: list[str], counts: NDArray[np.int64]) -> list[dict[str, Any]]:
+    """A row for each name that occurs, the most wanted first. `counts` has the rows wanted, given, and both."""
+    order = np.argsort(-counts[0], kind="stable")
+    order = order[counts.sum(0)[order] > 0]
+    figures = f1_figures(*counts[:, order]) | {"examples": counts[0, order]}
+    columns = {"label": [names[label] for label in order.tolist()]} | {
+        key: each.tolist() for key, each in figures.items()
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 class LabelMetrics:
     """Sums over batches. Labels that the model lacks are numbered after its own."""
 
@@ -49,6 +66,10 @@ class LabelMetrics:
         self._examples, self._gain, self._hits_by_rank = 0, 0.0, np.zeros(k, np.int64)
         self._counts = np.zeros((3, len(labels)), np.int64)  # For each label: wanted, given, and both.
         self._confusions = Counter[tuple[int, int]]()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._ids)
 
     def numbered(self, labels: Ragged, names: list[str]) -> Ragged:
         """`labels` are positions in `names`."""
@@ -74,7 +95,7 @@ class LabelMetrics:
         self._confusions.update(zip(missed.joined().tolist(), instead.tolist(), strict=True))
 
     def check_known(self, name: str) -> None:
-        names, known = list(self._ids), self._known
+        names, known = self.names, self._known
         check_labels_known(names[known:], bool(self._counts[0, :known].any()), names[:known], name)
 
     def summary(self) -> dict[str, Any]:
@@ -93,18 +114,9 @@ class LabelMetrics:
         }
 
     def report(self) -> dict[str, list[dict[str, Any]]]:
-        names, order = list(self._ids), np.argsort(-self._counts[0], kind="stable")
-        order = order[self._counts.sum(0)[order] > 0]
-        wanted, given, hits = self._counts[:, order]
-        columns = {
-            "label": [names[label] for label in order.tolist()],
-            "precision": (hits / np.maximum(given, 1)).tolist(),
-            "recall": (hits / np.maximum(wanted, 1)).tolist(),
-            "f1": (2 * hits / (wanted + given)).tolist(),
-            "examples": wanted.tolist(),
-        }
+        names = self.names
         return {
-            "labels": [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+            "labels": f1_table(names, self._counts),
             "confusions": [
                 {"label": names[label], "predicted": names[instead], "examples": count}
                 for (label, instead), count in self._confusions.most_common(MOST_CONFUSIONS)

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
@@ -40,6 +40,10 @@ class Ragged(NamedTuple):
         bounds = np.asarray(bounds, np.int64)
         return cls(np.asarray(values, np.int32), bounds[:-1], bounds[1:])
 
+    @classmethod
+    def end_to_end(cls, values: Any, lengths: Any) -> "Ragged":
+        return cls.between(values, np.append(0, np.cumsum(lengths)))
+
     @property
     def lengths(self) -> Rows:
         return self.stops - self.starts
@@ -50,6 +54,13 @@ class Ragged(NamedTuple):
     def joined(self) -> NDArray[np.int32]:
         lengths = self.lengths
         return self.values[np.repeat(self.stops - np.cumsum(lengths), lengths) + np.arange(lengths.sum())]
+
+    def runs(self, most_rows: int, most_values: int) -> Iterator[slice]:
+        """All the rows, in runs of up to those sizes. A longer row is a run of its own."""
+        start, ends = 0, np.cumsum(np.append(0, self.lengths))
+        while start < len(self.starts):
+            fitting = int(ends.searchsorted(ends[start] + most_values, "right")) - 1
+            yield slice(start, start := min(max(fitting, start + 1), start + most_rows))
 
     def holds(self, candidates: NDArray[Any]) -> NDArray[np.bool_]:
         """For each number in row r of `candidates`, whether it is in row r. All are from -1 to 2^31 - 1."""

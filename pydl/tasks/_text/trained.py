@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
@@ -22,11 +21,11 @@ from pydl.io._examples.reader import Examples, Source
 from pydl.models import BagOfNgrams, StackedLSTM, TextClassifier, TextCNN
 from pydl.nn._module.module import in_mode
 from pydl.nn._sparse.tree import Tree
-from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
+from pydl.tasks._networks import built_around, names_to_store, stored_names, stored_record, stored_tree, stored_vector
 from pydl.tasks._runs import check_counts, counted_aloud, write_model
 from pydl.tasks._text.linear.model import LinearModel, stored_model
 from pydl.tasks._text.metrics import Guesses, LabelMetrics
-from pydl.tasks._text.texts import Features, Ragged, Texts, cut_into_words, tokenised
+from pydl.tasks._text.texts import Features, Texts, cut_into_words, tokenised
 
 MODEL_VERSION = 2
 NETWORKS: dict[str, Callable[..., TextClassifier]] = {"bag": BagOfNgrams, "cnn": TextCNN, "lstm": StackedLSTM}
@@ -84,14 +83,6 @@ def _is_one_chunk(source: Source) -> TypeGuard[list[str]]:
     return {*map(type, source)} == {str} and sum(map(len, source)) <= CHARACTERS_AT_ONCE
 
 
-def _batches(tokens: Ragged, most: int) -> Iterator[slice]:
-    """Runs of up to `most` rows and BATCH_TOKENS tokens. A longer text is a batch of its own."""
-    start, ends = 0, np.cumsum(np.append(0, tokens.lengths))
-    while start < len(tokens.starts):
-        fitting = int(ends.searchsorted(ends[start] + BATCH_TOKENS, "right")) - 1
-        yield slice(start, start := min(max(fitting, start + 1), start + most))
-
-
 class TrainedTextClassifier:
     """What `train_text` and `load` return. Only they make one. `model` is its network, if it has one."""
 
@@ -119,7 +110,7 @@ class TrainedTextClassifier:
     def _topk(self, texts: Texts, k: int) -> Iterable[Ranked]:
         """For each batch, its rows, and the probabilities and ids of their likeliest labels: `k`, or more."""
         tokens, device, k = self._features.encode(texts), self.model.output.weight.device, min(k, len(self._labels))
-        for rows in _batches(tokens, max(min(BATCH_SIZE, BATCH_RESULTS // k), 1)):
+        for rows in tokens.runs(max(min(BATCH_SIZE, BATCH_RESULTS // k), 1), BATCH_TOKENS):
             batch = tokens.only(rows)
             with no_grad(), in_mode(self.model, training=False):
                 ids, lengths = from_numpy(batch.joined()).to(device), from_numpy(batch.lengths).to(device)
@@ -208,10 +199,7 @@ class TrainedTextClassifier:
         return {"settings": asdict(self._settings), "hashes": self._features.hashes, "weights": self.model.state_dict()}
 
     def _save(self, folder: Path) -> None:
-        contents: dict[str, Any] = {
-            "layout": {name: value for name, value in asdict(self._layout).items() if value is not None},
-            "labels": np.frombuffer(json.dumps(self._labels, ensure_ascii=False).encode(), np.uint8),
-        }
+        contents: dict[str, Any] = {"layout": self._layout._given(), "labels": names_to_store(self._labels)}
         if self._threshold is not None:
             contents["threshold"] = self._threshold
         write_model(folder, "text", self._version, contents | self._contents())
@@ -242,10 +230,7 @@ class TrainedLinearClassifier(TrainedTextClassifier):
 
 
 def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
-    labels = json.loads(stored_vector(contents, "labels", np.uint8).tobytes())
-    if not labels or not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
-        raise ValueError("its labels are damaged")
-    layout = stored_record(TextLayout, contents, "layout")
+    labels, layout = stored_names(contents, "labels"), stored_record(TextLayout, contents, "layout")
     classifier: TrainedTextClassifier
     if contents["settings"] == {"model": "linear"} and contents["version"] > 1:
         classifier = TrainedLinearClassifier(stored_model(contents, len(labels)), labels, layout, str(contents["run"]))

@@ -1,0 +1,1 @@
+"""`pydl train tag`: a tag for each word of a sentence."""

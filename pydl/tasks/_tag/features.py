@@ -1,0 +1,136 @@
+"""Sentences as compact arrays, and the features of a word: its spelling, and the tags that went with such spellings.
+
+Stored models depend on all of it. docs/file-formats.md defines the features.
+"""
+
+import itertools
+import re
+import unicodedata
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pydl._core.text.tokenizer import hash_words, respelled
+from pydl.io._conll import Sentence
+from pydl.tasks._text.texts import FOLDINGS, Ragged, Texts
+
+KINDS = {"Lu": "A", "Lt": "A", "Ll": "a", "Lm": "a", "Lo": "o", "Nd": "0", "Mn": "", "Mc": "", "So": "*"}
+REPEATS = re.compile(r"(.)\1\1+")
+OWN, KEYS = 12, 17  # Of `_keys_of`: the first are the word's own, and the others are those of related words.
+PROFILED = [0, 1, 5, 7, 11, *range(OWN, KEYS)]
+FOLDS = 10
+
+Hashes = NDArray[np.uint64]
+
+
+def _keys_of(word: str) -> list[str]:
+    """Each starts with a character for its kind."""
+    word = word if word.isascii() else unicodedata.normalize("NFKC", respelled(word, for_folding=True))
+    folded = FOLDINGS[2](word)
+    shape = REPEATS.sub(r"\1\1", "".join([KINDS.get(unicodedata.category(each), each) for each in word]))
+    return [
+        *("w" + word, "f" + folded, "k" + shape),
+        *[f"{size}-{folded[-size:]}" for size in (1, 2, 3, 4, 5)],
+        *[f"{size}+{folded[:size]}" for size in (1, 2, 3, 5)],
+        *("f" + folded[:-1], "f" + folded[:-2], "f" + folded[:-3], f"f{folded}s"),
+        "w" + (word.title() if word.islower() else word.lower()),
+    ]
+
+
+def _hashes_of(words: list[str]) -> Hashes:
+    """(words, KEYS)."""
+    return hash_words([key for word in words for key in _keys_of(word)]).reshape(-1, KEYS)
+
+
+def _ids(values: NDArray[Any], known: NDArray[Any], first: int = 1) -> NDArray[np.int32]:
+    """The place of each among the sorted `known`, counted from `first`, or 0."""
+    places = known.searchsorted(values).clip(max=len(known) - 1)
+    return np.where(known[places] == values, places + first, 0).astype(np.int32)
+
+
+def _profiles(keys: NDArray[Any], tags: NDArray[Any], counts: NDArray[Any], size: int) -> NDArray[np.int64]:
+    """A number for each of `size` keys, from the `counts` of pairs of a key and a tag. It is 0 for a key without any.
+
+    It stands for the commonest tag, the second if that has a tenth of the count, and whether the count is over 2.
+    """
+    order = np.lexsort((-counts, keys))
+    keys, tags, counts = (np.append(each[order], -1) for each in (keys, tags, counts))
+    firsts = np.flatnonzero((np.diff(keys, prepend=-1) > 0) & (counts > 0))
+    totals = np.bincount(keys[:-1], counts[:-1], size)[keys[firsts]]
+    has_second = (keys[firsts + 1] == keys[firsts]) & (10 * counts[firsts + 1] >= totals)
+    profiles = np.zeros(size, np.int64)
+    profiles[keys[firsts]] = (tags[firsts] + 1) << 32 | ((tags[firsts + 1] + 1) * has_second) << 8 | (totals > 2) << 7
+    return profiles
+
+
+def _codes(profiles: NDArray[np.int64], ids: NDArray[np.int32]) -> NDArray[np.int64]:
+    """(words, len(PROFILED)): each key's profile, with the key's place in the lowest bits."""
+    return profiles[ids[:, PROFILED]] + np.arange(len(PROFILED))
+
+
+def as_texts(sentences: Iterable[Sentence]) -> Texts:
+    """Its labels are the tags."""
+    word_ids, tag_ids = (defaultdict[str, int](itertools.count().__next__) for _ in range(2))
+    words, tags, bounds = array("i"), array("i"), array("q", [0])
+    for sentence in sentences:
+        words.extend(map(word_ids.__getitem__, sentence.words))
+        tags.extend(map(tag_ids.__getitem__, sentence.tags))
+        bounds.append(len(words))
+    spellings, rows = list(word_ids), Ragged.between(words, bounds)
+    return Texts(rows, hash_words(spellings), Ragged.between(tags, bounds), list(tag_ids), spellings)
+
+
+class Lexicon(NamedTuple):
+    """Id 0 is for an unknown feature. Then come the sorted `hashes` of keys, and the sorted `codes` of profiles.
+
+    `profiles` has one for id 0 and for each key.
+    """
+
+    hashes: Hashes
+    profiles: NDArray[np.int64]
+    codes: NDArray[np.int64]
+
+    @property
+    def size(self) -> int:
+        return len(self.profiles) + len(self.codes)
+
+    def _rows(self, ids: NDArray[np.int32], codes: NDArray[np.int64]) -> NDArray[np.int32]:
+        return np.hstack([ids[:, :OWN], _ids(codes, self.codes, len(self.profiles))])
+
+    def encode(self, texts: Texts) -> Ragged:
+        """With a row of ids for each word."""
+        used, words = np.unique(texts.words.joined(), return_inverse=True)
+        ids = _ids(_hashes_of([texts.spellings[word] for word in used.tolist()]), self.hashes)
+        return Ragged.end_to_end(self._rows(ids, _codes(self.profiles, ids))[words], texts.words.lengths)
+
+
+def learn_lexicon(texts: Texts, tags: list[str]) -> tuple[Lexicon, Ragged, NDArray[np.float64]]:
+    """The lexicon, `texts` encoded for training, and how often each id occurs in them.
+
+    A word's profiles would give its own tag away. So each tenth of the text gets those from the other nine, and the
+    network learns to trust them only as far as it can on new text.
+    """
+    words, right = texts.words.joined().astype(np.int64), texts.labels_as(tags).joined()
+    table = _hashes_of(texts.spellings)
+    hashes = np.unique(table[np.unique(words), :OWN])
+    ids, size = _ids(table, hashes), len(hashes) + 1
+    # The work is done once for each word with each of its tags, not for each token.
+    tagged, kinds = np.unique(words * len(tags) + right, return_inverse=True)
+    keys = ids[tagged // len(tags)][:, [key for key in PROFILED if key < OWN]].astype(np.int64)
+    pairs, places = np.unique((keys * len(tags) + tagged[:, None] % len(tags)).ravel(), return_inverse=True)
+
+    def profiles_without(part: NDArray[Any]) -> NDArray[np.int64]:
+        counts = np.bincount(kinds) - np.bincount(part, minlength=len(tagged))
+        return _profiles(pairs // len(tags), pairs % len(tags), np.bincount(places, counts.repeat(keys.shape[1])), size)
+
+    folds = [np.unique(part, return_inverse=True) for part in np.array_split(words, FOLDS)]
+    parts = zip(folds, np.array_split(kinds, FOLDS), strict=True)
+    codes = [_codes(profiles_without(part), ids[used]) for (used, _), part in parts]
+    lexicon = Lexicon(hashes, profiles_without(kinds[:0]), np.unique(np.concatenate(codes)))
+    rows = np.concatenate([lexicon._rows(ids[used], own)[at] for (used, at), own in zip(folds, codes, strict=True)])
+    counts = sum((np.bincount(column, minlength=lexicon.size) for column in rows.T), np.zeros(lexicon.size))
+    return lexicon, Ragged.end_to_end(rows, texts.words.lengths), counts
