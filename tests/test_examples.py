@@ -72,6 +72,21 @@ def test_the_recommender_names_a_file_that_it_cannot_use(tmp_path, monkeypatch, 
     assert "users.csv: no line has four items or more, with spaces" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("model", ["ctc", "attention"])
+def test_spelling_is_turned_into_sounds(model, tmp_path, rng, monkeypatch, capsys):
+    """In this language x has two sounds, h has none, and c is soft before e."""
+    words = rng.permutation(sorted({"".join(rng.choice([*"acehtx"], rng.integers(2, 5))) + "o" for _ in range(900)}))
+    lines = [f"{word}\t{' '.join(word.replace('ce', 'se').replace('x', 'ks').replace('h', ''))}\n" for word in words]
+    (tmp_path / "train.tsv.xz").write_bytes(lzma.compress("".join(lines[40:]).encode()))
+    (tmp_path / "test.tsv").write_text("".join(lines[:40]))
+    monkeypatch.setattr(sys, "argv", ["g2p.py", str(tmp_path), "--model", model, "--epochs", "8"])
+    script = loaded("g2p", "pydl")
+    script.update(WIDTH=32, BATCH_SIZE=16)
+    script["main"]()
+    assert [float(line.split()[-1]) < 0.05 for line in capsys.readouterr().out.splitlines()[-2:]] == [True, True]
+    assert script["edit_distance"]("kitten", "sitting") == 3
+
+
 @pytest.mark.torch
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_same_losses_as_torch(torch, name):

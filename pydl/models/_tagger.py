@@ -22,7 +22,7 @@ class Tagger(nn.Module):
     rarity: Tensor
 
     def __init__(
-        self, vocabulary_size: int, tags: int, *, hidden: int = 48, dropout: float = 0.2, allowed: Tensor | None = None
+        self, vocabulary_size: int, tags: int, *, hidden: int = 48, dropout: float = 0.1, allowed: Tensor | None = None
     ) -> None:
         super().__init__()
         self.embedding = nn.EmbeddingBag(vocabulary_size, hidden, mode="sum", sparse=True, padding_idx=0)
@@ -39,8 +39,7 @@ class Tagger(nn.Module):
         layout, rows = packing(features, lengths)
         features = features[layout.data].long()
         if self.training:
-            is_kept = rand(features.size(0), 1, device=features.device) >= self.rarity.take(features)
-            features = features * (is_kept & (rand(features.shape, device=features.device) >= self.dropout.p / 2))
+            features = features * (rand(features.size(0), 1, device=features.device) >= self.rarity.take(features))
         words = self.dropout(self.embedding(features))
         states = self.dropout(self.lstm(layout._replace(data=words))[0].data)
         return F.embedding(rows, self.output(states) + self.mixing(states))

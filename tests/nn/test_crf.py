@@ -11,7 +11,9 @@ from support.checks import assert_close
 
 def random_crf(rng, tags, spread=1, dtype="float64", **options):
     layer = nn.CRF(tags, dtype=getattr(pydl, dtype), **options)
-    weights = {name: (spread * rng.standard_normal(each.shape)).astype(dtype) for name, each in layer.named_parameters()}
+    weights = {
+        name: (spread * rng.standard_normal(each.shape)).astype(dtype) for name, each in layer.named_parameters()
+    }
     layer.load_state_dict({name: pydl.tensor(weight) for name, weight in weights.items()})
     return layer, {name: weight.astype(float) for name, weight in weights.items()}
 
@@ -47,7 +49,9 @@ def test_any_number_of_tags(isa, threads, rng, tags):
     layer, weights = random_crf(rng, tags, dtype="float32", batch_first=True)
     values, path = rng.standard_normal((6, 9, tags), "float32"), rng.integers(0, tags, (6, 9))
     emissions = pydl.tensor(values)
-    assert_close(layer(emissions, pydl.tensor(path)), [crf(weights, *pair) for pair in zip(values, path, strict=True)], 1e-4)
+    assert_close(
+        layer(emissions, pydl.tensor(path)), [crf(weights, *pair) for pair in zip(values, path, strict=True)], 1e-4
+    )
     assert_close(layer.marginals(emissions).sum(2), np.ones((6, 9)))
     best = weights["start_transitions"] + values[0, 0]
     for emitted in values[0, 1:]:

@@ -60,7 +60,9 @@ def test_a_long_target_that_the_model_finds_very_unlikely(rng):
 def test_the_gradient_of_bare_log_probabilities_is_torchs(torch, rng, zero_infinity):
     """The second target cannot fit, the third has no frames, and the targets are floats."""
     arguments = frames(rng, 6, 4, 3), np.float32([[1, 2], [1, 1], [0, 0], [2, 0]]), [6, 2, 0, 3], [2, 2, 0, 1]
-    ours, theirs = (loss_and_gradient(lib, *arguments, reduction="none", zero_infinity=zero_infinity) for lib in (pydl, torch))
+    ours, theirs = (
+        loss_and_gradient(lib, *arguments, reduction="none", zero_infinity=zero_infinity) for lib in (pydl, torch)
+    )
     for got, expected in zip(ours, theirs, strict=True):
         assert_close(got, expected)
 

@@ -54,3 +54,22 @@ def tagged(count, labels, seed=0, most=3, noise=0.0):
         words = [*(f"t{each}x" for each in shown), *(f"w{each}" for each in rng.integers(30, size=2))]
         examples.append((" ".join(rng.permutation(words)), [f"l{each}" for each in own]))
     return examples
+
+
+def tagged_sentences(count=200, seed=0):
+    """(words, tags). A name is made up anew each time, and only the word before it says if it is a person or a place."""
+    rng, sentences = np.random.default_rng(seed), []
+    for _ in range(count):
+        words, tags = [], []
+        for verb, kind in rng.permutation([("met", "PER"), ("in", "LOC"), ("then", "")])[: rng.integers(1, 4)].tolist():
+            name = ["".join(rng.choice([*"aeiklmno"], 5)).title() for _ in range(rng.integers(1, 3) * bool(kind))]
+            words += [verb, *name]
+            tags += ["O", f"B-{kind}", f"I-{kind}"][: 1 + len(name)]
+        sentences.append((words, tags))
+    return sentences
+
+
+def write_tagged(path, sentences):
+    blocks = ("".join(f"{word}\t{tag}\n" for word, tag in zip(*sentence, strict=True)) for sentence in sentences)
+    path.write_text("".join(block + "\n" for block in blocks), encoding="utf-8")
+    return path

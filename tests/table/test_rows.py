@@ -22,7 +22,9 @@ from table.sizes import DrawnSizes, FixedSizes
 
 ROWS = all_rows()
 SHARED_ROWS = [name for name, row in ROWS.items() if row.in_torch]
-FIRST_ORDER_IN_TORCH = re.compile("Hardsigmoid|embedding_bag|EmbeddingBag|cdist|ctc_loss|CTCLoss|layer_norm with a bias alone")
+FIRST_ORDER_IN_TORCH = re.compile(
+    "Hardsigmoid|embedding_bag|EmbeddingBag|cdist|ctc_loss|CTCLoss|layer_norm with a bias alone"
+)
 SEEDED = settings(max_examples=8, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 
 

@@ -20,9 +20,13 @@ from pydl.tasks._text.texts import FOLDINGS, Ragged, Texts
 
 KINDS = {"Lu": "A", "Lt": "A", "Ll": "a", "Lm": "a", "Lo": "o", "Nd": "0", "Mn": "", "Mc": "", "So": "*"}
 REPEATS = re.compile(r"(.)\1\1+")
-OWN, KEYS = 12, 17  # Of `_keys_of`: the first are the word's own, and the others are those of related words.
-PROFILED = [0, 1, 5, 7, 11, *range(OWN, KEYS)]
+JOINERS = re.compile("[-/.]")
+OWN, KEYS = 13, 20  # Of `_keys_of`: the first are the word's own, and the others are those of related words.
+PROFILED = [0, 1, 5, 7, 11, 12, *range(OWN, KEYS)]
 FOLDS = 10
+# A feature that occurs `rare` times is left out of half of the steps. That is RARE from RARE_WORDS words on.
+RARE, RARE_WORDS = 10, 200_000
+HIGHEST_RARITY = 0.8  # A rarer feature would keep its random first vector, so it gets none.
 
 Hashes = NDArray[np.uint64]
 
@@ -32,11 +36,13 @@ def _keys_of(word: str) -> list[str]:
     word = word if word.isascii() else unicodedata.normalize("NFKC", respelled(word, for_folding=True))
     folded = FOLDINGS[2](word)
     shape = REPEATS.sub(r"\1\1", "".join([KINDS.get(unicodedata.category(each), each) for each in word]))
+    stems = folded[:-1], folded[:-2], folded[:-3]
     return [
         *("w" + word, "f" + folded, "k" + shape),
         *[f"{size}-{folded[-size:]}" for size in (1, 2, 3, 4, 5)],
         *[f"{size}+{folded[:size]}" for size in (1, 2, 3, 5)],
-        *("f" + folded[:-1], "f" + folded[:-2], "f" + folded[:-3], f"f{folded}s"),
+        f"x{shape} {folded[-2:]}",
+        *["f" + each for each in (*stems, stems[2] + "e", folded + "s", JOINERS.split(folded)[-1])],
         "w" + (word.title() if word.islower() else word.lower()),
     ]
 
@@ -85,31 +91,29 @@ def as_texts(sentences: Iterable[Sentence]) -> Texts:
 
 
 class Lexicon(NamedTuple):
-    """Id 0 is for an unknown feature. Then come the sorted `hashes` of keys, and the sorted `codes` of profiles.
+    """Feature 0 is unknown. Then come the sorted `hashes` of keys, and the sorted `codes` of profiles.
 
-    `profiles` has one for id 0 and for each key.
+    `profiles` has one for feature 0 and for each key. `rows` has each feature's row of the embedding, or 0.
     """
 
     hashes: Hashes
     profiles: NDArray[np.int64]
     codes: NDArray[np.int64]
+    rows: NDArray[np.int32]
 
-    @property
-    def size(self) -> int:
-        return len(self.profiles) + len(self.codes)
-
-    def _rows(self, ids: NDArray[np.int32], codes: NDArray[np.int64]) -> NDArray[np.int32]:
+    def _features(self, ids: NDArray[np.int32], codes: NDArray[np.int64]) -> NDArray[np.int32]:
         return np.hstack([ids[:, :OWN], _ids(codes, self.codes, len(self.profiles))])
 
     def encode(self, texts: Texts) -> Ragged:
-        """With a row of ids for each word."""
+        """With the rows of its features for each word."""
         used, words = np.unique(texts.words.joined(), return_inverse=True)
         ids = _ids(_hashes_of([texts.spellings[word] for word in used.tolist()]), self.hashes)
-        return Ragged.end_to_end(self._rows(ids, _codes(self.profiles, ids))[words], texts.words.lengths)
+        rows = self.rows[self._features(ids, _codes(self.profiles, ids))]
+        return Ragged.end_to_end(rows[words], texts.words.lengths)
 
 
 def learn_lexicon(texts: Texts, tags: list[str]) -> tuple[Lexicon, Ragged, NDArray[np.float64]]:
-    """The lexicon, `texts` encoded for training, and how often each id occurs in them.
+    """The lexicon, `texts` encoded for training, and the chance that each row of the embedding is to be left out.
 
     A word's profiles would give its own tag away. So each tenth of the text gets those from the other nine, and the
     network learns to trust them only as far as it can on new text.
@@ -130,7 +134,17 @@ def learn_lexicon(texts: Texts, tags: list[str]) -> tuple[Lexicon, Ragged, NDArr
     folds = [np.unique(part, return_inverse=True) for part in np.array_split(words, FOLDS)]
     parts = zip(folds, np.array_split(kinds, FOLDS), strict=True)
     codes = [_codes(profiles_without(part), ids[used]) for (used, _), part in parts]
-    lexicon = Lexicon(hashes, profiles_without(kinds[:0]), np.unique(np.concatenate(codes)))
-    rows = np.concatenate([lexicon._rows(ids[used], own)[at] for (used, at), own in zip(folds, codes, strict=True)])
-    counts = sum((np.bincount(column, minlength=lexicon.size) for column in rows.T), np.zeros(lexicon.size))
-    return lexicon, Ragged.end_to_end(rows, texts.words.lengths), counts
+    lexicon = Lexicon(hashes, profiles_without(kinds[:0]), np.unique(np.concatenate(codes)), ids[:0])
+    features = np.concatenate(
+        [lexicon._features(ids[used], own)[at] for (used, at), own in zip(folds, codes, strict=True)]
+    )
+    counts = sum(np.bincount(column, minlength=size + len(lexicon.codes)) for column in features.T)
+    rare = RARE * min(len(words) / RARE_WORDS, 1) ** 0.5
+    rarity = np.asarray(rare / (rare + counts))
+    is_kept = rarity <= HIGHEST_RARITY
+    rows = (np.cumsum(is_kept) * is_kept).astype(np.int32)
+    return (
+        lexicon._replace(rows=rows),
+        Ragged.end_to_end(rows[features], texts.words.lengths),
+        np.append(0, rarity[is_kept]),
+    )

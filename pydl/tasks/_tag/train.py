@@ -1,6 +1,8 @@
 """From a file of tagged sentences to a trained tagger."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ import numpy as np
 from pydl._core.ops.creation import from_numpy
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import digest
+from pydl._runtime import get_num_threads, set_num_threads
 from pydl.errors import FileFormatError
 from pydl.io import TextLayout
 from pydl.io._conll import Sentences
@@ -38,7 +41,7 @@ HELD_OUT_SHARE, MOST_HELD_OUT = 0.01, 1000  # They only show how the run is goin
 FEWEST_TO_CHOOSE = 5000  # Words of a given validation set. Fewer would choose an epoch worse than the last.
 BATCH_WORDS, FEWEST_BATCHES = 750, 50
 EPOCHS, FEWEST_STEPS, MOST_EPOCHS = 10, 1000, 40
-EMBEDDING_RATE, WARM_UP, WEIGHT_DECAY = 1 / 3, 0.02, 0.02  # The first two are shares, of the rate and of the steps.
+EMBEDDING_RATE, WARM_UP, WEIGHT_DECAY = 0.1, 0.02, 0.2  # The first two are shares, of the rate and of the steps.
 NARROW, WIDE, WIDE_FROM_TAGS, WIDE_FROM_WORDS = 48, 96, 50, 500_000
 
 
@@ -107,6 +110,17 @@ def _optimizer(model: Tagger, rate: float) -> AdamW:
     )
 
 
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    """A narrow network's kernels are so short that further threads would spend most of the run spinning."""
+    before = get_num_threads()
+    set_num_threads(count)
+    try:
+        yield
+    finally:
+        set_num_threads(before)
+
+
 def train_tag(
     train: Source,
     out: PathArgument,
@@ -114,7 +128,7 @@ def train_tag(
     valid: Source | None = None,
     layout: TextLayout | None = None,
     hidden: int | None = None,
-    dropout: float = 0.2,
+    dropout: float = 0.1,
     epochs: int | None = None,
     batch_size: int | None = None,
     lr: float = 0.012,
@@ -146,7 +160,7 @@ def train_tag(
     hidden = hidden or (WIDE if len(tags) > WIDE_FROM_TAGS or words > WIDE_FROM_WORDS else NARROW)
     settings = Settings(int(hidden), float(dropout), _is_well_formed(texts))
     batch_size = batch_size or max(min(BATCH_WORDS * texts.size // words, kept.size // FEWEST_BATCHES), 2)
-    lexicon, features, counts = learn_lexicon(kept, tags)
+    lexicon, features, rarity = learn_lexicon(kept, tags)
     batches = TextBatches(features, kept.labels_as(tags), batch_size, seed)
     held_out = lexicon.encode(held), held.labels_as(tags)
     # Each fact stands after those that it is derived from, as the first that differs is reported.
@@ -170,9 +184,9 @@ def train_tag(
     )
     prepare_folder(folder)
     logger.info(f"{texts.size:,} sentences, {words:,} words, {len(tags):,} tags ({shown(tags)})")
-    with own_random_numbers(seed):
+    with own_random_numbers(seed), _threads(1 if hidden <= NARROW and workers is None else get_num_threads()):
         model = settings.build(lexicon, tags)
-        model.rarity.copy_(from_numpy(1 / (1 + counts)))
+        model.rarity.copy_(from_numpy(rarity))
         result = TrainedTagger(model.to(device), lexicon, tags, settings, source.found)
         schedule, optimizer = LinearSchedule(epochs * len(batches), WARM_UP), _optimizer(model, float(lr))
         schedule.set_rates(optimizer, 0)

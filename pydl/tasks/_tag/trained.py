@@ -37,7 +37,7 @@ class Settings:
 
     def build(self, lexicon: Lexicon, tags: list[str]) -> Tagger:
         allowed = from_numpy(Spans(tags).allowed()) if self.is_strict else None
-        return Tagger(lexicon.size, len(tags), hidden=self.hidden, dropout=self.dropout, allowed=allowed)
+        return Tagger(int(lexicon.rows.max()) + 1, len(tags), hidden=self.hidden, dropout=self.dropout, allowed=allowed)
 
 
 def _chunks(sentences: Sentences) -> Iterator[list[Sentence]]:
@@ -117,9 +117,10 @@ class TrainedTagger:
 
 def rebuild(contents: dict[str, Any]) -> TrainedTagger:
     settings, tags = stored_record(Settings, contents, "settings"), stored_names(contents, "labels")
-    kinds = {"hashes": np.uint64, "profiles": np.int64, "codes": np.int64}
+    kinds = {"hashes": np.uint64, "profiles": np.int64, "codes": np.int64, "rows": np.int32}
     lexicon = Lexicon(*(stored_vector(contents, key, kind) for key, kind in kinds.items()))
-    if not 0 < len(lexicon.hashes) == len(lexicon.profiles) - 1 or not len(lexicon.codes):
+    keys, profiles, codes, rows = map(len, lexicon)
+    if not (keys and codes) or profiles != keys + 1 or rows != profiles + codes or lexicon.rows.min() < 0:
         raise ValueError("its lexicon is damaged")
     if contents["weights"]["crf.transitions"].shape != (len(tags), len(tags)):  # Before `allowed` takes that much.
         raise ValueError("its tags do not match its weights")
