@@ -1,4 +1,4 @@
-"""`CTCLoss` with its gradient beside PyTorch's, in processor time on one thread, and the decoders' and the CRF's times."""
+"""`CTCLoss` with its gradient beside PyTorch's, in processor time on one thread; then the decoders and the CRF."""
 
 import argparse
 import time

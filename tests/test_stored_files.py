@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 
 import pydl
+from pydl.io._conll import Sentence
 from pydl.io._container.serialization import FORMAT_VERSION
 from pydl.io._shards.files import VERSION as SHARD_VERSION
 from pydl.optim.lr_scheduler import ExponentialLR
 from pydl.tasks._loading import TASKS
+from pydl.tasks._tag.features import as_texts
 from pydl.train import LearningRateAnnealer
 from pydl.train._checkpoint.fields import CHECKPOINT_VERSION
 from pydl.utils.data import DataLoader
@@ -104,6 +106,14 @@ def test_language_model_version_2_with_tied_weights_and_a_grown_tree():
     assert model.score(["dogs chase big zebras\ncats chase"]) == [pytest.approx(-24.28096, rel=1e-4)]
 
 
+def test_tagger_version_1():
+    tagger, words = pydl.tasks.load(STORED / "tag-1.safetensors"), ["met", "ZOE\u0308", "Zoës", "in", "x-São-Paulo2"]
+    assert tagger.predict([words]) == [["O", "B-PER", "I-PER", "O", "B-LOC"]]
+    features = pydl.tensor(tagger._lexicon.encode(as_texts([Sentence(words, [])])).values)
+    emissions = tagger.model(features, pydl.tensor([5]))
+    assert tagger.model.crf(emissions, pydl.tensor([0] * 5)).item() == pytest.approx(-15.0467, rel=1e-4)
+
+
 def test_models_of_version_1_keep_their_own_words():
     classifier, writer = (pydl.tasks.load(STORED / f"{name}.safetensors") for name in ("text-1-bag", "lm-1-prose"))
     assert classifier.predict(["ca\xadfé"]) == classifier.predict(["unheard"]) != classifier.predict(["café"])
@@ -139,7 +149,7 @@ def test_a_run_that_makes_a_language_model_of_version_1_goes_on(tmp_path):
     assert "tied_width" not in pydl.load(tmp_path / "model.safetensors")["settings"]  # Version 1 has no such key.
 
 
-@pytest.mark.parametrize("name", ["lm-1", "text-1-bag", "image-1"])
+@pytest.mark.parametrize("name", ["lm-1", "text-1-bag", "tag-1", "image-1"])
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -39,6 +39,7 @@ class _Columns(NamedTuple):
     header: list[str]
     is_numbered: bool  # The first column counts the words, as in CoNLL-U.
     has_tabs: bool
+    tags: set[str]  # Those of the model, and of the first lines that have tabs.
 
 
 def _is_row(line: str) -> bool:
@@ -141,10 +142,12 @@ class Sentences:
             names = declared[1].lower().split()[:width]
         word = self._column("text_column", names, width, WORD_NAMES, int(is_numbered))
         tag = self._column("label_column", names, width, TAG_NAMES, width - 1) if self._needs_tags else word
-        return _Columns(width, word, tag, header, is_numbered, any(map(_has_tabs, sample)))
+        tabbed = [row for line, row in zip(sample, rows, strict=True) if _has_tabs(line)]
+        tags = {*self._known, *(row[tag] for row in tabbed if len(row) == width)}
+        return _Columns(width, word, tag, header, is_numbered, bool(tabbed), tags)
 
     def _in_columns(self, lines: Iterable[str], columns: _Columns) -> Iterator[Sentence]:
-        (width, word, tag, header, is_numbered, has_tabs), sentence = columns, Sentence([], [])
+        (width, word, tag, header, is_numbered, has_tabs, tags), sentence = columns, Sentence([], [])
         for number, line in enumerate(chain(lines, [""]), 1):
             cells = self._row(line)
             is_gap = not cells or cells[0] == "-DOCSTART-"
@@ -158,7 +161,7 @@ class Sentences:
                 if is_numbered or is_odd or METADATA.match(line):
                     continue
             if self._needs_tags and (tag == word or len(cells) == 1):
-                raise self._error(number, f"{shown([line])} has no tag. Put a word, a tab and its tag on each line")
+                raise self._error(number, f"{shown([line])} is not a word and a tag, parted by a tab or spaces")
             if len(cells) != width:
                 advice = "Each needs the same columns, with tabs between them if a word holds a space"
                 raise self._error(
@@ -168,7 +171,10 @@ class Sentences:
                 continue
             sentence.words.append(cells[word].strip() or cells[word])
             if self._needs_tags:
-                sentence.tags.append(unicodedata.normalize("NFC", cells[tag].strip()))
+                sentence.tags.append(name := unicodedata.normalize("NFC", cells[tag].strip()))
+                # Spaces may stand for tabs, but a title or a remark must not become a word and a new tag.
+                if not name or (name not in tags and has_tabs and not _has_tabs(line)):
+                    raise self._error(number, f"{shown([line])} is not a word and a tag, parted by a tab")
 
     def _lines(self, groups: Iterable[list[str]]) -> Iterator[str]:
         for group in groups:

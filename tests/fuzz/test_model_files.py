@@ -146,6 +146,16 @@ def linear_classifier(folder):
     return text_classifier(folder, "text-*-linear*", ("trees",) * 5 + ("terms", "search", "calibration"))
 
 
+def tagger(folder):
+    (folder / "words").write_text("met\tO\nZed\tB-PER\n")
+
+    def use(model):
+        for tags in model.predict(["in Oslo"]) + model.predict(folder / "words"):
+            assert [tag in model.tags for tag in tags] in ([True], [True, True])
+
+    return damaged_models(folder, stored("tag-*"), use)
+
+
 def image_model(folder):
     originals = stored("image-*") * 12  # The others are larger, and slower.
     for network in ("mlp", "cnn", "draw"):
@@ -199,7 +209,8 @@ def checkpoint(folder):
 
 
 @pytest.mark.parametrize(
-    "target", [container, foreign_file, language_model, text_classifier, linear_classifier, image_model, checkpoint]
+    "target",
+    [container, foreign_file, language_model, text_classifier, linear_classifier, tagger, image_model, checkpoint],
 )
 def test_damage_gives_an_answer_or_a_clear_error(target):
     assert fuzz(target, cases=60 if target is checkpoint else 200)["accepted"]

@@ -18,6 +18,7 @@ import pytest
 from fuzz.harness import fuzz, mutate_bytes, mutate_value
 from pydl._core.text.tokenizer import NgramIndex, Tokenizer, count_ngrams, hash_words
 from pydl.io import ShardBatches, TextLayout, convert, read_examples, read_idx, read_images, read_shards
+from pydl.io._conll import Sentences
 from pydl.io._examples.reader import Examples
 from pydl.io._shards.files import MAGIC, VERSION, chunks_of, encode_record
 from pydl.tasks._lm.codec import Codec
@@ -55,6 +56,25 @@ def _forms(rows):
         yield _table(rows, delimiter)
         yield _table([("Title",), ("label", "text", "id"), *((a, b + "\nmore", 7) for a, b in rows)], delimiter)
         yield _table([("Mood", "What?"), *rows], delimiter)
+
+
+def tagged_text(folder):
+    lines = "{1}\t{2}\n", "{1} x {2}\n", "{0}\t{1}\t_\t{2}" + "\t_" * 6 + "\n"
+    forms = [
+        (above + "".join(line.format(n, "a", "X") for n in (1, 2, 3)) + "\n") * 2
+        for line in lines
+        for above in ("", "# a = b\n", "word\ttag\n")
+    ]
+    tokens = [*TEXT_TOKENS, b"#", b"-DOCSTART-", b"1-2", b"# global.columns = FORM"]
+
+    def attempt(random):
+        (path := folder / "data").write_bytes(mutate_bytes(random.choice(forms).encode(), random, tokens))
+        layout, needs_tags = TextLayout(**random.choice(LAYOUTS)), random.random() < 0.6
+        for words, tags in Sentences(path, layout, needs_tags, {"X"}, TextLayout()):
+            assert all(words + tags)
+            assert len(tags) == len(words) * needs_tags
+
+    return attempt
 
 
 def labelled_text(folder):
@@ -228,7 +248,7 @@ def shards_with_right_checksums(folder):
     return attempt
 
 
-TARGETS = [labelled_text, encodings_and_compression, class_folders, corpora, ngrams]
+TARGETS = [labelled_text, tagged_text, encodings_and_compression, class_folders, corpora, ngrams]
 TARGETS += [idx_files, npz_files, shards, shards_with_right_checksums]
 
 

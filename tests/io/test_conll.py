@@ -25,6 +25,7 @@ FORMS = {
     "spaces": table("{word} {tag}"),
     "aligned": table("  {word:8} {tag}  ", gap=" \n\n"),
     "several tabs": table("\t{word}\t\t{tag}\t", gap="\t\t\n"),
+    "a space for a tab": PLAIN.replace("2\t", "2 "),
     "CoNLL-2003": "-DOCSTART- -X- -X- O\n\n" + table("{word} NN B-NP {tag}", gap="\n-DOCSTART- -X- -X- O\n\n"),
     "comments": table("{word}\t{tag}", above="# newdoc\n# a remark\n# id = 3\n"),
     "comments among spaces": table("{word} {tag}", above="# newdoc\n# a longer remark\n"),
@@ -81,8 +82,9 @@ def test_words_to_tag_come_one_to_a_line_or_a_sentence_to_a_line(read):
 @pytest.mark.parametrize(
     ("content", "layout", "message"),
     [
-        ("a\tX\nb\tX\n\nc\n", {}, r"data:4: 'c' has no tag"),
-        ("a,X\nb,X\n", {}, r"data:1: 'a,X' has no tag"),
+        ("a\tX\nb\tX\n\nc\n", {}, r"data:4: 'c' is not a word and a tag"),
+        ("My corpus\t\n\na\tX\n", {}, r"data:1: 'My corpus\\t' is not a word and a tag"),
+        ("a,X\nb,X\n", {}, r"data:1: 'a,X' is not a word and a tag"),
         ("a X\nNew York N\nb X\n", {}, "data:2: 'New York N' has 3 columns, and other lines 2"),
         ("\n# text = a\n", {}, "no sentences"),
         (CONLLU, {"label_column": "feats"}, "every tag is '_'"),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pydl.cli import main
-from support.texts import labelled_texts, write_text
+from support.texts import labelled_texts, tagged_sentences, write_tagged, write_text
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = {
@@ -80,4 +80,6 @@ def write_samples(folder):
     for name in ("reviews", "new_reviews", "held-back"):
         with open(folder / f"{name}.csv", "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([("label", "text"), *labelled_texts()])
+    for name in ("train", "test"):
+        write_tagged(folder / f"{name}.conll", tagged_sentences(60))
     write_digits(folder / "mnist", 24)

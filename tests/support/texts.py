@@ -57,7 +57,7 @@ def tagged(count, labels, seed=0, most=3, noise=0.0):
 
 
 def tagged_sentences(count=200, seed=0):
-    """(words, tags). A name is made up anew each time, and only the word before it says if it is a person or a place."""
+    """(words, tags). Each name is made up, and only the word before it says if it is a person or a place."""
     rng, sentences = np.random.default_rng(seed), []
     for _ in range(count):
         words, tags = [], []

@@ -64,7 +64,8 @@ def _in_pieces(texts: Texts) -> Texts:
     """The sentences of `texts` lie end to end, as they were read."""
     cuts = [np.arange(start, stop, LONGEST) for start, stop in np.c_[texts.words[1:]][texts.words.lengths > LONGEST]]
     bounds = np.unique(np.concatenate([texts.words.starts, texts.words.stops, *cuts]))
-    return texts._replace(**{name: Ragged.between(getattr(texts, name).values, bounds) for name in ("words", "labels")})
+    words, labels = (Ragged.between(each.values, bounds) for each in (texts.words, texts.labels))
+    return texts._replace(words=words, labels=labels)
 
 
 def _is_well_formed(texts: Texts) -> bool:

@@ -117,9 +117,9 @@ class TrainedTagger:
 
 def rebuild(contents: dict[str, Any]) -> TrainedTagger:
     settings, tags = stored_record(Settings, contents, "settings"), stored_names(contents, "labels")
-    kinds = {"hashes": np.uint64, "profiles": np.int64, "codes": np.int64, "rows": np.int32}
+    kinds: dict[str, Any] = {"hashes": np.uint64, "profiles": np.int64, "codes": np.int64, "rows": np.int32}
     lexicon = Lexicon(*(stored_vector(contents, key, kind) for key, kind in kinds.items()))
-    keys, profiles, codes, rows = map(len, lexicon)
+    keys, profiles, codes, rows = (len(getattr(lexicon, key)) for key in kinds)
     if not (keys and codes) or profiles != keys + 1 or rows != profiles + codes or lexicon.rows.min() < 0:
         raise ValueError("its lexicon is damaged")
     if contents["weights"]["crf.transitions"].shape != (len(tags), len(tags)):  # Before `allowed` takes that much.
