@@ -63,6 +63,8 @@ def _function_calls():
         ("Tensor.backward", one, one.detach()),
         ("Tensor.new_empty", x, 2, 3),
         ("Tensor.random_", x, 1, 5),
+        ("utils.ctc_greedy_decode", _values(4, 2, 3).log(), [4, 2]),
+        ("utils.ctc_beam_decode", _values(4, 2, 3).log(), [4, 2]),
         ("init.constant_", x, 0.5),
         ("init.sparse_", x, 0.5),
         ("init.dirac_", _values(2, 2, 3)),

@@ -137,7 +137,7 @@ def test_validation_tags_that_the_model_cannot_give_are_misses(tmp_path):
 
 
 def test_a_file_without_blank_lines_is_learnt(tmp_path):
-    words, tags = (list(itertools.chain(*column)) for column in zip(*tagged_sentences(300), strict=True))
+    words, tags = (list(itertools.chain(*column)) for column in zip(*tagged_sentences(800), strict=True))
     model = train_tag([(words, tags)], tmp_path, **QUICK | {"epochs": 12, "lr": 0.03})
     assert model.evaluate([(words, tags)])["accuracy"] > 0.95
 

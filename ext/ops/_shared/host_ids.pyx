@@ -21,7 +21,8 @@ def host_integers(str op, str name, values):
     except (ValueError, TypeError, RuntimeError):
         raise ShapeError(f"{op}: `{name}` must be a list of integers, not {values!r:.60}.") from None
     kind = array.dtype.kind
-    if kind not in "iu" and not (kind == "f" and (abs(array) < 2.0 ** 53).all() and (array == array.round()).all()):
+    is_whole = kind == "f" and (abs(array.astype(numpy.float64)) < 2.0 ** 53).all() and (array == array.round()).all()
+    if kind not in "iu" and not is_whole:
         raise DTypeError(f"{op}: `{name}` must hold integers, not {array.dtype}.")
     return numpy.array(array, numpy.int64, order="C")
 
