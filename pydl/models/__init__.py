@@ -6,6 +6,7 @@ from pydl.models._digits import ImageMLP as ImageMLP
 from pydl.models._digits import SoftmaxRegression as SoftmaxRegression
 from pydl.models._draw import DRAW as DRAW
 from pydl.models._language_model import LanguageModel as LanguageModel
+from pydl.models._tagger import Tagger as Tagger
 from pydl.models._text import BagOfNgrams as BagOfNgrams
 from pydl.models._text import StackedLSTM as StackedLSTM
 from pydl.models._text import TextClassifier as TextClassifier

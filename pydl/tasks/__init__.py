@@ -11,6 +11,8 @@ from pydl.tasks._lm.trained import TrainedLanguageModel as TrainedLanguageModel
 from pydl.tasks._loading import load as load
 from pydl.tasks._plot import plot as plot
 from pydl.tasks._shard import shard as shard
+from pydl.tasks._tag.train import train_tag as train_tag
+from pydl.tasks._tag.trained import TrainedTagger as TrainedTagger
 from pydl.tasks._text.train import train_text as train_text
 from pydl.tasks._text.trained import TrainedTextClassifier as TrainedTextClassifier
 
