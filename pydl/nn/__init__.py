@@ -30,6 +30,7 @@ if _TYPE_CHECKING:
     from pydl.nn._layers.pooling import *
     from pydl.nn._layers.recurrent import *
     from pydl.nn._layers.reshaping import *
+    from pydl.nn._layers.sequences import *
     from pydl.nn._layers.similarity import *
     from pydl.nn._layers.transformer import *
     from pydl.nn._layers.transformer_layers import *
@@ -67,6 +68,7 @@ _exports.publish(__name__, also="attention parallel", on_demand={
                          "ReplicationPad1d ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d "
                          "CircularPad1d CircularPad2d CircularPad3d ConstantPad3d ReflectionPad3d ReplicationPad3d "
                          "ZeroPad3d",
+    "_layers.sequences": "CRF CTCLoss",
     "_layers.similarity": "CosineEmbeddingLoss CosineSimilarity MarginRankingLoss PairwiseDistance TripletMarginLoss",
     "_layers.transformer": "Transformer TransformerDecoder TransformerEncoder",
     "_layers.transformer_layers": "TransformerDecoderLayer TransformerEncoderLayer",

@@ -22,6 +22,7 @@ from pydl.nn.functional._pooling import *
 from pydl.nn.functional._similarity import *
 
 if _TYPE_CHECKING:
+    from pydl.nn.functional._ctc import ctc_loss as ctc_loss
     from pydl.nn.functional._likelihoods import *
     from pydl.nn.functional._local_norms import *
     from pydl.nn.functional._margin_losses import *
@@ -29,12 +30,16 @@ if _TYPE_CHECKING:
     from pydl.nn.functional._patches import *
     from pydl.nn.functional._shrinking import *
 
-_exports.publish(__name__, on_demand={
-    "_likelihoods": "gaussian_nll_loss poisson_nll_loss",
-    "_local_norms": "instance_norm local_response_norm",
-    "_margin_losses": "hinge_embedding_loss multi_margin_loss multilabel_margin_loss multilabel_soft_margin_loss "
-                      "soft_margin_loss triplet_margin_with_distance_loss",
-    "_pairs": "bilinear pdist",
-    "_patches": "channel_shuffle fold pixel_shuffle pixel_unshuffle unfold",
-    "_shrinking": "hardshrink softshrink tanhshrink",
-})  # fmt: skip
+_exports.publish(
+    __name__,
+    on_demand={
+        "_ctc": "ctc_loss",
+        "_likelihoods": "gaussian_nll_loss poisson_nll_loss",
+        "_local_norms": "instance_norm local_response_norm",
+        "_margin_losses": "hinge_embedding_loss multi_margin_loss multilabel_margin_loss multilabel_soft_margin_loss "
+        "soft_margin_loss triplet_margin_with_distance_loss",
+        "_pairs": "bilinear pdist",
+        "_patches": "channel_shuffle fold pixel_shuffle pixel_unshuffle unfold",
+        "_shrinking": "hardshrink softshrink tanhshrink",
+    },
+)  # fmt: skip
