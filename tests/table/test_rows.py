@@ -26,7 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:(?s).*Triggered internally at:Us
 ROWS = all_rows()
 SHARED_ROWS = [name for name, row in ROWS.items() if row.in_torch]
 FIRST_ORDER_IN_TORCH = re.compile(
-    "Hardsigmoid|embedding_bag|EmbeddingBag|[cp]dist|layer_norm with a bias alone|Multi(Label)?MarginLoss|ctc_loss|CTCLoss"
+    "Hardsigmoid|embedding_bag|EmbeddingBag|[cp]dist|layer_norm with a bias alone|Multi(Label)?MarginLoss"
+    "|ctc_loss|CTCLoss"
 )
 SEEDED = settings(max_examples=8, derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck)
 
