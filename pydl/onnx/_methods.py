@@ -91,7 +91,8 @@ def _attach_members() -> None:
     not_ops: dict[str, Any] = {name: _reader(name) for name in _READERS}
     not_ops |= {f"__{name}__": _comparison(getattr(Tensor, name)) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
     not_ops |= {"__copy__": lambda self: self.detach(), "__deepcopy__": lambda self, memo: self.clone()}
-    not_ops["__format__"] = not_ops["__repr__"] = lambda self, *spec: adopted(self)._description()
+    not_ops["__repr__"] = lambda self: adopted(self)._description()
+    not_ops["__format__"] = lambda self, spec: repr(self)
     members = {name: each for name, each in vars(Tensor).items() if name not in {"__new__", *vars(TracedTensor)}}
     members |= {name: property(attrgetter(f"_example.{name}")) for name in _FACTS}
     members |= dict.fromkeys(("requires_grad_", "detach_"), lambda self, *args, **kwargs: self)
