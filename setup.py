@@ -166,7 +166,9 @@ def native_units() -> list[Unit]:
     for isa, isa_flags in instruction_sets().items():
         for bits in (32, 64):
             flags = [*NATIVE_FLAGS, *isa_flags, f"-DREAL_BITS={bits}", f"-DVARIANT={isa}_{bits}"]
-            units += [Unit(f"{source.stem}_{isa}_{bits}", source, flags) for source in sorted(NATIVE.glob("simd/*.c"))]
+            for source in sorted(NATIVE.glob("simd/*.c")):
+                more = ["-march=armv8.2-a+dotprod"] if (source.stem, isa) == ("int8_dot", "neon") else []
+                units.append(Unit(f"{source.stem}_{isa}_{bits}", source, [*flags, *more]))
     return units
 
 

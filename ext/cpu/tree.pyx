@@ -10,6 +10,7 @@ from libc.stdint cimport int64_t
 from numpy cimport ndarray
 
 from pydl._core.cpu._gemm.serial cimport column_sums_of
+from pydl._core.cpu._int8.matrix cimport Int8Kernels, Int8Product, Matrix
 from pydl._core.cpu._runtime.native cimport Kernels, Normaliser, Product, read_real, write_real
 from pydl._core.cpu._runtime.runtime cimport SpanTask, kernels_for, run_spans
 from pydl._core.cpu.gemm cimport Products, multiply_all
@@ -77,6 +78,28 @@ cdef void differentiate_visits(void* job, ptrdiff_t start, ptrdiff_t stop, void*
             write_real(kernels, out, step.choice, total)
 
 
+cdef struct Int8Visits:
+    const Int8Kernels* kernels
+    Int8Product whole  # Of all the visits, and with all the logits as its result.
+    Group* groups
+    ptrdiff_t group_count
+
+
+cdef void multiply_int8_visits(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef Int8Visits* job = <Int8Visits*>argument
+    cdef Int8Product part = job.whole
+    cdef ptrdiff_t first, pitch = job.kernels.rounded_bytes(part.weights.columns)
+    cdef Group group
+    for group in job.groups[:job.group_count]:
+        first = max(start, group.first_visit)
+        part.count = min(stop, group.first_visit + group.visits) - first
+        if part.count > 0:
+            part.first, part.stop, part.out_row = group.first_row, group.first_row + group.fan_out, group.fan_out
+            part.rounded = job.whole.rounded + first * pitch
+            part.out = job.whole.out + group.first_logit + (first - group.first_visit) * group.fan_out
+            job.kernels.multiply(&part)
+
+
 def nodes_of(Topology tree not None, str op, str noun, ids, ignored, only_classes):
     return tree.nodes_of(op, noun, ids, ignored, only_classes)
 
@@ -139,14 +162,18 @@ cdef class Paths:
         )
         return run_spans(task, &choices, self.visit_count, 1.5 * self.logit_count + 100 * self.visit_count)
 
-    def forward(self, ndarray x not None, ndarray weight not None, ndarray bias):
-        """log p(node | x) for each target, as a vector."""
+    cdef int compute_int8_logits(self, ndarray x, Matrix weight, ndarray bias) except -1:
+        cdef ndarray rounded = weight.rounded(x).take(self.examples, 0)
+        cdef Int8Product whole = Int8Product(
+            &weight.weights, 0, 0, 0, data(rounded), <float*>data(bias), <float*>data(self.logits), 0
+        )
+        cdef Int8Visits job = Int8Visits(weight.kernels, whole, self.groups, self.group_count)
+        return run_spans(multiply_int8_visits, &job, self.visit_count, self.logit_count * (length(x, 1) / 25.0))
+
+    cdef int compute_logits(self, ndarray x, ndarray weight, ndarray bias) except -1:
         cdef const Kernels* kernels = kernels_for(x)
         cdef ptrdiff_t i, itemsize = kernels.itemsize, width = length(x, 1)
         self.inputs, self.weight = gather(x, self.examples), aligned(weight)
-        self.logits = empty((self.logit_count,), x.dtype)
-        self.normalisers = numpy.empty((self.visit_count, 2))
-        bias = None if bias is None else contiguous(bias)
         cdef ptrdiff_t weight_row = stride(self.weight, 0), weight_column = stride(self.weight, 1)
         cdef Products products = Products(self.group_count)
         for i in range(self.group_count):
@@ -161,6 +188,19 @@ cdef class Paths:
             if bias is not None:
                 products.items[i].bias = data(bias) + group.first_row * itemsize
         multiply_all(kernels, products.items, products.count)
+        return 0
+
+    def forward(self, ndarray x not None, weight not None, ndarray bias):
+        """log p(node | x) for each target, as a vector. `weight` may be an int8 Matrix, if there is no backward."""
+        cdef const Kernels* kernels = kernels_for(x)
+        cdef ptrdiff_t i
+        self.logits = empty((self.logit_count,), x.dtype)
+        self.normalisers = numpy.empty((self.visit_count, 2))
+        bias = None if bias is None else contiguous(bias)
+        if type(weight) is Matrix:
+            self.compute_int8_logits(x, weight, bias)
+        else:
+            self.compute_logits(x, weight, bias)
         self.run_visits(normalise_visits, None, None)
 
         cdef ndarray totals = numpy.zeros(self.target_count)

@@ -2,8 +2,10 @@
 from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport needs_grad, record
 from pydl._core.autograd.rule cimport FRESH, Rule, linear_rule, new_rule
+from pydl._core.cpu._int8.matrix cimport Matrix
 from pydl._core.dispatch.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.dispatch.scalars cimport checked_integer
+from pydl._core.ops.int8 cimport checked_input, is_int8, matrix_of
 from pydl._core.ops.random cimport random_source
 from pydl._core.ops.rows cimport limit_row_norms
 from pydl._core.ops.sampling cimport Options, as_rows, checked_exclude, checked_options, draw_columns, require_drawable
@@ -19,6 +21,7 @@ from pydl._core.autograd.composite import through
 from pydl._core.dispatch.op import layer_op
 from pydl._core.ops._shared.empty_means import noted_mean
 from pydl._core.ops.gemm import linear
+from pydl._core.ops.int8 import int8_linear
 from pydl._core.tensor.dtypes import int64
 from pydl.errors import ArgumentError, ShapeError
 
@@ -33,7 +36,19 @@ cdef int check_weight(str op, Topology tree, Tensor weight) except -1:
     return 0
 
 
+cdef object int8_or_tensor(Topology tree, weight):
+    """A quantised layer's weight as the kernels take it. Any other is left to `checked_features`."""
+    if not is_int8(weight):
+        return weight
+    cdef Matrix matrix = matrix_of(OP, weight)
+    if matrix.weights.rows != len(tree.ids) - 1:
+        raise ShapeError(f"{OP}: `weight` has {matrix.weights.rows} rows, but the tree needs {len(tree.ids) - 1}.")
+    return matrix
+
+
 cdef Tensor checked_features(Topology tree, input, weight, bias):
+    if type(weight) is Matrix:
+        return checked_input(OP, input, weight, bias)
     cdef Tensor x = require_floating(OP, "input", input)
     cdef Tensor w = require_like(OP, "weight", weight, "input", x, None)
     check_weight(OP, tree, w)
@@ -51,8 +66,8 @@ cdef Tensor features_for_whole_tree(Topology tree, input, weight, bias, max_norm
     return x
 
 
-cdef inline object array_of(Tensor tensor):
-    return None if tensor is None else tensor.array
+cdef inline object array_of(operand):
+    return operand if operand is None or type(operand) is Matrix else (<Tensor?>operand).array
 
 
 cdef inline object as_matrix(array):
@@ -80,8 +95,9 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
 
     `target` and the result are (...), or (..., M) with several targets for each row of `input`.
     """
+    weight = int8_or_tensor(tree, weight)
     cdef Tensor x = checked_features(tree, input, weight, bias)
-    targets, backend, shape = flat_ids(OP, "target", target), x.backend, shape_of(weight)
+    targets, backend = flat_ids(OP, "target", target), x.backend
     require_same_device(OP, x, target)
     x_shape, target_shape, features = shape_of(x), shape_of(target), as_matrix(x.array)
     if x_shape[:-1] not in (target_shape, target_shape[:-1]):
@@ -92,8 +108,10 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
     nodes = backend.tree.nodes_of(tree, OP, "target", targets, checked_integer(OP, "ignore_index", ignore_index), False)
     nodes_shape = len(features), prod(target_shape[len(x_shape) - 1:])
     paths = backend.tree.Paths(tree, nodes.reshape(nodes_shape))
+    if type(weight) is Matrix:
+        return wrap(paths.forward(features, weight, array_of(bias)).reshape(target_shape), backend)
     limit_row_norms(OP, weight, paths.rows, max_norm)
-    needed = needs_grad(x), needs_grad(weight), needs_grad(bias)
+    shape, needed = shape_of(weight), (needs_grad(x), needs_grad(weight), needs_grad(bias))
 
     def backward(grad):
         x_grad, weight_rows, bias_rows = paths.backward(grad.reshape(-1), *needed)
@@ -118,10 +136,21 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
     return record("softmax_tree", (x, weight, bias), result, rule, (None, weight if reads_weight else None))
 
 
+cdef Tensor int8_tree_embedding(str op, Topology tree, input, Matrix matrix, Tensor scales, ignore_index):
+    ids, backend = flat_ids(op, "input", input), scales.backend
+    require_same_device(op, scales, input)
+    nodes = backend.tree.nodes_of(tree, op, "id", ids, checked_integer(op, "ignore_index", ignore_index), False)
+    rows, bounds = backend.tree_embedding.paths(tree, nodes)
+    sums = backend.bags.sums(matrix.expanded(rows), backend.xp.arange(len(rows), dtype="int64"), bounds, None)
+    return wrap(sums.reshape((*shape_of(input), matrix.weights.columns)), backend)
+
+
 @layer_op("TreeEmbedding")
 def tree_embedding(Topology tree not None, input, weight, ignore_index, max_norm, bint sparse):
     """(..., D): for each id, the sum of the rows of `weight` on its path. Zeros for an ignored one."""
     op = "TreeEmbedding"
+    if is_int8(weight):
+        return int8_tree_embedding(op, tree, input, int8_or_tensor(tree, weight), weight.scales, ignore_index)
     cdef Tensor table = require_floating(op, "weight", weight)
     check_weight(op, tree, table)
     ids, backend, shape = flat_ids(op, "input", input), table.backend, shape_of(table)
@@ -166,7 +195,8 @@ def reduce_log_probs(Tensor log_probs not None, Tensor target not None, ignore_i
 @layer_op("SoftmaxTree.log_prob")
 def log_prob(Topology tree not None, input, weight, bias, max_norm):
     """(..., classes). It reads every row of the weights, so their gradient is dense."""
-    cdef Tensor logits = linear(features_for_whole_tree(tree, input, weight, bias, max_norm), weight, bias)
+    x = features_for_whole_tree(tree, input, int8_or_tensor(tree, weight), bias, max_norm)
+    cdef Tensor logits = int8_linear(OP, x, weight, bias) if is_int8(weight) else linear(x, weight, bias)
     kernels, values, shape = logits.backend.tree_distribution, as_matrix(logits.array), shape_of(logits)
     rule = new_rule(
         lambda grad: (kernels.backward(tree, values, as_matrix(grad)).reshape(shape),), FRESH,
@@ -186,6 +216,7 @@ cdef object excluded_leaves(Topology tree, exclude, Tensor x, ignored):
 
 @layer_op("SoftmaxTree.topk")
 def topk(Topology tree not None, input, k, weight, bias, max_norm, exclude, ignore_index):
+    weight = int8_or_tensor(tree, weight)
     cdef Tensor x = features_for_whole_tree(tree, input, weight, bias, max_norm)
     k, ignored = checked_integer(OP, "k", k), checked_integer(OP, "ignore_index", ignore_index)
     if k < 1:
@@ -217,6 +248,7 @@ def sample(
 ):
     """(...): one class for each row."""
     cdef Options options = checked_options(OP, temperature, top_k, top_p)
+    weight = int8_or_tensor(tree, weight)
     cdef Tensor x = features_for_whole_tree(tree, input, weight, bias, max_norm)
     excluded = excluded_leaves(tree, exclude, x, checked_integer(OP, "ignore_index", ignore_index))
     backend, features, source, drawn = x.backend, as_matrix(x.array), random_source(OP, generator), None

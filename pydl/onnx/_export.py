@@ -12,6 +12,7 @@ from pydl._core.tensor.tensor import Tensor
 from pydl._extras import import_extra
 from pydl.errors import ArgumentError, DTypeError, UnsupportedError
 from pydl.io._files import PathArgument
+from pydl.nn._int8.quantize import is_quantized
 from pydl.nn._module.module import Module
 from pydl.onnx._program import ONNXProgram, build, import_onnx
 from pydl.onnx._recording import Job, Recording, record
@@ -97,6 +98,8 @@ def export(
     for name, given, kind in (("model", model, Module), ("training", training, TrainingMode)):
         if not isinstance(given, kind):
             raise DTypeError(f"onnx.export: `{name}` must be a {kind.__name__}, not {type(given).__name__}.")
+    if is_quantized(model):
+        raise UnsupportedError("onnx.export: a quantised model has no ONNX form. Export the one that it was made from.")
     opset = DEFAULT_OPSET if opset_version is None else opset_version
     opsets = range(OPSETS.start, min(OPSETS.stop, onnx.defs.onnx_opset_version() + 1))
     if type(opset) is not int or opset not in opsets:

@@ -1,12 +1,15 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from pydl._core.cpu._int8.matrix cimport Int8Kernels, Int8Product
 from pydl._core.cpu._runtime.native cimport Kernels, Product
 
 
 cdef struct Scorer:
     const Kernels* kernels
     Product root  # x @ weight.T + bias for the root's children; other nodes move b and bias along.
+    const Int8Kernels* int8_kernels  # NULL, unless the weights are in `int8` and not in `root`.
+    Int8Product int8
     const int64_t* fan_outs
     const int64_t* first_children
     const int64_t* ids

@@ -1,0 +1,174 @@
+/* The int8 kernels, around the step in int8_quads.h. A row's result does not depend on the rows beside it. */
+#ifndef PYDL_INT8_TILES_H
+#define PYDL_INT8_TILES_H
+
+#include "../fetch.h"
+#include "int8_quads.h"
+
+/* A tile has two registers for each of its vectors: the block's integer sums, and the total. */
+#define TILE_ROWS (VECTOR_BYTES == 64 ? 6 : 3)
+#define TILE_COLUMNS (VECTOR_BYTES == 64 ? 2 * PANEL_ROWS : PANEL_ROWS)
+#define TILE_VECTORS (TILE_COLUMNS / LANES)
+#define PANEL_VECTORS (PANEL_ROWS / LANES)
+#define QUAD_BYTES (PANEL_ROWS * QUAD)
+#define FETCH_AHEAD 2048
+
+/* An outlier coarsens only the step of its own block. */
+typedef struct {
+    int8_t inputs[BLOCK];
+    float step;
+} Block;
+
+typedef struct {
+    float offset;  /* What ZERO_CODE adds to every total. */
+    float centred; /* The product with the centres. */
+    Block blocks[];
+} RoundedRow;
+
+static ptrdiff_t rounded_bytes(ptrdiff_t columns) {
+    return sizeof(RoundedRow) + (columns + BLOCK - 1) / BLOCK * sizeof(Block);
+}
+
+INLINE void round_block(const Int8Weights *w, const float *x, ptrdiff_t start, const int count, Block *block,
+                        vec *total, vec *centred) {
+    const real to_integer = 0x1.8p23f; /* Adding it leaves the nearest integer in the low bits. */
+    vec scaled[BLOCK / LANES], sum = {0}, products = {0};
+    UNROLLED for (int i = 0; i < BLOCK / LANES; i++) {
+        const int n = count == BLOCK ? LANES : (int)smaller(count - i * LANES, LANES);
+        scaled[i] = splat(0);
+        if (n <= 0) continue;
+        const vec given = load(x + start + i * LANES, n);
+        scaled[i] = given * load(w->column_scales + start + i * LANES, n);
+        products += given * load(w->centres + start + i * LANES, n);
+    }
+    const real bound = block_bound(scaled) + 0x1p-110f, step = bound * (1.0f / LARGEST_INPUT);
+    const real inverse = LARGEST_INPUT / bound;
+    UNROLLED for (int i = 0; i < BLOCK / LANES; i++) {
+        const vec shifted = scaled[i] * inverse + to_integer;
+        store_low_bytes(block->inputs + i * LANES, (mask)shifted);
+        sum += shifted - to_integer;
+    }
+    block->step = step;
+    *total += sum * step, *centred += products; /* Both carry a NaN or an infinity into every result. */
+}
+
+static void round_rows(const Int8Weights *weights, ptrdiff_t count, const float *x, ptrdiff_t x_row, char *rounded) {
+    const Int8Weights w = *weights;
+    for (; count > 0; count--, x += x_row, rounded += rounded_bytes(w.columns)) {
+        RoundedRow *row = (RoundedRow *)rounded;
+        Block *block = row->blocks;
+        vec total = {0}, centred = {0};
+        ptrdiff_t start = 0;
+        for (; start + BLOCK <= w.columns; start += BLOCK) round_block(&w, x, start, BLOCK, block++, &total, &centred);
+        if (start < w.columns) round_block(&w, x, start, (int)(w.columns - start), block, &total, &centred);
+        row->offset = (SIGNS_CODES ? 0 : ZERO_CODE) * sum_lanes(total), row->centred = sum_lanes(centred);
+    }
+}
+
+/* `next_panel` is in bytes, and so is `pitch`, from a block to that of the next row. */
+INLINE void add_block(const int rows, const int quads, vec totals[][TILE_VECTORS], const uint8_t *codes,
+                      ptrdiff_t next_panel, const char *blocks, ptrdiff_t pitch) {
+    mask sums[TILE_ROWS][TILE_VECTORS] = {0}, loaded[TILE_VECTORS];
+    UNROLLED for (int quad = 0; quad < BLOCK / QUAD; quad++) {
+        if (quad > 0 && quad >= quads) continue;
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+            const uint8_t *at = codes + v / PANEL_VECTORS * next_panel + quad * QUAD_BYTES;
+            if (rows == 1 && v % PANEL_VECTORS == 0) __builtin_prefetch((const void *)((uintptr_t)at + FETCH_AHEAD));
+            loaded[v] = load_codes(at + v % PANEL_VECTORS * VECTOR_BYTES);
+        }
+        UNROLLED for (int r = 0; r < rows; r++) {
+            int32_t four;
+            memcpy(&four, ((const Block *)(blocks + r * pitch))->inputs + quad * QUAD, QUAD);
+            const mask inputs = four + (mask){0};
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[r][v] = add_quad(sums[r][v], loaded[v], inputs, !quad);
+        }
+    }
+    UNROLLED for (int r = 0; r < rows; r++) {
+        const vec step = splat(((const Block *)(blocks + r * pitch))->step);
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+            totals[r][v] = add_in_place(totals[r][v], sums_as_floats(sums[r][v]), step);
+    }
+}
+
+/* What the tiles of one strip of TILE_COLUMNS results share. Those in [skipped, skipped + kept) are stored. */
+typedef struct {
+    vec scales[TILE_VECTORS], biases[TILE_VECTORS], is_live[TILE_VECTORS];
+    const uint8_t *codes;
+    ptrdiff_t next_panel, quads, pitch, out_row, skipped, kept;
+} Strip;
+
+INLINE void tile(const int rows, const Strip *strip, const char *rounded, float *out) {
+    const ptrdiff_t pitch = strip->pitch, next_panel = strip->next_panel;
+    const uint8_t *codes = strip->codes, *end = codes + strip->quads / (BLOCK / QUAD) * (BLOCK * PANEL_ROWS);
+    const char *blocks = rounded + sizeof(RoundedRow);
+    vec totals[TILE_ROWS][TILE_VECTORS];
+    UNROLLED for (int r = 0; r < rows; r++) {
+        fetch_to_write((char *)(out + r * strip->out_row), 1);
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+            totals[r][v] = splat(-((const RoundedRow *)(rounded + r * pitch))->offset);
+    }
+    for (; codes < end; codes += BLOCK * PANEL_ROWS, blocks += sizeof(Block))
+        add_block(rows, BLOCK / QUAD, totals, codes, next_panel, blocks, pitch);
+    if (strip->quads % (BLOCK / QUAD))
+        add_block(rows, (int)(strip->quads % (BLOCK / QUAD)), totals, codes, next_panel, blocks, pitch);
+    UNROLLED for (int r = 0; r < rows; r++) {
+        const real centred = ((const RoundedRow *)(rounded + r * pitch))->centred;
+        float ragged[TILE_COLUMNS], *row = out + r * strip->out_row, *to = strip->kept == TILE_COLUMNS ? row : ragged;
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+            const vec added = strip->is_live[v] * centred + strip->biases[v];
+            store(to + v * LANES, totals[r][v] * strip->scales[v] + added, LANES);
+        }
+        if (strip->kept < TILE_COLUMNS) memcpy(row, ragged + strip->skipped, strip->kept * sizeof(float));
+    }
+}
+
+static void multiply(const Int8Product *p) {
+    const Int8Weights *w = p->weights;
+    Strip strip = {.quads = (w->columns + QUAD - 1) / QUAD, .pitch = rounded_bytes(w->columns), .out_row = p->out_row};
+    for (ptrdiff_t start = p->first / PANEL_ROWS * PANEL_ROWS; start < p->stop; start += TILE_COLUMNS) {
+        const ptrdiff_t width = smaller(p->stop - start, TILE_COLUMNS);
+        strip.skipped = start < p->first ? p->first - start : 0, strip.kept = width - strip.skipped;
+        strip.codes = w->codes + start * strip.quads * QUAD;
+        strip.next_panel = width > PANEL_ROWS ? strip.quads * QUAD_BYTES : 0;
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
+            const int n = (int)smaller(width - v * LANES, LANES);
+            strip.scales[v] = n > 0 ? load(w->scales + start + v * LANES, n) : splat(0);
+            strip.biases[v] = n > 0 && p->bias ? load(p->bias + start + v * LANES, n) : splat(0);
+            strip.is_live[v] = WHERE(strip.scales[v] != 0, splat(1), splat(0));
+        }
+        const char *rounded = p->rounded;
+        float *out = p->out + (start + strip.skipped - p->first);
+        for (ptrdiff_t left = p->count, rows; left > 0; left -= rows) {
+            if (left >= TILE_ROWS) tile(rows = TILE_ROWS, &strip, rounded, out);
+            else if (TILE_ROWS > 4 && left >= 4) tile(rows = 4, &strip, rounded, out);
+            else if (left >= 2) tile(rows = 2, &strip, rounded, out);
+            else tile(rows = 1, &strip, rounded, out);
+            rounded += rows * strip.pitch, out += rows * p->out_row;
+        }
+    }
+}
+
+static void expand_row(const Int8Weights *w, ptrdiff_t row, float *restrict out) {
+    enum { PART = 256 };
+    const ptrdiff_t panel = w->panel_rows, quads = (w->columns + QUAD - 1) / QUAD;
+    const uint8_t *codes = w->codes + (row / panel * quads * panel + row % panel) * QUAD;
+    const float scale = w->scales[row], is_live = scale != 0;
+    uint8_t gathered[PART];
+    for (ptrdiff_t start = 0; start < w->columns; start += PART) {
+        const ptrdiff_t count = smaller(w->columns - start, PART);
+        const uint8_t *part = panel == 1 ? codes + start : gathered;
+        if (panel > 1)
+            for (ptrdiff_t i = 0; i < count; i += QUAD) memcpy(gathered + i, codes + (start + i) * panel, QUAD);
+        for (ptrdiff_t i = 0, j = start; i < count; i++, j++)
+            out[j] = (part[i] - ZERO_CODE) * scale * w->column_scales[j] + is_live * w->centres[j];
+    }
+}
+
+#if !HAS_DOT
+#define INT8_NAME (VECTOR_BYTES == 32 ? "avx2" : "portable")
+#else
+#define INT8_NAME (VECTOR_BYTES == 64 ? "avx512-vnni" : VECTOR_BYTES == 32 ? "avx-vnni" : "neon-dot")
+#endif
+#define INT8_TABLE {INT8_NAME, TILE_ROWS, TILE_COLUMNS, rounded_bytes, round_rows, multiply, expand_row}
+
+#endif

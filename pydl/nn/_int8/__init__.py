@@ -1,0 +1,1 @@
+"""Layers with 8-bit weights, and `pydl.quantize`, which makes them."""
