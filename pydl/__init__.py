@@ -94,6 +94,7 @@ if _TYPE_CHECKING:
     )
     from pydl.amp.grad_scaler import GradScaler as GradScaler
     from pydl.io import load as load, save as save
+    from pydl.nn._int8.quantize import quantize as quantize
     from pydl.nn._sparse.tree import Tree as Tree
     from pydl.train import Trainer as Trainer, TrainerConfig as TrainerConfig
 # fmt: on
@@ -111,6 +112,7 @@ _exports.publish(
         "amp.autocast_mode": "autocast get_autocast_dtype is_autocast_enabled",
         "amp.grad_scaler": "GradScaler",
         "io": "load save",
+        "nn._int8.quantize": "quantize",
         "nn._sparse.tree": "Tree",
         "train": "Trainer TrainerConfig",
     },
