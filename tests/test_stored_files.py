@@ -12,7 +12,7 @@ import pydl
 from pydl.io._container.serialization import FORMAT_VERSION
 from pydl.io._shards.files import VERSION as SHARD_VERSION
 from pydl.optim.lr_scheduler import ExponentialLR
-from pydl.tasks._loading import TASKS
+from pydl.tasks._loading import INT8_VERSION, TASKS
 from pydl.train import LearningRateAnnealer
 from pydl.train._checkpoint.fields import CHECKPOINT_VERSION
 from pydl.utils.data import DataLoader
@@ -159,5 +159,6 @@ def test_a_newer_or_wrong_model_is_refused(tmp_path, name, change, message):
 def test_every_kind_of_file_is_stored_in_every_version_so_far():
     newest = {name: task.MODEL_VERSION for name, task in TASKS.items()}
     newest |= {"container": FORMAT_VERSION, "checkpoint": CHECKPOINT_VERSION, "shards": SHARD_VERSION}
+    newest["int8"] = INT8_VERSION
     stored = {tuple(path.stem.split("-")[:2]) for path in STORED.iterdir()}
     assert stored == {(kind, str(version)) for kind, last in newest.items() for version in range(1, last + 1)}

@@ -81,6 +81,8 @@ def _run(command: str, **options: Any) -> None:
             print(*pydl.tasks.shard(**with_layout(pydl.tasks.shard, options)), sep="\n")
         case "export":
             print(pydl.tasks.export(**options))
+        case "quantize":
+            print(pydl.tasks.quantize(**options))
         case "plot":
             print(pydl.tasks.plot(**options))
         case "info":

@@ -80,6 +80,10 @@ def build_parser() -> ArgumentParser:
     option("--count", "how many images to draw", type=int, metavar="N")
     export.add_argument("out", metavar="OUT.onnx", help="the file to write")
 
+    quantize = commands.add_parser("quantize", help="write a smaller, quicker copy of a model, with 8-bit weights")
+    quantize.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
+    quantize.add_argument("--out", metavar="DIR", required=True, help="the folder for the copy")
+
     plot = commands.add_parser("plot", help="draw the learning curves of a run")
     plot.add_argument("folder", metavar="DIR", help="a folder with a metrics.jsonl")
     plot.add_argument("--out", metavar="FILE", help="a .png, .svg or .pdf file (default: DIR/curves.png)")

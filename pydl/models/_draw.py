@@ -100,7 +100,8 @@ class DRAW(nn.Module):
         nn.init.normal_(self.posterior.weight, std=0.01)
 
     def _blank(self, count: int) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-        state = self.patch.weight.new_zeros(count, self.patch.in_features)
+        assert self.patch.bias is not None  # The weight may be quantised.
+        state = self.patch.bias.new_zeros(count, self.patch.in_features)
         return state.new_zeros(count, self.height, self.width), (state, state)
 
     def _noise(self, like: Tensor, generator: Generator | None) -> Tensor:

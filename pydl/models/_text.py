@@ -97,6 +97,8 @@ class BagOfNgrams(TextClassifier):
 class TextCNN(TextClassifier):
     """Embedding, then convolutions over 3 and over 4 words side by side, each with tanh and a maximum over time."""
 
+    _float_layers = ("convolutions",)  # For `quantize`: `forward` reads their weights.
+
     def __init__(self, vocabulary_size: int, labels: int | Tree, *, hidden: int = 128, dropout: float = 0.0) -> None:
         super().__init__(2 * hidden, labels)
         self.embedding = nn.Embedding(vocabulary_size, hidden, sparse=True)

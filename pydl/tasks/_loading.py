@@ -17,7 +17,13 @@ from pydl.tasks._text import trained as text_models
 from pydl.tasks._text.linear.steps import PATTERN as STEPS_PATTERN
 from pydl.train._checkpoint.folder import NEWEST
 
+INT8_VERSION = 1  # Of the quantised weights, in a model of any task.
+
 TASKS = {"lm": language_models, "text": text_models, "image": _image_models}
+
+
+def model_path(folder: PathArgument) -> Path:
+    return Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
 
 
 def load(folder: PathArgument, *, mmap: bool = False) -> Any:
@@ -27,7 +33,7 @@ def load(folder: PathArgument, *, mmap: bool = False) -> Any:
     Several threads may use it at once. With `mmap` its weights are mapped from the file, not copied, so that
     processes share them. The file may then be replaced or deleted, but not overwritten in place.
     """
-    path = Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
+    path = model_path(folder)
     try:
         contents = io.load(path, mmap=mmap)
     except MissingFileError:
@@ -45,6 +51,7 @@ def load(folder: PathArgument, *, mmap: bool = False) -> Any:
     if (task := TASKS.get(contents["task"])) is None:
         raise NewerFormatError(f"{path}: its task, {contents['task']!r}, is from a newer pydl. Upgrade to open it.")
     require_known_version(contents.get("version"), task.MODEL_VERSION, path)
+    require_known_version(contents.get("int8", INT8_VERSION), INT8_VERSION, path)
     try:
         require_type(contents["weights"], dict[str, Tensor], "weights")
         return task.rebuild(contents)

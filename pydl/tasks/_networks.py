@@ -7,8 +7,10 @@ import numpy as np
 
 from pydl._core.ops.creation import set_placeholder_mode
 from pydl._core.tensor.tensor import Tensor
+from pydl.errors import ArgumentError
 from pydl.io._container.schema import require_type
 from pydl.nn import Module
+from pydl.nn._int8.quantize import is_quantized, make_room_for
 from pydl.nn._sparse.tree import Tree
 
 _Network = TypeVar("_Network", bound=Module)
@@ -36,6 +38,11 @@ def stored_tree(softmax: str, weights: dict[str, Tensor], classes: int) -> Tree 
     return tree
 
 
+def require_trainable(network: Module, name: str) -> None:
+    if is_quantized(network):
+        raise ArgumentError(f"{name}: a quantised model cannot be trained. Give `init` the one that it was made from.")
+
+
 def _converted(name: str, weight: Tensor, own: Tensor) -> Tensor:
     if weight.dtype is not own.dtype and not (weight.is_floating_point() and own.is_floating_point()):
         raise ValueError(f"`{name}` is {weight.dtype}, not {own.dtype}")
@@ -51,6 +58,7 @@ def built_around(weights: dict[str, Tensor], build: Callable[[], _Network]) -> _
         set_placeholder_mode(True)
         try:
             network = build()
+            make_room_for(network, weights)
         finally:
             set_placeholder_mode(False)
         own = network.state_dict()

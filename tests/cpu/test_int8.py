@@ -1,6 +1,7 @@
 """The int8 kernels against their twin: those that this processor runs, and the others with their one step emulated."""
 
 import ctypes
+import platform
 import shutil
 import subprocess
 from ctypes import c_ssize_t, c_void_p
@@ -108,6 +109,7 @@ def words(*fields):
 @pytest.mark.parametrize(("width", "name"), [(16, b"neon-dot"), (32, b"avx-vnni"), (64, b"avx512-vnni")])
 def test_the_tiles_of_each_dot_product_instruction(rng, tmp_path, width, name):
     flags = f"-std=gnu11 -O0 -w -shared -fPIC -DEMULATES_DOT -DREAL_BITS=32 -DVECTOR_BYTES={width} -DVARIANT=test"
+    flags += " -msse4.1" if platform.machine() == "x86_64" else ""  # vector.h assumes 16 bytes without it.
     subprocess.run(["cc", *flags.split(), SOURCE, "-o", tmp_path / "kernels.so"], check=True, capture_output=True)
     table = Table.in_dll(library := ctypes.CDLL(str(tmp_path / "kernels.so")), "int8_dot_test")
     assert table.name == name, library

@@ -144,3 +144,8 @@ def test_refused(function, message, tmp_path):
         pydl.onnx.export(Wrapped(function), (x,), tmp_path / "model.onnx", dynamic_shapes=[{0: "batch"}])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     assert pydl.get_rng_state().equal(random_state)
+
+
+def test_a_quantised_model_is_refused():
+    with pytest.raises(UnsupportedError, match="quantised model has no ONNX form"):
+        pydl.onnx.export(pydl.quantize(nn.Linear(32, 32)), (pydl.ones(1, 32),))

@@ -73,30 +73,36 @@ INLINE vec sums_as_floats(mask sums) {
     return __builtin_convertvector(sums, vec);
 }
 
-/* What LARGEST_INPUT has to stand for in a block, or NaN. */
+typedef real quarter __attribute__((vector_size(16)));
+typedef int32_t quarter_bits __attribute__((vector_size(16)));
+typedef union {
+    vec whole;
+    quarter parts[VECTOR_BYTES / 16];
+} Quarters;
+
+INLINE quarter larger(quarter a, quarter b) {
+    const quarter_bits is_a = a > b;
+    return (quarter)((is_a & (quarter_bits)a) | (~is_a & (quarter_bits)b));
+}
+
+INLINE quarter neighbours(quarter x) { return (quarter){x[1], x[0], x[3], x[2]}; }
+
+/* What LARGEST_INPUT has to stand for in a block. */
 INLINE real block_bound(const vec x[BLOCK / LANES]) {
-    typedef real quarter __attribute__((vector_size(16)));
-    union {
-        vec whole;
-        quarter parts[VECTOR_BYTES / 16];
-    } sizes = {absolute(x[0])}, sums = {x[0]};
+    Quarters sizes = {absolute(x[0])};
 #if HAS_DOT
-    (void)sums;
     UNROLLED for (int i = 1; i < BLOCK / LANES; i++) sizes.whole = at_least(sizes.whole, absolute(x[i]));
-#if FLOAT_AVX512
-    return _mm512_reduce_max_ps((__m512)sizes.whole);
-#else
-    real bound = 0;
-    UNROLLED for (int i = 0; i < LANES; i++) bound = sizes.whole[i] > bound ? sizes.whole[i] : bound;
-    return bound;
-#endif
+    quarter size = sizes.parts[0];
+    UNROLLED for (int i = 1; i < VECTOR_BYTES / 16; i++) size = larger(size, sizes.parts[i]);
+    size = larger(size, neighbours(size));
+    return size[0] > size[2] ? size[0] : size[2];
 #else
     /* The larger of the positive and the negative sum is (sum |x| + |sum x|) / 2. */
+    Quarters sums = {x[0]};
     UNROLLED for (int i = 1; i < BLOCK / LANES; i++) sizes.whole += absolute(x[i]), sums.whole += x[i];
     quarter size = sizes.parts[0], sum = sums.parts[0];
     UNROLLED for (int i = 1; i < VECTOR_BYTES / 16; i++) size += sizes.parts[i], sum += sums.parts[i];
-    typedef int32_t quarter_bits __attribute__((vector_size(16)));
-    size += (quarter){size[1], size[0], size[3], size[2]}, sum += (quarter){sum[1], sum[0], sum[3], sum[2]};
+    size += neighbours(size), sum += neighbours(sum);
     size += (quarter)((quarter_bits)sum & INT32_MAX);
     return (size[0] > size[2] ? size[0] : size[2]) / 2;
 #endif

@@ -24,6 +24,7 @@ from pydl.tasks._lm.settings import Settings
 from pydl.tasks._lm.trained import TrainedLanguageModel, perplexity
 from pydl.tasks._lm.training_text import TrainingText, read_training_text
 from pydl.tasks._loading import load
+from pydl.tasks._networks import require_trainable
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
@@ -54,6 +55,7 @@ def _base_model(init: PathArgument, folder: Path, softmax: str, given: Options) 
     if not isinstance(base, TrainedLanguageModel):
         raise ArgumentError(f"{name}: `init` needs a language model, and this is another kind of model.")
     check_init(init, folder)
+    require_trainable(base.model, name)
     shape = {"softmax": softmax, **{option: given.get(option, "auto") for option in ("cell", "hidden", "layers")}}
     for option, value in shape.items():
         if value not in ("auto", own := getattr(base._settings, option)):

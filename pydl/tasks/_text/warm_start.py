@@ -11,6 +11,7 @@ from pydl.io._files import PathArgument
 from pydl.models import TextClassifier
 from pydl.nn._sparse.tree import Tree
 from pydl.tasks._loading import load
+from pydl.tasks._networks import require_trainable
 from pydl.tasks._runs import check_init
 from pydl.tasks._text.trained import Settings, TrainedLinearClassifier, TrainedTextClassifier
 
@@ -24,6 +25,7 @@ def classifier_in(folder: PathArgument, out: PathArgument, **shape: object) -> T
     if isinstance(trained, TrainedLinearClassifier):
         settings = {"model": "linear", "ngrams": trained._linear._vectorizer.settings.ngrams}
     else:
+        require_trainable(trained.model, name)
         settings = asdict(trained._settings)
     for option, value in shape.items():
         if value not in (None, "auto", own := settings.get(option, value)):

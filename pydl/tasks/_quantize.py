@@ -1,0 +1,50 @@
+"""A trained model's file again, with 8-bit weights."""
+
+import logging
+import os
+from pathlib import Path
+
+from pydl import io
+from pydl.errors import ArgumentError, FileAccessError
+from pydl.io._files import PathArgument
+from pydl.nn._int8 import quantize as int8
+from pydl.tasks._loading import INT8_VERSION, load, model_path
+from pydl.tasks._runs import MODEL_FILE, write_model
+from pydl.train._checkpoint.folder import NEWEST
+
+logger = logging.getLogger("pydl")
+
+
+def _require_free(out: Path) -> None:
+    """Only an earlier quantised model may be replaced, since that can be made again."""
+    advice = "Give a new folder as --out"
+    if os.path.lexists(out) and not os.path.isdir(out):
+        raise ArgumentError(f"{out}: it is not a folder. {advice}.")
+    if os.path.exists(out / NEWEST):
+        raise ArgumentError(f"{out}: it holds a training run. {advice}.")
+    if os.path.exists(out / MODEL_FILE):
+        found = io.load(out / MODEL_FILE, mmap=True)
+        if not isinstance(found, dict) or "int8" not in found:
+            raise ArgumentError(f"{out}: it holds a model that is not quantised, which would be lost. {advice}.")
+
+
+def quantize(folder: PathArgument, out: PathArgument) -> Path:
+    """Write the model that `pydl train` left in `folder` to the folder `out`, with int8 weights. Returns the new file.
+
+    `load(out)` opens it, for everything but more training and export. `pydl.quantize` says which layers change.
+    """
+    network, source, target = getattr(load(folder, mmap=True), "model", None), model_path(folder), Path(out, MODEL_FILE)
+    _require_free(Path(out))
+    contents = io.load(source, mmap=True)
+    if network is None or int8.is_quantized(network):
+        logger.info("Its weights already have 8 bits, so they are copied as they are.")
+    else:
+        contents["weights"] = int8.quantize(network).state_dict()
+    size = os.path.getsize(source)
+    try:
+        os.makedirs(out, exist_ok=True)
+    except OSError as error:
+        raise FileAccessError(f"{os.fspath(out)}: cannot make the folder: {error.strerror}.") from None
+    write_model(Path(out), contents["task"], contents["version"], contents | {"int8": INT8_VERSION})
+    logger.info("%.2f MB became %.2f MB.", size / 1e6, os.path.getsize(target) / 1e6)
+    return target
