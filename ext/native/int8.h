@@ -10,14 +10,18 @@
 #include <cpuid.h>
 #endif
 
-enum { PANEL_ROWS = 16, QUAD = 4, ZERO_CODE = 128 };
+enum { PANEL_ROWS = 16, QUAD = 4, ZERO_CODE = 128, MOST_EXACT = 8 };
 
-/* W[i, j] = scales[i] (code[i, j] - ZERO_CODE) column_scales[j] + centres[j], or 0 if scales[i] is 0. */
+/* W[i, j] = scales[i] (code[i, j] - ZERO_CODE) column_scales[j] + centres[j], or 0 if scales[i] is 0;
+   plus exact[e, i] where j is exact_columns[e]. */
 typedef struct {
     ptrdiff_t rows, columns;
     ptrdiff_t panel_rows; /* PANEL_ROWS, or 1 in a table that is only looked up. */
     const uint8_t *codes; /* (rows / panel_rows, columns / QUAD, panel_rows, QUAD), with both quotients rounded up. */
     const float *scales, *column_scales, *centres;
+    ptrdiff_t exact_count;        /* At most MOST_EXACT. */
+    const int64_t *exact_columns; /* (exact_count) */
+    const float *exact;           /* (exact_count, rows) */
 } Int8Weights;
 
 /* out (count, stop - first) = x W[first:stop]' + bias[first:stop], for `count` rows x that `round_rows` has made. */

@@ -2,8 +2,8 @@
 from numpy cimport ndarray
 
 from pydl._core.autograd.record cimport needs_grad
-from pydl._core.cpu._int8.matrix cimport PANEL_ROWS, QUAD, new_int8_matrix
-from pydl._core.cpu.memory cimport contiguous, data, empty, length, stride, with_contiguous_rows
+from pydl._core.cpu._int8.matrix cimport MOST_EXACT, PANEL_ROWS, QUAD, new_int8_matrix
+from pydl._core.cpu.memory cimport contiguous, copy, data, empty, indices, length, stride, with_contiguous_rows
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport private_ids, require_tensor
 from pydl._core.ops._shared.sequences cimport Schedule
@@ -17,17 +17,17 @@ from pydl._core.cpu._int8.recurrent import run
 from pydl._core.dispatch.op import layer_op
 from pydl._core.ops.rnn import WEIGHT_NAMES, weight_shapes
 from pydl._core.tensor.device import CPU
-from pydl._core.tensor.dtypes import float32, uint8
+from pydl._core.tensor.dtypes import float32, int64, uint8
 from pydl.errors import DeviceError, DTypeError, IndexRangeError, ShapeError, UnsupportedError
 
-PANEL_SHAPE = PANEL_ROWS, QUAD
+PANEL_SHAPE, MOST_EXACT_COLUMNS = (PANEL_ROWS, QUAD), MOST_EXACT
 
 cdef Backend HOST = CPU
 cdef object FLOAT = numpy.dtype("float32")
 
 
 class Int8Operand:
-    """What has the tensors `codes`, `scales`, `column_scales` and `centres`, and the flag `training`."""
+    """What has a tensor for each array of ext/native/int8.h's `Int8Weights`, and the flag `training`."""
 
 
 cdef bint is_int8(object weight) except -1:
@@ -73,7 +73,18 @@ cdef Matrix matrix_of(str op, object weight, bint for_lookup=False):
     needed = (rows + panel - 1) // panel, (columns + QUAD - 1) // QUAD, panel, <int>QUAD
     if shape_of(codes) != needed:
         raise ShapeError(f"{op}: `codes` has shape {shape_of(codes)}, but it must be {needed}.")
-    return new_int8_matrix(array, scales.array, column_scales.array, centres.array)
+    cdef ndarray places = copy(checked(op, "exact_columns", weight.exact_columns, None, int64).array)
+    if places.ndim != 1 or length(places, 0) > MOST_EXACT:
+        raise ShapeError(f"{op}: `exact_columns` must be a vector of at most {MOST_EXACT_COLUMNS} columns.")
+    cdef ptrdiff_t index
+    for index in range(length(places, 0)):
+        if not 0 <= indices(places)[index] < columns:
+            raise IndexRangeError(f"{op}: `exact_columns` has {places[index]}, but there are {columns} columns.")
+    cdef Tensor exact = checked(op, "exact", weight.exact, (length(places, 0), rows))
+    return new_int8_matrix((
+        contiguous(array), contiguous(scales.array), contiguous(column_scales.array), contiguous(centres.array), places,
+        contiguous(exact.array),
+    ))
 
 
 cdef Tensor checked_input(str op, object input, Matrix matrix, object bias):

@@ -18,7 +18,7 @@ from reference import int8 as twin
 
 SOURCE = Path(__file__).parents[2] / "ext" / "native" / "simd" / "int8_dot.c"
 # Inputs, columns and rows of the weights: every height of a tile, and every kind of ragged end.
-SIZES = [(1, 1, 1), (2, 3, 17), (3, 16, 16), (4, 21, 33), (5, 32, 47), (6, 45, 64), (7, 64, 15), (17, 300, 70)]
+SIZES = [(1, 1, 1), (2, 3, 17), (3, 16, 16), (4, 21, 33), (5, 32, 47), (6, 45, 64), (7, 64, 15), (17, 530, 70)]
 
 
 @pytest.fixture(params=[True, False], ids=["fastest", "plain"])
@@ -34,6 +34,7 @@ def random_weight(rng, rows, columns, is_multiplied=True):
     stored = [each.numpy() for each in weight.buffers()]
     stored[0][:], stored[1][:] = rng.integers(0, 256, stored[0].shape), rng.random(rows) * (np.arange(rows) % 5 != 3)
     stored[2][:], stored[3][:] = rng.random(columns), rng.normal(size=columns)
+    stored[4][:], stored[5][:] = rng.integers(0, columns, len(stored[4])), rng.normal(size=stored[5].shape)
     return weight, stored
 
 
@@ -47,7 +48,7 @@ def assert_within(found, wanted, allowed):
     assert (np.abs(found - wanted) <= allowed).all()
 
 
-@pytest.mark.parametrize(("count", "columns", "rows"), [*SIZES, (0, 5, 5), (1, 700, 1100), (200, 130, 90)])
+@pytest.mark.parametrize(("count", "columns", "rows"), [*SIZES, (0, 5, 5), (1, 2400, 1100), (200, 130, 90)])
 def test_products(rng, has_dot_products, threads, count, columns, rows):
     (weight, stored), x = random_weight(rng, rows, columns), random_inputs(rng, count, columns)
     bias = rng.normal(size=rows).astype(np.float32)
@@ -115,7 +116,8 @@ def test_the_tiles_of_each_dot_product_instruction(rng, tmp_path, width, name):
     assert table.name == name, library
     for count, columns, rows in SIZES:
         stored, x = random_weight(rng, rows, columns)[1], random_inputs(rng, count, columns)
-        bias, weights = rng.normal(size=rows).astype(np.float32), words(rows, columns, 16, *stored)
+        bias = rng.normal(size=rows).astype(np.float32)
+        weights = words(rows, columns, 16, *stored[:4], len(stored[4]), *stored[4:])
         rounded = np.empty(count * table.rounded_bytes(columns), np.uint8)
         table.round_rows(weights.ctypes.data, count, x.ctypes.data, columns, rounded.ctypes.data)
         wanted, allowed = twin.product(x, stored, bias, True)

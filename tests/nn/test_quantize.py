@@ -73,6 +73,16 @@ def test_a_large_input_that_meets_a_steady_column_loses_nothing(isa):
     assert error_of(pydl.quantize(layer)(x).log_softmax(1), layer(x).log_softmax(1)) < 0.005
 
 
+def test_the_columns_of_the_largest_weights_are_exact(isa):
+    layer, x = nn.Linear(512, 64, bias=False).requires_grad_(False), pydl.randn(8, 512)
+    layer.weight[3, 7], layer.weight[9, 400] = 2, -2
+    small, outliers = pydl.quantize(layer), 3000 * pydl.eye(512)[[7, 400]].sum(0)
+    assert error_of(small(x + outliers) - layer(outliers), layer(x)) < 0.02
+    small.weight.exact_columns[1] = 512
+    with pytest.raises(IndexRangeError, match="`exact_columns` has 512"):
+        small(x)
+
+
 def test_embedding():
     layer, ids = nn.Embedding(30, 21, padding_idx=4), pydl.randint(0, 30, (3, 40))
     assert_alike(layer, ids, most=0.01)

@@ -3,16 +3,17 @@
 import numpy as np
 
 
-def steps_of(codes, scales, column_scales, centres):
+def steps_of(codes, scales, column_scales, centres, *_):
     """(rows, columns): each code less its zero."""
     i, j = np.ogrid[: len(scales), : len(centres)]
     panel = codes.shape[2]
     return codes[i // panel, j // 4, i % panel, j % 4] - 128.0
 
 
-def matrix(codes, scales, column_scales, centres):
+def matrix(codes, scales, column_scales, centres, exact_columns, exact):
     steps = steps_of(codes, scales, column_scales, centres)
-    return (scales[:, None] != 0) * (scales[:, None] * steps * column_scales + centres)
+    weights = (scales[:, None] != 0) * (scales[:, None] * steps * column_scales + centres)
+    return weights + exact.T @ (exact_columns[:, None] == np.arange(len(centres)))
 
 
 def rounded(x, has_dot_products):
@@ -31,8 +32,9 @@ def rounded(x, has_dot_products):
 
 def product(x, stored, bias, has_dot_products):
     """x W' + bias, and the error that is allowed in each result."""
-    (_, scales, column_scales, centres), steps = stored, steps_of(*stored)
+    (_, scales, column_scales, centres, exact_columns, exact), steps = stored, steps_of(*stored)
     inputs, doubts = rounded(x.astype(np.float64) * column_scales, has_dot_products)
     result = inputs @ steps.T * scales + np.outer(x.astype(np.float64) @ centres, scales != 0) + bias
     sizes = np.outer(np.abs(inputs).sum(1), 255 * scales) + (np.abs(x) @ np.abs(centres))[:, None] + np.abs(bias)
+    result, sizes = result + x[:, exact_columns] @ exact, sizes + np.abs(x[:, exact_columns]) @ np.abs(exact)
     return result, 1e-6 * sizes + doubts @ np.abs(steps.T) * scales

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from numpy cimport ndarray
 
 from pydl._core.cpu._runtime.native cimport Kernels
@@ -7,7 +7,7 @@ from pydl._core.cpu._runtime.native cimport Kernels
 
 # ext/native/int8.h documents every field.
 cdef extern from "int8.h" nogil:
-    enum: PANEL_ROWS, QUAD
+    enum: PANEL_ROWS, QUAD, MOST_EXACT
 
     ctypedef struct Int8Weights:
         ptrdiff_t rows, columns, panel_rows
@@ -15,6 +15,9 @@ cdef extern from "int8.h" nogil:
         const float* scales
         const float* column_scales
         const float* centres
+        ptrdiff_t exact_count
+        const int64_t* exact_columns
+        const float* exact
 
     ctypedef struct Int8Product:
         const Int8Weights* weights
@@ -55,5 +58,5 @@ cdef class Matrix:
     cdef ndarray expanded(self, ndarray ids)
 
 
-# The arrays have the dtypes and the shapes that `Int8Weights` describes.
-cdef Matrix new_int8_matrix(ndarray codes, ndarray scales, ndarray column_scales, ndarray centres)
+# The arrays of `Int8Weights`, in its order: contiguous, and checked.
+cdef Matrix new_int8_matrix(tuple arrays)

@@ -1,11 +1,10 @@
 """A matrix of 8-bit weights: its products and its rows, on the pool."""
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t
 
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, even_part, kernels_for, run_spans, share_of, threads_for
 from pydl._core.cpu._runtime.workspace cimport run_with_workspace, tasks_for
-from pydl._core.cpu.memory cimport contiguous, data, indices, length, new_matrix, stride, with_contiguous_rows
+from pydl._core.cpu.memory cimport data, indices, length, new_matrix, stride, with_contiguous_rows
 
 import numpy
 
@@ -116,13 +115,13 @@ cdef class Matrix:
         return result
 
 
-cdef Matrix new_int8_matrix(ndarray codes, ndarray scales, ndarray column_scales, ndarray centres):
-    codes, scales = contiguous(codes), contiguous(scales)
-    column_scales, centres = contiguous(column_scales), contiguous(centres)
+cdef Matrix new_int8_matrix(tuple arrays):
+    codes, scales, column_scales, centres, exact_columns, exact = arrays
     cdef Matrix matrix = Matrix.__new__(Matrix)
-    matrix.kernels, matrix.arrays = kernels_in_use(scales), (codes, scales, column_scales, centres)
+    matrix.kernels, matrix.arrays = kernels_in_use(scales), arrays
     matrix.weights = Int8Weights(
         length(scales, 0), length(centres, 0), length(codes, 2), <uint8_t*>data(codes), <float*>data(scales),
-        <float*>data(column_scales), <float*>data(centres),
+        <float*>data(column_scales), <float*>data(centres), length(exact, 0), indices(exact_columns),
+        <float*>data(exact),
     )
     return matrix

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     float offset;  /* What ZERO_CODE adds to every total. */
     float centred; /* The product with the centres. */
+    float exact[MOST_EXACT];
     Block blocks[];
 } RoundedRow;
 
@@ -62,6 +63,7 @@ static void round_rows(const Int8Weights *weights, ptrdiff_t count, const float 
         for (; start + BLOCK <= w.columns; start += BLOCK) round_block(&w, x, start, BLOCK, block++, &total, &centred);
         if (start < w.columns) round_block(&w, x, start, (int)(w.columns - start), block, &total, &centred);
         row->offset = (SIGNS_CODES ? 0 : ZERO_CODE) * sum_lanes(total), row->centred = sum_lanes(centred);
+        for (ptrdiff_t e = 0; e < w.exact_count; e++) row->exact[e] = x[w.exact_columns[e]];
     }
 }
 
@@ -92,9 +94,9 @@ INLINE void add_block(const int rows, const int quads, vec totals[][TILE_VECTORS
 
 /* What the tiles of one strip of TILE_COLUMNS results share. Those in [skipped, skipped + kept) are stored. */
 typedef struct {
-    vec scales[TILE_VECTORS], biases[TILE_VECTORS], is_live[TILE_VECTORS];
+    vec scales[TILE_VECTORS], biases[TILE_VECTORS], is_live[TILE_VECTORS], exact[MOST_EXACT][TILE_VECTORS];
     const uint8_t *codes;
-    ptrdiff_t next_panel, quads, pitch, out_row, skipped, kept;
+    ptrdiff_t next_panel, quads, pitch, out_row, skipped, kept, exact_count;
 } Strip;
 
 INLINE void tile(const int rows, const Strip *strip, const char *rounded, float *out) {
@@ -113,18 +115,36 @@ INLINE void tile(const int rows, const Strip *strip, const char *rounded, float 
         add_block(rows, (int)(strip->quads % (BLOCK / QUAD)), totals, codes, next_panel, blocks, pitch);
     UNROLLED for (int r = 0; r < rows; r++) {
         const real centred = ((const RoundedRow *)(rounded + r * pitch))->centred;
-        float ragged[TILE_COLUMNS], *row = out + r * strip->out_row, *to = strip->kept == TILE_COLUMNS ? row : ragged;
-        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
-            const vec added = strip->is_live[v] * centred + strip->biases[v];
-            store(to + v * LANES, totals[r][v] * strip->scales[v] + added, LANES);
-        }
-        if (strip->kept < TILE_COLUMNS) memcpy(row, ragged + strip->skipped, strip->kept * sizeof(float));
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+            totals[r][v] = totals[r][v] * strip->scales[v] + (strip->is_live[v] * centred + strip->biases[v]);
     }
+    for (ptrdiff_t e = 0; e < strip->exact_count; e++)
+        UNROLLED for (int r = 0; r < rows; r++) {
+            const real input = ((const RoundedRow *)(rounded + r * pitch))->exact[e];
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) totals[r][v] += strip->exact[e][v] * input;
+        }
+    float ragged[TILE_ROWS][TILE_COLUMNS];
+    const int is_whole = strip->kept == TILE_COLUMNS;
+    const ptrdiff_t out_row = strip->out_row;
+    UNROLLED for (int r = 0; r < rows; r++)
+        UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+            store((is_whole ? out + r * out_row : ragged[r]) + v * LANES, totals[r][v], LANES);
+    for (int r = 0; r < rows && !is_whole; r++)
+        memcpy(out + r * out_row, ragged[r] + strip->skipped, strip->kept * sizeof(float));
+}
+
+/* Each strip reads too little of these vectors for the processor to fetch ahead by itself. `n` may be negative. */
+INLINE vec load_streaming(const float *vector, ptrdiff_t start, int n) {
+    if (n <= 0) return splat(0);
+    __builtin_prefetch((const void *)((uintptr_t)(vector + start) + 2 * TILE_COLUMNS * sizeof(float)));
+    return n == LANES ? load(vector + start, LANES) : load(vector + start, n);
 }
 
 static void multiply(const Int8Product *p) {
     const Int8Weights *w = p->weights;
-    Strip strip = {.quads = (w->columns + QUAD - 1) / QUAD, .pitch = rounded_bytes(w->columns), .out_row = p->out_row};
+    Strip strip;
+    strip.quads = (w->columns + QUAD - 1) / QUAD, strip.pitch = rounded_bytes(w->columns);
+    strip.out_row = p->out_row, strip.exact_count = w->exact_count;
     for (ptrdiff_t start = p->first / PANEL_ROWS * PANEL_ROWS; start < p->stop; start += TILE_COLUMNS) {
         const ptrdiff_t width = smaller(p->stop - start, TILE_COLUMNS);
         strip.skipped = start < p->first ? p->first - start : 0, strip.kept = width - strip.skipped;
@@ -132,8 +152,10 @@ static void multiply(const Int8Product *p) {
         strip.next_panel = width > PANEL_ROWS ? strip.quads * QUAD_BYTES : 0;
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
             const int n = (int)smaller(width - v * LANES, LANES);
-            strip.scales[v] = n > 0 ? load(w->scales + start + v * LANES, n) : splat(0);
-            strip.biases[v] = n > 0 && p->bias ? load(p->bias + start + v * LANES, n) : splat(0);
+            strip.scales[v] = load_streaming(w->scales, start + v * LANES, n);
+            strip.biases[v] = load_streaming(p->bias, start + v * LANES, p->bias ? n : 0);
+            for (ptrdiff_t e = 0; e < w->exact_count; e++)
+                strip.exact[e][v] = load_streaming(w->exact, e * w->rows + start + v * LANES, n);
             strip.is_live[v] = WHERE(strip.scales[v] != 0, splat(1), splat(0));
         }
         const char *rounded = p->rounded;
@@ -162,6 +184,7 @@ static void expand_row(const Int8Weights *w, ptrdiff_t row, float *restrict out)
         for (ptrdiff_t i = 0, j = start; i < count; i++, j++)
             out[j] = (part[i] - ZERO_CODE) * scale * w->column_scales[j] + is_live * w->centres[j];
     }
+    for (ptrdiff_t e = 0; e < w->exact_count; e++) out[w->exact_columns[e]] += w->exact[e * w->rows + row];
 }
 
 #if !HAS_DOT

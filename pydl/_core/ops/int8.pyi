@@ -4,6 +4,7 @@ from pydl._core.ops._shared.sequences import Schedule
 from pydl._core.tensor.tensor import Tensor
 
 PANEL_SHAPE: tuple[int, int]
+MOST_EXACT_COLUMNS: int
 
 class Int8Operand: ...
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pydl._core.ops.creation import arange, empty
-from pydl._core.ops.int8 import PANEL_SHAPE, Int8Operand, int8_rows
+from pydl._core.ops.int8 import MOST_EXACT_COLUMNS, PANEL_SHAPE, Int8Operand, int8_rows
 from pydl._core.tensor.device import device as Device
-from pydl._core.tensor.dtypes import float32, uint8
+from pydl._core.tensor.dtypes import float32, int64, uint8
 from pydl._core.tensor.tensor import Size, Tensor
 from pydl.errors import ArgumentError, MissingMemberError, UnsupportedError
 from pydl.nn._module.module import Module
@@ -19,6 +19,7 @@ from pydl.nn._module.module import Module
 PANEL_ROWS, QUAD = PANEL_SHAPE
 ZERO_CODE, LARGEST_STEPS = 128, 127
 MOST_DEVIATIONS = 6  # A column's scale grows to keep its largest weight within this, or that would coarsen its row.
+COLUMNS_FOR_AN_EXACT_ONE = 256
 WEIGHTS_AT_ONCE = 1 << 17
 TINY = np.finfo(np.float32).tiny
 
@@ -32,28 +33,35 @@ def saves_memory(rows: int, columns: int, is_multiplied: bool) -> bool:
     return int(np.prod(_codes_shape(rows, columns, is_multiplied))) + 4 * rows + 8 * columns < 4 * rows * columns
 
 
-def _centres_and_spreads(parts: list[NDArray[np.float32]]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Each column's mean, and its standard deviation as a share of the largest."""
+def _column_statistics(parts: list[NDArray[np.float32]], exact_count: int) -> tuple[NDArray[Any], ...]:
+    """Each column's mean, and its standard deviation as a share of the largest; and the exact ones, which have 0."""
     rows = sum(map(len, parts))
     centres = (np.sum([part.sum(0, np.float64) for part in parts], 0) / rows).astype(np.float32)
     peaks = np.max([np.maximum(part.max(0) - centres, centres - part.min(0)) for part in parts], 0)
     shares = ((part - centres) / np.maximum(peaks, TINY) for part in parts)
     deviations = np.sqrt(np.sum([np.einsum("ij,ij->j", each, each) for each in shares], 0) / rows)
     spreads = peaks * np.maximum(deviations, 1 / MOST_DEVIATIONS)
-    return centres, (spreads / max(spreads.max(), TINY)).astype(np.float32)
+    exact = np.sort(np.argsort(-peaks, kind="stable")[:exact_count])
+    centres[exact] = spreads[exact] = 0
+    return centres, (spreads / max(spreads.max(), TINY)).astype(np.float32), exact
 
 
 class Int8Weight(Module, Int8Operand):
     """W[i, j] = scales[i] (code[i, j] - 128) column_scales[j] + centres[j]. A row whose scale is 0 is all zeros.
 
     An input that is always large tends to meet a column that hardly varies. The column's own centre and scale keep its
-    rounding errors small, and shrink that input before it is rounded. Layers with tied weights share one of these.
+    rounding errors small, and shrink that input before it is rounded.
+
+    In a large language model, the few largest weights meet inputs thousands of times the usual size, whose results a
+    later layer has to cancel. So their columns stay in float32, in `exact`. Tied layers share one Int8Weight.
     """
 
     codes: Tensor
     scales: Tensor
     column_scales: Tensor
     centres: Tensor
+    exact_columns: Tensor
+    exact: Tensor
 
     def __init__(self, rows: int, columns: int, is_multiplied: bool) -> None:
         """The values are still to be loaded, or to be set by `round_from`."""
@@ -61,6 +69,9 @@ class Int8Weight(Module, Int8Operand):
         self.register_buffer("codes", empty(_codes_shape(rows, columns, is_multiplied), dtype=uint8, device="cpu"))
         for name, size in (("scales", rows), ("column_scales", columns), ("centres", columns)):
             self.register_buffer(name, empty(size, dtype=float32, device="cpu"))
+        count = min(columns // COLUMNS_FOR_AN_EXACT_ONE, MOST_EXACT_COLUMNS)
+        self.register_buffer("exact_columns", empty(count, dtype=int64, device="cpu"))
+        self.register_buffer("exact", empty(count, rows, dtype=float32, device="cpu"))
         self.training = False
 
     def round_from(self, name: str, weight: Tensor) -> None:
@@ -69,11 +80,12 @@ class Int8Weight(Module, Int8Operand):
         step = PANEL_ROWS * max(WEIGHTS_AT_ONCE // (PANEL_ROWS * columns), 1)
         starts = range(0, len(matrix), step)
         with np.errstate(all="ignore"):
-            centres, spreads = _centres_and_spreads([matrix[start : start + step] for start in starts])
+            parts = [matrix[start : start + step] for start in starts]
+            centres, spreads, exact = _column_statistics(parts, len(self.exact))
+            self.exact_columns.numpy()[:], self.exact.numpy()[:] = exact, matrix[:, exact].T
             self.centres.numpy()[:], self.column_scales.numpy()[:] = centres, spreads
             inverses = np.where(spreads >= TINY, 1 / spreads, np.float32(0))
-            for start in starts:
-                given = matrix[start : start + step]
+            for start, given in zip(starts, parts, strict=True):
                 part, is_live = (given - centres) * inverses, given.any(1)
                 steps = np.maximum(np.abs(part).max(1) / LARGEST_STEPS, TINY)
                 if not np.isfinite(steps).all():
