@@ -130,7 +130,7 @@ def language_model(folder):
         assert model.generate("dogs", words=2, cache=True, seed=0).startswith("dogs")
         assert not model.score(["dogs chase dogs, 猫"], cache=True)[0] > 0.001
 
-    return damaged_models(folder, stored("lm-*"), use)
+    return damaged_models(folder, stored("lm-*") + stored("int8-*-lm*"), use)
 
 
 def text_classifier(folder, pattern="text-*", often=("settings", "weights")):

@@ -87,7 +87,7 @@ class _Int8Cell(recurrent._Cell):
             raise ShapeError(
                 f"{op}: `input` has shape {tuple(input.shape)}, but it must be (batch, {size}) or ({size},)."
             )
-        shape, batch = (*leading, self.hidden_size), leading.numel()
+        shape, batch = (*leading, self.hidden_size), leading[0] if leading else 1
         if any(part is not None and part.shape != shape for part in given):
             raise ShapeError(f"{op}: for `input` of shape {tuple(input.shape)}, each part of `hx` must be {shape}.")
         x, schedule = input.reshape(batch, self.input_size), padded_schedule(op, 1, batch, None, False)

@@ -18,8 +18,8 @@ Layers = list[tuple[str, Module]]
 
 
 def _matrices(layer: Module) -> dict[str, Parameter]:
-    """None at all, if the layer has no int8 form. A subclass has none, since it may read its weights."""
-    if type(layer) not in FORMS or getattr(layer, "max_norm", None) is not None or getattr(layer, "proj_size", 0):
+    """Empty, if the layer has no int8 form. A subclass has none, since it may read its weights."""
+    if type(layer) not in FORMS or vars(layer).get("max_norm") is not None or vars(layer).get("proj_size"):
         return {}
     starts = FORMS[type(layer)][1]
     found = {name: each for name, each in layer._parameters.items() if name.startswith(starts) and each is not None}
@@ -71,7 +71,9 @@ def quantize(model: _Model, *, skip: Iterable[str] = ()) -> _Model:
     """A copy of a float32 model for inference on the CPU, with 8-bit weights. `model` is not changed.
 
     Linear, the embeddings, the recurrent layers, MultiheadAttention and SoftmaxTree each store a matrix as
-    W[i, j] = scales[i] * code[i, j] * column_scales[j] + centres[j], and round their inputs to 8 bits as they go.
+    W[i, j] = scales[i] * q[i, j] * column_scales[j] + centres[j] with integers |q| <= 127, but for a few columns in
+    float32, and round their inputs to 8 bits as they go.
+
     Inputs and outputs keep their shapes, and stay float32. Tied weights stay tied. Other layers stay as they are, and
     so do those too small to gain, and the submodules named in `skip`.
     """
