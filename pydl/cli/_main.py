@@ -30,6 +30,9 @@ KINDS = {
     "TrainedLinearClassifier": "a text classifier",
     "TrainedImageClassifier": "an image classifier",
     "TrainedImageGenerator": "an image generator",
+    "FineTunedClassifier": "a text classifier",
+    "PretrainedEncoder": "a pretrained encoder",
+    "PretrainedDecoder": "a pretrained language model",
 }
 DEMO_PROMPTS = ("A class", "The return statement", "If the exception")
 

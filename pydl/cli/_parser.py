@@ -50,7 +50,7 @@ def build_parser() -> ArgumentParser:
     score = commands.add_parser("score", help="print a language model's log-probability for each line of a file")
     export = commands.add_parser("export", help="write a trained model as an ONNX file")
     for command in (evaluate, predict, generate, score, export):
-        command.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`")
+        command.add_argument("folder", metavar="DIR", help="the --out folder of `pydl train`, or a pretrained model")
     evaluate.add_argument("file", metavar="FILE", help="the text or the images to measure")
     evaluate.add_argument("--json", dest="style", action="store_const", const="json", help="print one JSON object")
     evaluate.add_argument("--report", action="store_true", help="add each label's figures and the commonest confusions")

@@ -49,6 +49,7 @@ def _add_text(parser: ArgumentParser) -> None:
         "auto is linear, or bag with a flag that only a network has",
         choices=MODELS,
     )
+    option("--pretrained", "an encoder to fine-tune: hf:NAME, or a folder with a config.json", metavar="MODEL")
     option("--init", "the folder of a trained classifier to go on from, with new texts and labels", metavar="DIR")
     option("--softmax", "a network's output layer; auto takes a tree above 2,000 labels", choices=SOFTMAXES)
     option("--ngrams", "the longest run of words, for bag (default: 2) and linear", type=int, metavar="N")

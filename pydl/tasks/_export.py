@@ -123,6 +123,8 @@ def export(folder: PathArgument, out: PathArgument) -> Path:
     trained = load(folder)
     if os.path.realpath(out) in (os.path.realpath(folder), os.path.realpath(Path(folder, MODEL_FILE))):
         raise ArgumentError(f"{os.fspath(out)}: that is the trained model itself. Give a new file, such as model.onnx.")
+    if type(trained) not in (*_PLANS, TrainedLinearClassifier):
+        raise ArgumentError(f"{os.fspath(folder)}: a pretrained or fine-tuned model cannot be exported.")
     program, metadata = _program(trained)
     for key, value in {"version": FORMAT_VERSION, **metadata}.items():
         program._proto.metadata_props.add(key=f"pydl.{key}", value=json.dumps(value))

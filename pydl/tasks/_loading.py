@@ -12,12 +12,16 @@ from pydl.io._container.serialization import NewerFormatError, require_known_ver
 from pydl.io._files import PathArgument
 from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm import trained as language_models
+from pydl.tasks._pretrained import classifier as fine_tuned_models
+from pydl.tasks._pretrained.files import is_pretrained
+from pydl.tasks._pretrained.loading import load_pretrained
 from pydl.tasks._runs import MODEL_FILE
 from pydl.tasks._text import trained as text_models
 from pydl.tasks._text.linear.steps import PATTERN as STEPS_PATTERN
 from pydl.train._checkpoint.folder import NEWEST
 
 TASKS = {"lm": language_models, "text": text_models, "image": _image_models}
+TASKS[fine_tuned_models.TASK] = fine_tuned_models
 
 
 def load(folder: PathArgument, *, mmap: bool = False) -> Any:
@@ -26,7 +30,11 @@ def load(folder: PathArgument, *, mmap: bool = False) -> Any:
     The result is what that task's `train_*` function returned: it has `evaluate`, and `predict` or `generate`.
     Several threads may use it at once. With `mmap` its weights are mapped from the file, not copied, so that
     processes share them. The file may then be replaced or deleted, but not overwritten in place.
+
+    `hf:NAME`, or a folder with a config.json, is a pretrained model: see docs/pretrained.md.
     """
+    if is_pretrained(folder):
+        return load_pretrained(folder, mmap)
     path = Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
     try:
         contents = io.load(path, mmap=mmap)

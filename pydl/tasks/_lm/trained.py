@@ -60,6 +60,17 @@ def _checked_string(name: str, text: object) -> str:
     return text
 
 
+def _checked_ids(ids: Iterable[int] | Tensor, size: int) -> list[int]:
+    tokens = ids.tolist() if isinstance(ids, Tensor | np.ndarray) else ids
+    if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
+        raise DTypeError(f"`ids` must be a list of whole numbers, not {type(tokens).__name__}.")
+    tokens = list(tokens)
+    for token in tokens:
+        if not isinstance(token, Integral) or not 0 <= int(token) < size:
+            raise ArgumentError(f"`ids` must be whole numbers from 0 to {size - 1}, but one is {token!r:.40}.")
+    return tokens
+
+
 def _groups_of_texts(source: Text, encoding: str | None) -> Iterator[list[str]]:
     """A file's lines or a list's strings, a few hundred kilobytes at a time. From a pipe, whatever has come."""
     if isinstance(source, str) and source != "-" and not os.path.lexists(source):
@@ -97,14 +108,7 @@ class TrainedLanguageModel:
 
     def decode(self, ids: Iterable[int] | Tensor) -> str:
         """The text that the ids of tokens stand for. With `subword`, `decode(encode(text))` is `text` exactly."""
-        tokens = ids.tolist() if isinstance(ids, Tensor | np.ndarray) else ids
-        if isinstance(tokens, str | bytes) or not isinstance(tokens, Iterable):
-            raise DTypeError(f"`ids` must be a list of whole numbers, not {type(tokens).__name__}.")
-        tokens, size = list(tokens), len(self._vocabulary)
-        for token in tokens:
-            if not isinstance(token, Integral) or not 0 <= int(token) < size:
-                raise ArgumentError(f"`ids` must be whole numbers from 0 to {size - 1}, but one is {token!r:.40}.")
-        return self._codec.continuation(END_OF_LINE, tokens)
+        return self._codec.continuation(END_OF_LINE, _checked_ids(ids, len(self._vocabulary)))
 
     @cached_property
     def _spelling(self) -> SpellingModel:

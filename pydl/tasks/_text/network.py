@@ -69,6 +69,8 @@ class Recipe(NamedTuple):
 
 
 def _recipe(model: str, label_count: int) -> Recipe:
+    if model == "pretrained":  # Its width and its rate are the encoder's.
+        return Recipe(epochs=3, batch_size=32, lr=0, hidden=0, dropout=0.1, min_count=1)
     if model == "cnn":
         return Recipe(epochs=2, batch_size=50, lr=0.004, hidden=128, dropout=0, min_count=5, upper_rate=1)
     if model == "lstm":
@@ -123,6 +125,8 @@ def _carry_moments(old: Optimizer, new: Optimizer, words: int) -> None:
 class NetworkRun:
     """Without validation texts, some are held out from the epochs, and learnt after them. It goes on from `start`."""
 
+    _warm_up = 0.0  # The share of the steps over which the rate rises.
+
     def __init__(self, sets: Sets, options: NetworkOptions, version: int, start: TrainedTextClassifier | None) -> None:
         source, texts, valid, labels = sets
         self._layout, self._texts, self._labels, self._options = source.found, texts, labels, options
@@ -174,6 +178,9 @@ class NetworkRun:
         facts |= {"validation": digest([*map(list, held_out)]), **asdict(settings)}
         facts |= {"batch size": self._batch_size, "lr": float(self._lr)}
         return batches, TextBatches(*held_out, self._recipe.batch_size)
+
+    def _new_network(self) -> TextClassifier:
+        return _new_model(self._settings, len(self._features), *self._encoded, len(self._labels))
 
     def _classifier(self, network: TextClassifier, features: Features) -> TrainedTextClassifier:
         network = network.to(self._options.device)
@@ -231,7 +238,7 @@ class NetworkRun:
             if self._start:
                 network, self._start = grown_network(self._start, settings, size, len(labels)), None
             else:
-                network = _new_model(settings, size, *self._encoded, len(labels))
+                network = self._new_network()
             result = self._classifier(network, self._features)
             trainer = self._trainer(result, config, self._lr)
 
@@ -245,7 +252,7 @@ class NetworkRun:
                 result = self._with_held_out(result, trainer, config.progress)
                 result._save(folder)
 
-            sets = batches, valid_batches, None, [LinearSchedule(epochs * len(batches))]
+            sets = batches, valid_batches, None, [LinearSchedule(epochs * len(batches), self._warm_up)]
             train_into(folder, trainer, sets, save, finish if len(self._held) else None)
         result.model.zero_grad()
         return result

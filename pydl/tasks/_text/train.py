@@ -1,6 +1,8 @@
 """From a file of labelled texts to a trained classifier."""
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ from pydl.io._examples.layout import shown
 from pydl.io._examples.reader import Examples, Source
 from pydl.io._files import PathArgument
 from pydl.io._streams import name_of
+from pydl.tasks._pretrained.classifier import MODEL as PRETRAINED
+from pydl.tasks._pretrained.fine_tuning import FineTuningRun, base_of
 from pydl.tasks._runs import (
     SOFTMAXES,
     check_choice,
@@ -28,7 +32,7 @@ from pydl.tasks._text.linear.recipe import recipe_for
 from pydl.tasks._text.linear.run import check_folder, refuse_if_linear, train_linear
 from pydl.tasks._text.metrics import check_labels_known
 from pydl.tasks._text.network import NetworkOptions, NetworkRun
-from pydl.tasks._text.texts import Sets, spelled_one_way, tokenised
+from pydl.tasks._text.texts import Sets, Texts, spelled_one_way, tokenised
 from pydl.tasks._text.trained import MAX_NGRAMS, MODEL_VERSION, MODELS, TrainedLinearClassifier, TrainedTextClassifier
 from pydl.tasks._text.warm_start import classifier_in
 
@@ -46,9 +50,9 @@ def _warn_of_singles(counts: dict[str, int], name: str) -> None:
         logger.warning("%s: these labels come only once, and may be stray cells: %s.", name, shown(singles))
 
 
-def _read_sets(train: Examples, valid: Source | None, version: int, known: list[str]) -> Sets:
+def _read_sets(train: Examples, valid: Source | None, cut: Callable[[Examples], Texts], known: list[str]) -> Sets:
     """The labels are those `known`, and then the commonest first."""
-    texts, name = spelled_one_way(tokenised(train, version), train.found.label_match, train.name), train.name
+    texts, name = spelled_one_way(cut(train), train.found.label_match, train.name), train.name
     if not len(texts.words.values):
         raise FileFormatError(f"{name}: it has labels ({shown(texts.label_names)}) but no words.")
     counts = np.bincount(texts.labels.values).tolist()
@@ -60,7 +64,7 @@ def _read_sets(train: Examples, valid: Source | None, version: int, known: list[
         _warn_of_singles(dict(zip(texts.label_names, counts, strict=True)), name)
     if valid is None:
         return Sets(train, texts, None, labels)
-    valid_texts = tokenised(Examples(valid, train.layout, True, set(labels), train.found), version)
+    valid_texts = cut(Examples(valid, train.layout, True, set(labels), train.found))
     unknown = sorted(set(valid_texts.label_names) - set(labels))
     check_labels_known(unknown, len(unknown) < len(valid_texts.label_names), labels, name_of(valid))
     return Sets(train, texts, valid_texts, labels)
@@ -86,6 +90,7 @@ def train_text(
     valid: Source | None = None,
     layout: TextLayout | None = None,
     model: str = "auto",
+    pretrained: PathArgument | None = None,
     init: PathArgument | None = None,
     softmax: str = "auto",
     ngrams: int | None = None,
@@ -107,6 +112,7 @@ def train_text(
     `train` and `valid` are paths, or the data: a DataFrame, (texts, labels), or a list of (text, label).
     The `model` "auto" is "linear", or "bag" if an option is given that only a network has or `out` holds a network's
     run. `init` is the folder of a trained classifier to go on from, which decides the model.
+    `pretrained` is an encoder to fine-tune instead: `hf:NAME`, or a folder with a config.json.
     Options left as None are chosen from the model and the data; docs/text-classification.md says how. `out` gets
     model.safetensors, metrics.jsonl and checkpoints, from which the same call goes on.
     """
@@ -119,6 +125,9 @@ def train_text(
     is_given |= {"softmax": softmax != "auto", "device": str(device) != "cpu"}
     shape = {"model": model, "softmax": softmax, "ngrams": ngrams, "hidden": hidden}
     old = None if init is None else classifier_in(init, out, **shape)
+    if base := base_of(pretrained, old, model=model, ngrams=ngrams, min_count=min_count, hidden=hidden):
+        model = PRETRAINED
+        refuse_if_linear(Path(out), "pretrained")
     if isinstance(old, TrainedLinearClassifier):
         model = "linear"
     elif old:
@@ -137,7 +146,8 @@ def train_text(
     as_begun = TextLayout(label_match=old._layout.label_match if old else None)
     if version == 1:  # To it, "a,b" was one label, and "Ab" was not "ab".
         as_begun = TextLayout(label_separator="none", label_match="exact")
-    sets = _read_sets(Examples(train, layout, True, set(known), as_begun), valid, version, known)
+    cut = base.pieces.tokenised if base else partial(tokenised, version=version)
+    sets = _read_sets(Examples(train, layout, True, set(known), as_begun), valid, cut, known)
     prepare_folder(folder)
     config = run_config(folder, checkpoint_every=checkpoint_every, progress=progress, workers=workers, address=address)
     if model == "linear":
@@ -145,6 +155,6 @@ def train_text(
         recipe = recipe_for(sets.texts, len(sets.labels), ngrams, min_count)
         return train_linear(folder, sets, recipe, seed, old, config)
     options = NetworkOptions(model, softmax, ngrams, min_count, hidden, dropout, epochs, batch_size, lr, seed, device)
-    run = NetworkRun(sets, options, version, old)
+    run = FineTuningRun(sets, options, old, base) if base else NetworkRun(sets, options, version, old)
     del old
     return run.train(folder, config)

@@ -116,6 +116,12 @@ class TrainedTextClassifier:
         """The labels, by id: the commonest first, but after any that it began with."""
         return list(self._labels)
 
+    def _cut(self, texts: list[str]) -> Texts:
+        return cut_into_words(texts, self._version)
+
+    def _tokenised(self, examples: Iterable[Example]) -> Texts:
+        return tokenised(examples, self._version)
+
     def _topk(self, texts: Texts, k: int) -> Iterable[Ranked]:
         """For each batch, its rows, and the probabilities and ids of their likeliest labels: `k`, or more."""
         tokens, device, k = self._features.encode(texts), self.model.output.weight.device, min(k, len(self._labels))
@@ -145,7 +151,7 @@ class TrainedTextClassifier:
         return (1, 0.0) if least is None else (MOST_CHOSEN if k is ONE else k, least)
 
     def _answers(self, texts: list[str], k: int, least: float) -> Iterator[Prediction]:
-        for _, chances, ids in self._topk(cut_into_words(texts, self._version), k):
+        for _, chances, ids in self._topk(self._cut(texts), k):
             yield from named(self._labels, ids, chances, k, least)
 
     def _guesses(self, texts: Texts, k: int) -> Guesses:
@@ -172,7 +178,7 @@ class TrainedTextClassifier:
         least, source = self._resolved(threshold), Examples(path, layout, True, self._known, self._layout)
         metrics = LabelMetrics(self._labels, min(k, len(self._labels)), least)
         for chunk in counted_aloud(_chunks(source), progress):
-            texts = tokenised(chunk, self._version)
+            texts = self._tokenised(chunk)
             labels = metrics.numbered(texts.labels, texts.label_names)
             for rows, chances, found in self._topk(texts, k if least is None else max(k, MOST_CHOSEN)):
                 metrics.add(chances, found, labels.only(rows))
@@ -207,6 +213,9 @@ class TrainedTextClassifier:
     def _contents(self) -> dict[str, Any]:
         return {"settings": asdict(self._settings), "hashes": self._features.hashes, "weights": self.model.state_dict()}
 
+    def _format(self) -> tuple[str, int]:
+        return "text", self._version
+
     def _save(self, folder: Path) -> None:
         contents: dict[str, Any] = {
             "layout": {name: value for name, value in asdict(self._layout).items() if value is not None},
@@ -214,7 +223,7 @@ class TrainedTextClassifier:
         }
         if self._threshold is not None:
             contents["threshold"] = self._threshold
-        write_model(folder, "text", self._version, contents | self._contents())
+        write_model(folder, *self._format(), contents | self._contents())
 
 
 class TrainedLinearClassifier(TrainedTextClassifier):
@@ -241,11 +250,15 @@ class TrainedLinearClassifier(TrainedTextClassifier):
         return self._linear.contents() | {"run": self._run}
 
 
-def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
+def stored_labels(contents: dict[str, Any]) -> list[str]:
     labels = json.loads(stored_vector(contents, "labels", np.uint8).tobytes())
     if not labels or not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
         raise ValueError("its labels are damaged")
-    layout = stored_record(TextLayout, contents, "layout")
+    return labels
+
+
+def rebuild(contents: dict[str, Any]) -> TrainedTextClassifier:
+    labels, layout = stored_labels(contents), stored_record(TextLayout, contents, "layout")
     classifier: TrainedTextClassifier
     if contents["settings"] == {"model": "linear"} and contents["version"] > 1:
         classifier = TrainedLinearClassifier(stored_model(contents, len(labels)), labels, layout, str(contents["run"]))
