@@ -13,7 +13,7 @@ from typing import Annotated
 import numpy as np
 
 from pydl import nn
-from pydl._core.ops.creation import arange, from_numpy, zeros
+from pydl._core.ops.creation import arange, empty, from_numpy
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ShapeError
@@ -31,6 +31,7 @@ ACTIVATIONS: dict[str, Map] = {
 POOLINGS = ("mean", "max", "cls")
 
 Size = Annotated[int, lambda value: 0 < value < 2**31]
+Pooling = Annotated[str, lambda value: value in POOLINGS]
 Share = Annotated[float, lambda value: 0 <= value < 1]
 
 
@@ -54,6 +55,7 @@ class Architecture:
     eps: Share
     attention_bias: bool = True
     inner_bias: bool = True
+    is_tied: bool = False  # Whether a decoder's output layer has the embedding's weights.
 
     def __post_init__(self) -> None:
         if self.heads % self.key_heads or (self.family == "llama" and self.head_width % 2):
@@ -127,9 +129,9 @@ class _Transformer(nn.Module):
         self.architecture = shape
         self.embedding = nn.Embedding(shape.vocabulary, shape.width, sparse=shape.family == "bert")
         if shape.family == "llama":
-            self.register_buffer("frequencies", zeros(shape.head_width // 2))
+            self.register_buffer("frequencies", nn.init.zeros_(empty(shape.head_width // 2)))
         else:
-            self.positions = nn.Parameter(zeros(shape.context, shape.width))
+            self.positions = nn.Parameter(nn.init.zeros_(empty(shape.context, shape.width)))
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.layers))
         self.norm = shape.norm()
 
@@ -214,6 +216,12 @@ class Decoder(_Transformer):
     def __init__(self, shape: Architecture) -> None:
         super().__init__(shape)
         self.output = nn.Linear(shape.width, shape.vocabulary, bias=False)
+        self.tie()
+
+    def tie(self) -> None:
+        """Again after loading, which gives each name a Parameter of its own."""
+        if self.architecture.is_tied:
+            self.output.weight = self.embedding.weight
 
     def _rotation(self, positions: Tensor) -> Map:
         """Turns units i and i + head_width / 2 of each query and key by position * frequencies[i], and values by 0."""
@@ -221,11 +229,12 @@ class Decoder(_Transformer):
         is_turned = arange(shape.heads + 2 * shape.key_heads, device=positions.device) < shape.heads + shape.key_heads
         angles = (positions.view(-1, 1, 1, 1) * self.frequencies) * is_turned.view(-1, 1, 1)
         cos, sin = angles.cos(), angles.sin()
-        cos, sin = cat([cos, cos], 2), cat([-sin, sin], 2)
+        cos, sin = cat([cos, cos], 2).flatten(0, 2), cat([-sin, sin], 2).flatten(0, 2)  # A row for each half head.
+        partners, sizes = self._tensor(np.arange(len(cos)) ^ 1), cos.shape
 
         def rotate(qkv: Tensor) -> Tensor:
-            halves = qkv.view_as(cos)
-            return (halves * cos + halves.flip(2) * sin).view_as(qkv)
+            halves = qkv.view(sizes)
+            return (halves * cos + halves.index_select(0, partners) * sin).view(qkv.shape)
 
         return rotate
 

@@ -13,6 +13,7 @@ from pydl.io._files import PathArgument
 from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm import trained as language_models
 from pydl.tasks._pretrained import classifier as fine_tuned_models
+from pydl.tasks._pretrained import stored as pretrained_models
 from pydl.tasks._pretrained.files import is_pretrained
 from pydl.tasks._pretrained.loading import load_pretrained
 from pydl.tasks._runs import MODEL_FILE
@@ -21,7 +22,7 @@ from pydl.tasks._text.linear.steps import PATTERN as STEPS_PATTERN
 from pydl.train._checkpoint.folder import NEWEST
 
 TASKS = {"lm": language_models, "text": text_models, "image": _image_models}
-TASKS[fine_tuned_models.TASK] = fine_tuned_models
+TASKS |= {each.TASK: each for each in (fine_tuned_models, pretrained_models)}
 
 
 def load(folder: PathArgument, *, mmap: bool = False) -> Any:

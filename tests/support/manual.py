@@ -59,7 +59,9 @@ def commands_that_need(environment):
 def run_pydl(words):
     """As it is written, but a network is trained for one epoch."""
     assert not {"|", ">", "<", "&&", ";"} & set(words), "Teach run_pydl this piece of shell first."
-    has_epochs = words[1] == "train" and (words[2] != "text" or bool({"bag", "cnn", "lstm"} & set(words)))
+    has_epochs = words[1] == "train" and (
+        words[2] != "text" or bool({"bag", "cnn", "lstm", "--pretrained"} & set(words))
+    )
     assert main([*words[1:], *(["--epochs", "1"] if has_epochs else [])]) == 0
 
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from pydl.io import Example, TextLayout
 from pydl.io._container.schema import require_type
-from pydl.models._transformers import POOLINGS, Architecture, EncoderClassifier, Size
+from pydl.models._transformers import Architecture, EncoderClassifier, Pooling
 from pydl.nn._sparse.tree import Tree
-from pydl.tasks._networks import built_around, stored_record, stored_tree, stored_vector
+from pydl.tasks._networks import built_around, stored_record, stored_tree
+from pydl.tasks._pretrained.stored import stored_parts
 from pydl.tasks._pretrained.tokenizer import Tokenizer
 from pydl.tasks._text import trained as text_models
 from pydl.tasks._text.texts import NO_LABELS, Features, Ragged, Texts, tokenised
@@ -23,7 +24,7 @@ MODEL = "pretrained"
 @dataclass(frozen=True)
 class EncoderSettings(Settings):
     architecture: Architecture
-    pooling: Annotated[str, lambda value: value in POOLINGS]
+    pooling: Pooling
 
     def build(self, vocabulary_size: int, labels: int | Tree) -> EncoderClassifier:
         return EncoderClassifier(self.architecture, labels, self.pooling, self.dropout)
@@ -73,28 +74,20 @@ class FineTunedClassifier(TrainedTextClassifier):
         return TASK, MODEL_VERSION
 
     def _contents(self) -> dict[str, Any]:
-        tokenizer = self._features.tokenizer
-        return {
-            "settings": asdict(self._settings),
-            "tokenizer": np.frombuffer(tokenizer.source.encode(), np.uint8),
-            "max_tokens": tokenizer.limit,
-            "lower_case": tokenizer.lowers,
-            "weights": self.model.state_dict(),
-        }
+        own = {"settings": asdict(self._settings), "weights": self.model.state_dict()}
+        return own | self._features.tokenizer.contents()
 
 
 def rebuild(contents: dict[str, Any]) -> FineTunedClassifier:
-    labels, weights, limit = stored_labels(contents), contents["weights"], contents["max_tokens"]
     require_type(contents["settings"], EncoderSettings, "settings")
-    require_type(limit, Size, "max_tokens")
-    shape = stored_record(Architecture, contents["settings"], "architecture")
+    labels, weights = stored_labels(contents), contents["weights"]
+    shape, tokenizer = stored_parts(contents, contents["settings"])
+    if shape.family != "bert":
+        raise ValueError("its network is not an encoder")
     settings = EncoderSettings(**contents["settings"] | {"architecture": shape})
-    if shape.layers > len(weights) or shape.family != "bert" or limit > shape.context:
-        raise ValueError("its settings do not match its weights")
     output = stored_tree(settings.softmax, weights, len(labels)) or len(labels)
     model = built_around(weights, lambda: settings.build(shape.vocabulary, output))
-    source = stored_vector(contents, "tokenizer", np.uint8).tobytes().decode()
-    pieces = Pieces(Tokenizer(source, limit, bool(contents["lower_case"])), shape.vocabulary)
+    pieces = Pieces(tokenizer, shape.vocabulary)
     layout = stored_record(TextLayout, contents, "layout")
     classifier = FineTunedClassifier(model, pieces, labels, settings, layout, text_models.MODEL_VERSION)
     if "threshold" in contents:

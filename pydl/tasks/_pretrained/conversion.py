@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -190,7 +191,6 @@ def network_of(config: Config, shape: Architecture, stored: dict[str, Tensor]) -
         weights["frequencies"] = _frequencies(config, min(shape.head_width, len(weights["blocks.0.qkv.weight"])))
     is_tied = "lm_head.weight" not in found and config.get("tie_word_embeddings", shape.family == "gpt2")
     weights["output.weight"] = weights["embedding.weight"] if is_tied else take("lm_head.weight")
-    decoder = built_around(weights, lambda: Decoder(shape))
-    if is_tied:
-        decoder.output.weight = decoder.embedding.weight
+    decoder = built_around(weights, lambda: Decoder(replace(shape, is_tied=bool(is_tied))))
+    decoder.tie()
     return decoder

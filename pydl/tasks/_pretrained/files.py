@@ -14,9 +14,11 @@ from pydl.errors import FileAccessError, FileFormatError, MissingFileError
 from pydl.io._container.schema import require_type
 from pydl.io._container.serialization import DIGEST_FIELD
 from pydl.io._files import PathArgument, naming
+from pydl.tasks._runs import has_checkpoint
 
 HUB_PREFIX = "hf:"
-CONFIG, WEIGHTS, WEIGHTS_INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
+CONFIG, TOKENIZER = "config.json", "tokenizer.json"
+WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
 def is_on_hub(model: PathArgument) -> bool:
@@ -25,11 +27,11 @@ def is_on_hub(model: PathArgument) -> bool:
 
 def is_pretrained(model: PathArgument) -> bool:
     """A run's folder may have a config.json of the user's own, so pydl's mark on the weights decides."""
-    if is_on_hub(model) or not os.path.isfile(Path(model, CONFIG)):
+    if is_on_hub(model) or not any(os.path.isfile(Path(model, name)) for name in (CONFIG, TOKENIZER)):
         return is_on_hub(model)
     with suppress(OSError), open(Path(model, WEIGHTS), "rb") as file:
         return not DIGEST_FIELD.search(file.read(256))
-    return True
+    return not has_checkpoint(Path(model))
 
 
 class Files:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import digest
-from pydl.errors import ArgumentError
+from pydl.errors import ArgumentError, FileFormatError
 from pydl.io._files import PathArgument
 from pydl.models import TextClassifier
 from pydl.models._transformers import Architecture
@@ -59,6 +59,8 @@ class FineTuningRun(NetworkRun):
     _warm_up = 0.1
 
     def __init__(self, sets: Sets, options: NetworkOptions, start: TrainedTextClassifier | None, base: Base) -> None:
+        if sets.texts.words.lengths.max() <= len(base.pieces.tokenizer.encode("")):
+            raise FileFormatError(f"{sets.source.name}: it has labels but no words.")
         self._base, width = base, base.architecture.width
         options = options._replace(hidden=width, lr=options.lr or RATE_TIMES_WIDTH / width)
         super().__init__(sets, options, MODEL_VERSION, start)

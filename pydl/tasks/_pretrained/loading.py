@@ -9,7 +9,7 @@ from pydl.models._transformers import POOLINGS, Decoder, Size
 from pydl.tasks._pretrained.conversion import Config, architecture_of, network_of
 from pydl.tasks._pretrained.decoder import PretrainedDecoder
 from pydl.tasks._pretrained.encoder import PretrainedEncoder
-from pydl.tasks._pretrained.files import CONFIG, Files
+from pydl.tasks._pretrained.files import CONFIG, TOKENIZER, Files
 from pydl.tasks._pretrained.tokenizer import Tokenizer
 
 TOKENIZER_ADVICE = "Save its fast tokenizer beside it, with `AutoTokenizer.from_pretrained(...).save_pretrained`"
@@ -67,10 +67,10 @@ def load_pretrained(model: PathArgument, mmap: bool = False) -> PretrainedEncode
         shape = architecture_of(config)
         if shape.family == "bert":
             pooling, normalizes, limit, lowers = _sentence_settings(files, shape.context)
-            tokenizer = Tokenizer(files.text("tokenizer.json", TOKENIZER_ADVICE), limit, lowers)
+            tokenizer = Tokenizer(files.text(TOKENIZER, TOKENIZER_ADVICE), limit, lowers)
         else:
             start, ends = _special_tokens(files, config, shape.vocabulary)
-            tokenizer = Tokenizer(files.text("tokenizer.json", TOKENIZER_ADVICE))
+            tokenizer = Tokenizer(files.text(TOKENIZER, TOKENIZER_ADVICE))
         network = network_of(config, shape, files.weights(mmap))
     except FileFormatError:
         raise

@@ -36,6 +36,10 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         return Tokenizer, (self.source, self.limit, self.lowers)
 
+    def contents(self) -> dict[str, Any]:
+        source = np.frombuffer(self.source.encode(), np.uint8)
+        return {"tokenizer": source, "max_tokens": self.limit, "lower_case": self.lowers}
+
     def encode(self, text: str, marked: bool = True) -> list[int]:
         """`marked` adds the special tokens that the model expects around a text."""
         text = storable(text.lower() if self.lowers else text)
