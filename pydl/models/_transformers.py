@@ -81,18 +81,20 @@ class Block(nn.Module):
         inner, activation = self.up(x), ACTIVATIONS[self.activation]
         if self.family == "llama":
             gate, value = inner.chunk(2, 1)
-            x = self.down(activation(gate) * value)
+            inner = activation(gate) * value
         else:
-            x = self.down(activation(inner))
-        return x
+            inner = activation(inner)
+        result: Tensor = self.down(inner)
+        return result
 
     def forward(self, x: Tensor, attend: Map, dropout: float = 0.0) -> Tensor:
         if self.family != "bert":
             x = x + self.mix(attend(self.qkv(self.attention_norm(x))))
-            return x + self._feed_forward(self.inner_norm(x))
-        x = self.attention_norm(x + _dropped(self.mix(attend(self.qkv(x))), dropout))
-        x = self.inner_norm(x + _dropped(self._feed_forward(x), dropout))
-        return x
+            result: Tensor = x + self._feed_forward(self.inner_norm(x))
+        else:
+            x = self.attention_norm(x + _dropped(self.mix(attend(self.qkv(x))), dropout))
+            result = self.inner_norm(x + _dropped(self._feed_forward(x), dropout))
+        return result
 
 
 def _dropped(x: Tensor, dropout: float) -> Tensor:
@@ -149,7 +151,7 @@ class Encoder(_Transformer):
 
     def forward(self, tokens: Tensor, lengths: Sequence[int]) -> Tensor:
         dropout = self.dropout if self.training else 0.0
-        x = self.embedding(tokens) + F.embedding(_positions(lengths, tokens), self.positions)
+        x: Tensor = self.embedding(tokens) + F.embedding(_positions(lengths, tokens), self.positions)
         x, attend = _dropped(self.norm(x), dropout), _attention_within(lengths, self.architecture, dropout)
         for block in self.blocks if len(tokens) else ():
             x = block(x, attend, dropout)
@@ -246,8 +248,8 @@ class Decoder(_Transformer):
             x = x + F.embedding(positions, self.positions)
         for block, attend in zip(self.blocks, attentions, strict=False):
             x = block(x, attend)
-        x = self.norm(x)
-        return x
+        features: Tensor = self.norm(x)
+        return features
 
     def forward(self, tokens: Tensor, lengths: Sequence[int]) -> Tensor:
         attend = _attention_within(lengths, self.architecture)
