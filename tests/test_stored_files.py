@@ -104,6 +104,17 @@ def test_language_model_version_2_with_tied_weights_and_a_grown_tree():
     assert model.score(["dogs chase big zebras\ncats chase"]) == [pytest.approx(-24.28096, rel=1e-4)]
 
 
+def test_fine_tuned_classifier_version_1():
+    model = pydl.tasks.load(STORED / "finetuned-1.safetensors")
+    assert model.predict(["Very, the CAFÉ"]) == [[("food", pytest.approx(0.999813, rel=1e-5))]]
+
+
+def test_pretrained_models_version_1():
+    encoder, decoder = (pydl.tasks.load(STORED / f"pretrained-1-{name}.safetensors") for name in ("bert", "llama"))
+    assert encoder.embed(["my dog"])[0, :2] == pytest.approx([-0.104509, 1.322325], rel=1e-4)
+    assert decoder.score(["my dog"]) == [pytest.approx(-7.809293, rel=1e-4)]
+
+
 def test_models_of_version_1_keep_their_own_words():
     classifier, writer = (pydl.tasks.load(STORED / f"{name}.safetensors") for name in ("text-1-bag", "lm-1-prose"))
     assert classifier.predict(["ca\xadfé"]) == classifier.predict(["unheard"]) != classifier.predict(["café"])

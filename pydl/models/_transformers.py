@@ -7,17 +7,18 @@ where a text ends, and it takes each run of texts of one length in one call.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, repeat
+from itertools import accumulate, groupby, repeat
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pydl import nn
 from pydl._core.ops.creation import arange, empty, from_numpy
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.tensor import Tensor
 from pydl.errors import ShapeError
-from pydl.models._text import TextClassifier, _starts
+from pydl.models._text import TextClassifier
 from pydl.nn import functional as F
 from pydl.nn._sparse.tree import Tree
 
@@ -92,8 +93,8 @@ class Block(nn.Module):
             x = x + self.mix(attend(self.qkv(self.attention_norm(x))))
             result: Tensor = x + self._feed_forward(self.inner_norm(x))
         else:
-            x = self.attention_norm(x + _dropped(self.mix(attend(self.qkv(x))), dropout))
-            result = self.inner_norm(x + _dropped(self._feed_forward(x), dropout))
+            x = self.attention_norm(_dropped(self.mix(attend(self.qkv(x))), dropout).add_(x))
+            result = self.inner_norm(_dropped(self._feed_forward(x), dropout).add_(x))
         return result
 
 
@@ -101,8 +102,8 @@ def _dropped(x: Tensor, dropout: float) -> Tensor:
     return F.dropout(x, dropout) if dropout else x
 
 
-def _positions(lengths: Sequence[int], like: Tensor) -> Tensor:
-    return from_numpy(np.concatenate([np.arange(length) for length in lengths])).to(like.device)
+def _positions(lengths: Sequence[int]) -> NDArray[np.int64]:
+    return np.concatenate([np.arange(length) for length in lengths])
 
 
 def _attention_within(lengths: Sequence[int], shape: Architecture, dropout: float = 0.0) -> Map:
@@ -151,18 +152,21 @@ class Encoder(_Transformer):
 
     def forward(self, tokens: Tensor, lengths: Sequence[int]) -> Tensor:
         dropout = self.dropout if self.training else 0.0
-        x: Tensor = self.embedding(tokens) + F.embedding(_positions(lengths, tokens), self.positions)
+        x: Tensor = self.embedding(tokens) + F.embedding(self._tensor(_positions(lengths)), self.positions)
         x, attend = _dropped(self.norm(x), dropout), _attention_within(lengths, self.architecture, dropout)
         for block in self.blocks if len(tokens) else ():
             x = block(x, attend, dropout)
         return x
 
-    def pooled(self, tokens: Tensor, lengths: Tensor, pooling: str) -> Tensor:
+    def pooled(self, tokens: Tensor, lengths: Sequence[int], pooling: str) -> Tensor:
         """(texts, width): the mean or the maximum of each text's states, or the first. Zeros if it has none."""
-        states, rows = self(tokens, lengths.tolist()), arange(len(tokens), device=tokens.device)
+        states = self(tokens, lengths)
         if pooling == "cls":
-            rows, lengths = _starts(lengths)[lengths > 0], lengths.clamp(max=1)
-        return F.embedding_bag(rows, states, _starts(lengths), mode="max" if pooling == "max" else "mean")
+            rows, lengths = np.flatnonzero(_positions(lengths) == 0), [min(length, 1) for length in lengths]
+        else:
+            rows = np.arange(len(tokens))
+        starts = self._tensor([0, *accumulate(lengths[:-1])])
+        return F.embedding_bag(self._tensor(rows), states, starts, mode="max" if pooling == "max" else "mean")
 
 
 class EncoderClassifier(TextClassifier):
@@ -174,7 +178,7 @@ class EncoderClassifier(TextClassifier):
         nn.init.normal_(self.output.weight, std=0.02)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        features: Tensor = self.dropout(self.encoder.pooled(tokens, lengths, self.pooling))
+        features: Tensor = self.dropout(self.encoder.pooled(tokens, lengths.tolist(), self.pooling))
         return features
 
 
@@ -253,7 +257,7 @@ class Decoder(_Transformer):
 
     def forward(self, tokens: Tensor, lengths: Sequence[int]) -> Tensor:
         attend = _attention_within(lengths, self.architecture)
-        return self._features(tokens, _positions(lengths, tokens), repeat(attend))
+        return self._features(tokens, self._tensor(_positions(lengths)), repeat(attend))
 
     def read(self, tokens: Sequence[int], cache: KeyValueCache) -> Tensor:
         """Begin `cache` afresh with `tokens`, and return the logits (1, vocabulary) of the one after them."""

@@ -10,6 +10,7 @@ from pydl.errors import FileFormatError, MissingFileError
 from pydl.io._container.schema import require_type
 from pydl.io._container.serialization import NewerFormatError, require_known_version
 from pydl.io._files import PathArgument
+from pydl.nn._int8 import quantize as int8
 from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm import trained as language_models
 from pydl.tasks._pretrained import classifier as fine_tuned_models
@@ -25,17 +26,23 @@ TASKS = {"lm": language_models, "text": text_models, "image": _image_models}
 TASKS |= {each.TASK: each for each in (fine_tuned_models, pretrained_models)}
 
 
-def load(folder: PathArgument, *, mmap: bool = False) -> Any:
+def load(folder: PathArgument, *, mmap: bool = False, quantize: bool = False) -> Any:
     """Open the model that `pydl train` left in `folder`. The model file's own path works too.
 
     The result is what that task's `train_*` function returned: it has `evaluate`, and `predict` or `generate`.
     Several threads may use it at once. With `mmap` its weights are mapped from the file, not copied, so that
     processes share them. The file may then be replaced or deleted, but not overwritten in place.
 
-    `hf:NAME`, or a folder with a config.json, is a pretrained model: see docs/pretrained.md.
+    `hf:NAME`, or a folder with a config.json, is a pretrained model: see docs/pretrained.md. With `quantize` the
+    network is passed through `pydl.quantize`.
     """
-    if is_pretrained(folder):
-        return load_pretrained(folder, mmap)
+    loaded = load_pretrained(folder, mmap) if is_pretrained(folder) else _load_own(folder, mmap)
+    if quantize and hasattr(loaded, "model"):  # A linear classifier has no network, and 8-bit weights already.
+        loaded.model = int8.quantize(loaded.model)
+    return loaded
+
+
+def _load_own(folder: PathArgument, mmap: bool) -> Any:
     path = Path(folder) if os.path.isfile(folder) else Path(folder, MODEL_FILE)
     try:
         contents = io.load(path, mmap=mmap)

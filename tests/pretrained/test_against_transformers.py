@@ -100,7 +100,7 @@ def test_the_gradients_of_an_encoder(saved, torch, tmp_path):
     theirs, ours = saved(*ENCODERS[0]).requires_grad_(), pydl.tasks.load(tmp_path).model
     rows = [[2, 7, 9, 3], [2, 8, 8, 3], [2, 3]]
     sum(theirs(torch.tensor([row]))[0][0].mean(0).square().sum() for row in rows).backward()
-    ours.pooled(pydl.tensor(np.concatenate(rows)), pydl.tensor([4, 4, 2]), "mean").square().sum().backward()
+    ours.pooled(pydl.tensor(np.concatenate(rows)), [4, 4, 2], "mean").square().sum().backward()
     attention = theirs.encoder.layer[0].attention.self
     expected = torch.cat([part.weight.grad for part in (attention.query, attention.key, attention.value)])
     assert_near(ours.blocks[0].qkv.weight.grad.numpy(), expected)

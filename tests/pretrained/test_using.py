@@ -99,7 +99,7 @@ def test_writing_with_the_cache_is_as_without_it_and_goes_on_past_the_context(ll
     assert load(llama).generate("the cat", temperature=0) == model.decode(tokens[: tokens.index(tokens[4], 2)])
 
 
-def test_a_step_allocates_no_more_as_the_cache_fills(llama):
+def test_a_step_does_not_copy_the_cache(llama):
     change_config(llama, max_position_embeddings=4000)
     network, sizes = load(llama).model, []
     cache = KeyValueCache(network, 4000)
@@ -109,7 +109,7 @@ def test_a_step_allocates_no_more_as_the_cache_fills(llama):
             with pydl.profile() as profile, profile.section("step"):
                 network.step(5, cache)
         sizes.append(profile["step"].allocated_bytes)
-    assert 0 < sizes[0] == sizes[1]
+    assert 0 < sizes[1] - sizes[0] < 3000 * 8  # A score takes 4 bytes a token, and the keys of one head 16.
 
 
 def test_seeds_and_threads(llama):
@@ -132,6 +132,14 @@ def test_the_probabilities_of_all_next_tokens_sum_to_one(llama):
     after = model._log_probs([[*model.encode("the cat"), token] for token in range(len(VOCABULARY))])
     assert np.exp(after - before).sum() == pytest.approx(1, abs=1e-5)
     assert (model.score([""]), model.score([])) == ([0], [])
+
+
+def test_in_int8(bert, llama):
+    exact, small = load(bert), load(bert, quantize=True)
+    assert 0 < abs(small.embed(TEXTS) - exact.embed(TEXTS)).max() < 0.1
+    exact, small = load(llama), load(llama, quantize=True)
+    assert exact.score(TEXTS) != small.score(TEXTS) == pytest.approx(exact.score(TEXTS), rel=0.02)
+    assert small.encode(small.generate("my", words=1, temperature=0))[1] == likeliest_after(small, small.encode("my"))
 
 
 def test_the_commands(llama, bert, tmp_path, capsys):

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from pydl.autograd import no_grad
 from pydl.errors import DTypeError
 from pydl.models._transformers import Encoder
-from pydl.nn import functional as F
 from pydl.tasks._lm.trained import _checked_string
 from pydl.tasks._pretrained.tokenizer import Tokenizer
 
-BATCH_TOKENS = 512  # Enough to fill the products' tiles, and few enough for the activations to stay in the cache.
+BATCH_TOKENS = 256  # Enough to fill the products' tiles, and few enough for the activations to stay in the cache.
 
 
 def batches_by_length(lengths: NDArray[np.int64]) -> list[NDArray[np.int64]]:
@@ -41,6 +40,8 @@ class PretrainedEncoder:
         with no_grad():
             for rows in batches_by_length(tokens.lengths):
                 batch = tokens.only(rows)
-                pooled = model.pooled(model._tensor(batch.joined()), model._tensor(batch.lengths), self._pooling)
-                vectors[rows] = (F.normalize(pooled) if self._normalizes else pooled).numpy(force=True)
+                pooled = model.pooled(model._tensor(batch.joined()), batch.lengths.tolist(), self._pooling)
+                vectors[rows] = pooled.numpy(force=True)
+        if self._normalizes:
+            vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + np.float32(1e-24))[:, None]
         return vectors
