@@ -213,7 +213,9 @@ def fine_tuning(options: argparse.Namespace, folder: Path) -> None:
     settings = NetworkOptions("pretrained", "full", None, None, None, None, None, BATCH, None, 0, "cpu")
     run = FineTuningRun(_read_sets(source, None, base.pieces.tokenised, []), settings, None, base)
     classifier = run._classifier(run._new_network(), base.pieces)
-    trainer = run._trainer(classifier, pydl.TrainerConfig(max_epochs=None, patience=None, progress=False), 1e-4)
+    trainer = run._trainer(
+        classifier, pydl.TrainerConfig(max_epochs=options.rounds + 2, patience=None, progress=False), 1e-4
+    )
 
     def encoded(batch: list[tuple[str, int]]) -> tuple[Any, ...]:
         tokens = base.pieces.cut(text for text, _ in batch).words

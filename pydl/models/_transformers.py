@@ -240,7 +240,7 @@ class Decoder(_Transformer):
 
         def rotate(qkv: Tensor) -> Tensor:
             halves = qkv.view(sizes)
-            return (halves * cos + halves.index_select(0, partners) * sin).view(qkv.shape)
+            return (halves * cos + F.embedding(partners, halves) * sin).view(qkv.shape)
 
         return rotate
 

@@ -32,6 +32,9 @@ def test_it_learns_and_its_file_needs_nothing_else(bert, tmp_path, softmax):
     model = load(alone, mmap=True)
     assert model.evaluate([(text, label) for label, text in labelled_texts(seed=1)])["accuracy"] > 0.9
     assert [labels[0][0] for labels in model.predict(["my CAFÉ , the", "a a the cloud"])] == ["food", "=sky"]
+    small = load(pydl.tasks.quantize(alone, tmp_path / "small"))
+    assert small.predict(["a a the cloud"]) == load(alone, quantize=True).predict(["a a the cloud"])
+    assert small.evaluate(PAIRS)["accuracy"] > 0.9
     assert len(model.predict(["", "dog " * 9000], k=3)[1]) == 3
 
 

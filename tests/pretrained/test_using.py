@@ -18,6 +18,7 @@ from pydl.errors import ArgumentError, DTypeError, FileFormatError, MissingExtra
 from pydl.models._transformers import KeyValueCache
 from pydl.tasks import load
 from pydl.tasks._pretrained import encoder
+from pydl.tasks._pretrained.stored import contents_of
 from support.checks import assert_close
 from support.pretrained import CONTEXT, VOCABULARY, WIDTH, change_config, write_bert, write_json, write_llama
 
@@ -272,3 +273,21 @@ def test_a_lost_connection_is_not_taken_for_a_missing_file(bert, monkeypatch):
         load("hf:some/name")
     monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
     assert_close(load("hf:some/name").embed(TEXTS), load(bert).embed(TEXTS))
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_a_quantised_decoder_in_a_file(llama, tmp_path, is_tied):
+    if is_tied:
+        weights = load_file(llama / "model.safetensors")
+        del weights["lm_head.weight"]
+        save_file(weights, llama / "model.safetensors")
+        change_config(llama, tie_word_embeddings=True)
+    small = load(llama, quantize=True)
+    pydl.save(contents_of(small), path := tmp_path / "small")
+    stored = load(path, mmap=True)
+    assert stored.score(TEXTS) == small.score(TEXTS)
+    assert (stored.model.output.weight is stored.model.embedding.weight) == is_tied
+    for change in ({"start": len(VOCABULARY)}, {"max_tokens": 4}, {"ends": 3}):
+        pydl.save(contents_of(small) | change, tmp_path / "changed")
+        with pytest.raises(FileFormatError, match=next(iter(change))):
+            load(tmp_path / "changed")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from pydl.io._container.schema import Count, require_type
-from pydl.models._transformers import Architecture, Decoder, Encoder, Pooling, Size
+from pydl.models._transformers import Architecture, Decoder, Encoder, Pooling
 from pydl.tasks._networks import built_around, stored_record, stored_vector
 from pydl.tasks._pretrained.decoder import PretrainedDecoder
 from pydl.tasks._pretrained.encoder import PretrainedEncoder
@@ -28,7 +28,7 @@ def stored_parts(contents: dict[str, Any], settings: dict[str, Any]) -> tuple[Ar
     shape, limit = stored_record(Architecture, settings, "architecture"), contents["max_tokens"]
     if shape.layers > len(contents["weights"]):
         raise ValueError("its settings do not match its weights")
-    fitting = Annotated[Size, lambda count: count <= shape.context]
+    fitting = Annotated[int, lambda count: 0 < count <= shape.context]
     require_type(limit, fitting if shape.family == "bert" else type(None), "max_tokens")
     source = stored_vector(contents, "tokenizer", np.uint8).tobytes().decode()
     return shape, Tokenizer(source, limit, bool(contents["lower_case"]))
@@ -40,7 +40,7 @@ def rebuild(contents: dict[str, Any]) -> PretrainedEncoder | PretrainedDecoder:
         require_type(contents["pooling"], Pooling, "pooling")
         encoder = built_around(contents["weights"], lambda: Encoder(shape))
         return PretrainedEncoder(encoder, tokenizer, contents["pooling"], bool(contents["normalize"]))
-    require_type(contents["start"], Annotated[Count, lambda token: token < shape.vocabulary], "start")
+    require_type(contents["start"], Annotated[int, lambda token: 0 <= token < shape.vocabulary], "start")
     require_type(contents["ends"], list[Count], "ends")
     decoder = built_around(contents["weights"], lambda: Decoder(shape))
     decoder.tie()
