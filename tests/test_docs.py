@@ -20,6 +20,7 @@ from support.processes import run_python
 
 PROJECT = (CHECKOUT / "pyproject.toml").read_text(encoding="utf-8")
 EXTRAS = re.findall(r"^(\w+) = ", PROJECT.partition("optional-dependencies]")[2].partition("\n[")[0], re.M)
+MARKS = {"onnx.md": pytest.mark.onnx, "pretrained.md": pytest.mark.torch}  # The second downloads models.
 PARSE_ONLY = """
 import argparse, os, runpy, sys
 parse = argparse.ArgumentParser.parse_args
@@ -141,7 +142,7 @@ def check_page(text, capsys):
 
 @pytest.mark.parametrize(
     "page",
-    [pytest.param(page, id=page.name, marks=[pytest.mark.onnx] * (page.name == "onnx.md")) for page in PAGES],
+    [pytest.param(page, id=page.name, marks=MARKS.get(page.name, ())) for page in PAGES],
 )
 def test_code(page, tmp_path, monkeypatch, capsys):
     write_samples(tmp_path)

@@ -10,6 +10,9 @@ from pydl.tasks._lm.train import train_lm as train_lm
 from pydl.tasks._lm.trained import TrainedLanguageModel as TrainedLanguageModel
 from pydl.tasks._loading import load as load
 from pydl.tasks._plot import plot as plot
+from pydl.tasks._pretrained.decoder import PretrainedDecoder as PretrainedDecoder
+from pydl.tasks._pretrained.encoder import PretrainedEncoder as PretrainedEncoder
+from pydl.tasks._quantize import quantize as quantize
 from pydl.tasks._script import run as run
 from pydl.tasks._shard import shard as shard
 from pydl.tasks._text.train import train_text as train_text
