@@ -9,6 +9,8 @@ from pydl.errors import ArgumentError, FileAccessError
 from pydl.io._files import PathArgument
 from pydl.nn._int8 import quantize as int8
 from pydl.tasks._loading import INT8_VERSION, load, model_path
+from pydl.tasks._pretrained.files import is_pretrained
+from pydl.tasks._pretrained.stored import contents_of
 from pydl.tasks._runs import MODEL_FILE, write_model
 from pydl.train._checkpoint.folder import NEWEST
 
@@ -33,14 +35,17 @@ def quantize(folder: PathArgument, out: PathArgument) -> Path:
 
     `load(out)` opens it, for everything but more training and export. `pydl.quantize` says which layers change.
     """
-    network, source, target = getattr(load(folder, mmap=True), "model", None), model_path(folder), Path(out, MODEL_FILE)
+    loaded, target = load(folder, mmap=True), Path(out, MODEL_FILE)
+    network = getattr(loaded, "model", None)
     _require_free(Path(out))
-    contents = io.load(source, mmap=True)
+    if is_pretrained(folder):
+        contents, size = contents_of(loaded), sum(each.nbytes for each in loaded.model.parameters())
+    else:
+        contents, size = io.load(model_path(folder), mmap=True), os.path.getsize(model_path(folder))
     if network is None or int8.is_quantized(network):
         logger.info("Its weights already have 8 bits, so they are copied as they are.")
     else:
         contents["weights"] = int8.quantize(network).state_dict()
-    size = os.path.getsize(source)
     try:
         os.makedirs(out, exist_ok=True)
     except OSError as error:

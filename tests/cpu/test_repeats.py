@@ -5,6 +5,7 @@ import pytest
 
 import pydl
 from pydl._core.cpu import rnn, rows
+from pydl._core.tensor.device import CPU
 from pydl.nn.functional import embedding
 from reference.rnn import recurrent
 from support.checks import assert_close, assert_matches_twin
@@ -12,6 +13,7 @@ from support.layouts import LAYOUTS, laid_out
 from support.modules import use_weights, weights_of
 from support.recurrent import CELLS, new_layer, run_layer, state_parts
 
+ROW_KERNELS = CPU.rows  # Ops call through this copy of the module, which must be made before a test patches that.
 STEPS, BATCH, FEATURES, HIDDEN, WORDS = 15, 24, 131, 19, 40
 COUNT = STEPS * BATCH
 LENGTHS = [STEPS - index % 5 for index in range(BATCH)]
@@ -127,6 +129,7 @@ def scattered(monkeypatch):
         scatter_add(table, ids, grads)
 
     monkeypatch.setattr(rows, "scatter_add", counting)
+    monkeypatch.setattr(ROW_KERNELS, "scatter_add", counting)
     return counts
 
 
