@@ -6,7 +6,7 @@ from cpython.ref cimport _Py_REFCNT
 from libc.string cimport memcpy, memset
 from numpy cimport NPY_MAXDIMS
 
-from pydl._core.cpu._gemm.blocks cimport LINE_BYTES, fetch_to_write
+from pydl._core.cpu._gemm.blocks cimport LINE_BYTES
 from pydl._core.cpu._memory.array_cache cimport allocated_size, free_all, new_array, new_like, owns_buffer
 from pydl._core.cpu._memory.buffers cimport cached_size
 from pydl._core.cpu._memory.copying cimport SMALLEST_SHARED, copy_into, has_conversion
@@ -25,7 +25,6 @@ from pydl.errors import OutOfMemoryError, ShapeError
 cnp.import_array()
 
 cdef enum:
-    LARGEST_FETCHED = 1 << 14  # Bytes. Short rows with gaps between are not fetched ahead by the processor itself.
     SMALLEST_RESHAPED = 1 << 13  # Elements.
     LARGEST_QUICK_COPY = 1 << 16  # NumPy's copy is slow to start, but it releases the GIL.
 
@@ -201,8 +200,6 @@ cpdef ndarray concatenate(list parts, int axis, tuple shape, cnp.dtype dtype):
     cdef ptrdiff_t step = cnp.PyArray_STRIDE(result, axis), pitch = step * length(result, axis)
     if cnp.PyArray_SIZE(result) == 0:
         return result
-    if rows * pitch <= LARGEST_FETCHED:
-        fetch_to_write(data(result), rows * pitch)
     for part in parts:
         width = length(part, axis) * step
         is_quick = width >= LINE_BYTES and rows * width <= LARGEST_QUICK_COPY

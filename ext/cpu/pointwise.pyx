@@ -1,5 +1,6 @@
 """Element-wise kernels on float arrays, with broadcasting."""
 cimport numpy as cnp
+from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
@@ -17,6 +18,11 @@ from pydl._core.cpu.memory import assign
 
 cnp.import_array()
 
+
+cdef extern from "Python.h":
+    bint PyUnicode_CHECK_INTERNED(object text)
+
+
 cdef enum:
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
@@ -27,16 +33,26 @@ cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
 cdef ndarray NO_DOUBLES = numpy.empty(0, DOUBLE)
 
 
-cdef dict list_maps():
+cdef tuple list_maps():
     cdef const Kernels* kernels = kernels_for(NO_DOUBLES)
-    positions = {}
-    while kernels.maps[<int>len(positions)].name != NULL:
-        positions[intern(kernels.maps[<int>len(positions)].name.decode())] = len(positions)
-    return positions
+    names = []
+    while kernels.maps[<int>len(names)].name != NULL:
+        names.append(intern(kernels.maps[<int>len(names)].name.decode()))
+    return tuple(names)
 
 
-cdef dict POSITIONS = list_maps()
-MAPS = POSITIONS.keys()
+cdef tuple NAMES = list_maps()
+MAPS = frozenset(NAMES)
+
+
+cdef inline int position_of(str name) except -2:
+    """Or -1. The commonest maps come first, so comparing addresses is quicker than hashing."""
+    name = name if PyUnicode_CHECK_INTERNED(name) else intern(name)
+    cdef int position
+    for position in range(len(NAMES)):
+        if PyTuple_GET_ITEM(NAMES, position) == <void*>name:
+            return position
+    return -1
 
 
 # The result's axes, innermost first, after merging those that every operand crosses in one stride.
@@ -133,7 +149,7 @@ cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noex
 
 
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b, ndarray c, double u=0, double v=0) except -1:
-    cdef int position = POSITIONS.get(name, -1)
+    cdef int position = position_of(name)
     cdef const NamedMap* row = kernels_for(out).maps + max(position, 0)
     if position < 0 or row.map == NULL:
         function = getattr(numpy, name)

@@ -31,12 +31,12 @@ cdef object as_vector(Tensor tensor):
 @cython.no_gc
 cdef class NormRule(Rule):
     cdef Backend backend
-    cdef object kind, groups, values, weight, eps, moments
+    cdef object kernels, kind, groups, values, weight, eps, moments
     cdef tuple sizes, shape, weight_shape, bias_shape  # The last two may be None.
     cdef bint has_constant_moments, for_x
 
     cdef object backward(self, grad, Context context):
-        x_grad, weight_grad, bias_grad = self.backend.norm.backward(
+        x_grad, weight_grad, bias_grad = self.kernels.backward(
             self.kind, self.groups, self.values, self.weight, self.eps, self.moments, self.has_constant_moments,
             with_shape(grad, self.sizes), self.for_x,
         )
@@ -83,12 +83,12 @@ cdef tuple normalise(str op, str kind, groups, Tensor x, tuple sizes, Tensor w, 
         if size == 0:
             return normalise_nothing(op, x, w, b), None
     cdef NormRule rule = NormRule.__new__(NormRule)
-    rule.returns = FRESH
+    rule.returns, rule.kernels = FRESH, x.backend.norm
     rule.backend, rule.kind, rule.groups, rule.eps, rule.sizes = x.backend, kind, groups, eps, sizes
     rule.weight_shape, rule.bias_shape = None if w is None else shape_of(w), None if b is None else shape_of(b)
     rule.shape, rule.has_constant_moments, rule.for_x = shape_of(x), constants is not None, needs_grad(x)
     rule.values, rule.weight = with_shape(x.backend.memory.contiguous(x.array), sizes), as_vector(w)
-    result, rule.moments = x.backend.norm.forward(kind, groups, rule.values, rule.weight, as_vector(b), eps, constants)
+    result, rule.moments = rule.kernels.forward(kind, groups, rule.values, rule.weight, as_vector(b), eps, constants)
     return record(op, (x, w, b), with_shape(result, rule.shape), rule, (x, w)), rule.moments
 
 

@@ -8,7 +8,8 @@ from importlib import import_module
 from pydl._core import linked_families
 from pydl._core.dispatch.op import public_ops
 
-_families = [import_module(f"pydl._core.ops.{name}") for name in linked_families("ops")]
+_BEHIND_LAYERS = {"block_sparse", "crf", "ctc", "int8", "rnn", "tree"}  # They have no public op, and load with a layer.
+_families = [import_module(f"pydl._core.ops.{name}") for name in linked_families("ops") if name not in _BEHIND_LAYERS]
 # An op whose first parameter is `self` is only a method.
 _functions = [op.function for op in public_ops() if op.function.__code__.co_varnames[:1] != ("self",)]
 for _family in _families:

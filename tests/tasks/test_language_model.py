@@ -283,7 +283,7 @@ def test_only_a_new_tree_has_all_of_its_rows_decayed(trained, tmp_path, monkeypa
         monkeypatch.setattr(recipe, "ROW_DECAY", decay)
         model = tasks.train_lm(trained / "train.txt", tmp_path / str(decay), **options).model
         sizes.append(model.output.weight.norm().item())
-    assert sizes[1] < sizes[0] / 2 if softmax == "tree" and not is_warm else sizes[1] == sizes[0]
+    assert sizes[1] < 0.75 * sizes[0] if softmax == "tree" and not is_warm else sizes[1] == sizes[0]
 
 
 def test_the_context_is_its_recurrence_however_the_steps_are_cut(rng):

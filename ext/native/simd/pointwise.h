@@ -50,9 +50,6 @@ EACH_SPECIAL_MAP
 #undef VALUE
 
 static const NamedMap maps[] = {
-#define VALUE(name, formula) {#name, map_##name, 100},
-    EACH_SPECIAL_MAP
-#undef VALUE
 #define VALUE(name, formula) {#name, map_##name, 0.5},
     EACH_VECTOR_MAP
 #if REAL_BITS == 64
@@ -60,6 +57,9 @@ static const NamedMap maps[] = {
 #define VALUE(name, formula) {#name, NULL, 0},
 #endif
     EACH_SINGLE_MAP
+#undef VALUE
+#define VALUE(name, formula) {#name, map_##name, 100},
+    EACH_SPECIAL_MAP
 #undef VALUE
     {NULL, NULL, 0},
 };
