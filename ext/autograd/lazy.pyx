@@ -7,7 +7,7 @@ from pydl._core.autograd.graph cimport Edge
 
 cdef enum:
     MAX_STACKED_ROWS = 512
-    SHORT_STACK_ROWS = 128  # Enough for a gradient that stays in the cache, and soon done.
+    SHORT_STACK_ROWS = 64  # Enough for a gradient that stays in the cache, and soon done.
     SMALL_GRADIENT = 1 << 15
     SMALL_STACK = 1 << 18  # Elements. A larger stack must be no larger than the gradient itself.
 
@@ -49,8 +49,8 @@ cdef bint is_too_tall(object factor) except -1:
 cdef Py_ssize_t room_to_stack(Edge weight, Py_ssize_t rows) except -1:
     cdef Py_ssize_t height = weight.shape[0], width = weight.shape[1]
     cdef Py_ssize_t room = max(height * width, <Py_ssize_t>SMALL_STACK) // max(height + width, 1)
-    if height * width <= SMALL_GRADIENT and 4 * rows <= SHORT_STACK_ROWS:
-        return min(room, <Py_ssize_t>SHORT_STACK_ROWS)
+    if height * width <= SMALL_GRADIENT and 2 * rows <= SHORT_STACK_ROWS:
+        return min(room, max(4 * rows, <Py_ssize_t>SHORT_STACK_ROWS))
     return min(room, <Py_ssize_t>MAX_STACKED_ROWS)
 
 

@@ -143,6 +143,13 @@ def test_in_int8(bert, llama):
     assert small.encode(small.generate("my", words=1, temperature=0))[1] == likeliest_after(small, small.encode("my"))
 
 
+def test_the_command_quantises_a_folder(bert, llama, tmp_path):
+    for name, folder in {"encoder": bert, "decoder": llama}.items():
+        assert main(["quantize", str(folder), "--out", str(tmp_path / name)]) == 0
+    assert (load(tmp_path / "encoder").embed(TEXTS) == load(bert, quantize=True).embed(TEXTS)).all()
+    assert load(tmp_path / "decoder").score(TEXTS) == load(llama, quantize=True).score(TEXTS)
+
+
 def test_the_commands(llama, bert, tmp_path, capsys):
     model, path = load(llama), tmp_path / "lines"
     path.write_bytes("\ufeffthe cat\r\n\r\nmy dog".encode())

@@ -97,3 +97,11 @@ def test_a_newer_or_wrong_file_is_refused(tmp_path, name, value, message):
     pydl.save(contents, tmp_path / "model.safetensors")
     with pytest.raises(FileFormatError, match=message):
         pydl.tasks.load(tmp_path)
+
+
+def test_a_tagger(tmp_path):
+    sentences = [("Ada lives in New York", "B-PER O O B-LOC I-LOC"), ("Ada sleeps", "B-PER O")] * 10
+    pydl.tasks.train_tag(sentences, tmp_path / "run", epochs=10, progress=False)
+    small = quantized(tmp_path)
+    assert is_quantized(small.model)
+    assert small.evaluate(sentences)["f1"] == 1

@@ -85,13 +85,17 @@ INLINE double total_of(const real *x, ptrdiff_t size) {
     return total;
 }
 
-/* Of `count` runs of `size` elements, `stride` apart. Unless `is_centred`, the mean is taken to be 0. */
-INLINE Moments moments_of(const real *x, ptrdiff_t count, ptrdiff_t size, ptrdiff_t stride, int is_centred,
-                          double epsilon) {
-    const double share = 1 / ((double)count * size);
-    double total = 0, deviations = 0, squares = 0;
+/* These three take `count` runs of `size` elements, `stride` apart. Unless `is_centred`, the mean is taken to be 0. */
+INLINE real rough_mean_of(const real *x, ptrdiff_t count, ptrdiff_t size, ptrdiff_t stride, int is_centred) {
+    double total = 0;
     for (ptrdiff_t run = 0; is_centred && run < SAMPLED(count); run++) total += total_of(x + run * stride, size);
-    const real rough_mean = (real)(count == 1 ? total * share : total / ((double)SAMPLED(count) * size));
+    return (real)(total * (1 / ((double)SAMPLED(count) * size)));
+}
+
+INLINE Moments moments_around(real rough_mean, const real *x, ptrdiff_t count, ptrdiff_t size, ptrdiff_t stride,
+                              int is_centred, double epsilon) {
+    const double share = 1 / ((double)count * size);
+    double deviations = 0, squares = 0;
     for (ptrdiff_t run = 0; run < count; run++)
         SUM_PAIR(size, deviations, squares, {
             vec deviation = only(load(x + run * stride + at, n) - rough_mean, n);
@@ -100,6 +104,12 @@ INLINE Moments moments_of(const real *x, ptrdiff_t count, ptrdiff_t size, ptrdif
         })
     const Moments moments = moments_from(rough_mean, is_centred ? deviations : 0, squares, share);
     return needs_doubles(moments, epsilon) ? moments_in_doubles(x, count, size, stride, is_centred) : moments;
+}
+
+INLINE Moments moments_of(const real *x, ptrdiff_t count, ptrdiff_t size, ptrdiff_t stride, int is_centred,
+                          double epsilon) {
+    const real rough_mean = rough_mean_of(x, count, size, stride, is_centred);
+    return moments_around(rough_mean, x, count, size, stride, is_centred, epsilon);
 }
 
 #endif

@@ -6,8 +6,9 @@
 #define ROW_RUN 64
 #define COLUMN_VECTORS (NORM_MAX_COLUMNS / LANES)
 
-/* Rows go a few at a time, so that one's chain of sums and square root overlaps the next one's. */
-INLINE ptrdiff_t rows_together(ptrdiff_t size) { return size <= 1024 ? 4 : 1; }
+/* A few rows go through each stage together, so that their chains of sums and square roots overlap. */
+#define MOST_TOGETHER 16
+INLINE ptrdiff_t rows_together(ptrdiff_t size) { return size <= 256 ? MOST_TOGETHER : size <= 1024 ? 4 : 1; }
 
 /* A short row of the result, while its sums are taken. The processor would not fetch it ahead by itself. */
 INLINE void fetch_result(const NormBlock *block, ptrdiff_t row) {
@@ -19,16 +20,22 @@ static void rows_forward(const NormBlock *block) {
     const ptrdiff_t size = block->size, stride = block->stride, together = rows_together(size);
     const real *weight = (const real *)block->weight, *bias = (const real *)block->bias;
     for (ptrdiff_t top = 0; top < block->count; top += together) {
-        const ptrdiff_t end = smaller(top + together, block->count);
-        for (ptrdiff_t row = top; row < end; row++) {
-            fetch_result(block, row);
-            block->moments[row] =
-                moments_of((const real *)block->x + row * stride, 1, size, 0, block->is_centred, block->epsilon);
+        const ptrdiff_t count = smaller(together, block->count - top);
+        const real *rows = (const real *)block->x + top * stride;
+        real means[MOST_TOGETHER];
+        Standardiser each[MOST_TOGETHER];
+        for (ptrdiff_t row = 0; row < count; row++)
+            means[row] = rough_mean_of(rows + row * stride, 1, size, 0, block->is_centred);
+        for (ptrdiff_t row = 0; row < count; row++) {
+            fetch_result(block, top + row);
+            block->moments[top + row] =
+                moments_around(means[row], rows + row * stride, 1, size, 0, block->is_centred, block->epsilon);
         }
-        for (ptrdiff_t row = top; row < end; row++) {
-            const Standardiser by = standardiser(block->moments[row], block->epsilon);
-            const real *x = (const real *)block->x + row * stride;
-            real *out = (real *)block->out + row * stride;
+        for (ptrdiff_t row = 0; row < count; row++) each[row] = standardiser(block->moments[top + row], block->epsilon);
+        for (ptrdiff_t row = 0; row < count; row++) {
+            const Standardiser by = each[row];
+            const real *x = rows + row * stride;
+            real *out = (real *)block->out + (top + row) * stride;
             FOR_VECTORS(size, {
                 vec y = standardised(load(x + i, n), by) * load(weight + i, n);
                 store(out + i, bias ? y + load(bias + i, n) : y, n);
@@ -43,16 +50,17 @@ INLINE void add_lanes(double *totals, vec sums, int n) {
 
 static void rows_backward(const NormBlock *block) {
     const ptrdiff_t size = block->size, stride = block->stride;
-    const ptrdiff_t together = size <= 256 ? 16 : 8;
+    const ptrdiff_t together = size <= 256 ? MOST_TOGETHER : 8;
     const real *weight = (const real *)block->weight;
     const double share = 1.0 / size;
     for (ptrdiff_t top = 0; top < block->count; top += together) {
         const ptrdiff_t count = smaller(together, block->count - top);
         const real *x = (const real *)block->x + top * stride, *grad = (const real *)block->grad + top * stride;
-        Standardiser by[16];
-        real offsets[16], slopes[16];
+        Standardiser by[MOST_TOGETHER];
+        real offsets[MOST_TOGETHER], slopes[MOST_TOGETHER];
+        for (ptrdiff_t row = 0; row < count; row++) by[row] = standardiser(block->moments[top + row], block->epsilon);
         for (ptrdiff_t row = 0; row < count; row++) {
-            const Standardiser own = by[row] = standardiser(block->moments[top + row], block->epsilon);
+            const Standardiser own = by[row];
             double sum = 0, dot = 0;
             fetch_result(block, top + row);
             SUM_PAIR(size, sum, dot, {
