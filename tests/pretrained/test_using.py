@@ -100,7 +100,8 @@ def test_writing_with_the_cache_is_as_without_it_and_goes_on_past_the_context(ll
     assert load(llama).generate("the cat", temperature=0) == model.decode(tokens[: tokens.index(tokens[4], 2)])
 
 
-def test_a_step_does_not_copy_the_cache(llama):
+def test_a_step_does_not_copy_the_cache(llama, set_threads):
+    set_threads(1)  # Each thread has scores of its own.
     change_config(llama, max_position_embeddings=4000)
     network, sizes = load(llama).model, []
     cache = KeyValueCache(network, 4000)
