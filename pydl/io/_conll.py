@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, pairwise
 from typing import Any, NamedTuple
 
 from pydl.errors import ArgumentError, FileFormatError
@@ -16,6 +16,7 @@ from pydl.io._streams import PATH, is_pipe, name_of, open_bytes
 from pydl.io._text import lines_in, read_blocks
 
 SAMPLE_LINES = 1000
+FEWEST_ALIKE = 10  # So many sentences would not all have the same number of words.
 CONLLU = str.split("id form lemma upos xpos feats head deprel deps misc")
 WORD_NAMES = str.split("word words token tokens form text")
 TAG_NAMES = str.split("tag tags label labels ner ner_tag ner_tags entity chunk upos pos")
@@ -49,6 +50,12 @@ def _is_row(line: str) -> bool:
 
 def _has_tabs(line: str) -> bool:
     return "\t" in line.rstrip().lstrip("\t")
+
+
+def _counts_up(ids: list[str]) -> bool:
+    """Whether numbers are those of words or of sentences, and so not words themselves."""
+    steps = [after - before for before, after in pairwise(float(each) for each in ids if each.isdecimal())]
+    return 1 in steps and (2 * steps.count(1) >= len(steps) or {*steps} == {0, 1})
 
 
 def _unquoted(cells: list[str], quote: str | None) -> list[str]:
@@ -108,13 +115,17 @@ class Sentences:
                 raise FileFormatError(f"{self.name}: it has no column {chosen!r}. Its columns are {there}.")
         return next((names.index(name) for name in usual if name in names), default)
 
-    def _is_plain(self, sample: list[str], rows: list[list[str]]) -> bool:
-        """Whether it has a sentence on each line. Columns without tabs show themselves by the model's tags."""
+    def _is_plain(self, start: list[str], sample: list[str], rows: list[list[str]]) -> bool:
+        """Whether it has a sentence on each line. Columns without tabs show themselves by their shape or their tags."""
         if self._needs_tags or self._layout.format != "auto" or self._layout._has_columns:
             return self._layout.format == "lines"
         if any(map(_has_tabs, sample)) or 10 * sum(len(row) > 1 for row in rows) <= len(rows):
             return False
-        tagged = Counter((len(row), at) for row in rows for at, cell in enumerate(row) if at and cell in self._known)
+        has_gaps = any(line.strip() and not before.strip() for before, line in pairwise(start))
+        if has_gaps and len(rows) >= FEWEST_ALIKE and len({*map(len, rows)}) == 1:
+            return False
+        telling = {tag for tag in self._known if re.search(r"\w", tag)}  # A tag such as "." is in plain text too.
+        tagged = Counter((len(row), at) for row in rows for at, cell in enumerate(row) if at and cell in telling)
         return 2 * max(tagged.values(), default=0) <= len(rows)
 
     def _has_header(self, first: list[str]) -> bool:
@@ -128,15 +139,8 @@ class Sentences:
         width, first = Counter(map(len, rows)).most_common(1)[0][0], [*map(column_key, rows[0])]
         header = first if self._has_header(first) else []
         ids = [row[0] for row in rows[bool(header) :] if len(row) == width]
-        # Words that are all numbers differ from ids in that they do not count up from the start.
-        counts_up = [each for each in ids if each.isdecimal()][:3] in (
-            ["0", "1", "2"],
-            ["1", "2", "3"],
-            ["1", "2", "1"],
-        )
-        is_numbered = (
-            width > 1 + self._needs_tags and all(map(WORD_ID.fullmatch, ids)) and (counts_up or width >= len(CONLLU))
-        )
+        is_numbered = width > 1 + self._needs_tags and all(map(WORD_ID.fullmatch, ids))
+        is_numbered = is_numbered and (width >= len(CONLLU) or _counts_up(ids))
         names = header[:width] or (CONLLU if is_numbered and width == len(CONLLU) else [])
         if declared := NAMED_COLUMNS.match(first_line):
             names = declared[1].lower().split()[:width]
@@ -200,7 +204,7 @@ class Sentences:
             sample = [*islice(filter(_is_row, filled), SAMPLE_LINES)] or filled[:SAMPLE_LINES]
             if not (rows := list(map(self._row, sample))):
                 return
-            lines, self._is_by_line = self._lines(chain([start], groups)), self._is_plain(sample, rows)
+            lines, self._is_by_line = self._lines(chain([start], groups)), self._is_plain(start, sample, rows)
             if self._is_by_line:
                 yield from (Sentence(line.split(), []) for line in lines)
             else:

@@ -9,7 +9,7 @@ from pydl.io import TextLayout
 from pydl.io._conll import Sentences
 
 SENTENCES = [(["#", "Café", '"', ","], ["X", "É", "P", "P"]), (["#1", "it", "'s", "2"], ["X", "N", "V", "X"])]
-KNOWN = {"X", "É", "P", "N", "V"}
+KNOWN = {"X", "É", "P", "N", "V", "."}
 
 
 def table(line, gap="\n", above=""):
@@ -66,6 +66,13 @@ def test_what_only_looks_like_something_else_is_a_word(read):
     assert read("word\ttag\n", header=False) == [(["word"], ["tag"])]
 
 
+@pytest.mark.parametrize("ids", ["1 1 2 3", "0 1 0 1", "50 51 53 54", "1 1 1 2"])
+def test_a_first_column_that_counts_is_not_the_words(read, ids):
+    content = "".join(f"{id}\t{word}\tX\n" for id, word in zip(ids.split(), "abcd", strict=True))
+    assert read(content) == [([*"abcd"], ["X"] * 4)]
+    assert read(content.replace("\tX", ""), False) == [([*"abcd"], [])]
+
+
 def test_columns_can_be_chosen(read):
     assert read(CONLLU, label_column="XPOS") == [(words, ["Z"] * 4) for words, _ in SENTENCES]
     assert read(table("{tag} {word} x"), text_column=2, label_column=1) == SENTENCES
@@ -77,6 +84,17 @@ def test_words_to_tag_come_one_to_a_line_or_a_sentence_to_a_line(read):
     assert [words for words, _ in read("a b c\n\n# d e\n", False)] == [["a", "b", "c"], [], ["#", "d", "e"]]
     assert [words for words, _ in read("a\nb\n", False, format="lines")] == [["a"], ["b"]]
     assert read("\n", False) == []
+
+
+def test_a_full_stop_does_not_make_a_sentence_into_columns(read):
+    assert read("Dogs bark .\nCats purr .\n", False) == [(["Dogs", "bark", "."], []), (["Cats", "purr", "."], [])]
+
+
+def test_columns_without_tabs_or_tags(read):
+    assert [words for words, _ in read((table("{word} NN B-NP") + "\n") * 2, False)] == [
+        words for words, _ in SENTENCES * 2
+    ]
+    assert read("Ada Lovelace\n" * 20, False) == [(["Ada", "Lovelace"], [])] * 20
 
 
 @pytest.mark.parametrize(
