@@ -11,8 +11,7 @@ from pydl.nn._int8 import quantize as int8
 from pydl.tasks._loading import INT8_VERSION, load, model_path
 from pydl.tasks._pretrained.files import is_pretrained
 from pydl.tasks._pretrained.stored import contents_of
-from pydl.tasks._runs import MODEL_FILE, write_model
-from pydl.train._checkpoint.folder import NEWEST
+from pydl.tasks._runs import MODEL_FILE, check_hides_nothing, has_checkpoint, write_model
 
 logger = logging.getLogger("pydl")
 
@@ -22,7 +21,8 @@ def _require_free(out: Path) -> None:
     advice = "Give a new folder as --out"
     if os.path.lexists(out) and not os.path.isdir(out):
         raise ArgumentError(f"{out}: it is not a folder. {advice}.")
-    if os.path.exists(out / NEWEST):
+    check_hides_nothing(out)
+    if has_checkpoint(out):
         raise ArgumentError(f"{out}: it holds a training run. {advice}.")
     if os.path.exists(out / MODEL_FILE):
         found = io.load(out / MODEL_FILE, mmap=True)

@@ -22,6 +22,8 @@ from pydl.train._cluster.connection import import_ray
 from pydl.train._report.progress import say
 
 MODEL_FILE = "model.safetensors"
+# A pretrained model's weights under other names. A MODEL_FILE beside them would be read in their place.
+OTHER_WEIGHTS = ("model.safetensors.index.json", "pytorch_model.bin.index.json", "pytorch_model.bin")
 CHECKPOINT_SECONDS = 60
 PROGRESS_SECONDS = 15
 SOFTMAXES = ("auto", "tree", "full")
@@ -86,6 +88,11 @@ def check_init(init: PathArgument, out: PathArgument) -> None:
         raise ArgumentError(f"{os.fspath(init)}: `init` and `out` are the same run, so `out` must be another folder.")
 
 
+def check_hides_nothing(folder: Path) -> None:
+    if not os.path.exists(folder / MODEL_FILE) and any(os.path.exists(folder / name) for name in OTHER_WEIGHTS):
+        raise FileAccessError(f"{folder}: it already holds a pretrained model. Choose another folder.")
+
+
 def check_place(folder: Path, workers: int | None, address: str | None) -> None:
     """What can be found wrong with the place of any run before its data are read."""
     TrainerConfig(workers=workers, address=address)
@@ -93,6 +100,7 @@ def check_place(folder: Path, workers: int | None, address: str | None) -> None:
         import_ray()
     if os.path.isfile(folder):
         raise FileAccessError(f"{folder}: it is a file, and a run needs a folder.")
+    check_hides_nothing(folder)
 
 
 def check_run(folder: Path, device: str, workers: int | None, address: str | None) -> None:

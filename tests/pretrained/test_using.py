@@ -221,6 +221,16 @@ def test_a_clone_without_git_lfs(bert):
         load(bert)
 
 
+def test_no_model_is_written_over_one_in_shards(bert, tmp_path, capsys):
+    (bert / "model.safetensors").rename(bert / "part")
+    write_json(bert / "model.safetensors.index.json", {"weight_map": {"a": "part"}})
+    (data := tmp_path / "data").write_text("__label__a cat\n__label__b dog\n")
+    for words in (["quantize", bert], ["train", "text", data], ["train", "text", data, "--pretrained", bert]):
+        assert main([*map(str, words), "--out", str(bert)]) == 2
+        assert "already holds a pretrained model" in capsys.readouterr().err
+    assert load(bert).embed(TEXTS).any()
+
+
 def test_shards_lie_inside_the_folder(bert):
     (bert / "model.safetensors").rename(bert.parent / "outside")
     write_json(bert / "model.safetensors.index.json", {"weight_map": {"a": "../outside"}})
