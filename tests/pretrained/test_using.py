@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import pickle
 import shutil
 import socket
@@ -212,6 +213,35 @@ def test_a_damaged_or_missing_file_is_named(bert, name):
             load(bert)
     (bert / name).unlink()
     with pytest.raises(MissingFileError, match=f"it has no {name}"):
+        load(bert)
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "message"),
+    [
+        ({"unk_token": "none"}, {}, r"tokenizer\.json"),
+        ({"vocab": {"[UNK]": 1, "the": 2**31}}, {}, r"tokenizer\.json"),
+        ({"vocab": {"[UNK]": 1, "the": len(VOCABULARY)}}, {}, f"weights have only {len(VOCABULARY)}"),
+        ({}, {"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAA"}}, r"tokenizer\.json"),
+    ],
+)
+def test_a_tokenizer_that_fails_or_does_not_fit_is_named(bert, model, changes, message):
+    tokenizer = json.loads((bert / "tokenizer.json").read_text())
+    write_json(bert / "tokenizer.json", tokenizer | changes | {"model": tokenizer["model"] | model})
+    with pytest.raises(FileFormatError, match=message):
+        load(bert).embed(["the 猫"])
+
+
+def test_weights_are_not_broadcast(bert):
+    path = bert / "model.safetensors"
+    save_file(load_file(path) | {"embeddings.position_embeddings.weight": np.ones((CONTEXT, 1), np.float32)}, path)
+    with pytest.raises(FileFormatError, match="do not match its `position_embeddings`"):
+        load(bert)
+
+
+def test_a_device_is_not_read(bert):
+    (bert / "modules.json").symlink_to(os.devnull)
+    with pytest.raises(FileFormatError, match=r"modules\.json is not a file"):
         load(bert)
 
 

@@ -183,7 +183,10 @@ def network_of(config: Config, shape: Architecture, stored: dict[str, Tensor]) -
     if shape.family == "bert":
         weights["positions"] = take("embeddings.position_embeddings.weight")[_first_position(config) :]
         if config["model_type"] != "distilbert":  # Every token is of a first sentence.
-            weights["positions"] = weights["positions"] + take("embeddings.token_type_embeddings.weight")[:1]
+            first = take("embeddings.token_type_embeddings.weight")[:1]
+            if first.shape != weights["positions"][:1].shape:  # The sum would broadcast them to any size.
+                raise ValueError("its `token_type_embeddings` do not match its `position_embeddings`")
+            weights["positions"] = weights["positions"] + first
         return built_around(weights, lambda: Encoder(shape))
     if shape.family == "gpt2":
         weights["positions"] = take("wpe.weight")

@@ -82,6 +82,8 @@ class Files:
     def _required(self, file: str, advice: str) -> Path:
         if (path := self._path(file)) is None:
             raise MissingFileError(f"{self.name}: it has no {file}. {advice}.")
+        if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe may never end.
+            raise FileFormatError(f"{self.name}: its {file} is not a file.")
         return path
 
     def text(self, file: str, advice: str) -> str:

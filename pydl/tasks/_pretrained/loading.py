@@ -67,10 +67,10 @@ def load_pretrained(model: PathArgument, mmap: bool = False) -> PretrainedEncode
         shape = architecture_of(config)
         if shape.family == "bert":
             pooling, normalizes, limit, lowers = _sentence_settings(files, shape.context)
-            tokenizer = Tokenizer(files.text(TOKENIZER, TOKENIZER_ADVICE), limit, lowers)
+            tokenizer = Tokenizer(files.text(TOKENIZER, TOKENIZER_ADVICE), limit, lowers, shape.vocabulary)
         else:
             start, ends = _special_tokens(files, config, shape.vocabulary)
-            tokenizer = Tokenizer(files.text(TOKENIZER, TOKENIZER_ADVICE))
+            tokenizer = Tokenizer(files.text(TOKENIZER, TOKENIZER_ADVICE), size=shape.vocabulary)
         network = network_of(config, shape, files.weights(mmap))
     except FileFormatError:
         raise

@@ -31,7 +31,7 @@ def stored_parts(contents: dict[str, Any], settings: dict[str, Any]) -> tuple[Ar
     fitting = Annotated[int, lambda count: 0 < count <= shape.context]
     require_type(limit, fitting if shape.family == "bert" else type(None), "max_tokens")
     source = stored_vector(contents, "tokenizer", np.uint8).tobytes().decode()
-    return shape, Tokenizer(source, limit, bool(contents["lower_case"]))
+    return shape, Tokenizer(source, limit, bool(contents["lower_case"]), shape.vocabulary)
 
 
 def rebuild(contents: dict[str, Any]) -> PretrainedEncoder | PretrainedDecoder:
