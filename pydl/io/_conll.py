@@ -20,6 +20,7 @@ FEWEST_ALIKE = 10  # So many sentences would not all have the same number of wor
 CONLLU = str.split("id form lemma upos xpos feats head deprel deps misc")
 WORD_NAMES = str.split("word words token tokens form text")
 TAG_NAMES = str.split("tag tags label labels ner ner_tag ner_tags entity chunk upos pos")
+SENTENCE_NAMES = str.split("sentence sentence_id sent_id")
 WORD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")  # With its second part it is a multiword token or an empty node.
 METADATA = re.compile(r"#\s*(new(doc|par)\s*$|[\w.:\[\]-]+( \w+)? =(\s|$))")
 NAMED_COLUMNS = re.compile(r"#\s*global\.columns\s*=(.*)")
@@ -37,6 +38,7 @@ class _Columns(NamedTuple):
     width: int
     word: int
     tag: int
+    sentence: int | None  # A sentence ends where its value changes.
     header: list[str]
     is_numbered: bool  # The first column counts the words, as in CoNLL-U.
     has_tabs: bool
@@ -50,6 +52,10 @@ def _is_row(line: str) -> bool:
 
 def _has_tabs(line: str) -> bool:
     return "\t" in line.rstrip().lstrip("\t")
+
+
+def _has_gaps(lines: list[str]) -> bool:
+    return any(line.strip() and not before.strip() for before, line in pairwise(lines))
 
 
 def _counts_up(ids: list[str]) -> bool:
@@ -121,12 +127,11 @@ class Sentences:
             return self._layout.format == "lines"
         if any(map(_has_tabs, sample)) or 10 * sum(len(row) > 1 for row in rows) <= len(rows):
             return False
-        has_gaps = any(line.strip() and not before.strip() for before, line in pairwise(start))
-        if has_gaps and len(rows) >= FEWEST_ALIKE and len({*map(len, rows)}) == 1:
+        if _has_gaps(start) and len(rows) >= FEWEST_ALIKE and len({*map(len, rows)}) == 1:
             return False
         telling = {tag for tag in self._known if re.search(r"\w", tag)}  # A tag such as "." is in plain text too.
         tagged = Counter((len(row), at) for row in rows for at, cell in enumerate(row) if at and cell in telling)
-        return 2 * max(tagged.values(), default=0) <= len(rows)
+        return 2 * max(tagged.values(), default=0) <= max(len(rows), 2)  # One line may hold a tag by chance.
 
     def _has_header(self, first: list[str]) -> bool:
         if self._layout.header is not None:
@@ -135,23 +140,26 @@ class Sentences:
         is_named = any(name and position(name) is None and column_key(name) in first for name in chosen)
         return is_named or not ({*WORD_NAMES}.isdisjoint(first) or {*TAG_NAMES}.isdisjoint(first))
 
-    def _columns(self, first_line: str, sample: list[str], rows: list[list[str]]) -> _Columns:
+    def _columns(self, start: list[str], sample: list[str], rows: list[list[str]]) -> _Columns:
         width, first = Counter(map(len, rows)).most_common(1)[0][0], [*map(column_key, rows[0])]
         header = first if self._has_header(first) else []
         ids = [row[0] for row in rows[bool(header) :] if len(row) == width]
         is_numbered = width > 1 + self._needs_tags and all(map(WORD_ID.fullmatch, ids))
         is_numbered = is_numbered and (width >= len(CONLLU) or _counts_up(ids))
         names = header[:width] or (CONLLU if is_numbered and width == len(CONLLU) else [])
-        if declared := NAMED_COLUMNS.match(first_line):
+        if declared := NAMED_COLUMNS.match(start[0]):
             names = declared[1].lower().split()[:width]
         word = self._column("text_column", names, width, WORD_NAMES, int(is_numbered))
         tag = self._column("label_column", names, width, TAG_NAMES, width - 1) if self._needs_tags else word
         tabbed = [row for line, row in zip(sample, rows, strict=True) if _has_tabs(line)]
         tags = {*self._known, *(row[tag] for row in tabbed if len(row) == width)}
-        return _Columns(width, word, tag, header, is_numbered, bool(tabbed), tags)
+        names_sentences = is_numbered and not _has_gaps(start) and 2 * sum(a == b for a, b in pairwise(ids)) >= len(ids)
+        sentence = next((names.index(name) for name in SENTENCE_NAMES if name in names), 0 if names_sentences else None)
+        return _Columns(width, word, tag, sentence, header, is_numbered, bool(tabbed), tags)
 
     def _in_columns(self, lines: Iterable[str], columns: _Columns) -> Iterator[Sentence]:
-        (width, word, tag, header, is_numbered, has_tabs, tags), sentence = columns, Sentence([], [])
+        width, word, tag, id_column, header, is_numbered, has_tabs, tags = columns
+        sentence, sentence_id = Sentence([], []), None
         for number, line in enumerate(chain(lines, [""]), 1):
             cells = self._row(line)
             is_gap = not cells or cells[0] == "-DOCSTART-"
@@ -173,6 +181,9 @@ class Sentences:
                 )
             if is_numbered and (found := WORD_ID.fullmatch(cells[0])) and found[1]:
                 continue
+            if id_column is not None and cells[id_column] != sentence_id:
+                yield from [sentence] if sentence.words else []
+                sentence, sentence_id = Sentence([], []), cells[id_column]
             sentence.words.append(cells[word].strip() or cells[word])
             if self._needs_tags:
                 sentence.tags.append(name := unicodedata.normalize("NFC", cells[tag].strip()))
@@ -208,7 +219,7 @@ class Sentences:
             if self._is_by_line:
                 yield from (Sentence(line.split(), []) for line in lines)
             else:
-                yield from self._in_columns(lines, self._columns(start[0], sample, rows))
+                yield from self._in_columns(lines, self._columns(start, sample, rows))
 
     def _in_python(self, items: Any) -> Iterator[Sentence]:
         def strings(number: int, row: Any) -> list[str]:

@@ -66,7 +66,7 @@ def test_what_only_looks_like_something_else_is_a_word(read):
     assert read("word\ttag\n", header=False) == [(["word"], ["tag"])]
 
 
-@pytest.mark.parametrize("ids", ["1 1 2 3", "0 1 0 1", "50 51 53 54", "1 1 1 2"])
+@pytest.mark.parametrize("ids", ["1 1 2 3", "0 1 0 1", "50 51 53 54"])
 def test_a_first_column_that_counts_is_not_the_words(read, ids):
     content = "".join(f"{id}\t{word}\tX\n" for id, word in zip(ids.split(), "abcd", strict=True))
     assert read(content) == [([*"abcd"], ["X"] * 4)]
@@ -84,6 +84,21 @@ def test_words_to_tag_come_one_to_a_line_or_a_sentence_to_a_line(read):
     assert [words for words, _ in read("a b c\n\n# d e\n", False)] == [["a", "b", "c"], [], ["#", "d", "e"]]
     assert [words for words, _ in read("a\nb\n", False, format="lines")] == [["a"], ["b"]]
     assert read("\n", False) == []
+
+
+@pytest.mark.parametrize(("header", "ids"), [("", "1 1 1 2"), ("Sentence_ID\tword\ttag\n", "s9 s9 s9 s1")])
+def test_a_column_of_sentence_ids_parts_the_sentences(read, header, ids):
+    content = header + "".join(f"{id}\t{word}\tX\n" for id, word in zip(ids.split(), "abcd", strict=True))
+    assert read(content) == [([*"abc"], ["X"] * 3), (["d"], ["X"])]
+
+
+def test_the_numbers_of_words_in_short_sentences_are_no_sentence_ids(read):
+    content = "1\ta\tX\n\n" * 4 + "1\tb\tX\n2\tc\tX\n"
+    assert [words for words, _ in read(content)] == [["a"]] * 4 + [["b", "c"]]
+
+
+def test_one_line_with_a_word_that_is_a_tag_is_a_sentence(read):
+    assert read("They bought X\n", False) == [(["They", "bought", "X"], [])]
 
 
 def test_a_full_stop_does_not_make_a_sentence_into_columns(read):
