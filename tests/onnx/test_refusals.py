@@ -149,3 +149,9 @@ def test_refused(function, message, tmp_path):
 def test_a_quantised_model_is_refused():
     with pytest.raises(UnsupportedError, match="quantised model has no ONNX form"):
         pydl.onnx.export(pydl.quantize(nn.Linear(32, 32)), (pydl.ones(1, 32),))
+
+
+def test_a_product_with_a_constant_sparse_matrix():
+    matrix = pydl.eye(2).to_sparse()
+    with pytest.raises(UnsupportedError, match="sparse matrix"):
+        pydl.onnx.export(Wrapped(lambda x: pydl.sparse.mm(matrix, x)), (pydl.ones(2, 2),))

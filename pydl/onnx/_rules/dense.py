@@ -4,6 +4,7 @@ import math
 from string import ascii_lowercase
 from typing import Any
 
+from pydl._core.tensor.layouts import Sparse
 from pydl._core.tensor.tensor import Tensor
 from pydl._nested import leaves
 from pydl._ops.einsum import einsum
@@ -16,6 +17,8 @@ from pydl.onnx._trace import refuse
 
 @rule("matmul")
 def _matmul(out: Tensor, input: Value, other: Value) -> Value:
+    if isinstance(input, Sparse) or isinstance(other, Sparse):
+        refuse("a product with a sparse matrix has no counterpart in ONNX. Use to_dense().")
     product = emit("MatMul", *[cast(each, roomy(dtype_of(out))) for each in (input, other)])
     columns = other.shape[-1:] if other.ndim > 1 else ()
     shape = [*broadcast(input.shape[:-2], other.shape[:-2]), *input.shape[-2:-1], *columns]
