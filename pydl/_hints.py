@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from pydl._core.tensor.determinism import is_deterministic, set_deterministic
-from pydl._ops.arguments import checked_choice
+from pydl._core.tensor.device import device as Device
+from pydl._ops.arguments import DeviceLike, checked_choice
+from pydl.errors import UnsupportedError
 
 __all__ = [
-    "are_deterministic_algorithms_enabled", "compile", "get_float32_matmul_precision", "set_float32_matmul_precision",
-    "use_deterministic_algorithms",
+    "are_deterministic_algorithms_enabled", "compile", "get_default_device", "get_float32_matmul_precision",
+    "set_default_device", "set_float32_matmul_precision", "use_deterministic_algorithms",
 ]  # fmt: skip
 
 Model = TypeVar("Model")
@@ -41,3 +43,14 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
 
 def are_deterministic_algorithms_enabled() -> bool:
     return is_deterministic()
+
+
+def set_default_device(device: DeviceLike) -> None:
+    """Raises unless `device` is the CPU or None."""
+    if device is not None and Device(device).type != "cpu":
+        raise UnsupportedError("set_default_device: a new tensor is on the CPU, unless it is given `device=`.")
+
+
+def get_default_device() -> Device:
+    """The CPU."""
+    return Device("cpu")

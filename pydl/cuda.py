@@ -9,6 +9,7 @@ from pydl._core.tensor.device import available_devices, backend_for, started_bac
 from pydl._ops.arguments import DeviceLike, require
 from pydl.amp._by_device import amp_module
 from pydl.errors import OutOfMemoryError as OutOfMemoryError
+from pydl.errors import UnsupportedError
 
 
 def _in_use(device: DeviceLike = None) -> list[Backend]:
@@ -71,6 +72,13 @@ def memory_allocated(device: DeviceLike = None) -> int:
 def memory_reserved(device: DeviceLike = None) -> int:
     """`memory_allocated`, and the bytes that are kept for reuse."""
     return sum(gpu.memory.used_bytes() + gpu.memory.cached_bytes() for gpu in _in_use(device))
+
+
+def max_memory_allocated(device: DeviceLike = None) -> int:
+    """0 while no GPU is in use. With one it raises, since the pool keeps no record of its peak."""
+    if _in_use(device):
+        raise UnsupportedError("max_memory_allocated: the peak is not recorded. Use `memory_reserved`.")
+    return 0
 
 
 @contextmanager

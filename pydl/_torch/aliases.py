@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from pydl._submodules import submodule
 from pydl._torch.missing import explain_missing_names
 from pydl._torch.tensor_types import GPU_TYPES, set_default_tensor_type
 from pydl._torch.version import VERSION
+from pydl.nn.functional import interpolate
 
 # Paths inside PyTorch that scripts import, though its manual does not show them, and where they lead in pydl.
 RENAMED = {
@@ -31,6 +33,11 @@ OLDER_SPELLINGS = {
     pydl.nn.init: "constant dirac eye kaiming_normal kaiming_uniform normal orthogonal sparse uniform xavier_normal "
     "xavier_uniform",
     pydl.nn.utils: "clip_grad_norm",
+}
+UPSAMPLING = {
+    "upsample": interpolate,
+    "upsample_nearest": interpolate,
+    "upsample_bilinear": partial(interpolate, mode="bilinear", align_corners=True),
 }
 
 
@@ -64,6 +71,7 @@ def install() -> None:
     sys.modules.update({f"torch.{name}": import_module(f"pydl.{name.rpartition('.')[0]}") for name in SHADOWED})
     for module, names in OLDER_SPELLINGS.items():
         vars(module).update({name: getattr(module, f"{name}_") for name in names.split()})
+    vars(pydl.nn.functional).update(UPSAMPLING)
     vars(pydl.cuda).update(GPU_TYPES)
     explain_missing_names()
     sys.modules["torch"] = pydl

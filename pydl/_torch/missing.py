@@ -13,7 +13,7 @@ from pydl.nn._module.module import Module
 
 # What a scripted module has. `jit.script` and `jit.trace` return a plain one.
 OF_TORCHSCRIPT = {"save", "code", "graph", "inlined_graph", "_save_for_lite_interpreter"}
-OF_MODULES = {"bfloat16", "half", "to_empty", "register_backward_hook", "type", "xpu"}
+OF_MODULES = {"bfloat16", "half", "to_empty", "type", "xpu"}
 
 
 def _in_torch(module: str | None) -> str | None:

@@ -25,7 +25,7 @@ class Summary:
         self.layers = layers
         self.parameters = layers[0].parameters
         self.trainable_parameters = sum(each.numel() for each in model.parameters() if each.requires_grad)
-        self.bytes = sum(each.numel() * each.element_size() for each in (*model.parameters(), *model.buffers()))
+        self.bytes = sum(each.nbytes for each in (*model.parameters(), *model.buffers()))
 
     def __repr__(self) -> str:
         rows = [["Layer", "Output", "Calls", "Parameters"]]

@@ -1,5 +1,6 @@
 """Running the graph backward from several outputs, or towards chosen inputs."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -69,6 +70,15 @@ def grad(
     return tuple(grads)
 
 
-def Variable(data: Tensor, requires_grad: bool = False) -> Tensor:
-    """What older scripts wrap their tensors in: a new leaf over the same memory."""
-    return checked_tensor("Variable", "data", data).detach().requires_grad_(requires_grad)
+class _AnyTensor(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, Tensor)
+
+
+class Variable(metaclass=_AnyTensor):
+    """What older scripts wrap their tensors in: a new leaf over the same memory. Every tensor is an instance."""
+
+    def __new__(cls, data: Tensor, requires_grad: bool = False, volatile: bool = False) -> Tensor:  # type: ignore[misc]
+        if volatile:
+            warnings.warn("Variable: `volatile` does nothing. Use `with no_grad():`.", stacklevel=2)
+        return checked_tensor("Variable", "data", data).detach().requires_grad_(requires_grad)

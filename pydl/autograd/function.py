@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar, cast
 
 from pydl._core.autograd.custom import record_function, rewrite_history
-from pydl._core.autograd.record import swap_grad_mode
+from pydl._core.autograd.record import is_grad_enabled, swap_grad_mode
 from pydl._core.autograd.saved import Saved
 from pydl._core.ops.creation import zeros
 from pydl._core.tensor.device import device as Device
 from pydl._core.tensor.dtypes import dtype as DType
+from pydl._core.tensor.layouts import Sparse
 from pydl._core.tensor.tensor import Tensor
 from pydl.autograd._modes import no_grad
 from pydl.errors import AutogradError, DTypeError, UnsupportedError
@@ -42,9 +43,9 @@ class FunctionCtx:
         self._dirty: tuple[Tensor, ...] = ()
         self._materializes_grads = True
 
-    def save_for_backward(self, *tensors: Tensor | None) -> None:
+    def save_for_backward(self, *tensors: Tensor | Sparse | None) -> None:
         """Keep `tensors` as `saved_tensors`. Backward fails if one has been written to in the meantime."""
-        if not all(tensor is None or isinstance(tensor, Tensor) for tensor in tensors):
+        if not all(tensor is None or isinstance(tensor, (Tensor, Sparse)) for tensor in tensors):
             raise DTypeError("save_for_backward: only tensors can be saved. Keep other values as attributes of ctx.")
         self.saved_tensors = tensors
 
@@ -95,6 +96,9 @@ class Function:
             args, kwargs = bound.args, bound.kwargs
         if kwargs:
             raise DTypeError(f"{cls.__name__}.apply: pass `{next(iter(kwargs))}` by position.")
+        for arg in args:
+            if isinstance(arg, Sparse) and cast(Any, arg).requires_grad and is_grad_enabled():
+                raise UnsupportedError(f"{cls.__name__}.apply: a sparse argument gets no gradient. Pass its values.")
         ctx = FunctionCtx(tuple([isinstance(arg, Tensor) and arg.requires_grad for arg in args]))
         was_enabled = swap_grad_mode(False)
         try:
@@ -107,7 +111,8 @@ class Function:
             swap_grad_mode(was_enabled)
         results = list(returned) if isinstance(returned, tuple) else [returned]
         rule = _Rule(cls, ctx, results)
-        outputs = record_function(cls.__name__, args, results, rule.differentiable, ctx.saved_tensors, rule)
+        read = [cast(Any, each).values() if isinstance(each, Sparse) else each for each in ctx.saved_tensors]
+        outputs = record_function(cls.__name__, args, results, rule.differentiable, read, rule)
         for tensor in ctx._dirty:
             places = [at for at, result in enumerate(results) if result is tensor]
             if not places or id(tensor) not in map(id, args):

@@ -59,11 +59,12 @@ _exports.publish(__name__, also="attention parallel", on_demand={
     "_layers.margin_losses": "HingeEmbeddingLoss MultiLabelMarginLoss MultiLabelSoftMarginLoss MultiMarginLoss "
                              "SoftMarginLoss TripletMarginWithDistanceLoss",
     "_layers.normalisation": "BatchNorm1d BatchNorm2d BatchNorm3d GroupNorm LayerNorm RMSNorm "
-                             "InstanceNorm1d InstanceNorm2d InstanceNorm3d LocalResponseNorm",
+                             "InstanceNorm1d InstanceNorm2d InstanceNorm3d LocalResponseNorm SyncBatchNorm",
     "_layers.patches": "ChannelShuffle Fold PixelShuffle PixelUnshuffle Unfold",
     "_layers.pooling": "AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveMaxPool1d AdaptiveMaxPool2d AvgPool1d AvgPool2d "
-                       "MaxPool1d MaxPool2d Upsample AdaptiveAvgPool3d AdaptiveMaxPool3d AvgPool3d MaxPool3d",
-    "_layers.recurrent": "GRU GRUCell LSTM LSTMCell RNN RNNCell",
+                       "MaxPool1d MaxPool2d Upsample AdaptiveAvgPool3d AdaptiveMaxPool3d AvgPool3d MaxPool3d "
+                       "UpsamplingBilinear2d UpsamplingNearest2d",
+    "_layers.recurrent": "GRU GRUCell LSTM LSTMCell RNN RNNBase RNNCell RNNCellBase",
     "_layers.reshaping": "ConstantPad1d ConstantPad2d Flatten Identity ReflectionPad1d ReflectionPad2d "
                          "ReplicationPad1d ReplicationPad2d Unflatten ZeroPad1d ZeroPad2d "
                          "CircularPad1d CircularPad2d CircularPad3d ConstantPad3d ReflectionPad3d ReplicationPad3d "

@@ -27,6 +27,7 @@ NOT_ABUSED = {
     "get_float32_matmul_precision", "set_float32_matmul_precision", "ModuleDict", "ModuleList", "ParameterDict",
     "ParameterList", "Sequential", "sym_max", "sym_min",
     "DataParallel", "get_autocast_dtype", "is_autocast_enabled", "share_memory_",
+    "get_default_device", "set_default_device", "quantize",
 }
 # fmt: on
 

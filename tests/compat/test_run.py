@@ -43,6 +43,10 @@ def test_every_path_under_torch_is_pydls_own_module(capfd):
         import torch._dynamo
         torch._dynamo.config.suppress_errors = True
         assert torch.nn.init.constant(torch.zeros(1), 3).item() == 3
+        F, image = torch.nn.functional, torch.tensor([[[[0.0, 3]]]])
+        assert F.upsample(image, (1, 4)).tolist() == F.upsample_nearest(image, (1, 4)).tolist() == [[[[0, 0, 3, 3]]]]
+        torch.testing.assert_close(F.upsample_bilinear(image, (1, 4)).flatten(), torch.arange(4.0))
+        assert torch.cuda.max_memory_allocated() == 0
         assert not isinstance(torch.zeros(1), torch.cuda.FloatTensor)
         torch.set_default_tensor_type(torch.DoubleTensor)
         assert torch.zeros(1).dtype is torch.float64

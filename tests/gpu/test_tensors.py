@@ -201,6 +201,8 @@ def test_the_device_queries():
     gc.collect()
     before, x = pydl.cuda.memory_allocated(), pydl.empty(1024, device="cuda")
     assert pydl.cuda.memory_reserved() >= pydl.cuda.memory_allocated() == before + 4096
+    with pytest.raises(pydl.errors.UnsupportedError, match="peak"):
+        pydl.cuda.max_memory_allocated()
     del x
     pydl.cuda.empty_cache()
     assert pydl.cuda.memory_allocated() == before

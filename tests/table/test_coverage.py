@@ -18,7 +18,7 @@ NOT_OPS = {
     "state": "are_deterministic_algorithms_enabled compile get_default_dtype get_float32_matmul_precision "
     "get_num_threads get_rng_state initial_seed load manual_seed save seed set_default_dtype "
     "set_float32_matmul_precision set_num_threads set_printoptions set_rng_state use_deterministic_algorithms "
-    "get_autocast_dtype is_autocast_enabled quantize",
+    "get_default_device set_default_device get_autocast_dtype is_autocast_enabled quantize",
     "graph": "backward detach_ is_anomaly_enabled is_grad_enabled is_inference_mode_enabled register_hook "
     "register_post_accumulate_grad_hook requires_grad_ retain_grad summary tape",
     "questions": "allclose broadcast_shapes data_ptr dim element_size equal is_contiguous is_floating_point is_tensor "

@@ -75,6 +75,11 @@ class SparseTensor(layouts.Sparse):
         return len(self.shape)
 
     @property
+    def nbytes(self) -> int:
+        """Of the indices and the values."""
+        return self._ids.nbytes + self._entries.nbytes
+
+    @property
     def requires_grad(self) -> bool:
         return self._entries.requires_grad
 

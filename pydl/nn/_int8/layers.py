@@ -57,7 +57,7 @@ class Int8MultiheadAttention(MultiheadAttention):
         return [part for product in products for part in product.split(width, -1)]
 
 
-class _Int8Recurrent(recurrent._Recurrent):
+class _Int8Recurrent(recurrent.RNNBase):
     def _run(self, input: Tensor, schedule: Schedule, state: list[Tensor | None]) -> list[Tensor]:
         op = type(self).__name__
         if not input.ndim or input.size(-1) != self.input_size:
@@ -78,7 +78,7 @@ class Int8RNN(_Int8Recurrent, recurrent.RNN):
     pass
 
 
-class _Int8Cell(recurrent._Cell):
+class _Int8Cell(recurrent.RNNCellBase):
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         op, given = type(self).__name__, recurrent._state_as_list(self, hx, self._state_parts)
         leading = checked_tensor(op, "input", input).shape[:-1]

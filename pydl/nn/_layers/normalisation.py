@@ -6,7 +6,7 @@ from pydl._core.ops.creation import empty, ones, zeros
 from pydl._core.ops.norm import batch_norm, group_norm, layer_norm, rms_norm
 from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_ndim, checked_tensor
+from pydl._ops.arguments import checked_instance, checked_ndim, checked_tensor, require
 from pydl.errors import ArgumentError, ShapeError
 from pydl.nn import functional as F
 from pydl.nn import init
@@ -205,6 +205,42 @@ class BatchNorm3d(_BatchNorm):
     """`BatchNorm1d` for (batch, num_features, depth, height, width)."""
 
     _dimensions = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """`BatchNorm1d` for 2 to 5 dimensions. It works in one process, so a trainer with `workers` refuses it."""
+
+    _dimensions = (2, 3, 4, 5)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: None = None,
+        device: DeviceArgument = None,
+        dtype: DTypeArgument = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        require(self, process_group is None, "process_group", process_group, "None")
+        self.process_group = process_group
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: None = None) -> Module:
+        """`module`, with one of these in place of each batch norm. They take over its parameters and buffers."""
+        converted = checked_instance("convert_sync_batchnorm", "module", module, Module)
+        if isinstance(module, _BatchNorm):
+            settings = module.num_features, module.eps, module.momentum, module.affine, module.track_running_stats
+            converted = cls(*settings, process_group).train(module.training)
+            converted._parameters.update(module._parameters)
+            converted._buffers.update(module._buffers)
+        for name, child in list(module._modules.items()):
+            converted._modules[name] = None if child is None else cls.convert_sync_batchnorm(child, process_group)
+        return converted
 
 
 class _InstanceNorm(_RunningNorm):

@@ -12,7 +12,7 @@ from pydl._core.ops.pointwise import dropout
 from pydl._core.ops.rnn import WEIGHT_NAMES, recurrent, recurrent_step, weight_shapes
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_choice, checked_floating, checked_shape, checked_tensor, require
-from pydl.errors import ArgumentError, DTypeError, ShapeError, kind_of
+from pydl.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError, kind_of
 from pydl.nn import init
 from pydl.nn._module.arguments import DeviceArgument, DTypeArgument, checked_depth, checked_probability, checked_size
 from pydl.nn._module.module import Module
@@ -33,7 +33,12 @@ def _state_as_list(layer: Module, hx: Any, count: int) -> list[Tensor | None]:
     return parts
 
 
-class _Recurrent(Module):
+def _require_cell(layer: Module) -> None:
+    if not hasattr(layer, "_cell"):
+        raise UnsupportedError(f"{type(layer).__name__}: use or derive from LSTM, GRU, RNN or one of their cells.")
+
+
+class RNNBase(Module):
     """What LSTM, GRU and RNN share.
 
     The input is (steps, batch, input_size), or (batch, steps, input_size) with `batch_first`, or (steps, input_size),
@@ -69,6 +74,7 @@ class _Recurrent(Module):
         peephole: bool = False,
     ) -> None:
         super().__init__()
+        _require_cell(self)
         if peephole and self._cell != "lstm":
             raise ArgumentError(f"{type(self).__name__}: `peephole` needs a cell state, which only an LSTM has.")
         self.input_size = checked_size(self, "input_size", input_size, 1)
@@ -198,7 +204,7 @@ class _Recurrent(Module):
         return ", ".join([str(self.input_size), str(self.hidden_size), *changed])
 
 
-class LSTM(_Recurrent):
+class LSTM(RNNBase):
     """Gates i, f, g, o from W x + b + R h + b'; then c' = f c + i g and h' = o tanh(c').
 
     `forward(input, hx=None, *, lengths=None)` returns `output, (h_n, c_n)`. With `proj_size`, each h' is then
@@ -209,7 +215,7 @@ class LSTM(_Recurrent):
     _state_parts = 2
 
 
-class GRU(_Recurrent):
+class GRU(RNNBase):
     """Gates r, z from W x + b + R h + b'; n = tanh(W x + b + r (R h + b')); then h' = z h + (1 - z) n.
 
     `forward(input, hx=None, *, lengths=None)` returns `output, h_n`.
@@ -218,7 +224,7 @@ class GRU(_Recurrent):
     _cell = "gru"
 
 
-class RNN(_Recurrent):
+class RNN(RNNBase):
     """h' = nonlinearity(W x + b + R h + b'), with "tanh" or "relu". The other arguments are those of LSTM.
 
     `forward(input, hx=None, *, lengths=None)` returns `output, h_n`.
@@ -237,7 +243,7 @@ class RNN(_Recurrent):
         super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
 
 
-class _Cell(Module):
+class RNNCellBase(Module):
     """One step, for loops that the whole-sequence layers cannot express.
 
     The input is (batch, input_size) and each part of the state (batch, hidden_size), or both are without `batch`.
@@ -261,6 +267,7 @@ class _Cell(Module):
         dtype: DTypeArgument = None,
     ) -> None:
         super().__init__()
+        _require_cell(self)
         self.input_size = checked_size(self, "input_size", input_size)
         self.hidden_size = checked_size(self, "hidden_size", hidden_size, 1)
         self.bias = bias
@@ -289,20 +296,20 @@ class _Cell(Module):
         return f"{self.input_size}, {self.hidden_size}" + ("" if self.bias else ", bias=False")
 
 
-class LSTMCell(_Cell):
+class LSTMCell(RNNCellBase):
     """One step of LSTM. The state is the pair (h, c)."""
 
     _cell = "lstm"
     _state_parts = 2
 
 
-class GRUCell(_Cell):
+class GRUCell(RNNCellBase):
     """One step of GRU."""
 
     _cell = "gru"
 
 
-class RNNCell(_Cell):
+class RNNCell(RNNCellBase):
     """One step of RNN."""
 
     def __init__(

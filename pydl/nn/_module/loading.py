@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydl._core.tensor.tensor import Tensor
-from pydl._ops.arguments import checked_tensor
+from pydl._ops.arguments import checked_instance, checked_tensor
 from pydl.errors import ArgumentError, DTypeError
 from pydl.nn.parameter import Parameter
 
@@ -43,7 +43,7 @@ def plan_own_load(
         if str(key).startswith(prefix) and (module._modules.get(name) is None if dot else name not in expected):
             keys.unexpected_keys.append(key)
     present = [name for name in own if prefix + name in state]
-    given = {name: checked_tensor("load_state_dict", prefix + name, state[prefix + name]) for name in present}
+    given = {name: _checked_like(own[name], prefix + name, state[prefix + name]) for name in present}
     copy_in = module._plan_load(prefix[:-1], given)
     adopted = {name: _as_member(own[name], value) for name, value in given.items()} if assign else {}
     derives_state = overrides(module, "_plan_load")  # From its buffers, which it therefore takes in itself.
@@ -59,6 +59,12 @@ def plan_own_load(
             module.set_extra_state(state[prefix + EXTRA_STATE])
 
     return load
+
+
+def _checked_like(current: Tensor, key: str, value: Any) -> Tensor:
+    if current.is_sparse:
+        return checked_instance("load_state_dict", key, value, type(current))
+    return checked_tensor("load_state_dict", key, value)
 
 
 def _as_member(current: Tensor, value: Tensor) -> Tensor:

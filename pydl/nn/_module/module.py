@@ -6,12 +6,13 @@ import textwrap
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pydl._core.dispatch.module_call import shorten_calls
 from pydl._core.ops.creation import empty
 from pydl._core.tensor.device import device as Device
 from pydl._core.tensor.dtypes import float32, float64
+from pydl._core.tensor.layouts import Sparse
 from pydl._core.tensor.sparse_rows import SparseRows
 from pydl._core.tensor.tensor import Tensor
 from pydl._handles import RemovableHandle, add_hook
@@ -103,6 +104,10 @@ class Module:
         """Call `hook(module, grad_input, grad_output)` when backward leaves it. It may return another `grad_input`."""
         return add_hook(self._backward_hooks, Hook(hook), prepend)
 
+    def register_backward_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """`register_full_backward_hook`. So `grad_input` is the module's, and not that of the last op in it."""
+        return self.register_full_backward_hook(hook)
+
     def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before `state_dict`."""
         return add_hook(self._state_dict_pre_hooks, Hook(hook))
@@ -124,7 +129,7 @@ class Module:
             raise ArgumentError(f"{type(self).__name__}: call super().__init__() before assigning `{name}`.")
         if not isinstance(name, str) or not name or "." in name:
             raise ArgumentError(f"A member's name must be a non-empty string without dots, not {name!r}.")
-        if value is not None and not isinstance(value, kind):
+        if value is not None and not isinstance(value, (kind, Sparse) if kind is Tensor else kind):
             raise DTypeError(f"`{name}` must be a {kind.__name__} or None, not {kind_of(value)}.")
         if name in ("training", *_MEMBER_TABLES) or callable(getattr(type(self), name, None)):
             raise ArgumentError(f"`{name}` cannot name a member: {type(self).__name__} already uses it.")
@@ -136,8 +141,8 @@ class Module:
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         self._register("_parameters", Parameter, name, param)
 
-    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        """Add a tensor that is not trained. It is in `state_dict` if `persistent`."""
+    def register_buffer(self, name: str, tensor: Tensor | Sparse | None, persistent: bool = True) -> None:
+        """Add a dense or sparse tensor that is not trained. It is in `state_dict` if `persistent`."""
         if name in vars(self) and name not in self._buffers:
             raise ArgumentError(f"`{name}` cannot name a buffer: {type(self).__name__} already has that attribute.")
         self._register("_buffers", Tensor, name, tensor)
@@ -313,9 +318,9 @@ class Module:
             raise DTypeError(f"{type(self).__name__}.to: a module's dtype must be float32 or float64.")
 
         def move(tensor: Tensor) -> Tensor:
-            if tensor.is_floating_point():
+            if tensor.dtype.is_floating_point:
                 return tensor.to(*args, **kwargs)
-            return tensor.to(tensor.new_empty(0).to(*args, **kwargs).device)
+            return tensor.to(empty(0, dtype=tensor.dtype, device=tensor.device).to(*args, **kwargs).device)
 
         return self._apply(move)
 
@@ -328,7 +333,7 @@ class Module:
     def share_memory(self: _Self) -> _Self:
         """Call `share_memory_` on every parameter and buffer, so that other processes can train this very model."""
         for tensor in (*self.parameters(), *self.buffers()):
-            tensor.share_memory_()
+            (cast(Any, tensor).values() if tensor.is_sparse else tensor).share_memory_()
         return self
 
     def double(self: _Self) -> _Self:
@@ -384,7 +389,10 @@ class Module:
 
         def load() -> None:
             for name, value in given.items():
-                own[name].detach().copy_(value.detach())
+                if value.is_sparse:  # It may have other entries.
+                    self._buffers[name] = value.detach().to(own[name].device, own[name].dtype, copy=True)
+                else:
+                    own[name].detach().copy_(value.detach())
 
         return load
 

@@ -20,6 +20,7 @@ from pydl._core.ops.random import default_generator
 from pydl._core.tensor.sparse_rows import summed_rows
 from pydl.errors import ClusterError, UnsupportedError
 from pydl.io._shards.batches import Reader, UnreadBatch, unread
+from pydl.nn import SyncBatchNorm
 from pydl.nn._module.module import in_mode
 from pydl.train._cluster.connection import dumps, import_ray
 from pydl.train._cluster.mirror import Mirror, is_lazy, read, shared_tensors, takes_local_steps, write
@@ -47,6 +48,10 @@ class ClusterExecutor:
         model, pipeline = state.learner.model, state.pipeline
         if any(getattr(module, "max_norm", None) is not None for module in model.modules()):
             raise UnsupportedError("Trainer: a layer's `max_norm` cannot be used with `workers`.")
+        if any(isinstance(module, SyncBatchNorm) for module in model.modules()):
+            raise UnsupportedError("Trainer: `workers` do not share a batch's statistics, as SyncBatchNorm asks.")
+        if any(buffer.is_sparse for buffer in model.buffers()):
+            raise UnsupportedError("Trainer: a sparse buffer cannot be used with `workers`.")
         self._model, self._loss, self._pipeline, self._config = model, loss, pipeline, pipeline.config
         self._run, self._mirror, self._buffers, self._resources = state, Mirror(pipeline), Buffers(model), ExitStack()
         self._pool: Pool | None = None

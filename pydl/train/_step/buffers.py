@@ -5,6 +5,7 @@ from typing import Any
 
 from pydl._core.autograd.history import data_view_count
 from pydl._core.ops.optim import sums_of_squares
+from pydl._core.tensor.layouts import Sparse
 from pydl._core.tensor.tensor import Tensor
 from pydl.nn import Module
 
@@ -38,7 +39,14 @@ class Buffers:
         self._steps = 0
 
     def _present(self) -> list[tuple[Any, str, Tensor | None, _Kept | None]]:
-        return [(t, name, each, self._kept.get((id(t), name))) for t in self.tables if t for name, each in t.items()]
+        """The dense ones. A sparse one is taken to be a constant."""
+        return [
+            (table, name, each, self._kept.get((id(table), name)))
+            for table in self.tables
+            if table
+            for name, each in table.items()
+            if not isinstance(each, Sparse)
+        ]
 
     def note(self) -> None:
         self._steps += 1

@@ -166,6 +166,18 @@ ROWS = [
     plain("AdaptiveAvgPool2d", lambda nn: nn.AdaptiveAvgPool2d(1), lambda x: x.mean((1, 2), keepdims=True), "c h w"),
     plain("Upsample", lambda nn: nn.Upsample(scale_factor=2), lambda x: x.repeat(2, 2).repeat(2, 3), "n c h w"),
     plain(
+        "UpsamplingNearest2d",
+        lambda nn: nn.UpsamplingNearest2d(scale_factor=2),
+        lambda x: x.repeat(2, 2).repeat(2, 3),
+        "n c h w",
+    ),
+    plain(
+        "UpsamplingBilinear2d",
+        lambda nn: nn.UpsamplingBilinear2d((5, 3)),
+        lambda x: twin.linear(x, (5, 3), align_corners=True),
+        "n c h w",
+    ),
+    plain(
         "Upsample bilinear",
         lambda nn: nn.Upsample(scale_factor=(2, 3), mode="bilinear"),
         lambda x: twin.linear(x, (2 * x.shape[2], 3 * x.shape[3])),

@@ -101,6 +101,12 @@ ROWS = [
         detached=3,
     ),
     Layer(
+        "SyncBatchNorm",
+        lambda nn: nn.SyncBatchNorm(2, EPS, track_running_stats=False),
+        lambda w, x: norm.batch_norm(x, **w, eps=EPS),
+        "n+1 2 l",
+    ),
+    Layer(
         "BatchNorm3d without state",
         lambda nn: nn.BatchNorm3d(2, EPS, affine=False, track_running_stats=False).eval(),
         lambda w, x: norm.batch_norm(x, eps=EPS),
