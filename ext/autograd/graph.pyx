@@ -57,7 +57,8 @@ cdef void unlist(Py_ssize_t hidden_at) noexcept:
 
 cdef void reveal_all() noexcept:
     global hidden_count
-    for node in (<PyObject**>hidden.start)[:hidden_count]:
+    for index in range(hidden_count):
+        node = (<PyObject**>hidden.start)[index]
         (<Node>node).hidden_at = 0
         if _Py_REFCNT(node) > 0:  # Otherwise it is being freed.
             PyObject_GC_Track(node)
@@ -90,9 +91,7 @@ cdef class Node:
         cdef Version version = version_of(saved)
         cdef int count = self.guard_count
         cdef Guard* more
-        if count == 0:
-            self.guards = self.few_guards
-        elif count == FEW_GUARDS or count % MORE_GUARDS == 0:
+        if count == FEW_GUARDS or (count > 0 and count % MORE_GUARDS == 0):
             more = NULL if count == FEW_GUARDS else self.guards
             more = <Guard*>PyMem_Realloc(more, (count // MORE_GUARDS + 1) * MORE_GUARDS * sizeof(Guard))
             if more == NULL:
@@ -107,7 +106,7 @@ cdef class Node:
     cdef void drop_guards(self) noexcept:
         cdef Guard* guards = self.guards
         cdef int count = self.guard_count
-        self.guards, self.guard_count = NULL, 0  # First, since freeing an array may run any code.
+        self.guards, self.guard_count = &self.few_guards[0], 0  # First, since freeing an array may run any code.
         for index in range(count):
             Py_XDECREF(guards[index].version)
             Py_XDECREF(guards[index].array)
@@ -201,7 +200,7 @@ cdef Node node_after(str name, tuple inputs, Rule rule, tuple reads):
     node.links = &node.few_links[0] if count <= FEW_LINKS else <Link*>PyMem_Calloc(count, sizeof(Link))
     if node.links == NULL:
         raise MemoryError()
-    node.link_count = count
+    node.link_count, node.guards = count, &node.few_guards[0]
     for index in range(count):
         tensor = <Tensor>inputs[index]
         if tensor is not None and tensor.requires_grad:

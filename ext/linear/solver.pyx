@@ -78,9 +78,12 @@ cdef struct Node:
     Buffer example_buffer, entry_buffer, order_buffer, block_buffer, found_buffer
 
 
+cdef Entry NO_ENTRY  # C allows no arithmetic on a null pointer, not even in a loop over nothing.
+
+
 cdef inline Row start_of(const Job* job, const Node* node, ptrdiff_t child) noexcept nogil:
     cdef int32_t row = job.start_rows[node.first_child - job.firsts[0] + child]
-    return job.x.rows[row] if row >= 0 else Row(NULL, 0)
+    return job.x.rows[row] if row >= 0 else Row(&NO_ENTRY, 0)
 
 
 cdef void index_examples(const Job* job, ptrdiff_t index, Node* node) noexcept nogil:
