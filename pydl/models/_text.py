@@ -169,8 +169,8 @@ class StackedLSTM(TextClassifier):
         nn.init.normal_(self.embedding.weight, std=0.1)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
-        layout, rows = packing(tokens, lengths)
-        packed, owners = layout.data, _owners(sizes := lengths.cpu())
+        layout, rows = packing(tokens, sizes := lengths.cpu())
+        packed, owners = layout.data, _owners(sizes)
         opposite = (2 * _starts(sizes) + sizes - 1)[owners] - arange(tokens.size(0))  # Reverses every text.
         mirror = rows[opposite.to(tokens.device)[packed]]
 

@@ -9,6 +9,7 @@ export LD_PRELOAD
 ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1:abort_on_error=1:${ASAN_OPTIONS:-}"
 # Python allocates so often that a long memory of each block would cost more than the checks.
 export ASAN_OPTIONS="malloc_context_size=2:quarantine_size_mb=16:allocator_release_to_os_interval_ms=-1:$ASAN_OPTIONS"
-export UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1:abort_on_error=1:${UBSAN_OPTIONS:-}"
+UBSAN_OPTIONS="suppressions='$(cd "$(dirname "$0")" && pwd)/ubsan-suppressions.txt':${UBSAN_OPTIONS:-}"
+export UBSAN_OPTIONS="halt_on_error=1:print_stacktrace=1:abort_on_error=1:$UBSAN_OPTIONS"
 export PYTHONMALLOC=malloc
 exec "$@"
