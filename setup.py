@@ -41,6 +41,8 @@ CYTHON_FLAGS = [
 NATIVE_FLAGS = ["-std=gnu11", "-O3", "-g0", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno"]
 # Python's own flags make signed overflow wrap, which would hide it. Its C API casts function pointers.
 SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize=function", "-fno-wrapv", "-g1", "-DPYDL_SANITIZE"]
+# The checks part some multiplications from their additions, so two loops that agree bit for bit would no longer.
+UNFUSED = "-ffp-contract=off"
 
 
 class Unit(NamedTuple):
@@ -177,7 +179,8 @@ def sanitized(unit: Unit) -> Unit:
     lacks_processor = "_avx512_" in unit.name and "avx512f" not in Path("/proc/cpuinfo").read_text(encoding="utf-8")
     if lacks_processor or ".cuda." in unit.name:
         return unit._replace(flags=[*unit.flags, "-O0"])
-    return unit._replace(flags=[*unit.flags, *SANITIZER_FLAGS, "-O1" if NATIVE in unit.source.parents else "-O0"])
+    effort = ["-O1", UNFUSED] if NATIVE in unit.source.parents else ["-O0"]
+    return unit._replace(flags=[*unit.flags, *SANITIZER_FLAGS, *effort])
 
 
 def export_flags() -> list[str]:

@@ -356,7 +356,7 @@ cdef class Tokenizer:
                 fetch_slots(&self.keys.table, keys + count, 1)
                 count += 1
             for i in range(count):
-                if keys[i] >= HASHED:
+                if keys[i] >= HASHED and self.spellings.count:
                     fetch_to_read(<char*>self.spelling_at(find(&self.keys.table, keys[i]).last_text), 128)
             for i in range(count):
                 numbers[i] = self.number_of(words[i], keys[i])
