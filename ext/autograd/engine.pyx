@@ -7,6 +7,7 @@ from pydl._core.autograd.rule cimport FRESH, INHERITED, Rule
 from pydl._core.autograd.saved cimport recording_rule
 from pydl._core.autograd.schedule cimport accumulator_for, check_runnable
 from pydl._core.dispatch.observers cimport ENGINE, observed_kinds
+from pydl._core.tensor.autocast cimport swap_autocast_devices
 from pydl._core.tensor.tensor cimport Tensor, shape_of
 
 from pydl._core.autograd.lazy import RowProduct
@@ -23,6 +24,7 @@ cdef class BackwardPass:
         self.context.creates_graph = create_graph
 
     cdef list run(self, Node root, list seeds):
+        cdef int callers_autocast = swap_autocast_devices(0)
         try:
             self.context.runs_user_code = self.schedule.count_senders(root)
             self.deliver(root, seeds, False)
@@ -31,6 +33,8 @@ cdef class BackwardPass:
         except BaseException:
             self.schedule.abandon(root)
             raise
+        finally:
+            swap_autocast_devices(callers_autocast)
         cdef list reached = self.schedule.reached_leaves()
         for leaf, total in reached:
             self.show(leaf, 0, (<Tensor>leaf).hooks, total)
@@ -59,8 +63,13 @@ cdef class BackwardPass:
             grad, context.owns_grad = (<GradAccumulator>pending).as_dense(), (<GradAccumulator>pending).owns_dense
         context.is_last_run = node.rule is None and self.schedule.wanted is None
         context.wanted_part = None if context.runs_user_code else self.schedule.wanted_part(node)
+        if rule.autocast:
+            swap_autocast_devices(rule.autocast)
         grads = run_rule(node, rule, grad, context) if observed_kinds & ENGINE else rule.backward(grad, context)
-        return self.deliver(node, grads, rule.returns == FRESH or (rule.returns == INHERITED and context.owns_grad))
+        self.deliver(node, grads, rule.returns == FRESH or (rule.returns == INHERITED and context.owns_grad))
+        if rule.autocast:  # Not before, since a lazy gradient multiplies as it is delivered.
+            swap_autocast_devices(0)
+        return 0
 
     cdef int deliver(self, Node node, object grads, bint are_owned) except -1:
         cdef Py_ssize_t index

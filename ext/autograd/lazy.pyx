@@ -3,6 +3,7 @@ cimport cython
 
 from pydl._core.autograd.accumulator cimport GradAccumulator
 from pydl._core.autograd.graph cimport Edge
+from pydl._core.tensor.autocast cimport autocast_devices, swap_autocast_devices
 
 
 cdef enum:
@@ -62,12 +63,20 @@ cdef class RowStack(Lazy):
     cdef object started
     cdef list lefts, rights
     cdef Py_ssize_t rows
+    cdef int autocast  # What every one that waits permits.
 
     def __cinit__(self, started):
-        self.started, self.lefts, self.rights = started, [], []
+        self.started, self.lefts, self.rights, self.autocast = started, [], [], -1
+
+    cdef object multiplied(self, kernel):
+        cdef int outer = swap_autocast_devices(self.autocast)
+        try:
+            return kernel(self.lefts, self.rights, self.started)
+        finally:
+            swap_autocast_devices(outer)
 
     cdef int add_to(self, GradAccumulator total, Py_ssize_t uses_left) except -1:
-        return total.add_dense(total.edge.backend.row_products.finish(self.lefts, self.rights, self.started), True)
+        return total.add_dense(self.multiplied(total.edge.backend.row_products.finish), True)
 
 
 @cython.final
@@ -88,10 +97,11 @@ cdef class RowProduct(Lazy):
         stack.lefts.append(keep(self.left))
         stack.rights.append(keep(self.right))
         stack.rows += rows
+        stack.autocast &= autocast_devices()
         if uses_left == 1:
             return total.settle()
         if stack.rows + rows > room:
-            total.waiting = RowStack(backend.row_products.start(stack.lefts, stack.rights, stack.started))
+            total.waiting = RowStack(stack.multiplied(backend.row_products.start))
         return 0
 
 

@@ -28,6 +28,7 @@ cdef class Rule:
     cdef Ownership returns
     cdef char is_users, is_linear  # Flags.
     cdef char keeps_inputs  # `differentiate` reads every input, even those that `backward` does not.
+    cdef char autocast  # The devices on which `backward` may round its products, as its op could.
     cdef object reads_only  # None, or what a sender needs to know to compute just the part of `grad` that matters.
 
     cdef object backward(self, object grad, Context context)
@@ -41,5 +42,8 @@ cdef Rule new_rule(object function, Ownership returns, object formula)
 
 # The same for an op that is a linear map of one input. It needs no formula, only that map, from an array to an array.
 cdef Rule linear_rule(object function, Ownership returns, object forward)
+
+# `rule`, which now runs in this thread's autocast mode, whatever that of the backward pass. Others never round.
+cdef Rule with_autocast(Rule rule)
 
 cdef Rule IDENTITY  # It hands the gradient on to the one input.

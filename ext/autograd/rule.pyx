@@ -1,6 +1,8 @@
 """The gradient rule of one recorded op."""
 cimport cython
 
+from pydl._core.tensor.autocast cimport autocast_devices
+
 
 cdef extern from *:
     "#define scope_of(function) (((__pyx_CyFunctionObject*)(function))->func_closure)"
@@ -45,6 +47,11 @@ cdef Rule new_rule(object function, Ownership returns, object formula):
 cdef Rule linear_rule(object function, Ownership returns, object forward):
     cdef Rule rule = new_rule(function, returns, forward)
     rule.is_linear = True
+    return rule
+
+
+cdef Rule with_autocast(Rule rule):
+    rule.autocast = autocast_devices()
     return rule
 
 

@@ -92,5 +92,5 @@ cdef Rule recording_rule(Node node):
             tensor, link = guarded_tensor(guard, backend), links[guard.place]
             saved.inputs[guard.place] = tensor if link is None else with_history(tensor, link[0], link[1].port)
     cdef RecordingRule recording = RecordingRule()
-    recording.rule, recording.saved = node.rule, saved
+    recording.rule, recording.saved, recording.autocast = node.rule, saved, node.rule.autocast
     return recording

@@ -15,7 +15,7 @@ from numpy cimport ndarray
 from pydl._core.cpu._gemm.blocks cimport fetch_to_read
 from pydl._core.cpu._gemm.serial cimport multiply_here
 from pydl._core.cpu._runtime.native cimport Kernels, Product, Task, read_real, write_real
-from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_tasks, threads_for
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, product_kernels_for, run_tasks, threads_for
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, shape_of, stride, zeros
 from pydl._core.cpu.pointwise cimport sum_over
 from pydl._core.cpu.stacks cimport Stack, row_at, stack_of
@@ -267,7 +267,7 @@ cdef Job plan(
 ) except *:
     cdef Job job
     memset(&job, 0, sizeof(job))
-    job.kernels = kernels_for(query)
+    job.kernels = product_kernels_for(query)
     job.softmax = attention_kernels(job.kernels)
     job.query, job.key, job.value, job.bias = stack_of(query), stack_of(key), stack_of(value), stack_of(bias)
     job.scale, job.is_causal, job.dropout, job.seed = scale, is_causal, dropout, seed

@@ -1,4 +1,4 @@
-"""Two-dimensional convolution: choosing the kernel for each pass. convolution_plan.pyx runs it.
+"""Two-dimensional convolution: choosing the kernel for each pass. _conv/plan.pyx runs it.
 
 `geometry` is (stride, zeros before, dilation, groups), the first three as pairs. native/convolution.h has the shapes.
 """
@@ -6,6 +6,7 @@ cimport numpy as cnp
 from numpy cimport ndarray
 
 from pydl._core.cpu._conv.one_by_one cimport LONG_PLANE, mix_each_example, tried_mixing
+from pydl._core.cpu._conv.pairs cimport in_pairs, suits_pairs
 from pydl._core.cpu._conv.plan cimport Convolution, Plan, convolution_kernels
 from pydl._core.cpu._memory.copying cimport copy_into
 from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans
@@ -45,6 +46,8 @@ def features(ndarray image not None, ndarray weights not None, ndarray bias, tup
     elif plan.has_few_windows():
         by_position = gemm.matmul(plan.windows(), weights.reshape(len(weights), -1).T, bias)
         copy_into(result, by_position.reshape(len(image), *size, -1).transpose(0, 3, 1, 2))
+    elif suits_pairs(image, plan.c.inputs, min(plan.c.outputs * plan.c.depth // plan.c.inputs, plan.positions)):
+        Plan(in_pairs(image, 1, geometry[3]), in_pairs(weights, 1, 1), result, bias, geometry).paired().wide_features()
     else:
         plan.wide_features()
     return result
@@ -80,11 +83,15 @@ def image(ndarray features not None, ndarray weights not None, ndarray bias, tup
         if tried_mixing(result, contiguous(weights)[:, :, 0, 0].T, features, bias):
             return result
     cdef Plan plan = Plan(result, weights, features, bias, geometry)
-    plan.c.run = plan.c.x.taps if plan.c.x.dilation == 1 else 1
+    run = plan.c.run = plan.c.x.taps if plan.c.x.dilation == 1 else 1
     if suits_folding(plan):
         image_by_folding(result, contiguous(weights), contiguous(features), bias, geometry)
     elif plan.is_narrow() or 4 * plan.c.run * plan.c.inputs <= min(plan.lanes, plan.c.batch * plan.c.groups):
         plan.narrow_image()
+    elif suits_pairs(features, plan.c.outputs, min(plan.c.depth, plan.positions)):
+        plan = Plan(result, in_pairs(weights, 0, geometry[3]), in_pairs(features, 1, geometry[3]), bias, geometry)
+        plan.c.run = run
+        plan.paired().wide_image()
     else:
         plan.wide_image()
     return result
@@ -104,6 +111,8 @@ def weights(ndarray image not None, ndarray features not None, tuple size, tuple
     elif plan.c.groups == 1 and 2 * plan.positions <= plan.c.outputs:  # The windows are far smaller than the result.
         by_output = contiguous(features.transpose(1, 0, 2, 3)).reshape(len(result), -1)
         return gemm.matmul(by_output, plan.windows()).reshape(shape)
+    elif suits_pairs(image, plan.c.batch, min(plan.c.depth, plan.c.outputs * size[0] * size[1])):
+        Plan(in_pairs(image, 0, 1), result, in_pairs(features, 0, 1), None, geometry).paired().wide_weights()
     else:
         plan.wide_weights()
     return result

@@ -4,7 +4,10 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from pydl._core.cpu._gemm.parallel cimport multiply, multiply_together
 from pydl._core.cpu._gemm.serial cimport block_of, column_sums_of, cost_of, multiply_here, product_of
-from pydl._core.cpu._runtime.runtime cimport ceil_divide, has_tuned_kernels, kernels_for, run_spans, threads_for
+from pydl._core.cpu._runtime.native cimport packed_bytes
+from pydl._core.cpu._runtime.runtime cimport (
+    ceil_divide, has_tuned_kernels, kernels_for, product_kernels_for, run_spans, threads_for,
+)
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, length, new_matrix, new_vector
 
 import numpy
@@ -63,13 +66,14 @@ cdef void pack_panels(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch)
     cdef const Packing* packing = <Packing*>job
     cdef ptrdiff_t itemsize = packing.kernels.itemsize, width = packing.kernels.tile_columns
     cdef Product panels = block_of(&packing.product, itemsize, 0, 0, start * width, (stop - start) * width)
-    packing.kernels.pack_b(&panels, packing.product.c + start * width * panels.k * itemsize)
+    packing.kernels.pack_b(&panels, packing.product.c + start * width * packed_bytes(packing.kernels, panels.k))
 
 
 cdef ndarray packed(const Kernels* kernels, ndarray b):
     b = aligned(b)
     cdef ptrdiff_t panels = ceil_divide(length(b, 1), kernels.tile_columns)
-    cdef ndarray result = empty((length(b, 0), panels * kernels.tile_columns), b.dtype)
+    cdef ptrdiff_t rows = ceil_divide(length(b, 0), kernels.packed_terms)
+    cdef ndarray result = empty((rows, panels * kernels.tile_columns), b.dtype)
     cdef Packing packing
     packing.kernels, packing.product = kernels, product_of(b.T, b, result)
     run_spans(pack_panels, &packing, panels, cnp.PyArray_SIZE(b))
@@ -95,7 +99,7 @@ cdef ndarray multiplied(ndarray a, Product* product, ndarray bias):
     if bias is not None:
         bias = contiguous(bias)
     product.c, product.c_row, product.bias = data(result), product.n, data(bias)
-    multiply(kernels_for(a), product)
+    multiply(product_kernels_for(a), product)
     return result
 
 
@@ -136,7 +140,7 @@ def two_matmuls(ndarray a not None, ndarray b not None, ndarray c not None, ndar
     first, second = new_matrix(length(a, 0), length(b, 1), a.descr), new_matrix(length(c, 0), length(d, 1), a.descr)
     cdef Product products[2]
     products[0], products[1] = product_of(a, b, first), product_of(c, d, second)
-    multiply_together(kernels_for(a), products, 2)
+    multiply_together(product_kernels_for(a), products, 2)
     return first, second
 
 

@@ -17,7 +17,7 @@ from pydl._core.cpu._rnn.by_sequence cimport (
 from pydl._core.cpu._rnn.by_unit cimport run_by_unit, unit_groups_for
 from pydl._core.cpu._rnn.repeats cimport Repeats, find_repeats
 from pydl._core.cpu._runtime.native cimport Product
-from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for
+from pydl._core.cpu._runtime.runtime cimport ceil_divide, product_kernels_for
 from pydl._core.cpu.memory cimport (
     aligned, contiguous, copy, data, empty, indices, length, new_indices, shape_of, stride, with_contiguous_rows, zeros,
 )
@@ -93,7 +93,7 @@ cdef class Layer:
         self.factors = None if factors is None else contiguous(factors)
         cdef StepLoop* loop = &self.loop
         cdef ptrdiff_t gates = length(weight_hh, 0), hidden = length(weight_hh, 1)
-        loop.kernels, loop.cell, loop.factors = kernels_for(weight_hh), CELLS[cell], data(self.factors)
+        loop.kernels, loop.cell, loop.factors = product_kernels_for(weight_hh), CELLS[cell], data(self.factors)
         cdef ptrdiff_t joint = 2 * hidden if loop.cell == CELL_GRU else gates
         loop.whole.hidden, loop.whole.joint = hidden, joint
         loop.whole.has_peepholes, loop.whole.is_normalised = vectors[2] is not None, vectors[3] is not None

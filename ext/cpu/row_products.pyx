@@ -11,7 +11,7 @@ from numpy cimport ndarray
 from pydl._core.cpu._gemm.parallel cimport multiply, multiply_aside
 from pydl._core.cpu._gemm.serial cimport cost_of
 from pydl._core.cpu._runtime.native cimport Kernels, Product, Task
-from pydl._core.cpu._runtime.runtime cimport check_status, kernels_for
+from pydl._core.cpu._runtime.runtime cimport check_status, product_kernels_for
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices
 
 cnp.import_array()
@@ -90,7 +90,7 @@ cdef class Sum:
             self.result = empty((height, width), left.descr)
         if self.stacks is None or length(self.stacks, 0) < rows:
             self.stacks = empty((rows, height + width), left.descr)
-        self.job.kernels, self.job.pieces, self.job.count = kernels_for(left), pieces, len(lefts)
+        self.job.kernels, self.job.pieces, self.job.count = product_kernels_for(left), pieces, len(lefts)
         self.job.product = Product(
             m=height, n=width, k=rows, a=data(self.stacks), a_row=1, a_column=height,
             b=data(self.stacks) + rows * height * self.job.kernels.itemsize, b_row=width, b_column=1,

@@ -3,7 +3,7 @@ from libc.string cimport memset
 
 from pydl._core.cpu._gemm.serial cimport cost_of, multiply_here
 from pydl._core.cpu._runtime.native cimport Kernels, Product
-from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans, threads_for
+from pydl._core.cpu._runtime.runtime cimport product_kernels_for, run_spans, threads_for
 from pydl._core.cpu.gemm cimport Products, multiply_all
 from pydl._core.cpu.memory cimport aligned, data, empty, length, shape_of, stride
 
@@ -60,7 +60,7 @@ def matmul(ndarray a not None, ndarray b not None):
     cdef ndarray result = empty(shape_of(a)[:-1] + shape_of(b)[-1:], a.dtype)
     if cnp.PyArray_SIZE(result) == 0:
         return result
-    cdef Batch batch = Batch(kernels_for(a), stack_of(a), stack_of(b), stack_of(result))
+    cdef Batch batch = Batch(product_kernels_for(a), stack_of(a), stack_of(b), stack_of(result))
     cdef Product first = product_at(&batch, 0)
     cdef ptrdiff_t index, count = batch.c.count
     cdef double cost = count * (cost_of(&first) + 50)

@@ -12,7 +12,7 @@ from numpy cimport ndarray
 from pydl._core.cpu._gemm.serial cimport column_sums_of
 from pydl._core.cpu._int8.matrix cimport Int8Kernels, Int8Product, Matrix
 from pydl._core.cpu._runtime.native cimport Kernels, Normaliser, Product, read_real, write_real
-from pydl._core.cpu._runtime.runtime cimport SpanTask, kernels_for, run_spans
+from pydl._core.cpu._runtime.runtime cimport SpanTask, product_kernels_for, run_spans
 from pydl._core.cpu.gemm cimport Products, multiply_all
 from pydl._core.cpu.memory cimport aligned, contiguous, data, empty, indices, length, new_indices, stride
 from pydl._core.topology cimport Topology
@@ -157,7 +157,7 @@ cdef class Paths:
 
     cdef int run_visits(self, SpanTask task, ndarray grads, ndarray logit_grads) except -1:
         cdef Choices choices = Choices(
-            kernels_for(self.logits), self.visits, self.steps, <Normaliser*>data(self.normalisers),
+            product_kernels_for(self.logits), self.visits, self.steps, <Normaliser*>data(self.normalisers),
             data(self.logits), data(grads), data(logit_grads),
         )
         return run_spans(task, &choices, self.visit_count, 1.5 * self.logit_count + 100 * self.visit_count)
@@ -171,7 +171,7 @@ cdef class Paths:
         return run_spans(multiply_int8_visits, &job, self.visit_count, self.logit_count * (length(x, 1) / 25.0))
 
     cdef int compute_logits(self, ndarray x, ndarray weight, ndarray bias) except -1:
-        cdef const Kernels* kernels = kernels_for(x)
+        cdef const Kernels* kernels = product_kernels_for(x)
         cdef ptrdiff_t i, itemsize = kernels.itemsize, width = length(x, 1)
         self.inputs, self.weight = gather(x, self.examples), aligned(weight)
         cdef ptrdiff_t weight_row = stride(self.weight, 0), weight_column = stride(self.weight, 1)
@@ -192,7 +192,7 @@ cdef class Paths:
 
     def forward(self, ndarray x not None, weight not None, ndarray bias):
         """log p(node | x) for each target, as a vector. `weight` may be an int8 Matrix, if there is no backward."""
-        cdef const Kernels* kernels = kernels_for(x)
+        cdef const Kernels* kernels = product_kernels_for(x)
         cdef ptrdiff_t i
         self.logits = empty((self.logit_count,), x.dtype)
         self.normalisers = numpy.empty((self.visit_count, 2))
@@ -225,7 +225,7 @@ cdef class Paths:
 
     def backward(self, ndarray grads not None, bint for_x, bint for_weight, bint for_bias):
         """The gradients of x, of weight[self.rows] and of bias[self.rows]; None where not asked for."""
-        cdef const Kernels* kernels = kernels_for(self.logits)
+        cdef const Kernels* kernels = product_kernels_for(self.logits)
         cdef ptrdiff_t i, itemsize = kernels.itemsize, width = length(self.inputs, 1)
         dtype, slots = self.logits.dtype, length(self.rows, 0)
         cdef ndarray logit_grads = empty((self.logit_count,), dtype)

@@ -1,4 +1,8 @@
 """Matrix products, by cuBLAS."""
+from pydl._core.tensor.autocast cimport ROUNDS_ON_CUDA, autocast_devices
+
+import cupy
+
 from pydl._core.cuda import reductions
 from pydl._core.cuda.driver import INSTALL
 from pydl._core.cuda.memory import copy, empty, with_room
@@ -8,6 +12,22 @@ try:
     from cupy.cublas import gemm
 except ImportError as error:
     raise DeviceError(f"The device 'cuda' needs the cuBLAS library ({error}). {INSTALL}") from None
+
+cdef enum:
+    TF32_TENSOR_OP_MATH = 3  # Of cublasMath_t. CuPy has no name for it.
+
+
+def by_cublas(function, tuple arguments):
+    """Under autocast, on the tensor cores. The handle is also other CuPy users', so it is left as it was."""
+    if not autocast_devices() & ROUNDS_ON_CUDA:
+        return with_room(function, arguments)
+    library, handle = cupy.cuda.cublas, with_room(cupy.cuda.get_cublas_handle, ())
+    mode = library.getMathMode(handle)
+    library.setMathMode(handle, TF32_TENSOR_OP_MATH)
+    try:
+        return with_room(function, arguments)
+    finally:
+        library.setMathMode(handle, mode)
 
 
 cdef tuple operand(matrix):
@@ -23,7 +43,7 @@ def multiply_into(out, a, b, bint accumulate):
         if max(*a.shape, b.shape[1]) >= 2 ** 31:
             raise UnsupportedError(f"matmul: cuBLAS needs sizes below 2**31, but they are {a.shape} and {b.shape}.")
         (a_flag, a), (b_flag, b) = operand(a), operand(b)
-        with_room(gemm, (a_flag, b_flag, a, b, out, 1.0, 1.0 if accumulate else 0.0))
+        by_cublas(gemm, (a_flag, b_flag, a, b, out, 1.0, 1.0 if accumulate else 0.0))
     elif not accumulate:  # cuBLAS refuses a leading dimension of 0.
         out.fill(0)
     return out

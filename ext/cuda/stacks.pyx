@@ -1,13 +1,14 @@
 """Products of stacks of matrices, by cuBLAS's batched GEMM."""
 import cupy
 
-from pydl._core.cuda.memory import contiguous, with_room, zeros
+from pydl._core.cuda.gemm import by_cublas
+from pydl._core.cuda.memory import contiguous, zeros
 
 
 def matmul(a, b):
     if not a.size or not b.size:
         return zeros(a.shape[:-1] + b.shape[-1:], a.dtype)
-    return contiguous(with_room(cupy.matmul, (a, b)))
+    return contiguous(by_cublas(cupy.matmul, (a, b)))
 
 
 def has_unreported_singular(matrices):

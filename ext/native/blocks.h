@@ -23,19 +23,20 @@ static inline Lookahead lookahead_of(const Kernels *kernels, ptrdiff_t m, ptrdif
     enum { MAX_BYTES = 32 * LINE_BYTES }; /* More than the processor can have in flight would stall the tile. */
     if (m < 1 || n < 1 || k < 1 || runs < 1 || run_bytes < 1) return (Lookahead){0};
     const ptrdiff_t tiles = ((m - 1) / kernels->tile_rows + 1) * ((n - 1) / kernels->tile_columns + 1);
-    const ptrdiff_t stretches = tiles * ((k * kernels->tile_columns * kernels->itemsize - 1) / STRETCH_BYTES + 1);
+    const ptrdiff_t stretches = tiles * ((kernels->tile_columns * packed_bytes(kernels, k) - 1) / STRETCH_BYTES + 1);
     if (run_bytes > MAX_BYTES) run_bytes = MAX_BYTES; /* The processor's own prefetcher finds the rest. */
     ptrdiff_t rate = (runs - 1) / stretches + 1, limit = MAX_BYTES / run_bytes;
     return (Lookahead){start, runs, run_bytes, stride, rate < limit ? rate : limit};
 }
 
-typedef struct {
+typedef struct BlockKernels {
     /* As Kernels.multiply. It advances `ahead`. */
     void (*multiply)(const Product *, const void *packed_b, Lookahead *ahead);
     /* As Kernels.multiply, for a packed `b` that is not empty. It reads that from its end to its start, so after the
        other it begins with what is still in the caches. */
     void (*multiply_backwards)(const Product *, const void *packed_b);
-    /* Copy an `a` of at most BLOCK_ROWS rows so that a_row is 1 and a_column is BLOCK_ROWS. */
+    /* Copy an `a` of at most BLOCK_ROWS rows so that a_row is 1 and a_column is BLOCK_ROWS. bfloat16, whose
+       products make their own copy, has none. */
     void (*pack_a)(const Product *, void *packed);
     /* Finish a product whose a @ b is in `sums`, transposed, with `pitch` elements from one row to the next.
        That is a multiple of the side of a transposed square. The product must not accumulate. */
@@ -44,8 +45,10 @@ typedef struct {
        k, and both k and n are multiples of INTERLEAVED_UNIT. */
     void (*multiply_interleaved)(const Product *, void *scratch);
     ptrdiff_t interleaved_rows; /* 0 for a variant that has no such kernel. */
+    /* In bfloat16 alone: out[i] holds first[i] and second[i], rounded. A NULL `second` is zeros. */
+    void (*pair_rows)(ptrdiff_t size, void *out, const void *first, const void *second);
 } BlockKernels;
 
-DECLARE_FAMILY(BlockKernels, block)
+static inline const BlockKernels *block_kernels(const Kernels *shared) { return shared->blocks; }
 
 #endif

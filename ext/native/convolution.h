@@ -43,7 +43,7 @@ typedef struct {
 /* A table of rows is filled up to a whole tile, and a vector may reach past the end of a buffer. */
 #define SPARE_ROWS 16
 
-/* Each Task takes a Convolution, and a workspace of the size that convolution_plan.pyx works out. */
+/* Each Task takes a Convolution, and a workspace of the size that plan.pyx works out. */
 typedef struct {
     ptrdiff_t lanes, panel_columns, panel_depth;
     void (*pad)(void *padding, ptrdiff_t first_plane, ptrdiff_t stop, void *unused);
@@ -57,5 +57,15 @@ typedef struct {
 } ConvolutionKernels;
 
 DECLARE_FAMILY(ConvolutionKernels, convolution)
+
+/* For operands of bfloat16 pairs, on a processor that has their instructions. It has only the wide kernels. */
+static inline const ConvolutionKernels *paired_convolution_kernels(void) {
+#if defined(__x86_64__)
+    extern const ConvolutionKernels paired_convolution;
+    return &paired_convolution;
+#else
+    return NULL;
+#endif
+}
 
 #endif

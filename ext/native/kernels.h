@@ -44,14 +44,20 @@ typedef struct {
     double peak, log_sum;
 } Normaliser;
 
-typedef struct {
+typedef struct Kernels {
     int variant;
     ptrdiff_t itemsize;
     ptrdiff_t tile_rows, tile_columns;
+    /* The bfloat16 table is the float32 one, which is its `unrounded`, but for `pack_b`, `multiply` and `blocks`.
+       It packs two terms of a sum in each element. The others have NULL, and pack one. */
+    const struct Kernels *unrounded;
+    ptrdiff_t packed_terms;
+    const struct BlockKernels *blocks;
 
-    /* Copy `b` as consecutive panels, each a contiguous (k, tile_columns). The last is padded to that width. */
+    /* Copy `b` as consecutive panels, each a contiguous (k / packed_terms, tile_columns). The last is padded to that
+       width. */
     void (*pack_b)(const Product *, void *packed);
-    /* `packed_b` may be NULL, to read `b` itself, which must then have a column stride of 1. */
+    /* Except in bfloat16, `packed_b` may be NULL, to read `b` itself, which must then have a column stride of 1. */
     void (*multiply)(const Product *, const void *packed_b);
     /* For a few rows of `a`, when both operands have a stride of 1 along k. Nothing is packed. */
     void (*dot_rows)(const Product *);
@@ -69,6 +75,11 @@ typedef struct {
     void (*probabilities)(ptrdiff_t size, void *out, const void *logits, Normaliser, double scale);
     void (*log_probabilities)(ptrdiff_t size, void *out, const void *logits, Normaliser);
 } Kernels;
+
+/* Of one column of a packed `b` with `k` rows. */
+static inline ptrdiff_t packed_bytes(const Kernels *kernels, ptrdiff_t k) {
+    return (kernels->packed_terms == 2 ? (k + 1) / 2 : k) * kernels->itemsize;
+}
 
 /* setup.py compiles each simd/<family>.c once for each of these, with VARIANT defined. */
 #if defined(__x86_64__)
@@ -101,6 +112,7 @@ enum { EACH_VARIANT(LIST_NAME, variant) };
 typedef struct {
     const char *name;
     const Kernels *float32, *float64;
+    const Kernels *bfloat16; /* Or `float32` again, on a processor without its instructions. */
     int is_tuned; /* False on a processor family that the tiles were not designed for. */
 } InstructionSet;
 

@@ -1,6 +1,6 @@
 """Scaled dot-product attention, as one op."""
 from pydl._core.autograd.record cimport needs_grad, record_outputs
-from pydl._core.autograd.rule cimport FRESH, new_rule
+from pydl._core.autograd.rule cimport FRESH, new_rule, with_autocast
 from pydl._core.dispatch.checks cimport (
     broadcast_shapes, require_floating, require_like, require_probability, require_same_device, require_tensor,
 )
@@ -104,7 +104,7 @@ def attend(query, key, value, mask, dropout_p, bint is_causal, scale, bint with_
 
     out, weights = backend.attention.forward(*arguments, with_weights)
     outputs = [wrap(array, backend) for array in (out if v_shape[-1] else out[..., :0], weights)[:1 + with_weights]]
-    record_outputs(OP, inputs, outputs, new_rule(backward, FRESH, formula), inputs)
+    record_outputs(OP, inputs, outputs, with_autocast(new_rule(backward, FRESH, formula)), inputs)
     return outputs
 
 

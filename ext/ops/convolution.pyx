@@ -1,6 +1,6 @@
 """Convolutions. The transposed one is the other's gradient, so three kernels serve both, and volumes too."""
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, new_rule
+from pydl._core.autograd.rule cimport FRESH, new_rule, with_autocast
 from pydl._core.dispatch.checks cimport require_floating, require_like
 from pydl._core.ops._shared.planes cimport as_planes, outer_shape, per_axis
 from pydl._core.tensor.tensor cimport Tensor, shape_of
@@ -102,7 +102,7 @@ cdef Tensor recorded_third(str op, int wanted, list known, tuple shapes, tuple g
         return [need and recorded_third(op, role, given, shapes, geometry) for role, need in zip(others, saved.needs)]
 
     result = third_of(backend, wanted, arrays, shapes, geometry)
-    return record(op, inputs, result, new_rule(backward, FRESH, formula), inputs)
+    return record(op, inputs, result, with_autocast(new_rule(backward, FRESH, formula)), inputs)
 
 
 cdef Tensor slide_over_depth(str op, Tensor x, Tensor w, Tensor b, tuple size, flat_padding, tuple settings):
@@ -175,7 +175,7 @@ cdef Tensor convolve(str op, Py_ssize_t dims, input, weight, bias, stride, paddi
             known[FEATURES - source].sum((0, 2, 3)) if for_bias else None,
         )
 
-    reads, rule = (x if for_weight else None, w if for_x else None), new_rule(backward, FRESH, formula)
+    reads, rule = (x if for_weight else None, w if for_x else None), with_autocast(new_rule(backward, FRESH, formula))
     return record(op, (x, w, b), result.reshape(outer_shape(result, len(shape), dims)), rule, reads)
 
 

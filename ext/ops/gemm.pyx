@@ -3,7 +3,7 @@ cimport cython
 
 from pydl._core.autograd.lazy cimport is_too_tall, partial_gradient, row_product
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, Context, Rule, new_rule
+from pydl._core.autograd.rule cimport FRESH, Context, Rule, new_rule, with_autocast
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_like, require_tensor
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
@@ -80,7 +80,7 @@ cdef Tensor times_matrix(str name, Tensor x, Tensor matrix, Tensor bias):
         inputs, result = (x, matrix, bias), gemm.linear(rows, matrix.array, None if bias is None else bias.array)
     else:
         inputs, result = (x, matrix), gemm.matmul(rows, matrix.array)
-    return record(name, inputs, like_rows_of(rule.x_shape, result), rule, reads)
+    return record(name, inputs, like_rows_of(rule.x_shape, result), with_autocast(rule), reads)
 
 
 @public_op
@@ -164,8 +164,8 @@ cdef Tensor times_stack(Tensor a, Tensor b):
             product(backend, left.swapaxes(-1, -2), grad) if for_b else None,
         )
 
-    reads = (a if for_b else None, b if for_a else None)
-    return record("matmul", (a, b), product(backend, left, right), new_rule(backward, FRESH, _stack_formula), reads)
+    reads, rule = (a if for_b else None, b if for_a else None), with_autocast(new_rule(backward, FRESH, _stack_formula))
+    return record("matmul", (a, b), product(backend, left, right), rule, reads)
 
 
 attach("__matmul__", matmul)

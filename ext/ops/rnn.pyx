@@ -3,7 +3,7 @@ cimport cython
 
 from pydl._core.autograd.lazy cimport partial_gradient, row_product
 from pydl._core.autograd.record cimport needs_grad, record_outputs
-from pydl._core.autograd.rule cimport FRESH, Context, Rule
+from pydl._core.autograd.rule cimport FRESH, Context, Rule, with_autocast
 from pydl._core.dispatch.checks cimport require_floating, require_like, require_probability
 from pydl._core.ops._shared.sequences cimport Schedule
 from pydl._core.ops.random cimport next_seed
@@ -230,7 +230,7 @@ def recurrent(
     outputs = [wrap(result, x.backend) for result in results]
     if keeps:
         matrices, stack.keeps_inputs = [weight for layer in weights for weight in layer[:2]], True
-        record_outputs(cell, (x, *state, *parameters), outputs, stack, (x, *matrices))
+        record_outputs(cell, (x, *state, *parameters), outputs, with_autocast(stack), (x, *matrices))
     return outputs
 
 
@@ -291,5 +291,5 @@ def recurrent_step(
         rule.input_shape, rule.state_shape = shape if for_input else None, state_shape
         rule.cell, rule.arrays, rule.weight_count, rule.keeps_inputs = cell, arrays, len(parameters), True
         reads = (x, None, None, weights[0], weights[1]) if is_pair else (x, None, weights[0], weights[1])
-        record_outputs(cell + "_cell", (x, *state, *parameters), outputs, rule, reads)
+        record_outputs(cell + "_cell", (x, *state, *parameters), outputs, with_autocast(rule), reads)
     return outputs

@@ -1,7 +1,7 @@
 """The softmax tree. Every op takes features (..., D), and a row of weights and a bias for each node but the root."""
 from pydl._core.autograd.lazy cimport deferred
 from pydl._core.autograd.record cimport needs_grad, record
-from pydl._core.autograd.rule cimport FRESH, Rule, linear_rule, new_rule
+from pydl._core.autograd.rule cimport FRESH, Rule, linear_rule, new_rule, with_autocast
 from pydl._core.cpu._int8.matrix cimport Matrix
 from pydl._core.dispatch.checks cimport private_ids, require_floating, require_like, require_same_device
 from pydl._core.dispatch.scalars cimport checked_integer
@@ -131,7 +131,7 @@ def target_log_prob(Topology tree not None, input, target, weight, bias, ignore_
         visited = backend.memory.to_host(nodes).reshape(nodes_shape)
         return through(lambda *inputs: composites.target_log_prob(tree, visited, *inputs), grad.reshape(-1), saved)
 
-    cdef Rule rule = new_rule(backward, FRESH, formula)
+    cdef Rule rule = with_autocast(new_rule(backward, FRESH, formula))
     rule.keeps_inputs = True
     return record("softmax_tree", (x, weight, bias), result, rule, (None, weight if reads_weight else None))
 

@@ -1,4 +1,4 @@
-"""Mixed precision. Tensors stay float32, and so for now does every product."""
+"""Mixed precision. Products round their operands; tensors and sums stay float32."""
 
 from pydl.amp.autocast_mode import autocast, custom_bwd, custom_fwd, is_autocast_available
 from pydl.amp.grad_scaler import GradScaler

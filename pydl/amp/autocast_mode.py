@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ContextDecorator
 from typing import Any, NamedTuple
 
+from pydl._core.tensor.autocast import DEVICE_BITS, autocast_devices, swap_autocast_devices
 from pydl._core.tensor.device import available_devices
 from pydl._core.tensor.dtypes import bfloat16, float16
 from pydl._core.tensor.dtypes import dtype as DType
@@ -24,6 +25,7 @@ _OUTSIDE = {"cpu": _Mode(False, bfloat16), "cuda": _Mode(False, float16)}
 class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.modes = {device_type: [mode] for device_type, mode in _OUTSIDE.items()}  # The innermost is the last.
+        self.outer_devices: list[int] = []  # What the kernels were permitted before each open `autocast`.
 
 
 _this_thread = _ThisThread()
@@ -59,8 +61,9 @@ def get_autocast_dtype(device_type: str) -> DType:
 class autocast(ContextDecorator):
     """Permit products to round their operands to `dtype`, on this thread. A context manager, or a decorator.
 
-    Tensors stay float32. No kernel uses the permission yet, so results are the same as without it.
-    `cache_enabled` is a hint.
+    Tensors and sums stay float32, and an op's gradient is computed in the mode of the op. On the CPU, bfloat16 takes
+    effect with AVX-512 BF16, and float16 never. On CUDA, either lets tensor cores round to TF32, which is as precise as
+    the one and has the range of the other. `cache_enabled` is a hint.
     """
 
     def __init__(
@@ -73,10 +76,14 @@ class autocast(ContextDecorator):
 
     def __enter__(self) -> "autocast":
         _this_thread.modes[self.device].append(self._mode)
+        rounds = self._mode.is_enabled and (self.device == "cuda" or self.fast_dtype is bfloat16)
+        bit, outer = DEVICE_BITS[self.device], autocast_devices()
+        _this_thread.outer_devices.append(swap_autocast_devices(outer | bit if rounds else outer & ~bit))
         return self
 
     def __exit__(self, *exception: object) -> None:
         _this_thread.modes[self.device].pop()
+        swap_autocast_devices(_this_thread.outer_devices.pop())
 
 
 def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str, cast_inputs: DType | None = None) -> Any:

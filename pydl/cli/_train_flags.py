@@ -9,6 +9,7 @@ from pydl.tasks._image import trained as _image_models
 from pydl.tasks._lm.corpus import TOKENIZERS
 from pydl.tasks._runs import SOFTMAXES
 from pydl.tasks._text.trained import MODELS
+from pydl.train._config import PRECISIONS
 
 
 def _add_lm(parser: ArgumentParser) -> None:
@@ -92,6 +93,7 @@ def _add_run_flags(option: Callable[..., None]) -> None:
     option("--out", "where to write the model, metrics and checkpoints", metavar="DIR", required=True)
     option("--seed", "decides the first weights, the order, dropout and the held-out part", type=int, metavar="N")
     option("--device", "where to train", metavar="D")
+    option("--precision", "of a network's products in training; the model stays float32", choices=PRECISIONS)
     option("--checkpoint-every", "also checkpoint every N steps, not only each minute and epoch", type=int, metavar="N")
     option("--workers", "share the work among N processes, on Ray", type=int, metavar="N")
     option("--address", "a Ray cluster to join, or auto (default: a private one here)", metavar="HOST:PORT")

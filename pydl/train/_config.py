@@ -15,6 +15,7 @@ from pydl.io._files import PathArgument
 from pydl.nn import Module
 from pydl.train._step.methods import METHODS, RULE_OPTIONS
 
+PRECISIONS = ("fp32", "bf16")
 ADDRESS = re.compile(r"auto|[^/\s]+:[0-9]{1,5}")
 SCORE = re.compile(r"(?!.*(loss|err)).*(?<![a-z])(acc|accuracy|auc|bleu|f1|ndcg|precision|recall|rouge)(?![a-z])")
 
@@ -42,6 +43,7 @@ RANGES: dict[tuple[str, Callable[[Any], bool]], str] = {
     ("a path", lambda value: isinstance(value, str | os.PathLike)): "auto_save checkpoint_dir log_dir tensorboard_dir",
     ("an integer", lambda value: isinstance(value, Integral)): "state_dim",
     ("'auto' or 'host:port'", lambda value: isinstance(value, str) and bool(ADDRESS.fullmatch(value))): "address",
+    ("'fp32' or 'bf16'", lambda value: isinstance(value, str) and value in PRECISIONS): "precision",
     ("a name", lambda value: isinstance(value, str)): "best_by",
     ("a function", callable): "split_batch",
 }
@@ -65,7 +67,8 @@ class TrainerConfig:
     weight_decay: float | None = None
     scipy_updates: int = 5
 
-    # From gradients to a step.
+    # From a batch to a step.
+    precision: str = "fp32"
     gradient_accumulation: int = 1
     gradient_clipping: float | None = None
     avoid_compute_embed_norm: bool = False

@@ -134,3 +134,17 @@ CALLS = {
 def test_as_on_the_cpu(name):
     x = pydl.from_numpy(np.array([2, 1, np.nan, -np.nan, -3, np.nan, 0], "float32"))
     assert_close(CALLS[name](x.cuda()), CALLS[name](x))
+
+
+def test_autocast_uses_the_tensor_cores_and_leaves_cublas_as_it_was():
+    a = pydl.randn(512, 512).cuda().requires_grad_()
+    exact = (a.double() @ a.double()).detach()
+    with pydl.autocast("cuda"):
+        rounded = a @ a
+    with pydl.autocast("cpu"):
+        plain = a @ a
+    errors = [float((each.detach() - exact).norm() / exact.norm()) for each in (rounded, plain)]
+    assert errors[1] < 1e-5
+    assert (1e-5 if pydl.cuda.get_device_capability() >= (8, 0) else 0) < errors[0] < 1e-3
+    rounded.sum().backward()
+    assert cupy.cuda.cublas.getMathMode(cupy.cuda.get_cublas_handle()) == 0

@@ -5,7 +5,7 @@ from pydl._core.cpu._gemm.parallel cimport multiply
 from pydl._core.cpu._gemm.serial cimport product_of
 from pydl._core.cpu._memory.copying cimport copy_into
 from pydl._core.cpu._runtime.native cimport Product
-from pydl._core.cpu._runtime.runtime cimport kernels_for
+from pydl._core.cpu._runtime.runtime cimport product_kernels_for
 from pydl._core.cpu.gemm cimport Products, multiply_all
 from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of
 
@@ -23,7 +23,7 @@ cdef int mix_points(ndarray result, ndarray matrix, ndarray points, ndarray bias
     """Planes of one element make it a linear layer."""
     cdef Product product = product_of(points, matrix.T, result)
     product.bias = data(bias)
-    return multiply(kernels_for(result), &product)
+    return multiply(product_kernels_for(result), &product)
 
 
 cdef int mix_each_example(ndarray result, ndarray matrix, ndarray rows, ndarray bias) except -1:
@@ -33,7 +33,7 @@ cdef int mix_each_example(ndarray result, ndarray matrix, ndarray rows, ndarray 
         products.items[example] = product
         product.b += cnp.PyArray_NBYTES(rows) // products.count
         product.c += cnp.PyArray_NBYTES(result) // products.count
-    multiply_all(kernels_for(result), products.items, products.count)
+    multiply_all(product_kernels_for(result), products.items, products.count)
     if bias is not None:
         pointwise.update("add", result, bias[:, None])
     return 0
@@ -47,7 +47,7 @@ cdef int mix_side_by_side(ndarray result, ndarray matrix, ndarray rows, ndarray 
 
 
 cdef bint tried_mixing(ndarray result, ndarray matrix, ndarray planes, ndarray bias) except -1:
-    cdef ptrdiff_t plane = length(planes, 2) * length(planes, 3), panel = kernels_for(result).tile_columns
+    cdef ptrdiff_t plane = length(planes, 2) * length(planes, 3), panel = product_kernels_for(result).tile_columns
     cdef ptrdiff_t outputs = length(matrix, 0), inputs = length(matrix, 1)
     cdef ptrdiff_t wasted = (panel - plane % panel) % (panel // 2)  # A product may end in half a panel.
     cdef bint fills_tiles = plane >= LONG_PLANE or (plane >= panel and 8 * wasted < plane)

@@ -41,6 +41,7 @@ cdef extern from "convolution.h" nogil:
         void (*sum_narrow_weights)(const Convolution*) noexcept nogil
 
     const ConvolutionKernels* convolution_kernels(const Kernels* shared)
+    const ConvolutionKernels* paired_convolution_kernels()
     ptrdiff_t stage_size(const Convolution*)
 
 
@@ -48,11 +49,14 @@ cdef extern from "convolution.h" nogil:
 cdef class Plan:
     cdef Convolution c
     cdef const ConvolutionKernels* kernels
+    cdef SpanTask pad
+    cdef bint is_paired
     cdef cnp.dtype dtype
     cdef list arrays  # Those that `c` points into.
     cdef ptrdiff_t itemsize, lanes, positions, unit_vectors, tasks
     cdef double cost
 
+    cdef Plan paired(self)
     cdef char* keep(self, ndarray array) except? NULL
     cdef char* allocate(self, size) except NULL
     cdef int run(self, Task task, ptrdiff_t count, double cost, double elements, double table_rows) except -1

@@ -60,7 +60,7 @@ cdef class Plan:
     def __cinit__(self, ndarray image, ndarray weights, ndarray features, ndarray bias, tuple geometry):
         cdef Convolution* c = &self.c
         self.kernels, self.dtype, self.arrays = convolution_kernels(kernels_for(image)), image.dtype, []
-        self.itemsize, self.lanes = cnp.PyArray_ITEMSIZE(image), self.kernels.lanes
+        self.itemsize, self.lanes, self.pad = cnp.PyArray_ITEMSIZE(image), self.kernels.lanes, self.kernels.pad
         c.image, c.weights = self.keep(contiguous(image)), self.keep(contiguous(weights))
         c.features, c.bias = self.keep(contiguous(features)), NULL if bias is None else self.keep(contiguous(bias))
         c.y, c.x = axis_of(image, weights, features, geometry, 0), axis_of(image, weights, features, geometry, 1)
@@ -72,6 +72,11 @@ cdef class Plan:
         self.unit_vectors = ceil_divide(c.batch * c.groups, self.lanes)
         self.cost = <double>cnp.PyArray_SIZE(features) * (1 + c.depth * self.itemsize / 64.0)
         self.tasks = tasks_for(self.cost)
+
+    cdef Plan paired(self):
+        """For a wide pass whose two operands hold pairs."""
+        self.kernels, self.is_paired = paired_convolution_kernels(), True
+        return self
 
     cdef char* keep(self, ndarray array) except? NULL:
         self.arrays.append(array)
@@ -113,7 +118,7 @@ cdef class Plan:
             padding.pitch += LINE_BYTES // self.itemsize
         if padding.pitch != y.size * x.size:
             padding.target = self.allocate(<object>planes * padding.pitch)
-            run_spans(self.kernels.pad, &padding, planes, planes * (pitch / 2.0 + 20))
+            run_spans(self.pad, &padding, planes, planes * (pitch / 2.0 + 20))
         self.c.pitch = padding.pitch
         self.list_offsets(channels, y, x)
         return padding.target
@@ -228,7 +233,7 @@ cdef class Plan:
         c.bands, c.chunks = ceil_divide(c.y.size, c.band), ceil_divide(c.batch, c.examples)
         cdef ptrdiff_t taps = c.y.taps * c.x.taps, columns = ceil_divide(c.run * c.block, self.lanes) * self.lanes
         c.segments = taps // c.run
-        if self.suits_listing():
+        if not self.is_paired and self.suits_listing():
             c.listed = c.examples * min((c.band + reach(c.y, 1)) // c.y.stride + 1, c.y.outputs) * c.x.outputs
         c.features = self.padded(c.features, c.outputs, plain_axis(c.y.outputs), plain_axis(c.x.outputs), True)
         cdef ptrdiff_t size = blocks * c.segments * columns * c.outputs

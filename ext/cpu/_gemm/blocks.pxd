@@ -24,6 +24,7 @@ cdef extern from "blocks.h" nogil:
         void (*store_transposed)(const Product*, const void*, ptrdiff_t) noexcept nogil
         void (*multiply_interleaved)(const Product*, void*) noexcept nogil
         ptrdiff_t interleaved_rows
+        void (*pair_rows)(ptrdiff_t, void*, const void*, const void*) noexcept nogil
 
     Lookahead lookahead_of(
         const Kernels* kernels, ptrdiff_t m, ptrdiff_t n, ptrdiff_t k, const char* start, ptrdiff_t runs,

@@ -6,9 +6,9 @@ from numpy cimport ndarray
 from pydl._core.cpu._gemm.blocks cimport BLOCK_ROWS
 from pydl._core.cpu._gemm.serial cimport (
     B_BLOCK_BYTES, DEPTH_BLOCK, MAX_DIRECT_ROWS, block_of, cost_of, layer_of, multiply_here, multiply_some_rows,
-    pack_whole,
+    pack_whole, suited,
 )
-from pydl._core.cpu._runtime.native cimport pool_threads
+from pydl._core.cpu._runtime.native cimport packed_bytes, pool_threads
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, even_block, run_spans, run_tasks, share_of, threads_for
 from pydl._core.cpu.memory cimport data, empty
 
@@ -146,7 +146,7 @@ cdef void cut_among(Grid* grid, ptrdiff_t threads) noexcept:
 cdef void cut_further(Grid* grid) noexcept:
     """Spare tasks let the other threads cover for a slow one. Cut only where that costs little more packing."""
     cdef ptrdiff_t panel = grid.kernels.tile_columns
-    cdef ptrdiff_t fitting = B_BLOCK_BYTES // (grid.depth * grid.kernels.itemsize) // panel * panel
+    cdef ptrdiff_t fitting = B_BLOCK_BYTES // packed_bytes(grid.kernels, grid.depth) // panel * panel
     if grid.rows > MAX_DIRECT_ROWS and grid.columns >= panel and fitting >= min(grid.columns, DEPTH_BLOCK // 2):
         grid.columns = even_block(grid.columns, fitting, panel)
         grid.instalments = ceil_divide(grid.rows, INSTALMENT_ROWS)
@@ -177,7 +177,7 @@ cdef ndarray cut(Grid* grid, ptrdiff_t threads):
 
 
 cdef inline Grid one_cell(const Kernels* kernels, const Product* p) noexcept:
-    return Grid(kernels, p, p.k, p.m, p.n, slabs=1, slab_results=NULL, instalments=0, first_cell=0, tasks=1)
+    return Grid(suited(kernels, p), p, p.k, p.m, p.n, 1, slab_results=NULL, instalments=0, first_cell=0, tasks=1)
 
 
 cdef int sum_slabs(Grid* grid) except -1:

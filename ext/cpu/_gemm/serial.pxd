@@ -7,6 +7,10 @@ cdef enum:
     DEPTH_BLOCK = 256
     B_BLOCK_BYTES = 256 << 10  # Half of a small L2.
     MAX_DIRECT_ROWS = 192  # With more rows, `b` is always worth packing.
+    # Below any of these, a product is limited by reading its operands, and rounding them would only add to that.
+    MIN_ROUNDED_ROWS = 8
+    MIN_ROUNDED_COLUMNS = 8
+    MIN_ROUNDED_DEPTH = 8
 
 
 # c = a @ b for aligned matrices, of which c has contiguous rows. The arrays must outlive the Product.
@@ -28,6 +32,12 @@ cdef void pack_whole(const Kernels* kernels, const Product* product, void* scrat
 cdef void multiply_some_rows(
     const Kernels* kernels, const Product* product, ptrdiff_t first, ptrdiff_t stop, void* scratch
 ) noexcept nogil
+
+
+cdef inline const Kernels* suited(const Kernels* kernels, const Product* p) noexcept nogil:
+    """A thin product stays float32 under autocast."""
+    cdef bint is_thin = p.m < MIN_ROUNDED_ROWS or p.n < MIN_ROUNDED_COLUMNS or p.k < MIN_ROUNDED_DEPTH
+    return kernels.unrounded if kernels.unrounded != NULL and is_thin else kernels
 
 
 cdef inline Product block_of(

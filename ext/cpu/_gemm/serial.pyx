@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 from pydl._core.cpu._gemm.blocks cimport (
     BLOCK_ROWS, INTERLEAVED_UNIT, LINE_BYTES, BlockKernels, Lookahead, block_kernels, lookahead_of,
 )
-from pydl._core.cpu._runtime.native cimport read_real, write_real
+from pydl._core.cpu._runtime.native cimport packed_bytes, read_real, write_real
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, even_block
 from pydl._core.cpu.memory cimport data, length, stride
 
@@ -104,7 +104,8 @@ cdef Lookahead b_of(const Kernels* kernels, const Product* following, const Prod
 cdef inline bint is_worth_gathering(const Kernels* kernels, const Product* p) noexcept nogil:
     """A transposed `a` that few panels use is read in place, unless its columns would crowd into a few cache sets."""
     cdef bint is_spread = p.a_row == 1 and p.a_column * kernels.itemsize % (2 * LINE_BYTES) != 0
-    return p.a_column != 1 and not (is_spread and p.n <= FEW_PANELS * kernels.tile_columns)
+    cdef bint is_in_place = p.a_column == 1 or (is_spread and p.n <= FEW_PANELS * kernels.tile_columns)
+    return kernels.unrounded == NULL and not is_in_place
 
 
 cdef inline bint has_wide_panels(const Kernels* kernels) noexcept nogil:
@@ -148,12 +149,16 @@ cdef void multiply_rows(
         blocks.multiply(&block, packed_b, &ahead)
 
 
+cdef inline ptrdiff_t layer_depth(const Kernels* kernels, const Product* p, ptrdiff_t packed_rows) noexcept nogil:
+    return even_block(p.k, packed_rows * kernels.packed_terms, kernels.packed_terms)
+
+
 cdef inline char* packed_layer(const Kernels* kernels, const Product* p, ptrdiff_t start, void* scratch) noexcept nogil:
-    return <char*>scratch + start * ceil_divide(p.n, kernels.tile_columns) * kernels.tile_columns * kernels.itemsize
+    return <char*>scratch + ceil_divide(p.n, kernels.tile_columns) * kernels.tile_columns * packed_bytes(kernels, start)
 
 
 cdef void pack_whole(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
-    cdef ptrdiff_t level, depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef ptrdiff_t level, depth = layer_depth(kernels, p, DEPTH_BLOCK)
     cdef Product layer
     for level in range(ceil_divide(p.k, depth)):
         layer = layer_of(p, kernels.itemsize, level * depth, depth)
@@ -163,7 +168,7 @@ cdef void pack_whole(const Kernels* kernels, const Product* p, void* scratch) no
 cdef void multiply_some_rows(
     const Kernels* kernels, const Product* p, ptrdiff_t first, ptrdiff_t stop, void* scratch
 ) noexcept nogil:
-    cdef ptrdiff_t level, depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef ptrdiff_t level, depth = layer_depth(kernels, p, DEPTH_BLOCK)
     cdef char* packed_a = <char*>scratch + <ptrdiff_t>B_BLOCK_BYTES
     cdef Product layer
     for level in range(ceil_divide(p.k, depth)):
@@ -181,9 +186,9 @@ cdef inline Product piece_of(
 cdef void multiply_packed(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     cdef ptrdiff_t itemsize = kernels.itemsize
     cdef bint goes_deep = p.m >= MANY_ROWS and has_wide_panels(kernels)  # That halves the passes over a large result.
-    cdef ptrdiff_t depth = even_block(p.k, (2 if goes_deep else 1) * DEPTH_BLOCK, 1)
+    cdef ptrdiff_t depth = layer_depth(kernels, p, (2 if goes_deep else 1) * DEPTH_BLOCK)
     cdef ptrdiff_t room = <ptrdiff_t>WIDE_B_BYTES if p.m >= MANY_ROWS else <ptrdiff_t>B_BLOCK_BYTES
-    cdef ptrdiff_t columns = even_block(p.n, room // (depth * itemsize), kernels.tile_columns)
+    cdef ptrdiff_t columns = even_block(p.n, room // packed_bytes(kernels, depth), kernels.tile_columns)
     cdef ptrdiff_t index, levels = ceil_divide(p.k, depth), count = ceil_divide(p.n, columns) * levels
     cdef Product layer, following = piece_of(p, itemsize, 0, columns, 0, depth)
     cdef Lookahead next_b
@@ -214,7 +219,7 @@ cdef bint is_quicker_flipped(const Kernels* kernels, const Product* p) noexcept 
 cdef void multiply_flipped(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
     """(b.T @ a.T).T, so that a layer's weights are read in place and only its small batch is packed."""
     cdef ptrdiff_t itemsize = kernels.itemsize, pitch = padded_rows(kernels, p), half = <ptrdiff_t>B_BLOCK_BYTES // 2
-    cdef ptrdiff_t depth = even_block(p.k, DEPTH_BLOCK, 1)
+    cdef ptrdiff_t depth = layer_depth(kernels, p, DEPTH_BLOCK)
     cdef ptrdiff_t j, level, columns = even_block(p.n, half // (pitch * itemsize), BLOCK_ROWS)
     cdef Product strip, flipped, layer
     cdef Lookahead result
@@ -230,6 +235,13 @@ cdef void multiply_flipped(const Kernels* kernels, const Product* p, void* scrat
             layer.n = pitch  # Whole vectors are quicker. What the spare lanes compute is never read.
             multiply_rows(kernels, &layer, 0, layer.m, scratch, NULL, &result)
         block_kernels(kernels).store_transposed(&strip, flipped.c, pitch)
+
+
+cdef inline void multiply_by_panels(const Kernels* kernels, const Product* p, void* scratch) noexcept nogil:
+    if is_quicker_flipped(kernels, p):
+        multiply_flipped(kernels, p, scratch)
+    else:
+        multiply_packed(kernels, p, scratch)
 
 
 cdef inline bint is_quicker_interleaved(const Kernels* kernels, const Product* p) noexcept nogil:
@@ -295,6 +307,7 @@ cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch)
     cdef Product transposed
     if p.m == 0 or p.n == 0:
         return
+    kernels = suited(kernels, p)
     if p.k == 0:
         kernels.multiply(p, NULL)
     elif p.n == 1 < p.m and p.c_row == 1 and p.bias == NULL:  # Matrix times vector, as vector times matrix.
@@ -302,6 +315,8 @@ cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch)
         multiply_here(kernels, &transposed, scratch)
     elif p.k > longest_run(kernels, p):
         multiply_in_runs(kernels, p, scratch)
+    elif kernels.unrounded != NULL:  # The kernels below read `b` in place, where it is not rounded.
+        multiply_by_panels(kernels, p, scratch)
     elif min(p.m, p.n) <= MAX_DOT_ROWS and p.k >= MIN_DOT_DEPTH and p.a_column == 1 and p.b_row == 1:
         kernels.dot_rows(p)
     elif p.b_column == 1 and p.m <= kernels.tile_rows and p.k * p.n * kernels.itemsize > DIRECT_B_BYTES:
@@ -310,7 +325,5 @@ cdef void multiply_here(const Kernels* kernels, const Product* p, void* scratch)
         multiply_direct(kernels, p, DEPTH_BLOCK)
     elif is_quicker_interleaved(kernels, p):
         multiply_interleaved(kernels, p, scratch)
-    elif is_quicker_flipped(kernels, p):
-        multiply_flipped(kernels, p, scratch)
     else:
-        multiply_packed(kernels, p, scratch)
+        multiply_by_panels(kernels, p, scratch)

@@ -9,6 +9,7 @@ from libc.string cimport memcmp, memcpy
 from pydl._core.cpu._gemm.blocks cimport Lookahead, block_kernels, lookahead_of
 from pydl._core.cpu._gemm.parallel cimport multiply
 from pydl._core.cpu._gemm.serial cimport block_of, multiply_here
+from pydl._core.cpu._runtime.native cimport packed_bytes
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, run_tasks, threads_for
 from pydl._core.cpu.gemm cimport packed
 from pydl._core.cpu.memory cimport data, empty, indices, length, new_indices, stride, zeros
@@ -74,7 +75,7 @@ cdef void multiply_step(
         for group in range(groups):
             column = width * (groups - 1 - group if count % 2 == 1 else group)
             block = block_of(&product, kernels.itemsize, 0, product.m, column, width)
-            block_kernels(kernels).multiply(&block, job.packed[part] + column * block.k * kernels.itemsize, ahead)
+            block_kernels(kernels).multiply(&block, job.packed[part] + column * packed_bytes(kernels, block.k), ahead)
 
 
 cdef inline CellStep step_of(const Job* job, const Share* share, ptrdiff_t first, ptrdiff_t stop) noexcept nogil:

@@ -11,7 +11,7 @@ from pydl._core.cpu._gemm.serial cimport block_of, multiply_here
 from pydl._core.cpu._rnn.by_sequence cimport (
     MIN_STEPS_TO_PACK, CellKernels, CellStep, batch_of, cell_kernels, connect, cost_of_sweep, product_of_part, step_at,
 )
-from pydl._core.cpu._runtime.native cimport Kernels, Product
+from pydl._core.cpu._runtime.native cimport Kernels, Product, packed_bytes
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, check_status, threads_for
 from pydl._core.cpu.memory cimport data, empty, zeros
 
@@ -180,10 +180,10 @@ cdef char* reserve(list arrays, ptrdiff_t size) except NULL:
 cdef int plan_products(UnitGroup* group, ndarray weight, list arrays) except -1:
     cdef const StepLoop* loop = &group.loop
     cdef ptrdiff_t part, gate, at = 0, hidden = loop.whole.hidden, itemsize = loop.kernels.itemsize
-    cdef ptrdiff_t panel = loop.kernels.tile_columns, row_bytes = ceil_divide(group.units, panel) * panel * itemsize
+    cdef ptrdiff_t panel = loop.kernels.tile_columns, columns = ceil_divide(group.units, panel) * panel
     cdef char* packed = NULL
     if loop.steps >= MIN_STEPS_TO_PACK:
-        packed = reserve(arrays, cnp.PyArray_DIM(weight, 0) * row_bytes)
+        packed = reserve(arrays, cnp.PyArray_DIM(weight, 0) * columns * itemsize)
     cdef Product product
     for part in range(loop.part_count):
         product = product_of_part(loop, part, weight)
@@ -192,7 +192,7 @@ cdef int plan_products(UnitGroup* group, ndarray weight, list arrays) except -1:
             group.products[at] = block_of(&product, itemsize, 0, 0, gate * hidden + group.first, group.units)
             group.fields[at] = loop.parts[part].offset + (0 if loop.is_backward else gate * hidden + group.first)
             group.packed[at], group.widths[at], at = packed, group.units, at + 1
-            packed = NULL if packed == NULL else packed + product.k * row_bytes
+            packed = NULL if packed == NULL else packed + columns * packed_bytes(loop.kernels, product.k)
     group.product_count = at
     return 0
 

@@ -45,7 +45,8 @@ cdef extern from "kernels.h" nogil:
         double peak, log_sum
 
     ctypedef struct Kernels:
-        ptrdiff_t itemsize, tile_rows, tile_columns
+        ptrdiff_t itemsize, tile_rows, tile_columns, packed_terms
+        const Kernels* unrounded
         void (*pack_b)(const Product*, void*) noexcept nogil
         void (*multiply)(const Product*, const void*) noexcept nogil
         void (*dot_rows)(const Product*) noexcept nogil
@@ -62,8 +63,10 @@ cdef extern from "kernels.h" nogil:
         const char* name
         const Kernels* float32
         const Kernels* float64
+        const Kernels* bfloat16
         bint is_tuned
 
+    ptrdiff_t packed_bytes(const Kernels* kernels, ptrdiff_t k)
     int usable_instruction_sets(InstructionSet* sets)
 
 

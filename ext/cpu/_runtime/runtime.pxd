@@ -7,6 +7,8 @@ from pydl._core.cpu._runtime.native cimport Kernels, Task
 ctypedef void (*SpanTask)(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil
 
 cdef const Kernels* kernels_for(ndarray array) except NULL
+# The same for an op whose products autocast may round.
+cdef const Kernels* product_kernels_for(ndarray array) except NULL
 cdef bint has_tuned_kernels() noexcept nogil
 
 # How many threads a job of this cost should use.

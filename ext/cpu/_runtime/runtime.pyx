@@ -7,6 +7,7 @@ from pydl._core.cpu._runtime.native cimport (
     MAX_INSTRUCTION_SETS, POOL_MAX_THREADS, InstructionSet, pool_run, pool_set_threads, pool_threads,
     usable_instruction_sets,
 )
+from pydl._core.tensor.autocast cimport ROUNDS_ON_CPU, autocast_devices
 
 from pydl.errors import ArgumentError, DTypeError
 
@@ -32,6 +33,10 @@ def instruction_set():
     return active.name.decode()
 
 
+def has_bfloat16():
+    return active.bfloat16 != active.float32
+
+
 def use_instruction_set(str name not None):
     global active
     names = instruction_sets()
@@ -55,6 +60,11 @@ cdef const Kernels* kernels_for(ndarray array) except NULL:
     if cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT64:
         return active.float64
     raise DTypeError(f"There are no CPU kernels for {array.dtype}.")
+
+
+cdef const Kernels* product_kernels_for(ndarray array) except NULL:
+    cdef const Kernels* kernels = kernels_for(array)
+    return active.bfloat16 if kernels == active.float32 and autocast_devices() & ROUNDS_ON_CPU else kernels
 
 
 cdef bint has_tuned_kernels() noexcept nogil:

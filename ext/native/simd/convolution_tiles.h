@@ -62,8 +62,8 @@ INLINE void panel_tiles(const int vectors, const Windows *w, const ptrdiff_t *st
             vec across[4];
             UNROLLED for (int j = 0; j < vectors; j++) across[j] = b[j];
             UNROLLED for (int i = 0; i < rows; i++) {
-                const vec element = splat(a[i][*step]);
-                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] += element * across[j];
+                const vec element = splat_factor(a[i] + *step);
+                UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = add_product(sums[i][j], element, across[j]);
             }
             b += vectors;
         } while (++step < steps + depth);

@@ -235,4 +235,9 @@ static void wide_image(void *job, ptrdiff_t index, void *workspace) {
     }
 }
 
+#define WIDE_KERNELS                                                                          \
+    .unfold = unfold, .pack_for_features = pack_for_features, .wide_features = wide_features, \
+    .pack_for_image = pack_for_image, .wide_image = wide_image, .wide_weights = wide_weights, \
+    .sum_wide_weights = sum_wide_weights
+
 #endif

@@ -6,6 +6,7 @@
 #define PYDL_INTERLEAVED_H
 
 #include "gemm.h"
+#include "transpose.h"
 
 #if FLOAT_AVX512 /* With fewer slots or terms, it is no quicker than the other tiles. */
 

@@ -55,10 +55,10 @@ INLINE void add_term(const int rows, const int vectors, const int n, const int t
     UNROLLED for (int j = 0; j < vectors; j++)
         across[j] = load(b + j / TILE_VECTORS * b_panel + j % TILE_VECTORS * LANES, n);
     UNROLLED for (int i = 0; i < rows; i++) {
-        const vec element = splat(a[i][at]);
+        const vec element = splat_factor(a[i] + at);
         UNROLLED for (int j = 0; j < vectors; j++)
             sums[i][j] = terms_per_turn > 1 ? add_in_place(sums[i][j], element, across[j])
-                                            : sums[i][j] + element * across[j];
+                                            : add_product(sums[i][j], element, across[j]);
     }
 }
 

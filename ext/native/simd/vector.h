@@ -139,6 +139,20 @@ INLINE vec add_in_place(vec sum, vec a, vec b) {
 #endif
 }
 
+/* A tile's step, and the factor that it takes from one element. bfloat16.h says what PAIRED means. */
+#ifdef PAIRED
+INLINE vec splat_factor(const real *pair) { return (vec)_mm512_broadcastss_ps(_mm_load_ss(pair)); }
+
+INLINE vec add_product(vec sum, vec a, vec b) {
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+#else
+INLINE vec splat_factor(const real *element) { return splat(*element); }
+
+INLINE vec add_product(vec sum, vec a, vec b) { return sum + a * b; }
+#endif
+
 INLINE vec absolute(vec x) { return (vec)((mask)x & ~(mask)splat(-0.0)); }
 
 INLINE vec square_root(vec x) {

@@ -6,6 +6,7 @@ from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
 from pydl._core.ops.formulas import on_arrays
 from pydl._core.ops.linalg import inv
+from pydl._core.tensor.autocast import unrounded
 from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops._rare.decompositions import checked_matrices, mirrored, svd, svdvals
@@ -62,6 +63,7 @@ def _pinv_formula(grads: list[Tensor], inputs: list[Tensor], outputs: list[Tenso
 
 
 @public_op
+@unrounded
 def pinv(
     A: Tensor, rcond: _Tolerance = None, hermitian: bool = False, *, atol: _Tolerance = None, rtol: _Tolerance = None
 ) -> Tensor:
@@ -75,6 +77,7 @@ def pinv(
 
 
 @public_op
+@unrounded
 def lstsq(A: Tensor, B: Tensor, rcond: float | None = None, *, driver: str | None = None) -> LeastSquares:
     """The shortest X that minimises |A X - B|, as pinv(A, rcond) B. B may also be a vector, or one for each matrix.
 

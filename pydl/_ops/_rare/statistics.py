@@ -1,6 +1,7 @@
 """Sums that skip NaN, covariances, and a limit on norms."""
 
 from pydl._core.ops.comparison import where
+from pydl._core.tensor.autocast import unrounded
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import (
@@ -40,6 +41,7 @@ def _weights_for(x: Tensor, name: str, given: Tensor | None) -> Tensor:
 
 
 @method
+@unrounded
 def cov(
     input: Tensor, *, correction: float = 1, fweights: Tensor | None = None, aweights: Tensor | None = None
 ) -> Tensor:

@@ -26,6 +26,7 @@ from pydl.tasks._runs import (
     train_into,
 )
 from pydl.train import Trainer
+from pydl.train._config import PRECISIONS
 from pydl.utils.data import DataLoader, TensorDataset
 
 logger = logging.getLogger("pydl")
@@ -61,6 +62,7 @@ def train_image(
     lr: float | None = None,
     seed: int = 0,
     device: str = "cpu",
+    precision: str = "fp32",
     checkpoint_every: int | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -74,6 +76,7 @@ def train_image(
     check_choice("model", model, NETWORKS)
     batch_size = DEFAULT_BATCH_SIZES[model] if batch_size is None else batch_size
     check_counts(epochs=epochs, batch_size=batch_size)
+    check_choice("precision", precision, PRECISIONS)
     check_numbers(lr=lr, seed=seed, checkpoint_every=checkpoint_every)
     check_run(folder := Path(out), device, workers, address)
     images = read_images(train, needs_labels=model != "draw")
@@ -92,6 +95,7 @@ def train_image(
         gradient_clipping=GRADIENT_CLIPPING,
         max_epochs=epochs,
         patience=4,
+        precision=precision,
         checkpoint_every=checkpoint_every,
         progress=progress,
         workers=workers,

@@ -40,6 +40,7 @@ from pydl.tasks._runs import (
 )
 from pydl.tasks._schedule import LinearSchedule
 from pydl.train import Trainer
+from pydl.train._config import PRECISIONS
 
 logger = logging.getLogger("pydl")
 
@@ -140,6 +141,7 @@ def train_lm(
     lr: float | None = None,
     seed: int = 0,
     device: str = "cpu",
+    precision: str = "fp32",
     checkpoint_every: int | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -159,6 +161,7 @@ def train_lm(
     check_choice("softmax", softmax, SOFTMAXES)
     check_choice("cell", "lstm" if cell is None else cell, CELLS)
     counts = {"hidden": hidden, "layers": layers, "epochs": epochs, "batch_size": batch_size}
+    check_choice("precision", precision, PRECISIONS)
     check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every, **counts)
     if lr is not None and lr > recipe.HIGHEST_RATE:
         raise ArgumentError(
@@ -192,6 +195,7 @@ def train_lm(
         hidden_l2=recipe.TEMPORAL_PENALTY / settings.hidden,
         max_epochs=options["epochs"],
         patience=None,
+        precision=precision,
         checkpoint_every=checkpoint_every,
         batch_dim=1,
         progress=progress,

@@ -22,7 +22,15 @@ from pydl.io._files import PathArgument
 from pydl.io._streams import name_of
 from pydl.models import Tagger
 from pydl.optim import AdamW
-from pydl.tasks._runs import check_numbers, check_run, own_random_numbers, prepare_folder, run_config, train_into
+from pydl.tasks._runs import (
+    check_choice,
+    check_numbers,
+    check_run,
+    own_random_numbers,
+    prepare_folder,
+    run_config,
+    train_into,
+)
 from pydl.tasks._schedule import LinearSchedule
 from pydl.tasks._tag.features import as_texts, learn_lexicon
 from pydl.tasks._tag.spans import Spans, has_spans
@@ -32,6 +40,7 @@ from pydl.tasks._text.holding_out import FEWEST_TO_HOLD_OUT, random_rows
 from pydl.tasks._text.metrics import check_labels_known
 from pydl.tasks._text.texts import Ragged, Texts
 from pydl.train import Trainer
+from pydl.train._config import PRECISIONS
 
 logger = logging.getLogger("pydl")
 
@@ -135,6 +144,7 @@ def train_tag(
     lr: float = 0.012,
     seed: int = 0,
     device: str = "cpu",
+    precision: str = "fp32",
     checkpoint_every: int | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -147,6 +157,7 @@ def train_tag(
     which the same call goes on.
     """
     sizes = {"hidden": hidden, "epochs": epochs, "batch_size": batch_size, "checkpoint_every": checkpoint_every}
+    check_choice("precision", precision, PRECISIONS)
     check_numbers(lr=lr, seed=seed, dropout=dropout, **sizes)
     check_run(folder := Path(out), device, workers, address)
     source = Sentences(train, layout, True, (), TextLayout())
@@ -178,6 +189,7 @@ def train_tag(
         patience=None,  # The last epochs, with the lowest rates, gain the most.
         best_by="valid_accuracy" if may_choose else "epoch",
         smaller_is_better=False,
+        precision=precision,
         checkpoint_every=checkpoint_every,
         progress=progress,
         workers=workers,

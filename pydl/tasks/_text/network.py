@@ -216,7 +216,8 @@ class NetworkRun:
             result = self._classifier(
                 grown_network(trained, self._settings, len(features), len(self._labels)), features
             )
-            config = TrainerConfig(max_epochs=1, monitor_frequency=2, progress=False)  # It is not one of the epochs.
+            quiet = {"monitor_frequency": 2, "progress": False}  # It is not one of the epochs.
+            config = TrainerConfig(quiet, max_epochs=1, precision=before.config.precision)
             trainer = self._trainer(result, config, LAST_STAGE_RATE * self._lr)
             _carry_moments(before.optimizer, trainer.optimizer, len(trained._features.hashes))
             trainer.run(batches, None, None, [LinearSchedule(len(batches))])

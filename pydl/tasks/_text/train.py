@@ -35,6 +35,7 @@ from pydl.tasks._text.network import NetworkOptions, NetworkRun
 from pydl.tasks._text.texts import Sets, Texts, spelled_one_way, tokenised
 from pydl.tasks._text.trained import MAX_NGRAMS, MODEL_VERSION, MODELS, TrainedLinearClassifier, TrainedTextClassifier
 from pydl.tasks._text.warm_start import classifier_in
+from pydl.train._config import PRECISIONS
 
 logger = logging.getLogger("pydl")
 
@@ -102,6 +103,7 @@ def train_text(
     lr: float | None = None,
     seed: int = 0,
     device: str = "cpu",
+    precision: str = "fp32",
     checkpoint_every: int | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -118,6 +120,7 @@ def train_text(
     """
     sizes = {"ngrams": ngrams, "min_count": min_count, "hidden": hidden, "epochs": epochs, "batch_size": batch_size}
     check_choice("model", model, MODELS)
+    check_choice("precision", precision, PRECISIONS)
     check_choice("softmax", softmax, SOFTMAXES)
     check_numbers(lr=lr, seed=seed, dropout=dropout, checkpoint_every=checkpoint_every, **sizes)
     given = {"hidden": hidden, "dropout": dropout, "epochs": epochs, "batch_size": batch_size, "lr": lr}
@@ -149,7 +152,8 @@ def train_text(
     cut = base.pieces.tokenised if base else partial(tokenised, version=version)
     sets = _read_sets(Examples(train, layout, True, set(known), as_begun), valid, cut, known)
     prepare_folder(folder)
-    config = run_config(folder, checkpoint_every=checkpoint_every, progress=progress, workers=workers, address=address)
+    place = {"precision": precision, "workers": workers, "address": address}
+    config = run_config(folder, checkpoint_every=checkpoint_every, progress=progress, **place)
     if model == "linear":
         assert old is None or isinstance(old, TrainedLinearClassifier)
         recipe = recipe_for(sets.texts, len(sets.labels), ngrams, min_count)

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pydl._core.tensor.dtypes import bfloat16
 from pydl._core.tensor.tensor import Tensor
 from pydl._core.train_step import Means as Means
 from pydl._core.train_step import Outcome as Outcome
 from pydl._core.train_step import as_arguments, call_loss
 from pydl._nested import map_tensors, tensors_in
+from pydl.amp import autocast
 from pydl.errors import ArgumentError, DTypeError, ShapeError
 from pydl.nn import Module
 from pydl.nn.utils.rnn import PackedSequence
@@ -54,6 +56,8 @@ def run_batch(
             for each in items
         ]
     is_penalized = learn and (config.hidden_l1 or config.hidden_l2)
+    if learn and config.precision == "bf16":
+        function = autocast("cpu" if gpu is None else "cuda", bfloat16)(function)
     returned, counts, outcome = call_loss(function, model, items, state, not is_penalized and config.batch_dim == 0)
     if outcome is not None:
         return returned, outcome

@@ -201,9 +201,14 @@ _pinned_pool = SimpleNamespace(
 )
 get_default_pinned_memory_pool = imitates("get_default_pinned_memory_pool")(lambda: _pinned_pool)
 cuda = SimpleNamespace(
+    cublas=SimpleNamespace(
+        getMathMode=imitates("cuda.cublas.getMathMode")(lambda handle: gpu.math_mode),
+        setMathMode=imitates("cuda.cublas.setMathMode")(lambda handle, mode: setattr(gpu, "math_mode", mode)),
+    ),
     driver=SimpleNamespace(CUDADriverError=CUDADriverError),
     function=SimpleNamespace(CPointer=CPointer),
     get_allocator=imitates("cuda.get_allocator")(lambda: gpu.allocator),
+    get_cublas_handle=imitates("cuda.get_cublas_handle")(lambda: 1),
     get_current_stream=imitates("cuda.get_current_stream")(lambda: SimpleNamespace(ptr=0)),
     memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=SimpleNamespace(

@@ -41,6 +41,7 @@ class Gpu:
     def __init__(self):
         self.used, self.waits, self.is_busy, self.allocator = 0, 0, False, self.check_room
         self.submissions = Counter()  # Of each call that gives the GPU work, by name.
+        self.math_mode = 0  # Of cuBLAS.
         self.pinned = set()  # The sizes of the blocks that uploads have left in CuPy's pool of pinned memory.
         self.reset()
 

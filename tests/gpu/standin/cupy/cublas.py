@@ -3,6 +3,8 @@ import numpy as np
 from cupy._array import imitates
 from cupy._device import CUBLASError, KernelFault, gpu
 
+TF32_TENSOR_OP_MATH = 3
+
 
 @imitates("cublas.gemm")
 def gemm(transa, transb, a, b, out, alpha, beta):
@@ -12,6 +14,8 @@ def gemm(transa, transb, a, b, out, alpha, beta):
         raise KernelFault("gemm would refuse an empty matrix, and copy one that has gaps")
     gpu.take_from_driver(CUBLASError(3))
     a, b = ({"N": matrix._values, "T": matrix._values.T}[flag] for flag, matrix in ((transa, a), (transb, b)))
+    if gpu.math_mode == TF32_TENSOR_OP_MATH and a.dtype == np.float32:
+        a, b = (((matrix.view(np.int32) + (1 << 12)) & -(1 << 13)).view(np.float32) for matrix in (a, b))
     with np.errstate(all="ignore"):
         product = alpha * (a @ b)
         assert product.shape == out.shape
