@@ -22,6 +22,7 @@ def detach(Tensor self not None):
 
 
 def requires_grad_(Tensor self not None, requires_grad=True):
+    """Set `requires_grad`, and return this tensor. Only floats can have it, and only a leaf can lose it."""
     if is_tracked(self) and self.node is not None:
         if not requires_grad:
             raise AutogradError("requires_grad_: it can be turned off only on a leaf. Use detach().")
@@ -79,18 +80,22 @@ def gradient_edge(Tensor tensor not None):
 
 
 def get_retains_grad(Tensor self not None):
+    """Whether `retain_grad` has been called on this tensor. It is False for a leaf."""
     return self.retains_grad
 
 
 def get_requires_grad(Tensor self not None):
+    """Whether ops on this tensor are recorded, so that a gradient can reach it."""
     return is_tracked(self)
 
 
 def get_grad_fn(Tensor self not None):
+    """The graph's node for the op that made this tensor, or None for a leaf."""
     return self.node if is_tracked(self) else None
 
 
 def get_is_leaf(Tensor self not None):
+    """Whether no recorded op made this tensor. Backward fills `.grad` for the leaves that require a gradient."""
     return get_grad_fn(self) is None
 
 
@@ -99,6 +104,7 @@ def get_version(Tensor self not None):
 
 
 def get_grad(Tensor self not None):
+    """The sum of the gradients so far, of this tensor's shape: a tensor, a `SparseRows`, or None before the first."""
     return self.grad
 
 

@@ -99,6 +99,7 @@ cdef class MulRule(Rule):
 
 @method
 def mul(input, other):
+    """`input * other`, element by element, broadcast together."""
     if not are_like_floats(input, other):
         input, other = promoted("mul", input, other, False)
     cdef Tensor a = <Tensor>input, b = <Tensor>other

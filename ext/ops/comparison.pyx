@@ -18,7 +18,7 @@ from pydl._core.tensor.tensor import attach, method
 from pydl.errors import DTypeError, ShapeError
 
 
-cdef object without_gradient(str name, str array_function, bint allows_floats):
+cdef object without_gradient(str name, str array_function, bint allows_floats, str formula):
     def function(input, other):
         cdef Tensor a, b
         a, b = promoted(name, input, other, False)
@@ -28,11 +28,13 @@ cdef object without_gradient(str name, str array_function, bint allows_floats):
         return wrap(getattr(a.backend.xp, array_function)(a.array, b.array), a.backend)
 
     function.__name__ = function.__qualname__ = name
+    kinds = "as bools" if allows_floats else "for integers or bools"
+    function.__doc__ = f"`{formula}`, element by element, broadcast together, {kinds}."
     return method(function)
 
 
-cdef object comparison(str name, str array_function):
-    compare = without_gradient(name, array_function, True)
+cdef object comparison(str name, str array_function, str symbol):
+    compare = without_gradient(name, array_function, True, f"input {symbol} other")
 
     def operator(self, other):
         is_operand = isinstance(other, (Tensor, numpy.ndarray)) or dtype_of_number(other) is not None
@@ -42,27 +44,29 @@ cdef object comparison(str name, str array_function):
     return compare
 
 
-eq, ne = comparison("eq", "equal"), comparison("ne", "not_equal")
-lt, le = comparison("lt", "less"), comparison("le", "less_equal")
-gt, ge = comparison("gt", "greater"), comparison("ge", "greater_equal")
+eq, ne = comparison("eq", "equal", "=="), comparison("ne", "not_equal", "!=")
+lt, le = comparison("lt", "less", "<"), comparison("le", "less_equal", "<=")
+gt, ge = comparison("gt", "greater", ">"), comparison("ge", "greater_equal", ">=")
 
-logical_and = without_gradient("logical_and", "logical_and", True)
-logical_or = without_gradient("logical_or", "logical_or", True)
-logical_xor = without_gradient("logical_xor", "logical_xor", True)
-bitwise_and = without_gradient("bitwise_and", "bitwise_and", False)
-bitwise_or = without_gradient("bitwise_or", "bitwise_or", False)
-bitwise_xor = without_gradient("bitwise_xor", "bitwise_xor", False)
-bitwise_left_shift = without_gradient("bitwise_left_shift", "left_shift", False)
-bitwise_right_shift = without_gradient("bitwise_right_shift", "right_shift", False)
+logical_and = without_gradient("logical_and", "logical_and", True, "(input != 0) & (other != 0)")
+logical_or = without_gradient("logical_or", "logical_or", True, "(input != 0) | (other != 0)")
+logical_xor = without_gradient("logical_xor", "logical_xor", True, "(input != 0) ^ (other != 0)")
+bitwise_and = without_gradient("bitwise_and", "bitwise_and", False, "input & other")
+bitwise_or = without_gradient("bitwise_or", "bitwise_or", False, "input | other")
+bitwise_xor = without_gradient("bitwise_xor", "bitwise_xor", False, "input ^ other")
+bitwise_left_shift = without_gradient("bitwise_left_shift", "left_shift", False, "input << other")
+bitwise_right_shift = without_gradient("bitwise_right_shift", "right_shift", False, "input >> other")
 
 
 @method
 def logical_not(input):
+    """True where `input` is 0 or False."""
     return eq(require_tensor("logical_not", "input", input), False)
 
 
 @method
 def bitwise_not(input):
+    """`~input`: each bit of an integer flipped, or each bool negated."""
     return bitwise_xor(input, True if require_tensor("bitwise_not", "input", input).dtype.kind == BOOLEAN else -1)
 
 
@@ -74,16 +78,18 @@ attach_operator("rshift", bitwise_right_shift)
 attach("__invert__", bitwise_not)
 
 
-cdef object predicate(str name):
+cdef object predicate(str name, str meaning):
     def function(input):
         cdef Tensor x = require_tensor(name, "input", input)
         return wrap(getattr(x.backend.xp, name)(x.array), x.backend)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Whether each element is {meaning}."
     return method(function)
 
 
-isfinite, isinf, isnan = predicate("isfinite"), predicate("isinf"), predicate("isnan")
+isfinite = predicate("isfinite", "neither infinite nor NaN")
+isinf, isnan = predicate("isinf", "inf or -inf"), predicate("isnan", "NaN")
 
 
 @method
@@ -101,6 +107,7 @@ def isclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False):
 
 @method
 def allclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False):
+    """Whether `isclose` holds everywhere, as a Python bool."""
     return bool((<Tensor>isclose(input, other, rtol, atol, equal_nan)).array.all())
 
 
@@ -149,7 +156,12 @@ def where(condition, input=None, other=None):
     return choose("where", mask, yes, no)
 
 
-attach("where", lambda self, condition, other: where(condition, self, other))
+def _where_method(self, condition, other):
+    """This tensor where `condition` holds, and else `other`. All three broadcast together."""
+    return where(condition, self, other)
+
+
+attach("where", _where_method)
 
 
 @method

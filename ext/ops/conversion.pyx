@@ -46,11 +46,13 @@ def to(Tensor self not None, *targets, device=None, dtype=None, non_blocking=Fal
 
 @method
 def cpu(Tensor self not None):
+    """A copy on the CPU, or this tensor if it is there already."""
     return to(self, "cpu")
 
 
 @method
 def cuda(Tensor self not None, device=None, non_blocking=False):
+    """A copy on the GPU, or this tensor if it is there already. `non_blocking` is only a hint."""
     return to(self, "cuda" if device is None else device)
 
 
@@ -68,6 +70,7 @@ attach("numpy", numpy)
 
 @method
 def type_as(Tensor self not None, other):
+    """`to(other)`: this tensor with the dtype and the device of `other`."""
     return to(self, require_tensor("type_as", "other", other))
 
 
@@ -76,6 +79,7 @@ cdef attach_cast(str name, dtype):
         return to(self, dtype)
 
     cast.__name__ = cast.__qualname__ = name
+    cast.__doc__ = f"`to({dtype})`: a converted copy, or this tensor if it has that dtype already."
     method(cast)
 
 

@@ -170,6 +170,7 @@ cdef Tensor filled(str op, tuple shape, value, DType dtype, backend, requires_gr
 
 @public_op
 def full(size, fill_value, *, dtype=None, device=None, requires_grad=False):
+    """A tensor of shape `size` with `fill_value` everywhere. By default its dtype is that of `tensor(fill_value)`."""
     fill_value = fill_value.item() if isinstance(fill_value, Tensor) and not shape_of(fill_value) else fill_value
     dtype = chosen_dtype("full", dtype, dtype_of_number(fill_value) or dtypes.get_default_dtype())
     return filled("full", as_sizes("full", (size,)), fill_value, dtype, backend_for(device), requires_grad)
@@ -177,6 +178,7 @@ def full(size, fill_value, *, dtype=None, device=None, requires_grad=False):
 
 @public_op
 def full_like(input, fill_value, *, dtype=None, device=None, requires_grad=False):
+    """`fill_value` everywhere, in the shape of `input`, and by default with its dtype and device."""
     cdef Tensor like = require_tensor("full_like", "input", input)
     dtype, backend = chosen_dtype("full_like", dtype, like.dtype), backend_for(device, like.backend)
     return filled("full_like", shape_of(like), fill_value, dtype, backend, requires_grad)
@@ -199,6 +201,10 @@ cdef tuple constant_factories(str name, value):
         return as_method(input, shape, dtype=dtype, device=device, requires_grad=requires_grad)
 
     by_shape.__name__, like.__name__, as_method.__name__ = name, f"{name}_like", f"new_{name}"
+    contents = "Elements that are not set" if value is UNSET else name.capitalize()
+    by_shape.__doc__ = f"{contents}, in a shape given as sizes or as one sequence of them."
+    like.__doc__ = f"{contents}, in the shape of `input`, and by default with its dtype and device."
+    as_method.__doc__ = f"`{name}`, by default with this tensor's dtype and device."
     method(as_method)
     return public_op(by_shape), public_op(like)
 

@@ -50,6 +50,7 @@ def copy_(Tensor self not None, src, non_blocking=False):
 
 @method
 def fill_(Tensor self not None, value):
+    """Set every element to `value`, a number or a 0-d tensor, and return this tensor."""
     if dtype_of_number(value) is not None:
         value = wrap(exact_number_array(value, self.dtype, self.backend), self.backend)
     if shape_of(require_tensor("fill_", "value", value)):
@@ -59,6 +60,7 @@ def fill_(Tensor self not None, value):
 
 @method
 def zero_(Tensor self not None):
+    """Set every element to 0, and return this tensor."""
     return fill_(self, 0)
 
 
@@ -138,6 +140,7 @@ cdef object scaled(str op, other, alpha):
 
 @method
 def add_(Tensor self not None, other, *, alpha=1):
+    """`self += alpha * other`, where `other` broadcasts to this tensor's shape, or is a `SparseRows`."""
     if type(other) is SparseRows:
         return add_rows("add_", self, other * alpha)
     return update("add_", "add", arithmetic.add, self, other if alpha == 1 else scaled("add_", other, alpha))
@@ -145,6 +148,7 @@ def add_(Tensor self not None, other, *, alpha=1):
 
 @method
 def sub_(Tensor self not None, other, *, alpha=1):
+    """`self -= alpha * other`, where `other` broadcasts to this tensor's shape, or is a `SparseRows`."""
     if type(other) is SparseRows:
         return add_rows("sub_", self, other * -alpha)
     return update("sub_", "subtract", arithmetic.sub, self, other if alpha == 1 else scaled("sub_", other, alpha))
@@ -152,11 +156,13 @@ def sub_(Tensor self not None, other, *, alpha=1):
 
 @method
 def mul_(Tensor self not None, other):
+    """`self *= other`, where `other` broadcasts to this tensor's shape."""
     return update("mul_", "multiply", arithmetic.mul, self, other)
 
 
 @method
 def div_(Tensor self not None, other, *, rounding_mode=None):
+    """`self /= other`, where `other` broadcasts to this tensor's shape. Integers need a `rounding_mode`: see `div`."""
     if rounding_mode is not None:
         quotient = arithmetic.div(self.clone(), other, rounding_mode=rounding_mode)
         require_room("div_", self, quotient)
@@ -178,6 +184,7 @@ def in_place(str name, function):
         return overwrite(op, self, result)
 
     write.__name__ = write.__qualname__ = op
+    write.__doc__ = f"Overwrite this tensor with the result of `{name}`, and return it. Its shape and dtype stay."
     method(write)
 
 
@@ -193,6 +200,7 @@ def reshape_in_place(str name, make_view):
         return self
 
     reshape.__name__ = reshape.__qualname__ = op
+    reshape.__doc__ = f"Turn this tensor into the view that `{name}` gives, and return it. No element moves."
     method(reshape, is_view=True)
 
 

@@ -99,6 +99,7 @@ cdef class CatRule(Rule):
 
 @public_op
 def cat(tensors, dim=0):
+    """Join tensors end to end along `dim`. Their other sizes must be equal."""
     cdef tuple parts = require_tensors("cat", tensors), first, shape
     cdef Tensor part
     for part in parts:
@@ -135,6 +136,7 @@ def cat(tensors, dim=0):
 
 @public_op
 def stack(tensors, dim=0):
+    """Join n tensors of one shape along a new dimension of size n, which is `dim` of the result."""
     parts = require_tensors("stack", tensors)
     first = shape_of(parts[0])
     axis = normalise_dim("stack", dim, len(first) + 1)

@@ -42,6 +42,7 @@ cdef int require_regular(str op, Tensor a) except -1:
 
 @public_op
 def inv(A):
+    """The inverse of each matrix of (..., n, n). A singular one raises `LinAlgError`."""
     cdef Tensor a = require_square("inv", A)
     require_regular("inv", a)
     xp = a.backend.xp
@@ -100,6 +101,7 @@ cdef object cofactors(xp, matrices):
 
 @public_op
 def det(A):
+    """The determinant of each matrix: (..., n, n) to (...)."""
     cdef Tensor a = require_square("det", A)
     xp, matrices = a.backend.xp, a.array
     result = xp.asarray(lapack("det", xp.linalg.det, (matrices,)))

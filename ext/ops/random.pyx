@@ -43,6 +43,7 @@ cdef class Generator:
         return self.started
 
     def manual_seed(self, seed):
+        """Start the stream again from `seed`, modulo 2^64, and return this generator."""
         seed = int(seed) if isinstance(seed, (int, numpy.integer)) else checked_integer("manual_seed", "seed", seed)
         self.seed_value, self.started = seed % 2 ** 64, None
         return self
@@ -53,9 +54,11 @@ cdef class Generator:
 
     @property
     def device(self):
+        """Always the CPU, though the generator serves tensors on every device."""
         return DRAWER.device
 
     def initial_seed(self):
+        """The seed that it was last given, or the unpredictable one that it began with."""
         return self.seed_value
 
     def get_state(self):
@@ -66,6 +69,7 @@ cdef class Generator:
         return new_leaf(numpy.frombuffer(encoded, numpy.uint8), None, False)
 
     def set_state(self, new_state):
+        """Go to a position that `get_state` returned, and return this generator."""
         cdef Tensor encoded = require_tensor("set_state", "new_state", new_state)
         fields = None
         if encoded.dtype is uint8 and shape_of(encoded) == (16 * STATE_FIELDS,):
@@ -164,6 +168,7 @@ def randint(low=0, high=None, size=None, *, generator=None, dtype=None, device=N
 
 @public_op(is_random=True)
 def randperm(n, *, generator=None, dtype=None, device=None, requires_grad=False):
+    """The integers from 0 to n - 1 in a random order, as (n,), by default in int64."""
     n = checked_integer("randperm", "n", n)
     if n < 0:
         raise ArgumentError(f"randperm: `n` must not be negative, but it is {n}.")
@@ -207,6 +212,7 @@ def multinomial(input, num_samples, replacement=False, *, generator=None):
 
 @method(is_random=True)
 def uniform_(self, a=0.0, b=1.0, *, generator=None):
+    """Fill this tensor with uniform draws between `a` and `b`, and return it."""
     cdef Tensor target = require_floating("uniform_", "self", self)
     a, b = checked_number("uniform_", "a", a), checked_number("uniform_", "b", b)
     if not a <= b:
@@ -216,6 +222,7 @@ def uniform_(self, a=0.0, b=1.0, *, generator=None):
 
 @method(is_random=True)
 def normal_(self, mean=0.0, std=1.0, *, generator=None):
+    """Fill this tensor with `mean + std * z` for standard normal draws z, and return it."""
     cdef Tensor target = require_floating("normal_", "self", self)
     mean, std = checked_number("normal_", "mean", mean), checked_number("normal_", "std", std)
     if not std >= 0:

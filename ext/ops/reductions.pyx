@@ -65,6 +65,10 @@ def _mean_formula(grad, saved, axes):
 
 @method
 def sum(input, dim=None, keepdim=False, *, dtype=None):
+    """The sum over `dim`, one dimension or several, and by default all. Integers and bools give int64.
+
+    The summed dimensions go, or with `keepdim` stay with size 1.
+    """
     cdef Tensor x = accumulated("sum", input, dtype)
     axes, shape, memory = reduced_axes("sum", x, dim), shape_of(x), x.backend.memory
     total = x.backend.reductions.sum(x.array, axes)
@@ -73,6 +77,7 @@ def sum(input, dim=None, keepdim=False, *, dtype=None):
 
 @method
 def mean(input, dim=None, keepdim=False, *, dtype=None):
+    """`sum` over `dim`, divided by the number of its terms. Integers need a floating `dtype`."""
     cdef Tensor x = require_tensor("mean", "input", input)
     x = require_floating("mean", "input", x if dtype is None else x.to(dtype=dtype))
     backend = x.backend
@@ -138,6 +143,7 @@ def _prod_formula(grad, saved, axes):
 
 @method
 def prod(input, dim=None, keepdim=False, *, dtype=None):
+    """The product over `dim`, shaped as by `sum`. Integers and bools give int64."""
     cdef Tensor x = accumulated("prod", input, dtype)
     axes, values, xp = reduced_axes("prod", x, dim), x.array, x.backend.xp
 
@@ -164,7 +170,6 @@ def _extreme_formula(grad, saved, axes):
 
 cdef object extreme_reduction(str name, str extreme):
     def function(input, dim=(), keepdim=False):
-        """Equal extremes share the gradient."""
         cdef Tensor x = require_tensor(name, "input", input)
         axes, values, backend = reduced_axes(name, x, dim), x.array, x.backend
         require_a_choice(name, x, axes)
@@ -179,6 +184,7 @@ cdef object extreme_reduction(str name, str extreme):
         return reduced(name, x, extremes, axes, keepdim, spread, _extreme_formula, True)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"The {extreme}imum over `dim`, shaped as by `sum`. Equal extremes share the gradient."
     return method(function)
 
 
@@ -189,7 +195,7 @@ def _logsumexp_formula(grad, saved, axes):
 
 @method
 def logsumexp(input, dim, keepdim=False):
-    """log(sum(exp(input))). Where there is nothing but -inf, the result is -inf and the gradient 0."""
+    """log(sum(exp(input))) over `dim`. Where there is nothing but -inf, the result is -inf and the gradient 0."""
     cdef Tensor x = require_tensor("logsumexp", "input", input)
     x = x if x.dtype.kind == FLOATING else x.to(get_default_dtype())
     axes, xp, kernels = reduced_axes("logsumexp", x, dim), x.backend.xp, x.backend.pointwise
@@ -215,12 +221,12 @@ cdef object truth_reduction(str name):
         return wrap(getattr(x.array, name)(reduced_axes(name, x, dim), keepdims=bool(keepdim)), x.backend)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Whether {name} of the elements over `dim` are non-zero, as bools, shaped as by `sum`."
     return method(function)
 
 
 cdef object position_reduction(str name):
     def function(input, dim=None, keepdim=False):
-        """The first such position; without `dim`, in the flattened tensor."""
         cdef Tensor x = require_tensor(name, "input", input)
         axis = None if dim is None else normalise_dim(name, dim, x.array.ndim)
         require_a_choice(name, x, reduced_axes(name, x, axis))
@@ -230,6 +236,7 @@ cdef object position_reduction(str name):
         return wrap(positions if keepdim else positions.squeeze(axis), x.backend)
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"The first position of the {name[3:]}imum along `dim`; without `dim`, in the flattened tensor."
     return method(function)
 
 

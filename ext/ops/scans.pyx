@@ -21,6 +21,7 @@ cdef object sums_from_the_end(xp, values, Py_ssize_t axis):
 
 @method
 def cumsum(input, dim, *, dtype=None):
+    """`y[i] = x[0] + ... + x[i]` along `dim`. Integers and bools give int64."""
     cdef Tensor x = accumulated("cumsum", input, dtype)
     axis, xp, shape = normalise_dim("cumsum", dim, x.array.ndim), x.backend.xp, shape_of(x)
     scan = x.backend.reductions.scan
@@ -44,6 +45,7 @@ cdef Tensor products_by_doubling(Tensor x, Py_ssize_t axis):
 
 @method
 def cumprod(input, dim, *, dtype=None):
+    """`y[i] = x[0] * ... * x[i]` along `dim`. Integers and bools give int64."""
     cdef Tensor x = accumulated("cumprod", input, dtype)
     axis, xp = normalise_dim("cumprod", dim, x.array.ndim), x.backend.xp
     values, scan = xp.atleast_1d(x.array), x.backend.reductions.scan

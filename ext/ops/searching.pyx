@@ -26,7 +26,7 @@ def leading_positions(str op, input, k, dim, bint largest):
 
 @method
 def argsort(input, dim=-1, descending=False, stable=False):
-    """The sort is always stable. NaN counts as the largest value."""
+    """The positions that put `input` in order along `dim`. The sort is always stable, and NaN counts as largest."""
     cdef Tensor x = require_tensor("argsort", "input", input)
     axis = normalise_dim("argsort", dim, x.array.ndim)
     return leading_positions("argsort", x, (shape_of(x) or (1,))[axis], axis, descending)

@@ -36,6 +36,7 @@ cdef Tensor reshaped(str op, Tensor x, tuple shape, bint may_copy=True):
 
 @method(is_view=True)
 def reshape(input, *sizes, shape=None):
+    """The same elements, row by row, in a shape of which one size may be -1. It is a view if the strides allow."""
     return reshaped("reshape", require_tensor("reshape", "input", input), given_shape("reshape", sizes, shape))
 
 
@@ -47,11 +48,13 @@ def view(Tensor self not None, *sizes, size=None):
 
 @method(is_view=True)
 def view_as(Tensor self not None, other):
+    """`view` in the shape of `other`."""
     return view(self, shape_of(require_tensor("view_as", "other", other)))
 
 
 @method(is_view=True)
 def flatten(input, start_dim=0, end_dim=-1):
+    """Merge the dimensions from `start_dim` to `end_dim`, both included, into one. Like `reshape`, it may copy."""
     cdef Tensor x = require_tensor("flatten", "input", input)
     shape = shape_of(x)
     start, end = normalise_dim("flatten", start_dim, len(shape)), normalise_dim("flatten", end_dim, len(shape))
@@ -62,6 +65,7 @@ def flatten(input, start_dim=0, end_dim=-1):
 
 @method(is_view=True)
 def squeeze(input, dim=None):
+    """A view without the dimensions of size 1, or without those of them that are in `dim`."""
     cdef Tensor x = require_tensor("squeeze", "input", input)
     shape = shape_of(x)
     dims = range(len(shape)) if dim is None else as_sizes("squeeze", (dim,))
@@ -71,6 +75,7 @@ def squeeze(input, dim=None):
 
 @method(is_view=True)
 def unsqueeze(input, dim):
+    """A view with a new dimension of size 1, which is `dim` of the result."""
     cdef Tensor x = require_tensor("unsqueeze", "input", input)
     shape = shape_of(x)
     axis = normalise_dim("unsqueeze", dim, len(shape) + 1)
@@ -79,6 +84,7 @@ def unsqueeze(input, dim):
 
 @method(is_view=True)
 def permute(input, *order, dims=None):
+    """A view whose dimension i is dimension `dims[i]` of `input`."""
     cdef Tensor x = require_tensor("permute", "input", input)
     axes = [normalise_dim("permute", dim, x.array.ndim) for dim in given_shape("permute", order, dims)]
     if sorted(axes) != list(range(x.array.ndim)):
@@ -90,6 +96,7 @@ def permute(input, *order, dims=None):
 
 @method(is_view=True)
 def transpose(input, dim0, dim1):
+    """A view with the dimensions `dim0` and `dim1` swapped."""
     cdef Tensor x = require_tensor("transpose", "input", input)
     first, second = normalise_dim("transpose", dim0, x.array.ndim), normalise_dim("transpose", dim1, x.array.ndim)
     if first == second:
@@ -103,14 +110,25 @@ def transpose(input, dim0, dim1):
 
 @method(is_view=True)
 def t(input):
+    """A view of a matrix (m, n) as (n, m). A vector or a scalar keeps its shape."""
     cdef Tensor x = require_tensor("t", "input", input)
     if x.array.ndim > 2:
         raise ShapeError(f"t: a tensor of shape {shape_of(x)} is not a matrix. Use transpose().")
     return transpose(x, 0, -1)
 
 
-attach("T", property(lambda self: permute(self, tuple(reversed(range(self.ndim))))))
-attach("mT", property(lambda self: transpose(self, -2, -1)))
+def _reverse_dimensions(self):
+    """A view with the dimensions in reverse order: for a matrix, its transpose."""
+    return permute(self, tuple(reversed(range(self.ndim))))
+
+
+def _transpose_matrices(self):
+    """A view with each matrix transposed: (..., m, n) as (..., n, m)."""
+    return transpose(self, -2, -1)
+
+
+attach("T", property(_reverse_dimensions))
+attach("mT", property(_transpose_matrices))
 
 
 @method(is_view=True)
@@ -132,6 +150,7 @@ def expand(Tensor self not None, *sizes, size=None):
 
 @method(is_view=True)
 def expand_as(Tensor self not None, other):
+    """`expand` to the shape of `other`."""
     return expand(self, shape_of(require_tensor("expand_as", "other", other)))
 
 
@@ -177,10 +196,12 @@ def unfold(Tensor self not None, dimension, size, step):
 
 @method
 def clone(input):
+    """A copy in new memory, through which gradients flow back to `input`."""
     cdef Tensor x = require_tensor("clone", "input", input)
     return record("clone", (x,), x.backend.memory.copy(x.array), IDENTITY)
 
 
 @method(is_view=True)
 def contiguous(Tensor self not None):
+    """This tensor if `is_contiguous()`, and else a copy that is."""
     return self if self.array.flags.c_contiguous else clone(self)

@@ -13,7 +13,9 @@ cdef class device:
     """Where a tensor's memory is: `device("cpu")`, `device("cuda:0")` or `device("cuda", 0)`."""
 
     cdef readonly str type
+    """Either "cpu" or "cuda"."""
     cdef readonly object index
+    """The device's number, or None if it was named without one."""
 
     def __cinit__(self, type, index=None):
         name, colon, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")

@@ -29,10 +29,12 @@ cdef class dtype:
 
     @property
     def is_floating_point(self):
+        """False for the integer types and for bool."""
         return self.kind == FLOATING
 
     @property
     def itemsize(self):
+        """The bytes in one element."""
         return self.numpy.itemsize
 
     def __repr__(self):
@@ -67,6 +69,7 @@ def get_default_dtype():
 
 
 def set_default_dtype(d):
+    """Make float32 or float64 the dtype that Python's floats, new tensors and new layers get."""
     global default_float
     if d is not float32 and d is not float64:
         raise DTypeError(f"set_default_dtype: the default must be pydl.float32 or pydl.float64, not {d!r}.")

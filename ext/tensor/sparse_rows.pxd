@@ -10,6 +10,7 @@ cdef class SparseRows:
     cdef tuple full_shape
     cdef object backend
     cdef readonly DType dtype
+    """The type of the rows' elements."""
 
     # dense += self, for a contiguous array of the full shape.
     cdef add_to(self, object dense)

@@ -29,18 +29,22 @@ cdef class SparseRows:
 
     @property
     def is_sparse(self):
+        """Always True, which tells this from a dense gradient."""
         return True
 
     @property
     def shape(self):
+        """The shape of the whole gradient, with the rows that are not stored."""
         return Size(self.full_shape)
 
     @property
     def device(self):
+        """The device that holds the rows."""
         return self.backend.device
 
     @property
     def data(self):
+        """This object, for scripts that write `grad.data`."""
         return self
 
     def indices(self):
@@ -63,20 +67,25 @@ cdef class SparseRows:
         return wrap(rows.reshape(self.rows.shape), self.backend)
 
     def to_dense(self):
+        """A new tensor of the whole `shape`, with zeros in the rows that are not stored."""
         dense = self.backend.memory.zeros(self.full_shape, self.dtype.numpy)
         self.add_to(dense)
         return wrap(dense, self.backend)
 
     def coalesce(self):
+        """This object, since repeated rows are already summed."""
         return self
 
     def detach(self):
+        """This object, since it has no history."""
         return self
 
     def clone(self):
+        """A copy whose rows can be changed without changing these."""
         return sparse_rows(self.ids, self.backend.memory.copy(self.rows), self.full_shape, self.backend)
 
     def mul_(self, double factor):
+        """Multiply the rows by a number, in place, and return this object."""
         self.backend.pointwise.update("multiply", self.rows, self.backend.xp.asarray(factor, self.dtype.numpy))
         return self
 

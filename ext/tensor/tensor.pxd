@@ -16,6 +16,7 @@ cdef class Tensor:
     cdef tuple known_shape  # None until shape_of is asked, and again whenever `array` is replaced.
     cdef Backend backend
     cdef readonly DType dtype
+    """The type of the elements."""
     cdef Version version  # None until something needs it.
 
     # Owned by autograd/. References only ever point back in time, so there are no cycles.

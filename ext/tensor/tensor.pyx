@@ -30,6 +30,7 @@ class Size(tuple):
     __slots__ = ()
 
     def numel(self):
+        """The product of the sizes."""
         return prod(self)
 
     def __getitem__(self, index):
@@ -62,25 +63,31 @@ cdef class Tensor:
 
     @property
     def shape(self):
+        """The size of each dimension, as a `Size`."""
         return Size(shape_of(self))
 
     @property
     def ndim(self):
+        """The number of dimensions."""
         return self.array.ndim
 
     @property
     def device(self):
+        """The device whose memory holds the elements."""
         return self.backend.device
 
     @property
     def is_sparse(self):
+        """Always False. It is True for a `SparseRows` and for a `sparse.SparseTensor`."""
         return False
 
     @property
     def layout(self):
+        """Always `strided`."""
         return layouts.strided
 
     def size(self, dim=None):
+        """`shape`, or with `dim` the size of that one dimension."""
         if dim is None:
             return Size(shape_of(self))
         shape = shape_of(self)
@@ -90,23 +97,29 @@ cdef class Tensor:
             raise IndexRangeError(f"size: `dim` is {dim!r}, but the tensor has shape {shape}.") from None
 
     def dim(self):
+        """The number of dimensions."""
         return self.array.ndim
 
     def numel(self):
+        """The number of elements, which is the product of the sizes."""
         return self.array.size
 
     def element_size(self):
+        """The bytes in one element."""
         return self.array.itemsize
 
     def stride(self, dim=None):
+        """How many elements apart in memory the neighbours along each dimension are, or those along `dim`."""
         strides = tuple([step // self.array.itemsize for step in self.array.strides])
         self.size(dim)  # Checks `dim`.
         return strides if dim is None else strides[dim]
 
     def data_ptr(self):
+        """The address of the first element, in its device's memory."""
         return self.backend.memory.address(self.array)
 
     def is_contiguous(self, memory_format=None):
+        """Whether the elements lie in memory without gaps, row by row or in the order of `memory_format`."""
         if memory_format is None:
             return self.array.flags.c_contiguous
         if type(memory_format) is not layouts.memory_format:
@@ -115,14 +128,17 @@ cdef class Tensor:
         return len(order) == self.array.ndim and self.array.transpose(order).flags.c_contiguous
 
     def is_floating_point(self):
+        """Whether the dtype is float32 or float64."""
         return self.dtype.kind == FLOATING
 
     def item(self):
+        """The only element, as a Python number. Any shape with exactly one element will do."""
         if self.array.size != 1:
             raise ShapeError(f"A tensor of shape {self.array.shape} is not a single number.")
         return self.array.item()
 
     def tolist(self):
+        """The values as nested lists of Python numbers, or as one number for a 0-d tensor."""
         return self.array.tolist()
 
     def __array__(self, dtype=None, copy=None):
