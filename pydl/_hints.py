@@ -33,6 +33,7 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 
 def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` was last given, and at first "highest"."""
     return str(_settings["precision"])
 
 
@@ -42,6 +43,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
 
 
 def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` was last given, and at first False."""
     return is_deterministic()
 
 

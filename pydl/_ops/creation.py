@@ -92,6 +92,7 @@ def new_full(
     device: DeviceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """`full`, by default with this tensor's dtype and device."""
     return full(
         size, fill_value, dtype=dtype or self.dtype, device=device_or(self, device), requires_grad=requires_grad
     )
@@ -101,6 +102,7 @@ def new_full(
 def new_tensor(
     self: Tensor, data: Any, *, dtype: DType | None = None, device: DeviceLike = None, requires_grad: bool = False
 ) -> Tensor:
+    """A copy of `data`, as by `tensor`, by default with this tensor's dtype and device."""
     return tensor(data, dtype=dtype or self.dtype, device=device_or(self, device), requires_grad=requires_grad)
 
 

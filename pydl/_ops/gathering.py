@@ -56,6 +56,7 @@ def _checked_mask(op: str, mask: Tensor) -> Tensor:
 
 @method
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where `mask` holds, row by row. The two broadcast together."""
     values, chosen = broadcast_tensors(input, _checked_mask("masked_select", mask))
     return values.reshape(-1)[chosen.reshape(-1)]
 
@@ -129,11 +130,13 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
 
 @method
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """A copy with slice i of `source` in the place of slice `index[i]`, along `dim`."""
     return _with_slices("index_copy", input, dim, index, checked_tensor("index_copy", "source", source), False)
 
 
 @method
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | float) -> Tensor:
+    """A copy with `value` throughout the slices along `dim` that the vector `index` names."""
     size = (checked_tensor("index_fill", "input", input).shape or (1,))[checked_dim("index_fill", dim, input.ndim)]
     index = index + (checked_tensor("index_fill", "index", index) < 0) * size
     axis, positions = checked_vector("index_fill", input, dim, index)

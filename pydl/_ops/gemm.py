@@ -36,16 +36,19 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 
 @method
 def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """A matrix (n, k) times a vector (k,), giving (n,)."""
     return matmul(checked_ndim("mv", "input", input, 2), checked_ndim("mv", "vec", vec, 1))
 
 
 @method
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The sum of the products of two vectors (n,), as a 0-d tensor."""
     return matmul(checked_ndim("dot", "input", input, 1), checked_ndim("dot", "tensor", tensor, 1))
 
 
 @method
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """`result[i, j] = input[i] * vec2[j]`, from (n,) and (m,) to (n, m)."""
     return checked_ndim("outer", "input", input, 1).unsqueeze(1) * checked_ndim("outer", "vec2", vec2, 1)
 
 

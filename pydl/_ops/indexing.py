@@ -145,6 +145,7 @@ def fill_diagonal_(self: Tensor, fill_value: float) -> Tensor:
 
 @method
 def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's main diagonal, as a 0-d tensor."""
     return checked_ndim("trace", "input", input, 2).diagonal().sum()
 
 

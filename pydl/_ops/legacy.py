@@ -19,6 +19,7 @@ class TensorType:
 
     def __init__(self, name: str, dtype: dtypes.dtype) -> None:
         self.__name__, self.dtype = name, dtype
+        self.__doc__ = f"Makes a `{dtype}` tensor, of the values in a list or of the sizes that it is given."
         _BY_NAME[name] = _BY_DTYPE[dtype] = self
 
     def __call__(self, *data: Any) -> Tensor:
@@ -73,27 +74,30 @@ def new(self: Tensor, *data: Any) -> Tensor:
 
 @method
 def pin_memory(self: Tensor) -> Tensor:
-    """Only a hint."""
+    """This tensor as it is: pinning is only a hint."""
     return self
 
 
 def is_tensor(obj: object) -> bool:
+    """Whether `obj` is a `Tensor`, which a `Parameter` is too."""
     return isinstance(obj, Tensor)
 
 
 def is_floating_point(input: Tensor) -> bool:
+    """Whether the dtype of `input` is float32 or float64."""
     return checked_tensor("is_floating_point", "input", input).is_floating_point()
 
 
 def numel(input: Tensor) -> int:
+    """The number of elements, which is the product of the sizes."""
     return checked_tensor("numel", "input", input).numel()
 
 
 attach("type", tensor_type)
 attach("nelement", Tensor.numel)
 attach("ndimension", Tensor.dim)
-attach("is_cpu", property(lambda self: self.device.type == "cpu"))
-attach("is_cuda", property(lambda self: self.device.type == "cuda"))
-attach("is_mps", property(lambda self: False))
-attach("is_xpu", property(lambda self: False))
-attach("nbytes", property(lambda self: self.numel() * self.element_size()))
+attach("is_cpu", property(lambda self: self.device.type == "cpu", doc="Whether the elements are in the CPU's memory."))
+attach("is_cuda", property(lambda self: self.device.type == "cuda", doc="Whether the elements are in a GPU's memory."))
+attach("is_mps", property(lambda self: False, doc="Always False: pydl cannot use Apple's GPUs."))
+attach("is_xpu", property(lambda self: False, doc="Always False: pydl cannot use Intel's GPUs."))
+attach("nbytes", property(lambda self: self.numel() * self.element_size(), doc="`numel() * element_size()`."))

@@ -16,16 +16,19 @@ __all__ = ["det", "inverse", "logdet", "slogdet"]
 
 @method
 def inverse(input: Tensor) -> Tensor:
+    """`linalg.inv`: the inverse of each matrix of (..., n, n)."""
     return linalg.inv(input)
 
 
 @method
 def det(input: Tensor) -> Tensor:
+    """`linalg.det`: the determinant of each matrix, from (..., n, n) to (...)."""
     return linalg.det(input)
 
 
 @method
 def slogdet(input: Tensor) -> linalg.SignAndLog:
+    """`linalg.slogdet`: the sign of each determinant of (..., n, n), and the logarithm of its size, each (...)."""
     return linalg.slogdet(input)
 
 

@@ -2,6 +2,8 @@
 
 In a slope, `x` is the input (`a`, `b` and `c` if there are several) and `y` the result. A slope that takes the incoming
 gradient `g` applies itself to it. ext/ops/pointwise.pyx reads the rows.
+
+A second table says what each public function computes, for its docstring.
 """
 
 import math
@@ -159,7 +161,49 @@ _QUICK_POWERS: dict[float, Unary] = {
     3: unary("pow", lambda x: 3 * square(x), "cube"), 2: square, 1: clone, 0.5: sqrt, -0.5: rsqrt,
     -1: reciprocal, -2: unary("pow", lambda x: -2 * x**-2 / x, "inverse_square"),
 }
+
+_UNARY_MEANINGS = {
+    neg: "-x", abs: "|x|", square: "x^2", reciprocal: "1 / x", sqrt: "The square root of x, or NaN below 0",
+    rsqrt: "1 / sqrt(x)", cbrt: "The real cube root of x",
+    sign: "-1, 0 or 1, as x is below, at or above 0", ceil: "The least whole number that is not below x",
+    floor: "The greatest whole number that is not above x", trunc: "x rounded towards 0",
+    frac: "x - trunc(x), which has the sign of x", mod2pi: "x reduced to [0, 2π) by whole turns",
+    rem2pi: "x reduced to [-π, π] by whole turns", significand: "x scaled by a power of 2 to a size in [1, 2)",
+    exp: "e^x", exp2: "2^x", exp10: "10^x", expm1: "e^x - 1, accurate near 0", log: "The natural logarithm of x",
+    log2: "log(x) / log(2)", log10: "log(x) / log(10)", log1p: "log(1 + x), accurate near 0",
+    sin: "The sine of x radians", cos: "The cosine of x radians", tan: "sin(x) / cos(x)", cot: "1 / tan(x)",
+    sec: "1 / cos(x)", csc: "1 / sin(x)", sinpi: "sin(πx), exact at whole numbers",
+    cospi: "cos(πx), exact at whole numbers", sinc: "sin(πx) / (πx), or 1 at 0",
+    cosc: "The derivative of `sinc`: (cos(πx) - sinc(x)) / x, or 0 at 0",
+    asin: "The angle in [-π/2, π/2] whose sine is x", acos: "The angle in [0, π] whose cosine is x",
+    atan: "The angle in [-π/2, π/2] whose tangent is x", acot: "atan(1 / x)", asec: "acos(1 / x)", acsc: "asin(1 / x)",
+    sinh: "(e^x - e^-x) / 2", cosh: "(e^x + e^-x) / 2", tanh: "sinh(x) / cosh(x)", coth: "1 / tanh(x)",
+    sech: "1 / cosh(x)", csch: "1 / sinh(x)", asinh: "The inverse of `sinh`: log(x + sqrt(x^2 + 1))",
+    acosh: "The inverse of `cosh`: log(x + sqrt(x^2 - 1))", atanh: "The inverse of `tanh`: log((1 + x) / (1 - x)) / 2",
+    acoth: "atanh(1 / x)", asech: "acosh(1 / x)", acsch: "asinh(1 / x)",
+    relu: "max(x, 0)", sigmoid: "1 / (1 + exp(-x))",
+    erf: "The error function: 2 / √π times the integral of exp(-t^2) from 0 to x",
+    erfc: "1 - erf(x), accurate for a large x", erfcx: "exp(x^2) erfc(x), which does not overflow for a large x",
+    erfi: "-i erf(ix): 2 / √π times the integral of exp(t^2) from 0 to x", erfinv: "The y with erf(y) = x",
+    erfcinv: "The y with erfc(y) = x", dawson: "Dawson's integral: (√π / 2) exp(-x^2) erfi(x)",
+    gamma: "Γ(x), which is (x - 1)! at a positive whole number", lgamma: "log |Γ(x)|",
+    digamma: "The derivative of `lgamma`: Γ'(x) / Γ(x)", trigamma: "The derivative of `digamma`",
+    invdigamma: "The positive y with digamma(y) = x",
+}
+_BINARY_MEANINGS = {
+    maximum: "The larger of the two, or NaN if either is", minimum: "The smaller of the two, or NaN if either is",
+    hypot: "sqrt(input^2 + other^2), without overflow in the squares",
+    atan2: "The angle in [-π, π] of the point with x = other and y = input",
+    logaddexp: "log(exp(input) + exp(other)), without overflow",
+    fmod: "`input - trunc(input / other) * other`, with the sign of `input`",
+    remainder: "`input - floor(input / other) * other`, with the sign of `other`", floor_divide: "floor(input / other)",
+}
 # fmt: on
+
+for _unary, _meaning in _UNARY_MEANINGS.items():
+    _unary.__doc__ = f"{_meaning}, for each element x."
+for _binary, _meaning in _BINARY_MEANINGS.items():
+    _binary.__doc__ = f"{_meaning}, element by element, broadcast together."
 
 attach("__neg__", neg)
 attach("__abs__", abs)
@@ -223,4 +267,9 @@ def polygamma(n: int, input: Tensor) -> Tensor:
     return _polygamma(input, n)
 
 
-attach("polygamma", lambda self, n: polygamma(n, self))
+def _polygamma_method(self: Tensor, n: int) -> Tensor:
+    """The n-th derivative of digamma, at each element."""
+    return polygamma(n, self)
+
+
+attach("polygamma", _polygamma_method)

@@ -29,14 +29,17 @@ def _random_method(function: _Function) -> _Function:
 
 
 def get_rng_state() -> Tensor:
+    """The default generator's position in its stream, as a uint8 tensor."""
     return default_generator.get_state()
 
 
 def set_rng_state(new_state: Tensor) -> None:
+    """Put the default generator at a position that `get_rng_state` returned."""
     default_generator.set_state(new_state)
 
 
 def initial_seed() -> int:
+    """The seed that the default generator was last given, or the unpredictable one that it began with."""
     return default_generator.initial_seed()
 
 
@@ -54,6 +57,7 @@ def rand_like(
     device: DeviceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """Uniform on [0, 1), in the shape of `input`, and by default with its dtype and device."""
     shape, dtype = checked_tensor("rand_like", "input", input).shape, dtype or input.dtype
     return rand(shape, generator=generator, dtype=dtype, device=device_or(input, device), requires_grad=requires_grad)
 
@@ -67,6 +71,7 @@ def randn_like(
     device: DeviceLike = None,
     requires_grad: bool = False,
 ) -> Tensor:
+    """Standard normal draws, in the shape of `input`, and by default with its dtype and device."""
     shape, dtype = checked_tensor("randn_like", "input", input).shape, dtype or input.dtype
     return randn(shape, generator=generator, dtype=dtype, device=device_or(input, device), requires_grad=requires_grad)
 
@@ -127,6 +132,7 @@ def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | N
 
 @_random_method
 def bernoulli_(self: Tensor, p: Tensor | float = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Set each element to 1 with probability `p`, and else to 0, and return this tensor."""
     return self.copy_(_coin_flips(self, p, generator))
 
 

@@ -43,6 +43,7 @@ def var_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """The pair of `var` and `mean`, over the same dimensions."""
     return _moments("var_mean", input, dim, unbiased, keepdim, correction)
 
 
@@ -55,6 +56,7 @@ def std_mean(
     *,
     correction: float | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """The pair of `std` and `mean`, over the same dimensions."""
     return _moments("std_mean", input, dim, unbiased, keepdim, correction)
 
 
@@ -86,6 +88,7 @@ def std(
 
 @method
 def count_nonzero(input: Tensor, dim: Dims | None = None) -> Tensor:
+    """How many elements over `dim`, by default all, are not 0, in int64. NaN counts."""
     return (checked_tensor("count_nonzero", "input", input) != 0).sum(dim)
 
 
@@ -140,6 +143,7 @@ def norm(
 
 @method
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The p-norm of all of `input - other`, as a 0-d tensor."""
     return vector_norm(checked_tensor("dist", "input", input) - other, p)
 
 

@@ -45,7 +45,7 @@ def min(input: Tensor, dim: Tensor | None = None, keepdim: bool = False) -> Tens
 def min(input: Tensor, dim: int, keepdim: bool = False) -> Picked: ...
 @public_op(aliases={"other": "dim"})
 def min(input: Tensor, dim: Tensor | int | None = None, keepdim: bool = False) -> Tensor | Picked:
-    """The counterpart of `max`."""
+    """The smallest element; or those along `dim`, and their first positions; or with a second tensor, `minimum`."""
     if isinstance(dim, Tensor):
         return minimum(input, dim)
     checked_tensor("min", "input", input)
@@ -58,7 +58,7 @@ attach("min", min)
 
 @method
 def sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Picked:
-    """The sort is always stable. NaN counts as the largest value."""
+    """The values in order along `dim`, and their old positions. The sort is always stable; NaN counts as largest."""
     return _picked(input, dim, argsort(input, dim, descending))
 
 

@@ -55,6 +55,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 
 @view_method
 def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """A view of slice `index` along `dim`, without that dimension."""
     axis = checked_dim("select", dim, checked_tensor("select", "input", input).ndim)
     return input[along(axis, *checked_sizes("select", ([index],)))]
 
@@ -73,21 +74,25 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 @view_method
 def ravel(input: Tensor) -> Tensor:
+    """The elements, row by row, as a contiguous vector. It is a view if `input` is contiguous."""
     return checked_tensor("ravel", "input", input).contiguous().view(-1)
 
 
 @view_method
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """`reshape` to the shape of `other`."""
     return self.reshape(checked_tensor("reshape_as", "other", other).shape)
 
 
 @view_method
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """`input.expand(size)`: a view that repeats dimensions of size 1, and may add leading ones."""
     return checked_tensor("broadcast_to", "input", input).expand(size)
 
 
 @helper
 def broadcast_shapes(*shapes: Dims) -> Size:
+    """The shape that these broadcast to: they are lined up at their ends, and a size of 1 gives way to any other."""
     sizes = [checked_sizes("broadcast_shapes", (shape,)) for shape in shapes]
     try:
         return Size(numpy.broadcast_shapes(*sizes))
@@ -97,6 +102,7 @@ def broadcast_shapes(*shapes: Dims) -> Size:
 
 @public_op(is_view=True)
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """A view of each tensor, expanded to the shape that they all broadcast to."""
     shape = broadcast_shapes(*[checked_tensor("broadcast_tensors", "tensors", each).shape for each in tensors])
     return tuple(each.expand(shape) for each in tensors)
 

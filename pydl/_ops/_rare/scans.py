@@ -43,7 +43,7 @@ def cummax(input: Tensor, dim: int) -> Picked:
 
 @method
 def cummin(input: Tensor, dim: int) -> Picked:
-    """The counterpart of `cummax`."""
+    """The smallest element so far along `dim`, and its last position. From a NaN on, it is NaN."""
     return _running_extreme("cummin", Tensor.minimum, input, dim)
 
 

@@ -60,18 +60,22 @@ class SparseTensor(layouts.Sparse):
 
     @property
     def dtype(self) -> DType:
+        """The type of the values."""
         return self._entries.dtype
 
     @property
     def device(self) -> Device:
+        """The device that holds the values."""
         return self._entries.device
 
     @property
     def is_cuda(self) -> bool:
+        """Whether the values are on a GPU."""
         return self._entries.is_cuda
 
     @property
     def ndim(self) -> int:
+        """The number of dimensions, sparse and dense together."""
         return len(self.shape)
 
     @property
@@ -81,6 +85,7 @@ class SparseTensor(layouts.Sparse):
 
     @property
     def requires_grad(self) -> bool:
+        """Whether the values require a gradient."""
         return self._entries.requires_grad
 
     @property
@@ -90,15 +95,19 @@ class SparseTensor(layouts.Sparse):
         return self._with_values(grad) if isinstance(grad, Tensor) else None
 
     def size(self, dim: int | None = None) -> Any:
+        """The shape of the dense form, or with `dim` the size of that one dimension."""
         return self.shape if dim is None else self.shape[checked_dim("size", dim, self.ndim)]
 
     def dim(self) -> int:
+        """The number of dimensions, sparse and dense together."""
         return self.ndim
 
     def sparse_dim(self) -> int:
+        """How many leading dimensions the indices address."""
         return self._ids.size(0)
 
     def dense_dim(self) -> int:
+        """How many dimensions each entry has. They follow the sparse ones."""
         return self._entries.ndim - 1
 
     def indices(self) -> Tensor:
@@ -106,6 +115,7 @@ class SparseTensor(layouts.Sparse):
         return self._ids.clone()
 
     def values(self) -> Tensor:
+        """The stored entries themselves, as (entries, ...), in the order of `indices`."""
         return self._entries
 
     def _values(self) -> Tensor:
@@ -117,16 +127,20 @@ class SparseTensor(layouts.Sparse):
     _indices = indices
 
     def is_coalesced(self) -> bool:
+        """Whether the entries are known to be sorted and free of repeats, as after `coalesce`."""
         return self._is_coalesced
 
     def requires_grad_(self, requires_grad: bool = True) -> "SparseTensor":
+        """Set `requires_grad` on the values, and return this tensor."""
         self._entries.requires_grad_(requires_grad)
         return self
 
     def detach(self) -> "SparseTensor":
+        """The same entries in the same memory, without their history."""
         return self._with_values(self._entries.detach())
 
     def clone(self) -> "SparseTensor":
+        """With a copy of the values, through which gradients flow back."""
         return self._with_values(self._entries.clone())
 
     def to(self, *args: Any, **kwargs: Any) -> "SparseTensor":
@@ -134,18 +148,23 @@ class SparseTensor(layouts.Sparse):
         return self._with_values(self._entries.to(*args, **kwargs))
 
     def cpu(self) -> "SparseTensor":
+        """With the entries on the CPU."""
         return self.to("cpu")
 
     def cuda(self) -> "SparseTensor":
+        """With the entries on the GPU."""
         return self.to("cuda")
 
     def float(self) -> "SparseTensor":
+        """With the values in float32."""
         return self.to(float32)
 
     def double(self) -> "SparseTensor":
+        """With the values in float64."""
         return self.to(float64)
 
     def to_sparse(self) -> "SparseTensor":
+        """This tensor, which is sparse already."""
         return self
 
     def _places(self) -> Tensor:
@@ -159,6 +178,7 @@ class SparseTensor(layouts.Sparse):
         return self._entries.new_zeros(count, *self._entries.shape[1:]).index_add(0, slots, self._entries)
 
     def to_dense(self) -> Tensor:
+        """A `Tensor` of the whole shape, with repeated entries summed and zeros elsewhere."""
         return self._summed(self._places(), math.prod(self.shape[: self.sparse_dim()])).reshape(self.shape)
 
     def coalesce(self) -> "SparseTensor":
@@ -183,10 +203,11 @@ class SparseTensor(layouts.Sparse):
 
     @property
     def T(self) -> "SparseTensor":
+        """The transpose of a matrix, as from `t()`."""
         return self.t()
 
     def transpose(self, dim0: int, dim1: int) -> "SparseTensor":
-        """Of a matrix."""
+        """A matrix with `dim0` and `dim1` swapped."""
         return self if checked_dim("transpose", dim0, 2) == checked_dim("transpose", dim1, 2) else self.t()
 
     def _times(self, dense: Any, is_transposed: bool) -> Tensor:

@@ -133,6 +133,7 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 @public_op
 def logsigmoid(input: Tensor) -> Tensor:
+    """log(sigmoid(x)) = -log(1 + exp(-x)), without overflow."""
     return -_softplus(-checked_floating("logsigmoid", "input", input), math.inf)
 
 
@@ -164,6 +165,7 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
 
 @public_op
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """min(max(x, 0), 6)."""
     return hardtanh(input, 0, 6, inplace)
 
 
