@@ -19,6 +19,7 @@ class SoftmaxRegression(nn.Module):
         self.output = nn.Linear(math.prod(shape), classes)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Logits (N, classes) for images (N, channels, height, width)."""
         logits: Tensor = self.output(images.flatten(1))
         return logits
 
@@ -32,6 +33,7 @@ class ImageMLP(nn.Module):
         self.output = nn.Linear(64, classes)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Logits (N, classes) for images (N, channels, height, width)."""
         logits: Tensor = self.output(self.hidden(images.flatten(1)))
         return logits
 
@@ -52,6 +54,7 @@ class ImageCNN(nn.Module):
         self.output = nn.Linear(50 * math.prod(((side - 4) // 2 - 4) // 2 for side in sides), classes)
 
     def forward(self, images: Tensor) -> Tensor:
+        """Logits (N, classes) for images (N, channels, height, width)."""
         # Pooling and ReLU commute, and pooling first leaves ReLU a quarter of the work.
         features = F.max_pool2d(self.first(images), 2).relu()
         features = F.max_pool2d(self.second(features), 2).relu()

@@ -68,6 +68,7 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """Uniform between `a` and `b`."""
     _to_fill("uniform_", tensor).uniform_(a, b, generator=generator)
     return tensor
 
@@ -80,6 +81,7 @@ def _uniform_for_fan_in(layer: Module, fan_in: float) -> None:
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+    """`mean + std * z`, for standard normal draws z."""
     _to_fill("normal_", tensor).normal_(mean, std, generator=generator)
     return tensor
 
@@ -129,15 +131,18 @@ def trunc_normal_(
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """`val` in every element."""
     _to_fill("constant_", tensor, floating=False).fill_(val)
     return tensor
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """0 in every element."""
     return constant_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """1 in every element."""
     return constant_(tensor, 1)
 
 

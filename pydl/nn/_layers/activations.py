@@ -16,61 +16,85 @@ class _MayOverwrite(Settings):
 
 
 class ReLU(_MayOverwrite):
+    """max(x, 0), for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.relu(input, self.inplace)
 
 
 class ReLU6(_MayOverwrite):
+    """min(max(x, 0), 6), for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.relu6(input, self.inplace)
 
 
 class SELU(_MayOverwrite):
+    """`1.0507 * elu(x, alpha=1.6733)`, for each element. The constants keep a mean of 0 and a variance of 1."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.selu(input, self.inplace)
 
 
 class SiLU(_MayOverwrite):
+    """`x * sigmoid(x)`, for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.silu(input, self.inplace)
 
 
 class Mish(_MayOverwrite):
+    """`x * tanh(softplus(x))`, for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.mish(input, self.inplace)
 
 
 class Hardsigmoid(_MayOverwrite):
+    """clamp(x / 6 + 1 / 2, 0, 1), for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.hardsigmoid(input, self.inplace)
 
 
 class Hardswish(_MayOverwrite):
+    """`x * clamp(x / 6 + 1 / 2, 0, 1)`, for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.hardswish(input, self.inplace)
 
 
 class Sigmoid(Module):
+    """1 / (1 + exp(-x)), for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.sigmoid(input)
 
 
 class Tanh(Module):
+    """tanh(x), for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.tanh(input)
 
 
 class LogSigmoid(Module):
+    """-log(1 + exp(-x)), for each element, without overflow."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.logsigmoid(input)
 
 
 class Softsign(Module):
+    """x / (1 + |x|), for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softsign(input)
 
 
 class LeakyReLU(Settings):
+    """x if x > 0, and else `negative_slope * x`, for each element."""
+
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(negative_slope=negative_slope, inplace=inplace)
 
@@ -79,6 +103,8 @@ class LeakyReLU(Settings):
 
 
 class PReLU(Settings):
+    """x if x > 0, and else `weight * x`. The learned slope is one in all, or one for each channel in dimension 1."""
+
     def __init__(
         self, num_parameters: int = 1, init: float = 0.25, device: DeviceArgument = None, dtype: DTypeArgument = None
     ) -> None:
@@ -89,6 +115,7 @@ class PReLU(Settings):
         )
 
     def reset_parameters(self) -> None:
+        """Set every slope to `init`."""
         self.weight.data.fill_(self.init)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -101,16 +128,22 @@ class _Exponential(Settings):
 
 
 class ELU(_Exponential):
+    """x if x > 0, and else `alpha * (exp(x) - 1)`, for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.elu(input, self.alpha, self.inplace)
 
 
 class CELU(_Exponential):
+    """x if x > 0, and else `alpha * (exp(x / alpha) - 1)`, for each element."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.celu(input, self.alpha, self.inplace)
 
 
 class GELU(Settings):
+    """x P(Z < x) for a standard normal Z, for each element; or with `approximate="tanh"` the usual fit to it."""
+
     def __init__(self, approximate: str = "none") -> None:
         super().__init__(approximate=approximate)
 
@@ -119,6 +152,8 @@ class GELU(Settings):
 
 
 class Softplus(Settings):
+    """`log(1 + exp(beta * x)) / beta`, for each element. It is taken to be x where `beta * x` exceeds `threshold`."""
+
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__(beta=beta, threshold=threshold)
 
@@ -127,6 +162,8 @@ class Softplus(Settings):
 
 
 class Hardtanh(Settings):
+    """`clamp(x, min_val, max_val)`, for each element, with a slope of 0 at the bounds."""
+
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(min_val=min_val, max_val=max_val, inplace=inplace)
 
@@ -135,6 +172,8 @@ class Hardtanh(Settings):
 
 
 class Threshold(Settings):
+    """x if x > threshold, and else `value`, for each element."""
+
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__(threshold=threshold, value=value, inplace=inplace)
 
@@ -143,6 +182,8 @@ class Threshold(Settings):
 
 
 class GLU(Settings):
+    """`a * sigmoid(b)`, for the two halves a and b of `dim`. The result is half as long there."""
+
     def __init__(self, dim: int = -1) -> None:
         super().__init__(dim=dim)
 
@@ -156,11 +197,15 @@ class _OverClasses(Settings):
 
 
 class Softmax(_OverClasses):
+    """exp(x) / sum(exp(x)) along `dim`. Left out, that is 0 for an input of 0, 1 or 3 dimensions, and else 1."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
 
 
 class LogSoftmax(_OverClasses):
+    """x - log(sum(exp(x))) along `dim`, whose default is that of `Softmax`."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.log_softmax(input, self.dim)
 

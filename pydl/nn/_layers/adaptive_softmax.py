@@ -57,6 +57,7 @@ class AdaptiveLogSoftmaxWithLoss(Module):
             self.tail.append(Sequential(projection, Linear(width, high - low, False, device, dtype)))
 
     def reset_parameters(self) -> None:
+        """Draw the weights of the head and of each cluster again, as `Linear` does."""
         for layer in self.modules():
             if isinstance(layer, Linear):
                 layer.reset_parameters()

@@ -78,6 +78,7 @@ class _Filters(Module):
         return [margin for pair in reversed(pairs) for margin in pair]
 
     def reset_parameters(self) -> None:
+        """Draw the weight and the bias uniformly within ± 1 / sqrt(n), for the n elements of `weight[0]`."""
         init._uniform_for_fan_in(self, math.prod(self.weight.shape[1:]))
 
     def extra_repr(self) -> str:

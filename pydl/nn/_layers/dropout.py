@@ -24,11 +24,15 @@ class Dropout(_Dropping):
 
 
 class Dropout1d(_Dropping):
+    """`Dropout` of whole channels of ([batch,] channels, length)."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout1d(input, self.p, self.training, self.inplace)
 
 
 class Dropout2d(_Dropping):
+    """`Dropout` of whole channels of (batch, channels, height, width)."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout2d(input, self.p, self.training, self.inplace)
 
@@ -41,5 +45,7 @@ class Dropout3d(_Dropping):
 
 
 class AlphaDropout(_Dropping):
+    """Set elements to SELU's floor with probability `p`, then restore a mean of 0 and a variance of 1."""
+
     def forward(self, input: Tensor) -> Tensor:
         return F.alpha_dropout(input, self.p, self.training, self.inplace)

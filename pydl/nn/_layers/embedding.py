@@ -57,6 +57,7 @@ class _Table(Module):
             self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the table from the standard normal distribution, with zeros in the row `padding_idx`."""
         init.normal_(self.weight)
         if self.padding_idx is not None:
             init.zeros_(self.weight[self.padding_idx])

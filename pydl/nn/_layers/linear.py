@@ -29,6 +29,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the weight and the bias uniformly within `± 1 / sqrt(in_features)`."""
         init._uniform_for_fan_in(self, self.in_features)
 
     def forward(self, input: Tensor) -> Tensor:
@@ -62,6 +63,7 @@ class Bilinear(Settings):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the weight and the bias uniformly within `± 1 / sqrt(in1_features)`."""
         init._uniform_for_fan_in(self, self.in1_features)
 
     def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
@@ -96,6 +98,7 @@ class Maxout(Settings):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the weight and the bias uniformly within `± 1 / sqrt(in_features)`."""
         init._uniform_for_fan_in(self, self.in_features)
 
     def forward(self, input: Tensor) -> Tensor:

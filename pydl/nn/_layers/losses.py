@@ -25,16 +25,22 @@ class _WeightedLoss(Loss):
 
 
 class L1Loss(Loss):
+    """|input - target| for each element, and by default the mean of those."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.l1_loss(input, target, reduction=self.reduction)
 
 
 class MSELoss(Loss):
+    """(input - target)^2 for each element, and by default the mean of those."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
 class SmoothL1Loss(Loss):
+    """e^2 / (2 beta) for an error e = input - target within `beta`, and beyond it |e| - beta / 2."""
+
     def __init__(
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", beta: float = 1.0
     ) -> None:
@@ -46,6 +52,8 @@ class SmoothL1Loss(Loss):
 
 
 class HuberLoss(Loss):
+    """e^2 / 2 for an error e = input - target within `delta`, and beyond it `delta * (|e| - delta / 2)`."""
+
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         self.delta = delta
@@ -55,6 +63,11 @@ class HuberLoss(Loss):
 
 
 class KLDivLoss(Loss):
+    """`target * (log(target) - input)` for each element, where `input` holds log-probabilities.
+
+    So does `target`, with `log_target`. "batchmean" divides the sum by len(input), which gives the mean divergence.
+    """
+
     def __init__(
         self,
         size_average: bool | None = None,
@@ -70,11 +83,18 @@ class KLDivLoss(Loss):
 
 
 class BCELoss(_WeightedLoss):
+    """`-(target * log(input) + (1 - target) * log(1 - input))`, for probabilities and targets of one shape.
+
+    Each logarithm is at least -100.
+    """
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
 
 
 class BCEWithLogitsLoss(_WeightedLoss):
+    """`BCELoss` of sigmoid(input), exact for large logits. `pos_weight` scales the positive term."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -93,6 +113,11 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
 
 class NLLLoss(_WeightedLoss):
+    """`-weight[target] * input[target]`, for log-probabilities (N, classes, ...) and class ids (N, ...).
+
+    The mean divides by the sum of the targets' weights. Targets equal to `ignore_index` are left out.
+    """
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -109,6 +134,12 @@ class NLLLoss(_WeightedLoss):
 
 
 class CrossEntropyLoss(_WeightedLoss):
+    """`NLLLoss` of `log_softmax(input, 1)`, for logits (N, classes, ...) and class ids (N, ...).
+
+    `target` may also hold probabilities in the shape of `input`. A share `label_smoothing` of each target is spread
+    evenly over the classes.
+    """
+
     def __init__(
         self,
         weight: Tensor | None = None,

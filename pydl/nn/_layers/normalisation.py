@@ -32,6 +32,7 @@ class _Norm(Module):
         return tuple(checked_size(self, "normalized_shape", size) for size in sizes)
 
     def reset_parameters(self) -> None:
+        """Set the weight to 1 and the bias to 0, where the layer has them."""
         for name, parameter in self.named_parameters(recurse=False):
             init.constant_(parameter, 0 if name == "bias" else 1)
 
@@ -149,11 +150,13 @@ class _RunningNorm(_Norm):
         self._start_parameters((size,), device, dtype, weight=affine, bias=affine and bias)
 
     def reset_running_stats(self) -> None:
+        """Set the running mean to 0, the running variance to 1 and the count of batches to 0, if they are tracked."""
         for buffer, value in ((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0)):
             if buffer is not None and self.track_running_stats:
                 buffer.fill_(value)
 
     def reset_parameters(self) -> None:
+        """`reset_running_stats`, and set the weight to 1 and the bias to 0, where the layer has them."""
         self.reset_running_stats()
         super().reset_parameters()
 

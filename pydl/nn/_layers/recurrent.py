@@ -117,6 +117,7 @@ class RNNBase(Module):
         return [first, (gates, self.proj_size or hidden), *vectors, (self.proj_size, hidden)]
 
     def reset_parameters(self) -> None:
+        """Draw the parameters uniformly within `± 1 / sqrt(hidden_size)`. Those of `layer_norm` start at 1 and 0."""
         bound = 1 / math.sqrt(self.hidden_size)
         for name, parameter in self.named_parameters(recurse=False):
             if name.startswith(("gain_", "bias_c")):
@@ -277,6 +278,7 @@ class RNNCellBase(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draw the weights and the biases uniformly within `± 1 / sqrt(hidden_size)`."""
         init._uniform_for_fan_in(self, self.hidden_size)
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:

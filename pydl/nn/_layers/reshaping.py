@@ -21,6 +21,8 @@ class Identity(Module):
 
 
 class Flatten(Settings):
+    """Merge the dimensions from `start_dim` to `end_dim` into one: by default, (batch, ...) to (batch, features)."""
+
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__(start_dim=start_dim, end_dim=end_dim)
 
@@ -29,6 +31,8 @@ class Flatten(Settings):
 
 
 class Unflatten(Settings):
+    """Split `dim` into the sizes `unflattened_size`, of which one may be -1."""
+
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__(dim=dim, unflattened_size=unflattened_size)
 
@@ -59,34 +63,50 @@ class _ConstantPad(_Pad):
 
 
 class ConstantPad1d(_ConstantPad):
+    """Pad the last dimension with `value`, by one amount or by (left, right)."""
+
     _edges = 2
 
 
 class ConstantPad2d(_ConstantPad):
+    """Pad the last two dimensions with `value`, by one amount or by (left, right, top, bottom)."""
+
     _edges = 4
 
 
 class ZeroPad1d(_Pad):
+    """Pad the last dimension with zeros, by one amount or by (left, right)."""
+
     _edges, value = 2, 0.0
 
 
 class ZeroPad2d(_Pad):
+    """Pad the last two dimensions with zeros, by one amount or by (left, right, top, bottom)."""
+
     _edges, value = 4, 0.0
 
 
 class ReflectionPad1d(_Pad):
+    """Pad the last dimension with its mirror image, which does not repeat the edge: `abc` becomes `babcb`."""
+
     _edges, _mode = 2, "reflect"
 
 
 class ReflectionPad2d(_Pad):
+    """Pad the last two dimensions with their mirror image, by one amount or by (left, right, top, bottom)."""
+
     _edges, _mode = 4, "reflect"
 
 
 class ReplicationPad1d(_Pad):
+    """Pad the last dimension with copies of its edges: `abc` becomes `aabcc`."""
+
     _edges, _mode = 2, "replicate"
 
 
 class ReplicationPad2d(_Pad):
+    """Pad the last two dimensions with copies of their edges, by one amount or by (left, right, top, bottom)."""
+
     _edges, _mode = 4, "replicate"
 
 

@@ -70,6 +70,7 @@ class CRF(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Set all of the layer's scores to 0, so that only the emissions rank the paths."""
         for parameter in self.parameters(recurse=False):
             init.zeros_(parameter)
 

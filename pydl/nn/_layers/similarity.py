@@ -7,6 +7,8 @@ from pydl.nn._module.settings import Settings
 
 
 class CosineSimilarity(Settings):
+    """`x1 . x2 / (max(|x1|, eps) * max(|x2|, eps))` along `dim`, which the result lacks."""
+
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__(dim=dim, eps=eps)
 
@@ -15,6 +17,8 @@ class CosineSimilarity(Settings):
 
 
 class PairwiseDistance(Settings):
+    """The p-norm of x1 - x2 + eps along the last dimension: (..., features) to (...)."""
+
     def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
         super().__init__(norm=p, eps=eps, keepdim=keepdim)
 
@@ -31,16 +35,25 @@ class _MarginLoss(Loss):
 
 
 class MarginRankingLoss(_MarginLoss):
+    """`max(0, margin - target * (input1 - input2))`, for targets of 1 and -1."""
+
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return F.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
 class CosineEmbeddingLoss(_MarginLoss):
+    """For pairs of rows of (N, features): 1 - cos where the target (N,) is 1, and max(0, cos - margin) where -1."""
+
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return F.cosine_embedding_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
 class TripletMarginLoss(_MarginLoss):
+    """max(0, margin + d(anchor, positive) - d(anchor, negative)), for rows of (N, features).
+
+    d is `PairwiseDistance` of order `p`. With `swap`, d(positive, negative) takes the last one's place if it is less.
+    """
+
     def __init__(
         self,
         margin: float = 1.0,

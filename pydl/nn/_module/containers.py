@@ -83,6 +83,7 @@ class _List(_Holder[_Item], MutableSequence[_Item]):
         return any(item is held for held in self)
 
     def append(self: _AnyList, item: _Item, /) -> _AnyList:  # type: ignore[override]
+        """Register `item` at the end, and return this container."""
         number = len(self)
         while str(number) in self._items():
             number += 1
@@ -90,11 +91,13 @@ class _List(_Holder[_Item], MutableSequence[_Item]):
         return self
 
     def extend(self: _AnyList, items: Iterable[_Item], /) -> _AnyList:  # type: ignore[override]
+        """Register each of `items` at the end, and return this container."""
         for item in list(items):
             self.append(item)
         return self
 
     def insert(self: _AnyList, index: int, item: _Item, /) -> _AnyList:  # type: ignore[override]
+        """Register `item` before position `index`, number the items afresh, and return this container."""
         position = operator.index(index)
         *items, checked = self.append(item)
         items.insert(position, checked)
@@ -122,6 +125,7 @@ class _Dict(_Holder[_Item], MutableMapping[str, _Item]):
         return reversed(self._items())
 
     def popitem(self) -> tuple[str, _Item]:
+        """Remove the last item, and return it with its key."""
         item: tuple[str, _Item] = self._items().popitem()
         return item
 
@@ -182,12 +186,15 @@ class ParameterDict(_HoldsParameters, _Dict[Parameter]):
         super().update(sorted(parameters.items()) if type(parameters) is dict else parameters)
 
     def copy(self) -> ParameterDict:
+        """A new ParameterDict that shares these parameters."""
         return ParameterDict(self.items())
 
     def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """A new ParameterDict with `default` under each of `keys`."""
         return ParameterDict((key, default) for key in keys)
 
     def setdefault(self, key: str, default: Any = None) -> Parameter:
+        """The parameter under `key`. If there is none, `default` is first registered there."""
         if key not in self:
             self[key] = default
         return self[key]

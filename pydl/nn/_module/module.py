@@ -70,6 +70,7 @@ class Module:
     else:
 
         def forward(self, *args: Any, **kwargs: Any) -> Any:
+            """The computation that the class describes. Call the module itself, so that its hooks run too."""
             raise UnsupportedError(f"{type(self).__name__} does not define forward().")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -139,6 +140,7 @@ class Module:
         vars(self)[registry][name] = value
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter as the attribute `name`. None keeps the name, but is left out of `parameters()`."""
         self._register("_parameters", Parameter, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | Sparse | None, persistent: bool = True) -> None:
@@ -152,6 +154,7 @@ class Module:
             self._non_persistent_buffers_set.add(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
+        """Add a submodule as the attribute `name`, as assigning it would."""
         self._register("_modules", Module, name, module)
 
     register_module = add_module
@@ -211,16 +214,19 @@ class Module:
         self.get_submodule(path).add_module(name, module)
 
     def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path, such as "encoder.layers.0.weight"."""
         parameter: Parameter = self._member_at(target, "_parameters")
         return parameter
 
     def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a dotted path, such as "norm.running_mean"."""
         buffer: Tensor = self._member_at(target, "_buffers")
         return buffer
 
     def named_modules(
         self, memo: set[int] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
+        """Each of `modules()` with its dotted path. This module's own path is `prefix`."""
         memo = set() if memo is None else memo
         if remove_duplicate and id(self) in memo:
             return
@@ -243,26 +249,33 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
+        """Each of `parameters()` with its dotted name. Without `remove_duplicate`, a shared one comes under each."""
         return self._named_members(lambda module: module._parameters, prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
+        """Each of `buffers()` with its dotted name. Without `remove_duplicate`, a shared one comes under each."""
         return self._named_members(lambda module: module._buffers, prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """Each of `children()` with its attribute's name."""
         return self._named_members(lambda module: module._modules, "", False, True)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """This module's parameters, and then with `recurse` those of all below it. A shared one comes once."""
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """This module's buffers, and then with `recurse` those of all below it. A shared one comes once."""
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def children(self) -> Iterator[Module]:
+        """The submodules one level down, each once."""
         return (child for _, child in self.named_children())
 
     def modules(self) -> Iterator[Module]:
+        """This module and all below it, depth first, parents before their children, each once."""
         return (module for _, module in self.named_modules())
 
     def apply(self: _Self, fn: Callable[[Module], object]) -> _Self:
@@ -273,6 +286,7 @@ class Module:
         return self
 
     def train(self: _Self, mode: bool = True) -> _Self:
+        """Set `training`, which dropout and batch norm follow, on this module and all below it. Returns the module."""
         if not isinstance(mode, bool):
             raise ArgumentError(f"{type(self).__name__}.train: `mode` must be True or False, not {mode!r}.")
         self.training = mode
@@ -281,14 +295,17 @@ class Module:
         return self
 
     def eval(self: _Self) -> _Self:
+        """`train(False)`. Gradients are still recorded: `no_grad` stops that."""
         return self.train(False)
 
     def requires_grad_(self: _Self, requires_grad: bool = True) -> _Self:
+        """Set `requires_grad` on every parameter, so False freezes them. Returns the module."""
         for parameter in self.parameters():
             parameter.requires_grad = requires_grad
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set every parameter's `.grad` to None, or without `set_to_none` zero it in place."""
         for parameter in self.parameters():
             clear_grad(parameter, set_to_none)
 
@@ -325,9 +342,11 @@ class Module:
         return self._apply(move)
 
     def cpu(self: _Self) -> _Self:
+        """Move every parameter, gradient and buffer to the CPU, and return the module."""
         return self.to("cpu")
 
     def cuda(self: _Self, device: int | str | Device | None = None) -> _Self:
+        """Move every parameter, gradient and buffer to the GPU, and return the module."""
         return self.to(Device("cuda", device) if device is None or isinstance(device, int) else device)
 
     def share_memory(self: _Self) -> _Self:
@@ -337,9 +356,11 @@ class Module:
         return self
 
     def double(self: _Self) -> _Self:
+        """Convert the floating-point parameters, gradients and buffers to float64, and return the module."""
         return self.to(float64)
 
     def float(self: _Self) -> _Self:
+        """Convert the floating-point parameters, gradients and buffers to float32, and return the module."""
         return self.to(float32)
 
     def _own_state(self) -> dict[str, Tensor]:
@@ -353,6 +374,7 @@ class Module:
         raise UnsupportedError(f"{type(self).__name__} does not define get_extra_state().")
 
     def set_extra_state(self, state: Any) -> None:
+        """Override this to take back, in `load_state_dict`, what `get_extra_state` returned."""
         raise UnsupportedError(f"{type(self).__name__} does not define set_extra_state().")
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:

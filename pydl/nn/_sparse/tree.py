@@ -140,6 +140,7 @@ class Tree:
 
     @property
     def n_classes(self) -> int:
+        """The number of leaves."""
         return len(self._topology.classes)
 
     @property

@@ -36,6 +36,7 @@ class TreeEmbedding(Module):
 
     @property
     def embedding_dim(self) -> int:
+        """The length of each vector, which is `output.in_features`."""
         return self.output.in_features
 
     def forward(self, input: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from pydl.nn.functional import embedding
 
 @helper
 def invert_permutation(permutation: Tensor | None) -> Tensor | None:
+    """The vector q with `q[permutation[i]] = i`, which undoes `permutation`. None gives None."""
     if permutation is None:
         return None
     order = checked_tensor("invert_permutation", "permutation", permutation).numpy(force=True)
@@ -58,28 +59,36 @@ class PackedSequence(_PackedFields):
         return PackedSequence(data, self.batch_sizes, order, inverse)
 
     def cpu(self) -> "PackedSequence":
+        """With `data` and the indices on the CPU."""
         return self.to("cpu")
 
     def cuda(self, device: Any = None, non_blocking: bool = False) -> "PackedSequence":
+        """With `data` and the indices on the GPU. `batch_sizes` stays on the CPU."""
         return self.to(f"cuda:{device}" if isinstance(device, int) else device or "cuda")
 
     def pin_memory(self) -> "PackedSequence":
+        """This sequence as it is: pinning is only a hint."""
         return self
 
     @property
     def is_cuda(self) -> bool:
+        """Whether `data` is on a GPU."""
         return self.data.is_cuda
 
     def double(self) -> "PackedSequence":
+        """With `data` in float64."""
         return self._replace(data=self.data.double())
 
     def long(self) -> "PackedSequence":
+        """With `data` in int64."""
         return self._replace(data=self.data.long())
 
     def float(self) -> "PackedSequence":
+        """With `data` in float32."""
         return self._replace(data=self.data.float())
 
     def int(self) -> "PackedSequence":
+        """With `data` in int32."""
         return self._replace(data=self.data.int())
 
 
@@ -169,11 +178,13 @@ def unpad_sequence(
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Pack tensors (length, ...). With `enforce_sorted`, they must come longest first."""
     padded = pad_sequence(sequences, batch_first=True)
     return pack_padded_sequence(padded, [len(sequence) for sequence in sequences], True, enforce_sorted)
 
 
 def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """Each sequence as a tensor (length, ...), in the order that they had before packing."""
     return unpad_sequence(*pad_packed_sequence(packed_sequences, batch_first=True), batch_first=True)
 
 
