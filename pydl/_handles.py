@@ -16,6 +16,7 @@ class RemovableHandle:
             self.id = next(_ids)
 
     def remove(self) -> None:
+        """Stop the hook from being called. A second call does nothing."""
         self._hooks.pop(self.id, None)
 
     def __enter__(self) -> "RemovableHandle":

@@ -7,4 +7,5 @@ __all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]
 
 
 def current_accelerator(check_available: bool = False) -> device | None:
+    """The device "cuda" if a GPU can be used, and else None, whatever `check_available` is."""
     return device("cuda") if is_available() else None

@@ -10,7 +10,7 @@ __all__ = [
     "reset",
 ]  # fmt: skip
 
-config = submodule(__name__, "config")  # Any switch may be set on it.
+config = submodule(__name__, "config", __doc__="Any switch may be set on it, and none changes anything.")
 
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:

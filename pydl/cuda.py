@@ -23,10 +23,12 @@ def device_count() -> int:
 
 
 def is_available() -> bool:
+    """Whether this process can use a GPU."""
     return device_count() > 0
 
 
 def is_bf16_supported() -> bool:
+    """Always False: no tensor holds bfloat16."""
     return False
 
 
@@ -38,6 +40,7 @@ manual_seed_all = manual_seed
 
 
 def current_device() -> int:
+    """0, the number of this process's one GPU. Without a GPU it raises."""
     return backend_for("cuda").device.index or 0
 
 
@@ -48,6 +51,7 @@ def set_device(device: DeviceLike) -> None:
 
 
 def get_device_name(device: DeviceLike = None) -> str:
+    """The GPU's model, as its driver names it. Without a GPU it raises."""
     backend_for(device)
     return str(backend_for("cuda").driver.gpu_name())
 

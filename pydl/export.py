@@ -34,6 +34,7 @@ class ExportedProgram:
 
     @property
     def state_dict(self) -> dict[str, Any]:
+        """The module's present `state_dict()`."""
         return self._module.state_dict()
 
 

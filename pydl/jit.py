@@ -115,4 +115,5 @@ class ScriptModule(Module):
     """A base class for models written for TorchScript. It is an ordinary Module, and its `save` raises."""
 
     def save(self, f: Any, _extra_files: Any = None) -> NoReturn:
+        """Raises, and writes nothing. Save the `state_dict()` with `pydl.save` instead."""
         refuse_program_file("ScriptModule.save")

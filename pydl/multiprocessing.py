@@ -89,6 +89,7 @@ class ProcessContext:
         self._reports[ours] = self._running[process.sentinel] = index
 
     def pids(self) -> list[int]:
+        """The system's id of each process, in the order of their indices."""
         return [process.pid for process in self.processes]
 
     def join(self, timeout: float | None = None) -> bool:

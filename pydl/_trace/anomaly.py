@@ -91,6 +91,7 @@ _CHECKER = NanChecker()
 
 
 def is_anomaly_enabled() -> bool:
+    """Whether ops are being checked for NaN, by `autograd.detect_anomaly` or `set_detect_anomaly`."""
     return _CHECKER in active_observers()
 
 

@@ -21,6 +21,8 @@ class Layer(NamedTuple):
 
 
 class Summary:
+    """A model's `layers`, and its totals: `parameters`, `trainable_parameters` and `bytes`. Print it for a table."""
+
     def __init__(self, model: Module, layers: list[Layer]) -> None:
         self.layers = layers
         self.parameters = layers[0].parameters

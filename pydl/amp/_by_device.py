@@ -13,14 +13,18 @@ def amp_module(device_type: str) -> Any:
     narrow = float16 if device_type == "cuda" else bfloat16
 
     class autocast(amp.autocast):
+        """`pydl.autocast` for this module's kind of device."""
+
         def __init__(self, enabled: bool = True, dtype: DType = narrow, cache_enabled: bool = True) -> None:
             super().__init__(device_type, dtype, enabled, cache_enabled)
 
     class GradScaler(amp.GradScaler):
+        """`pydl.GradScaler` for this module's kind of device."""
+
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(device_type, *args, **kwargs)
 
-    module = submodule(f"pydl.{device_type}", "amp")
+    module = submodule(f"pydl.{device_type}", "amp", __doc__=f'`pydl.amp`, with "{device_type}" as the device type.')
     for kind in (autocast, GradScaler):
         kind.__module__, kind.__qualname__ = module.__name__, kind.__name__  # Where pickle will look for it.
         setattr(module, kind.__name__, kind)

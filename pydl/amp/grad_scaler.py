@@ -122,43 +122,51 @@ class GradScaler:
             self._scale = scale
 
     def is_enabled(self) -> bool:
+        """Whether it scales at all."""
         return self._enabled
 
     def get_scale(self) -> float:
+        """The present factor on the loss, which is 1 unless enabled."""
         return self._scale if self._enabled else 1.0
 
     def get_growth_factor(self) -> float:
+        """What the scale is multiplied by after `growth_interval` sound steps in a row."""
         return self._growth_factor
 
     def set_growth_factor(self, new_factor: float) -> None:
+        """Change the factor by which the scale grows. It must be above 1."""
         factor = checked_number("GradScaler", "growth_factor", new_factor)
         require(self, factor > 1, "growth_factor", factor, "above 1")
         self._growth_factor: float = factor
 
     def get_backoff_factor(self) -> float:
+        """What the scale is multiplied by after a skipped step."""
         return self._backoff_factor
 
     def set_backoff_factor(self, new_factor: float) -> None:
+        """Change the factor by which the scale shrinks. It must be between 0 and 1."""
         factor = checked_number("GradScaler", "backoff_factor", new_factor)
         require(self, 0 < factor < 1, "backoff_factor", factor, "between 0 and 1")
         self._backoff_factor: float = factor
 
     def get_growth_interval(self) -> int:
+        """How many sound steps in a row make the scale grow."""
         return self._growth_interval
 
     def set_growth_interval(self, new_interval: int) -> None:
+        """Change how many sound steps in a row make the scale grow. It must be at least 1."""
         interval = checked_integer("GradScaler", "growth_interval", new_interval)
         require(self, interval >= 1, "growth_interval", interval, "at least 1")
         self._growth_interval: int = interval
 
     def state_dict(self) -> dict[str, Any]:
-        """Empty unless enabled."""
+        """The scale, its settings and the count of sound steps. It is empty unless enabled."""
         factors = {"growth_factor": self._growth_factor, "backoff_factor": self._backoff_factor}
         counts = {"growth_interval": self._growth_interval, "_growth_tracker": self._growth_tracker}
         return {"scale": self._scale, **factors, **counts} if self._enabled else {}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Does nothing unless enabled. A refused state changes nothing."""
+        """Take in what `state_dict` returned, if enabled. A refused state changes nothing."""
         if not self._enabled:
             return
         if not isinstance(state_dict, Mapping) or not state_dict.keys() >= self.state_dict().keys():

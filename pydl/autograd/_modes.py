@@ -96,6 +96,7 @@ class set_grad_enabled(_GradMode):
 
 
 def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`. A plain `no_grad` does not count."""
     return getattr(_this_thread, "is_inferring", False)
 
 

@@ -50,6 +50,7 @@ class FunctionCtx:
         self.saved_tensors = tensors
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        """Declare outputs that have no gradient, such as positions. `backward` still gets an argument for each."""
         self._non_differentiable = outputs
 
     def mark_dirty(self, *inputs: Tensor) -> None:
@@ -78,10 +79,12 @@ class Function:
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
+        """Override this to compute the result, or a tuple of them. Its ops are not recorded."""
         raise UnsupportedError("A Function must define forward().")
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """Override this to return a gradient, or None, for each input of `forward`, given one for each output."""
         raise UnsupportedError("This Function does not define backward().")
 
     @staticmethod
@@ -90,6 +93,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and record it as one op whose gradient is `backward`."""
         if cls.setup_context is not Function.setup_context:
             bound = inspect.signature(cls.forward).bind(*args, **kwargs)
             bound.apply_defaults()

@@ -39,6 +39,7 @@ class Independent(Distribution):
 
     @property
     def support(self) -> Constraint | None:
+        """That of the base distribution, throughout an event."""
         base = self.base_dist.support
         return base and constraints.independent(base, self.reinterpreted_batch_ndims)
 
@@ -91,6 +92,7 @@ class TransformedDistribution(Distribution):
 
     @property
     def support(self) -> Any:
+        """The last transform's `codomain`, throughout an event. Without transforms, the base's support."""
         if not self.transforms:
             return self.base_dist.support
         last = self.transforms[-1].codomain
@@ -130,10 +132,12 @@ class LogNormal(TransformedDistribution):
 
     @property
     def loc(self) -> Tensor:
+        """The mean of log(x)."""
         return self.base_dist.mean
 
     @property
     def scale(self) -> Tensor:
+        """The standard deviation of log(x)."""
         return self.base_dist.stddev
 
     @property

@@ -160,10 +160,12 @@ class Exponential(_Stretched):
 
     @property
     def loc(self) -> Tensor:  # type: ignore[override]
+        """0, where the support starts."""
         return zeros_like(self.rate)
 
     @property
     def scale(self) -> Tensor:  # type: ignore[override]
+        """1 / rate."""
         return self.rate.reciprocal()
 
     def _z_log_density(self, z: Tensor) -> Tensor:
@@ -187,18 +189,22 @@ class Uniform(_Stretched):
 
     @property
     def arg_constraints(self) -> dict[str, Constraint]:
+        """The set that each parameter must lie in: `low` below `high`."""
         return {"low": constraints.less_than(self.high), "high": constraints.greater_than(self.low)}
 
     @property
     def support(self) -> Constraint:
+        """The interval from `low` to `high`, both included."""
         return constraints.interval(self.low, self.high)
 
     @property
     def loc(self) -> Tensor:  # type: ignore[override]
+        """`low`, where the support starts."""
         return self.low
 
     @property
     def scale(self) -> Tensor:  # type: ignore[override]
+        """high - low."""
         return self.high - self.low
 
     def log_prob(self, value: Tensor) -> Tensor:

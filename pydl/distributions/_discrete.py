@@ -49,10 +49,12 @@ class _Odds(Distribution):
 
     @lazy_property
     def probs(self) -> Tensor:
+        """The chance of success, or that of each class along the last dimension."""
         return logits_to_probs(self.logits, self._is_binary)
 
     @lazy_property
     def logits(self) -> Tensor:
+        """log(p / (1 - p)) for a chance of success p, or log p for each class along the last dimension."""
         return probs_to_logits(self.probs, self._is_binary)
 
     @property
@@ -62,6 +64,7 @@ class _Odds(Distribution):
 
     @property
     def param_shape(self) -> Size:
+        """The shape of `probs` and of `logits`."""
         return self._param.shape
 
 
@@ -130,6 +133,7 @@ class Bernoulli(Coins):
 
     @property
     def mode(self) -> Tensor:
+        """1 where `probs` is above 1 / 2, 0 where it is below, and NaN at a tie."""
         return (self.probs > 0.5).to(self.probs.dtype).masked_fill(self.probs == 0.5, math.nan)
 
     @property
@@ -170,6 +174,7 @@ class Binomial(Coins):
 
     @property
     def support(self) -> Constraint:
+        """The whole numbers from 0 to `total_count`."""
         return constraints.integer_interval(0, self.total_count)
 
     @property
@@ -270,10 +275,12 @@ class Categorical(Classes):
 
     @property
     def support(self) -> Constraint:
+        """The whole numbers from 0 to one less than the number of classes."""
         return constraints.integer_interval(0, self._param.size(-1) - 1)
 
     @property
     def mean(self) -> Tensor:
+        """NaN, of shape `batch_shape`: classes have neither a mean nor a variance."""
         return self._param.new_full(self._batch_shape, math.nan)
 
     variance = mean
@@ -355,6 +362,7 @@ class Multinomial(Classes):
 
     @property
     def support(self) -> Constraint:
+        """Rows of numbers from 0 to `total_count`. Their sum is not checked."""
         return constraints.independent(constraints.interval(0, self.total_count), 1)
 
     @property

@@ -44,6 +44,7 @@ class Distribution:
 
     @staticmethod
     def set_default_validate_args(value: bool) -> None:
+        """Turn the checks on or off for every distribution that was not given `validate_args`."""
         require("set_default_validate_args", value in (True, False), "value", value, "True or False")
         Distribution._validate_args = value
 
@@ -81,26 +82,32 @@ class Distribution:
 
     @property
     def batch_shape(self) -> Size:
+        """The shape of the batch, each of whose members has parameters of its own."""
         return self._batch_shape
 
     @property
     def event_shape(self) -> Size:
+        """The shape of one draw from one member of the batch: () for a number."""
         return self._event_shape
 
     @property
     def mean(self) -> Tensor:
+        """The expected value of a draw, of shape `batch_shape + event_shape`."""
         self._lack("mean")
 
     @property
     def mode(self) -> Tensor:
+        """The value with the highest density or probability, of shape `batch_shape + event_shape`."""
         self._lack("mode")
 
     @property
     def variance(self) -> Tensor:
+        """The expected (x - mean)^2 of each element of a draw x, of shape `batch_shape + event_shape`."""
         self._lack("variance")
 
     @property
     def stddev(self) -> Tensor:
+        """The square root of `variance`."""
         return self.variance.sqrt()
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:

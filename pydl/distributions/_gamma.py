@@ -117,6 +117,7 @@ class Chi2(Gamma):
 
     @property
     def df(self) -> Tensor:
+        """The degrees of freedom: twice `concentration`."""
         return self.concentration * 2
 
 
@@ -217,6 +218,7 @@ class StudentT(Distribution):
 
     @property
     def mean(self) -> Tensor:
+        """`loc`, or NaN where df <= 1."""
         return self.loc.masked_fill(self.df <= 1, math.nan)
 
     @property
@@ -225,6 +227,7 @@ class StudentT(Distribution):
 
     @property
     def variance(self) -> Tensor:
+        """scale² df / (df - 2). It is infinite where 1 < df <= 2, and NaN below that."""
         finite = self.scale.square() * self.df / (self.df - 2).masked_fill(self.df <= 2, 1)
         return finite.masked_fill(self.df <= 2, math.inf).masked_fill(self.df <= 1, math.nan)
 

@@ -68,14 +68,17 @@ class MultivariateNormal(Distribution):
 
     @property
     def scale_tril(self) -> Tensor:
+        """The lower triangular L, (..., n, n), for which L L^T is the covariance."""
         return self._for_the_batch(self._factor)
 
     @property
     def covariance_matrix(self) -> Tensor:
+        """L L^T, as (..., n, n), where L is `scale_tril`."""
         return self._for_the_batch(self._factor @ self._factor.mT)
 
     @property
     def precision_matrix(self) -> Tensor:
+        """The inverse of the covariance, as (..., n, n)."""
         inverse = inv(self._factor)
         return self._for_the_batch(inverse.mT @ inverse)
 

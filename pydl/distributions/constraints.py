@@ -21,6 +21,7 @@ class Constraint:
     event_dim = 0
 
     def check(self, value: Tensor) -> Tensor:
+        """Whether each event in `value` lies in the set."""
         raise NotImplementedError
 
 
@@ -111,3 +112,10 @@ positive, nonnegative, unit_interval = greater_than(0), greater_than_eq(0), inte
 boolean, nonnegative_integer = integer_interval(0, 1), integer_interval(0, float("inf"))
 simplex: Constraint = _Rule("rows of numbers that are at least 0 and sum to 1", _is_simplex, event_dim=1)
 one_hot: Constraint = _Rule("rows of zeros with a single 1", _is_one_hot, event_dim=1, is_discrete=True)
+
+real.__doc__ = "Anything but NaN. The infinities pass."
+real_vector.__doc__ = "Rows, along the last dimension, that hold no NaN."
+positive.__doc__, nonnegative.__doc__, unit_interval.__doc__ = "x > 0.", "x >= 0.", "0 <= x <= 1."
+boolean.__doc__, nonnegative_integer.__doc__ = "0 and 1.", "The whole numbers from 0 on."
+simplex.__doc__ = "Rows, along the last dimension, of numbers that are at least 0 and sum to 1, within 1e-5."
+one_hot.__doc__ = "Rows, along the last dimension, of zeros with a single 1."

@@ -47,7 +47,7 @@ class Transform:
         raise NotImplementedError
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
-        """Of y, for an x of this shape. Parameters may broadcast it."""
+        """The shape of y, for an x of this shape. Parameters may broadcast it."""
         return shape
 
     def _paired(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,10 +62,12 @@ class Transform:
 
     @property
     def inv(self) -> "Transform":
+        """The transform from y back to x."""
         return _Inverse(self)
 
     @property
     def event_dim(self) -> int:
+        """How many last dimensions make up one event."""
         return int(self.domain.event_dim)
 
     def __eq__(self, other: object) -> bool:
@@ -175,6 +177,7 @@ class AffineTransform(Transform):
 
     @property
     def sign(self) -> Tensor | float:
+        """The sign of `scale`: 1 where y rises with x, and -1 where it falls."""
         return self.scale.sign() if isinstance(self.scale, Tensor) else math.copysign(1, self.scale)
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
@@ -204,14 +207,17 @@ class ComposeTransform(Transform):
 
     @property
     def domain(self) -> Constraint:
+        """The set that x lies in: that of the first part, throughout an event."""
         return self._for_an_event(self.parts[0].domain if self.parts else constraints.real)
 
     @property
     def codomain(self) -> Constraint:
+        """The set that y lies in: that of the last part, throughout an event."""
         return self._for_an_event(self.parts[-1].codomain if self.parts else constraints.real)
 
     @property
     def sign(self) -> Any:
+        """The product of the parts' signs: 1 where y rises with x, and -1 where it falls."""
         return math.prod(part.sign for part in self.parts)
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:

@@ -64,6 +64,7 @@ class LBFGS(Optimizer):
         super().__init__(params, {"lr": lr, **limits, **tolerances, **method})
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Raises once there is a group: all parameters must be in one."""
         if self.param_groups:
             raise ArgumentError("LBFGS: all parameters must be in one group.")
         super().add_param_group(param_group)

@@ -16,6 +16,8 @@ ParamsT = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, A
 
 
 class _Required:
+    """The default of an option that every group must give."""
+
     def __repr__(self) -> str:
         return "<required parameter>"
 
@@ -23,7 +25,7 @@ class _Required:
         return "required"
 
 
-required: Any = _Required()  # The default of an option that every group must give.
+required: Any = _Required()
 
 
 def _copy_for(parameter: Tensor, value: Any) -> Any:
@@ -68,6 +70,7 @@ class Optimizer:
         """Raise if a saved group, or the saved state of its parameters, does not suit this optimizer."""
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Optimize more tensors, given as a dict with "params" and any options that differ from the defaults."""
         op = type(self).__name__
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise DTypeError(f"{op}: a parameter group must be a dict with the key 'params'.")
@@ -95,6 +98,7 @@ class Optimizer:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set the `.grad` of each of its parameters to None, or without `set_to_none` zero it in place."""
         for group in self.param_groups:
             if set_to_none:
                 clear_grads(group["params"])

@@ -37,8 +37,10 @@ Callback = Callable[["Trainer"], object]
 BUSY = "another run is using this folder. Wait for it, or choose another folder."
 
 
-def _of_the_run(name: str) -> Any:
-    return property(lambda self: getattr(self._state, name), lambda self, value: setattr(self._state, name, value))
+def _of_the_run(name: str, doc: str) -> Any:
+    return property(
+        lambda self: getattr(self._state, name), lambda self, value: setattr(self._state, name, value), doc=doc
+    )
 
 
 class Trainer:
@@ -51,11 +53,11 @@ class Trainer:
     `config` is a TrainerConfig or a dict, and `changes` are further options. See docs/trainer.md.
     """
 
-    epoch: int = _of_the_run("epoch")  # Finished.
-    step: int = _of_the_run("step")  # Tried, over all epochs.
-    last_cost: float = _of_the_run("last_cost")  # The loss of the last step.
-    history: list[Row] = _of_the_run("history")
-    stop_reason: str | None = _of_the_run("stop_reason")
+    epoch: int = _of_the_run("epoch", "How many epochs are finished.")
+    step: int = _of_the_run("step", "How many steps have been tried, over all epochs.")
+    last_cost: float = _of_the_run("last_cost", "The loss of the last step, or NaN before the first.")
+    history: list[Row] = _of_the_run("history", "A row of losses and monitors for each epoch, also before a resume.")
+    stop_reason: str | None = _of_the_run("stop_reason", "Why the run stopped, such as `patience`, or else None.")
 
     def __init__(
         self,

@@ -100,6 +100,7 @@ class LRScheduler:
         return self.get_lr()
 
     def get_last_lr(self) -> list[float]:
+        """The rate of each group, as the latest step left it."""
         return list(self._last_lr)
 
     def _apply(self, rates: Sequence[float]) -> None:

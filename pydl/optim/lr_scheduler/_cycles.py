@@ -128,6 +128,7 @@ class CyclicLR(_WithMomentum):
         self._apply(self.get_lr())
 
     def scale_fn(self, x: float) -> float:
+        """The factor on the height at cycle or step x: the given function, or by `mode` 1, 0.5^(x - 1) or gamma^x."""
         if self._scale_fn_custom is not None:
             return self._scale_fn_custom(x)
         return math.pow(self.gamma, x) if self.mode == "exp_range" else 0.5 ** (x - 1) if self.mode[-1] == "2" else 1

@@ -38,6 +38,7 @@ class ReduceLROnPlateau(LRScheduler):
 
     @property
     def in_cooldown(self) -> bool:
+        """Whether fewer than `cooldown` steps have followed the last reduction. Such steps never count as bad."""
         return self.cooldown_counter > 0
 
     def _improves(self, value: float) -> bool:
@@ -54,6 +55,7 @@ class ReduceLROnPlateau(LRScheduler):
         return [new if old - new > self.eps else old for old, new in zip(rates, lowered, strict=True)]
 
     def step(self, metrics: SupportsFloat, epoch: int | None = None) -> None:  # type: ignore[override]
+        """Take the metric's latest value, and lower the rates if `patience` has run out."""
         value = float(metrics)
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         if self._improves(value):

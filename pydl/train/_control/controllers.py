@@ -37,17 +37,19 @@ class Controller:
     _restores_best = False
 
     def after_step(self, trainer: Any) -> object:
-        """A true result stops training."""
+        """Called after each step. A true result stops training."""
         return False
 
     def after_epoch(self, trainer: Any, row: Row) -> object:
-        """A true result stops training."""
+        """Called after each epoch, with its row of `history`. A true result stops training."""
         return False
 
     def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint must hold for this controller to go on where it was."""
         return {name: getattr(self, name) for name in self._saved}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take back what `state_dict` returned, when a run resumes."""
         for name in self._saved:
             own, saved = getattr(self, name), state_dict.get(name) if isinstance(state_dict, Mapping) else None
             if not isinstance(saved, int | float if isinstance(own, float) else type(own)):

@@ -102,6 +102,7 @@ class GradientPipeline:
                 each.requires_grad_(True)
 
     def zero_grad(self) -> None:
+        """Set `.grad` to None, on the parameters that it was given and on the optimizer's."""
         clear_grads(self._everything)
 
     def _active(self) -> list[Tensor]:

@@ -4,10 +4,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class WorkerInfo:
+    """Which of a DataLoader's `num_workers` workers this is, its `seed`, and its own copy of the `dataset`."""
+
     id: int
     num_workers: int
     seed: int
-    dataset: Any  # This worker's own copy.
+    dataset: Any
 
 
 current: WorkerInfo | None = None

@@ -55,6 +55,8 @@ class Sampler(Generic[_Index]):
 
 
 class SequentialSampler(Sampler[int]):
+    """0, 1, 2, ... for each example of `data_source`."""
+
     def __init__(self, data_source: Sized) -> None:
         self.data_source = data_source
 
@@ -88,6 +90,7 @@ class RandomSampler(Sampler[int]):
 
     @property
     def num_samples(self) -> int:
+        """How many indices a pass has: the number given, or else the present length of `data_source`."""
         return len(self.data_source) if self._num_samples is None else self._num_samples
 
     def __iter__(self) -> Iterator[int]:
