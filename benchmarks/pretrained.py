@@ -45,7 +45,7 @@ def compare(title: str, timers: dict[str, Timer], count: int, rounds: int) -> di
     results = dict(zip(timers, np.median(times, 0) * 1000 / count, strict=True))
     print(title)
     for name, each in results.items():
-        print(f"  {name:34} {each:8.2f} ms {each / next(iter(results.values())):6.2f}x", flush=True)
+        print(f"  {name:36} {each:8.2f} ms {each / next(iter(results.values())):6.2f}x", flush=True)
     return results
 
 
@@ -212,16 +212,17 @@ def fine_tuning(options: argparse.Namespace, folder: Path) -> None:
     source = Examples([(text, str(label)) for text, label in shuffled], None, True, set(), pydl.io.TextLayout())
     settings = NetworkOptions("pretrained", "full", None, None, None, None, None, BATCH, None, 0, "cpu")
     run = FineTuningRun(_read_sets(source, None, base.pieces.tokenised, []), settings, None, base)
-    classifier = run._classifier(run._new_network(), base.pieces)
-    trainer = run._trainer(
-        classifier, pydl.TrainerConfig(max_epochs=options.rounds + 2, patience=None, progress=False), 1e-4
-    )
+    config = {"max_epochs": options.rounds + 2, "patience": None, "progress": False}
 
     def encoded(batch: list[tuple[str, int]]) -> tuple[Any, ...]:
         tokens = base.pieces.cut(text for text, _ in batch).words
         return np.array([[label] for _, label in batch]), tokens.lengths, tokens.joined()
 
-    epochs = trainer.train([*map(encoded, batches)])
+    def pydl_timer(precision: str) -> Timer:
+        classifier = run._classifier(run._new_network(), base.pieces)
+        trainer = run._trainer(classifier, pydl.TrainerConfig(config, precision=precision), 1e-4)
+        return partial(timed, partial(next, trainer.train([*map(encoded, batches)])))
+
     tokenizer = transformers.AutoTokenizer.from_pretrained(MINILM)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(MINILM).train()
     optimizer = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
@@ -230,32 +231,37 @@ def fine_tuning(options: argparse.Namespace, folder: Path) -> None:
         texts, labels = zip(*batch, strict=True)
         return {**tokenizer(list(texts), padding=True, return_tensors="pt"), "labels": torch.tensor(labels)}
 
-    def torch_steps(chosen: list[dict[str, Any]]) -> None:
+    def torch_steps(chosen: list[dict[str, Any]], is_narrow: bool) -> None:
         for batch in chosen:
             optimizer.zero_grad()
-            model(**batch).loss.backward()
+            with torch.autocast("cpu", torch.bfloat16, enabled=is_narrow):
+                loss = model(**batch).loss
+            loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
 
     ordered = sorted(examples, key=lambda example: len(base.pieces.tokenizer.encode(example[0])))
     middles = (np.arange(options.steps) + 0.5) * len(ordered) // options.steps
     grouped = [ordered[int(middle) - BATCH // 2 :][:BATCH] for middle in middles]
-    timers = {"pydl": partial(timed, lambda: next(epochs))}
-    for name, chosen in {"PyTorch": batches, "PyTorch, grouped by length": grouped}.items():
-        timers[name] = partial(timed, partial(torch_steps, [*map(padded, chosen)]))
+    timers = {f"pydl {precision}": pydl_timer(precision) for precision in ("bf16", "fp32")}
+    for name, chosen in {"": batches, ", grouped by length": grouped}.items():
+        for precision, is_narrow in {"autocast": True, "fp32": False}.items():
+            timers[f"PyTorch {precision}{name}"] = partial(
+                timed, partial(torch_steps, [*map(padded, chosen)], is_narrow)
+            )
     compare(f"A step of {BATCH} sentences", timers, options.steps, options.rounds)
 
 
 def accuracy(options: argparse.Namespace, folder: Path) -> None:
-    """Two epochs on 1,000 of the sentences, with one recipe, tested on 1,000 others."""
+    """Two epochs on 1,000 of the sentences, with one recipe and in bfloat16, tested on 1,000 others."""
     import torch
     import transformers
 
     examples, rng = read_sentences(options.sentences), np.random.default_rng(0)
     shuffled = [examples[row] for row in rng.permutation(len(examples))]
     train, test = ([(text, str(label)) for text, label in part] for part in (shuffled[:1000], shuffled[1000:2000]))
-    settings = {"pretrained": f"hf:{MINILM}", "epochs": 2, "batch_size": BATCH, "progress": False}
-    classifier = pydl.tasks.train_text(train, folder, valid=train[:BATCH], **settings)
+    settings = {"pretrained": f"hf:{MINILM}", "epochs": 2, "batch_size": BATCH, "precision": "bf16"}
+    classifier = pydl.tasks.train_text(train, folder, valid=train[:BATCH], progress=False, **settings)
     print(f"pydl: {classifier.evaluate(test)['accuracy']:.3f}", flush=True)
     torch.manual_seed(0)
     tokenizer, encoder = (
@@ -272,7 +278,9 @@ def accuracy(options: argparse.Namespace, folder: Path) -> None:
             texts, labels = zip(*pairs[start : start + BATCH], strict=True)
             batch = tokenizer(list(texts), padding=True, return_tensors="pt")
             shares = batch.attention_mask / batch.attention_mask.sum(1, keepdim=True)
-            yield head((shares[:, None] @ encoder(**batch)[0])[:, 0]), torch.tensor([*map(int, labels)])
+            with torch.autocast("cpu", torch.bfloat16, enabled=model.training):
+                logits = head((shares[:, None] @ encoder(**batch)[0])[:, 0])
+            yield logits.float(), torch.tensor([*map(int, labels)])
 
     for _ in range(2):
         for logits, labels in batches([train[row] for row in rng.permutation(len(train))]):

@@ -90,8 +90,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, attend: Map, dropout: float = 0.0) -> Tensor:
         if self.family != "bert":
-            x = x + self.mix(attend(self.qkv(self.attention_norm(x))))
-            result: Tensor = x + self._feed_forward(self.inner_norm(x))
+            x = self.mix(attend(self.qkv(self.attention_norm(x)))).add_(x)
+            result: Tensor = self._feed_forward(self.inner_norm(x)).add_(x)
         else:
             x = self.attention_norm(_dropped(self.mix(attend(self.qkv(x))), dropout).add_(x))
             result = self.inner_norm(_dropped(self._feed_forward(x), dropout).add_(x))
@@ -240,7 +240,7 @@ class Decoder(_Transformer):
 
         def rotate(qkv: Tensor) -> Tensor:
             halves = qkv.view(sizes)
-            return (halves * cos + F.embedding(partners, halves) * sin).view(qkv.shape)
+            return (halves * cos).addcmul(F.embedding(partners, halves), sin).view(qkv.shape)
 
         return rotate
 

@@ -8,7 +8,7 @@ import pydl
 from pydl import errors
 
 
-def test_autocast_changes_no_result():
+def test_autocast_leaves_tensors_and_tiny_products_in_float32():
     layer, x = pydl.nn.Linear(9, 5), pydl.randn(3, 9)
     with pydl.autocast("cpu", dtype=pydl.bfloat16):
         inside = layer(x)

@@ -51,7 +51,8 @@ def test_products_of_any_shape_and_layout(isa, set_threads, seed):
     rng = np.random.default_rng(seed)
     set_threads(1)
     for _ in range(25):
-        m, n, k = (int(8 * (limit / 8) ** rng.random()) for limit in (500, 300, 2500))
+        m, n, k = (int(low * (high / low) ** rng.random()) for low, high in [(17, 500), (8, 300), (8, 2500)])
+        k = max(k, 2**15 // (m * n) + 1)
         a, b, bias = (rng.standard_normal(shape, np.float32) for shape in [(m, k), (k, n), n])
         left, right = (pydl.from_numpy(LAYOUTS[rng.choice([*LAYOUTS])](each)) for each in (a, b))
         with autocast():
@@ -74,16 +75,16 @@ def test_no_cut_among_threads_loses_a_term(threads, seed):
 @needs_instructions
 def test_each_operand_is_rounded_to_even_and_keeps_its_special_values():
     values = np.array([1 + 2**-8, 1 + 3 * 2**-8, -1 - 2**-8 - 2**-20, 1e-30, 3e38, 0, np.inf, np.nan], np.float32)
-    operand, pick = pydl.zeros(8, 9), pydl.zeros(9, 8)
-    operand[:, 8], pick[8] = pydl.from_numpy(values), 1
+    operand, pick = pydl.zeros(64, 9), pydl.zeros(9, 64)
+    operand[:8, 8], pick[8] = pydl.from_numpy(values), 1
     with autocast():
-        results = (operand @ pick)[:, 0], (pick.T @ operand.T)[0]
+        results = (operand @ pick)[:8, 0], (pick.T @ operand.T)[0, :8]
     for result in results:
         np.testing.assert_array_equal(result.numpy(), rounded(values))
         assert result[:3].tolist() == [1, 1 + 2**-6, -1 - 2**-7]
 
 
-@pytest.mark.parametrize("shapes", [[(700, 33), (33, 70)], [(50, 33), (33, 70)], [(9, 20, 31), (9, 31, 17)]])
+@pytest.mark.parametrize("shapes", [[(700, 33), (33, 70)], [(50, 33), (33, 70)], [(9, 40, 31), (9, 31, 37)]])
 @pytest.mark.parametrize("create_graph", [False, True])
 def test_a_gradient_is_in_the_mode_of_its_op(rng, shapes, create_graph):
     a, b = (rng.standard_normal(shape, np.float32) for shape in shapes)
@@ -100,8 +101,8 @@ def test_a_gradient_is_in_the_mode_of_its_op(rng, shapes, create_graph):
 
 @pytest.mark.parametrize("modes", [(True, False), (False, True)])
 def test_a_weight_that_is_also_used_outside_loses_nothing_there(rng, modes):
-    weight, total = pydl.randn(20, 20, requires_grad=True), 0
-    x, seed = (pydl.from_numpy(rng.standard_normal((16, 20), np.float32)) for _ in range(2))
+    weight, total = pydl.randn(50, 50, requires_grad=True), 0
+    x, seed = (pydl.from_numpy(rng.standard_normal((20, 50), np.float32)) for _ in range(2))
     for is_inside in modes:
         with pydl.autocast("cpu", enabled=is_inside):
             total = total + (F.linear(x * (not is_inside), weight) * seed).sum()
@@ -110,7 +111,7 @@ def test_a_weight_that_is_also_used_outside_loses_nothing_there(rng, modes):
 
 
 def test_what_must_not_round_does_not():
-    a, tall = pydl.randn(40, 40), pydl.randn(60, 20)
+    a, tall = pydl.randn(40, 40), pydl.randn(60, 40)
     calls = [
         lambda: a.double() @ a.double(),
         lambda: a[:1] @ a,
@@ -131,7 +132,7 @@ def test_what_must_not_round_does_not():
 
 
 def test_a_failed_backward_leaves_the_mode_as_it_was():
-    a = pydl.randn(20, 20, requires_grad=True)
+    a = pydl.randn(40, 40, requires_grad=True)
     with autocast():
         inner = a * 1
         result, before = inner @ inner, (a @ a).detach()
@@ -187,7 +188,7 @@ LAYERS = {
     "lstm by units": (lambda: nn.LSTM(30, 301), (9, 2, 30)),
     "lstm of whole panels": (lambda: nn.LSTM(30, 384), (9, 1, 30)),
     "rnn, deep sums": (lambda: nn.RNN(9, 1101), (4, 30, 9)),
-    "cell": (lambda: nn.LSTMCell(31, 45), (20, 31)),
+    "cell": (lambda: nn.LSTMCell(31, 45), (40, 31)),
     "attention": (Attention, (2, 3, 101, 19)),
     "tree": (Tree, (900, 33)),
 }
@@ -224,7 +225,7 @@ def test_a_hidden_key_spoils_nothing(poison):
 
 
 def test_the_trainer_rounds_its_steps_and_not_its_evaluations():
-    x, modes = pydl.randn(32, 16), []
+    x, modes = pydl.randn(64, 32), []
 
     def loss(model, x):
         modes.append((model.training, pydl.is_autocast_enabled("cpu")))
@@ -232,7 +233,7 @@ def test_the_trainer_rounds_its_steps_and_not_its_evaluations():
 
     def trained(precision):
         pydl.manual_seed(0)
-        model = nn.Linear(16, 16)
+        model = nn.Linear(32, 32)
         config = pydl.TrainerConfig(precision=precision, method="sgd", max_epochs=3, progress=False)
         pydl.Trainer(model, loss, config).run([(x,)], [(x,)])
         return model.weight.detach()

@@ -8,9 +8,9 @@ cdef enum:
     B_BLOCK_BYTES = 256 << 10  # Half of a small L2.
     MAX_DIRECT_ROWS = 192  # With more rows, `b` is always worth packing.
     # Below any of these, a product is limited by reading its operands, and rounding them would only add to that.
-    MIN_ROUNDED_ROWS = 8
-    MIN_ROUNDED_COLUMNS = 8
-    MIN_ROUNDED_DEPTH = 8
+    MIN_ROUNDED_SIDE = 8
+    MIN_ROUNDED_BATCH = 17  # Of a layer, whose weights the float32 kernels read without transposing them.
+    MIN_ROUNDED_TERMS = 1 << 15
 
 
 # c = a @ b for aligned matrices, of which c has contiguous rows. The arrays must outlive the Product.
@@ -35,9 +35,12 @@ cdef void multiply_some_rows(
 
 
 cdef inline const Kernels* suited(const Kernels* kernels, const Product* p) noexcept nogil:
-    """A thin product stays float32 under autocast."""
-    cdef bint is_thin = p.m < MIN_ROUNDED_ROWS or p.n < MIN_ROUNDED_COLUMNS or p.k < MIN_ROUNDED_DEPTH
-    return kernels.unrounded if kernels.unrounded != NULL and is_thin else kernels
+    """A thin or tiny product stays float32 under autocast."""
+    if kernels.unrounded == NULL:
+        return kernels
+    cdef bint is_small_batch = p.a_column == 1 and p.b_row == 1 and p.m < MIN_ROUNDED_BATCH
+    cdef bint is_thin = min(p.m, p.n, p.k) < MIN_ROUNDED_SIDE or <double>p.m * p.n * p.k < MIN_ROUNDED_TERMS
+    return kernels.unrounded if is_small_batch or is_thin else kernels
 
 
 cdef inline Product block_of(

@@ -81,8 +81,12 @@ typedef union {
 } Quarters;
 
 INLINE quarter larger(quarter a, quarter b) {
+#if defined(__x86_64__)
+    return _mm_max_ps(a, b);
+#else
     const quarter_bits is_a = a > b;
     return (quarter)((is_a & (quarter_bits)a) | (~is_a & (quarter_bits)b));
+#endif
 }
 
 INLINE quarter neighbours(quarter x) { return (quarter){x[1], x[0], x[3], x[2]}; }
@@ -109,7 +113,9 @@ INLINE real block_bound(const vec x[BLOCK / LANES]) {
 }
 
 INLINE void store_low_bytes(int8_t *to, mask x) {
-#if FLOAT_AVX2
+#if FLOAT_AVX512
+    _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)x));
+#elif FLOAT_AVX2
     const __m256i quads = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
     _mm_storel_epi64((__m128i *)to,
                      _mm_unpacklo_epi32(_mm256_castsi256_si128(quads), _mm256_extracti128_si256(quads, 1)));

@@ -11,7 +11,7 @@
 #define TILE_VECTORS (TILE_COLUMNS / LANES)
 #define PANEL_VECTORS (PANEL_ROWS / LANES)
 #define QUAD_BYTES (PANEL_ROWS * QUAD)
-#define FETCH_AHEAD 2048
+#define FETCHING_TILES 4 /* So many share the fetching of the next strip. */
 
 /* An outlier coarsens only the step of its own block. */
 typedef struct {
@@ -30,52 +30,75 @@ static ptrdiff_t rounded_bytes(ptrdiff_t columns) {
     return sizeof(RoundedRow) + (columns + BLOCK - 1) / BLOCK * sizeof(Block);
 }
 
-INLINE void round_block(const Int8Weights *w, const float *x, ptrdiff_t start, const int count, Block *block,
-                        vec *total, vec *centred) {
+/* Up to LANES blocks, of `count` inputs in all. Their steps come from one division, which no block waits for alone. */
+INLINE void round_blocks(const Int8Weights *w, const float *x, ptrdiff_t start, ptrdiff_t count, Block *blocks,
+                         vec *total, vec *centred) {
     const real to_integer = 0x1.8p23f; /* Adding it leaves the nearest integer in the low bits. */
-    vec scaled[BLOCK / LANES], sum = {0}, products = {0};
-    UNROLLED for (int i = 0; i < BLOCK / LANES; i++) {
-        const int n = count == BLOCK ? LANES : (int)smaller(count - i * LANES, LANES);
-        scaled[i] = splat(0);
-        if (n <= 0) continue;
-        const vec given = load(x + start + i * LANES, n);
-        scaled[i] = given * load(w->column_scales + start + i * LANES, n);
-        products += given * load(w->centres + start + i * LANES, n);
+    const int whole = (int)(count / BLOCK), used = whole + (count % BLOCK > 0);
+    vec scaled[LANES][BLOCK / LANES];
+    real bounds[LANES], steps[LANES], inverses[LANES];
+    for (int b = 0; b < used; b++) {
+        vec products = {0};
+        UNROLLED for (int i = 0; i < BLOCK / LANES; i++) {
+            const ptrdiff_t at = start + b * BLOCK + i * LANES, n = start + count - at;
+#define SCALE(lanes)                                              \
+    const vec given = load(x + at, lanes);                        \
+    scaled[b][i] = given * load(w->column_scales + at, lanes);    \
+    products += given * load(w->centres + at, lanes);
+            if (b < whole) { SCALE(LANES) }
+            else if (n > 0) { SCALE((int)smaller(n, LANES)) }
+            else scaled[b][i] = splat(0);
+        }
+        bounds[b] = block_bound(scaled[b]), *centred += products;
     }
-    const real bound = block_bound(scaled) + 0x1p-110f, step = bound * (1.0f / LARGEST_INPUT);
-    const real inverse = LARGEST_INPUT / bound;
-    UNROLLED for (int i = 0; i < BLOCK / LANES; i++) {
-        const vec shifted = scaled[i] * inverse + to_integer;
-        store_low_bytes(block->inputs + i * LANES, (mask)shifted);
-        sum += shifted - to_integer;
+    const vec bound = load(bounds, used) + 0x1p-110f;
+    store(steps, bound * (1.0f / LARGEST_INPUT), LANES), store(inverses, LARGEST_INPUT / bound, LANES);
+    for (int b = 0; b < used; b++) {
+        vec sum = {0};
+        UNROLLED for (int i = 0; i < BLOCK / LANES; i++) {
+            const vec shifted = scaled[b][i] * inverses[b] + to_integer;
+            store_low_bytes(blocks[b].inputs + i * LANES, (mask)shifted);
+            sum += shifted - to_integer;
+        }
+        blocks[b].step = steps[b];
+        *total += sum * steps[b]; /* This and `centred` carry a NaN or an infinity into every result. */
     }
-    block->step = step;
-    *total += sum * step, *centred += products; /* Both carry a NaN or an infinity into every result. */
 }
 
 static void round_rows(const Int8Weights *weights, ptrdiff_t count, const float *x, ptrdiff_t x_row, char *rounded) {
     const Int8Weights w = *weights;
     for (; count > 0; count--, x += x_row, rounded += rounded_bytes(w.columns)) {
         RoundedRow *row = (RoundedRow *)rounded;
-        Block *block = row->blocks;
         vec total = {0}, centred = {0};
-        ptrdiff_t start = 0;
-        for (; start + BLOCK <= w.columns; start += BLOCK) round_block(&w, x, start, BLOCK, block++, &total, &centred);
-        if (start < w.columns) round_block(&w, x, start, (int)(w.columns - start), block, &total, &centred);
+        for (ptrdiff_t start = 0; start < w.columns; start += LANES * BLOCK)
+            round_blocks(&w, x, start, smaller(w.columns - start, LANES * BLOCK), row->blocks + start / BLOCK, &total,
+                         &centred);
         row->offset = (SIGNS_CODES ? 0 : ZERO_CODE) * sum_lanes(total), row->centred = sum_lanes(centred);
         for (ptrdiff_t e = 0; e < w.exact_count; e++) row->exact[e] = x[w.exact_columns[e]];
     }
 }
 
-/* `next_panel` is in bytes, and so is `pitch`, from a block to that of the next row. */
+/* A single row reads each weight once, and should leave the caches to the code around it. On AMD's processors such a
+   line waits in the second cache. Others may keep it in the first alone, and lose it before its turn. */
+INLINE void fetch_for_one_use(uintptr_t address) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_is("amd")) {
+        __builtin_prefetch((const void *)address, 0, 0);
+        return;
+    }
+#endif
+    __builtin_prefetch((const void *)address, 0, 2);
+}
+
+/* `next_panel` and `next_strip` are in bytes, and so is `pitch`, from a block to that of the next row. */
 INLINE void add_block(const int rows, const int quads, vec totals[][TILE_VECTORS], const uint8_t *codes,
-                      ptrdiff_t next_panel, const char *blocks, ptrdiff_t pitch) {
+                      ptrdiff_t next_panel, ptrdiff_t next_strip, const char *blocks, ptrdiff_t pitch) {
     mask sums[TILE_ROWS][TILE_VECTORS] = {0}, loaded[TILE_VECTORS];
     UNROLLED for (int quad = 0; quad < BLOCK / QUAD; quad++) {
         if (quad > 0 && quad >= quads) continue;
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
             const uint8_t *at = codes + v / PANEL_VECTORS * next_panel + quad * QUAD_BYTES;
-            if (rows == 1 && v % PANEL_VECTORS == 0) __builtin_prefetch((const void *)((uintptr_t)at + FETCH_AHEAD));
+            if (rows == 1 && v % PANEL_VECTORS == 0) fetch_for_one_use((uintptr_t)at + next_strip);
             loaded[v] = load_codes(at + v % PANEL_VECTORS * VECTOR_BYTES);
         }
         UNROLLED for (int r = 0; r < rows; r++) {
@@ -96,11 +119,13 @@ INLINE void add_block(const int rows, const int quads, vec totals[][TILE_VECTORS
 typedef struct {
     vec scales[TILE_VECTORS], biases[TILE_VECTORS], is_live[TILE_VECTORS], exact[MOST_EXACT][TILE_VECTORS];
     const uint8_t *codes;
-    ptrdiff_t next_panel, quads, pitch, out_row, skipped, kept, exact_count;
+    ptrdiff_t next_panel, next_strip, quads, pitch, out_row, skipped, kept, exact_count;
 } Strip;
 
-INLINE void tile(const int rows, const Strip *strip, const char *rounded, float *out) {
-    const ptrdiff_t pitch = strip->pitch, next_panel = strip->next_panel;
+/* Tile `number` of its strip. */
+INLINE void tile(const int rows, const Strip *strip, const char *rounded, float *out, ptrdiff_t number) {
+    const ptrdiff_t pitch = strip->pitch, next_panel = strip->next_panel, next_strip = strip->next_strip;
+    uintptr_t ahead = (uintptr_t)strip->codes + next_strip + number % FETCHING_TILES * (next_strip / FETCHING_TILES);
     const uint8_t *codes = strip->codes, *end = codes + strip->quads / (BLOCK / QUAD) * (BLOCK * PANEL_ROWS);
     const char *blocks = rounded + sizeof(RoundedRow);
     vec totals[TILE_ROWS][TILE_VECTORS];
@@ -109,10 +134,15 @@ INLINE void tile(const int rows, const Strip *strip, const char *rounded, float 
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
             totals[r][v] = splat(-((const RoundedRow *)(rounded + r * pitch))->offset);
     }
-    for (; codes < end; codes += BLOCK * PANEL_ROWS, blocks += sizeof(Block))
-        add_block(rows, BLOCK / QUAD, totals, codes, next_panel, blocks, pitch);
+    for (; codes < end; codes += BLOCK * PANEL_ROWS, blocks += sizeof(Block)) {
+        UNROLLED for (int line = 0; line < BLOCK * TILE_COLUMNS / FETCHING_TILES / LINE_BYTES; line++) {
+            if (rows > 1) __builtin_prefetch((const void *)ahead, 0, 2);
+            ahead += LINE_BYTES;
+        }
+        add_block(rows, BLOCK / QUAD, totals, codes, next_panel, next_strip, blocks, pitch);
+    }
     if (strip->quads % (BLOCK / QUAD))
-        add_block(rows, (int)(strip->quads % (BLOCK / QUAD)), totals, codes, next_panel, blocks, pitch);
+        add_block(rows, (int)(strip->quads % (BLOCK / QUAD)), totals, codes, next_panel, next_strip, blocks, pitch);
     UNROLLED for (int r = 0; r < rows; r++) {
         const real centred = ((const RoundedRow *)(rounded + r * pitch))->centred;
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
@@ -150,6 +180,7 @@ static void multiply(const Int8Product *p) {
         strip.skipped = start < p->first ? p->first - start : 0, strip.kept = width - strip.skipped;
         strip.codes = w->codes + start * strip.quads * QUAD;
         strip.next_panel = width > PANEL_ROWS ? strip.quads * QUAD_BYTES : 0;
+        strip.next_strip = start + TILE_COLUMNS < p->stop ? TILE_COLUMNS * strip.quads * QUAD : 0;
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
             const int n = (int)smaller(width - v * LANES, LANES);
             strip.scales[v] = load_streaming(w->scales, start + v * LANES, n);
@@ -160,11 +191,14 @@ static void multiply(const Int8Product *p) {
         }
         const char *rounded = p->rounded;
         float *out = p->out + (start + strip.skipped - p->first);
-        for (ptrdiff_t left = p->count, rows; left > 0; left -= rows) {
-            if (left >= TILE_ROWS) tile(rows = TILE_ROWS, &strip, rounded, out);
-            else if (TILE_ROWS > 4 && left >= 4) tile(rows = 4, &strip, rounded, out);
-            else if (left >= 2) tile(rows = 2, &strip, rounded, out);
-            else tile(rows = 1, &strip, rounded, out);
+        for (ptrdiff_t left = p->count, done = 0, rows; left > 0; left -= rows, done++) {
+            /* A last tile of one row would take half as long as a whole one. */
+            if (left >= TILE_ROWS && left != TILE_ROWS + 1) tile(rows = TILE_ROWS, &strip, rounded, out, done);
+            else if (TILE_ROWS > 5 && left == 5) tile(rows = 5, &strip, rounded, out, done);
+            else if (TILE_ROWS > 4 && left >= 4) tile(rows = 4, &strip, rounded, out, done);
+            else if (TILE_ROWS > 3 && left == 3) tile(rows = 3, &strip, rounded, out, done);
+            else if (left >= 2) tile(rows = 2, &strip, rounded, out, done);
+            else tile(rows = 1, &strip, rounded, out, done);
             rounded += rows * strip.pitch, out += rows * p->out_row;
         }
     }
