@@ -20,7 +20,12 @@ from support.processes import run_python
 
 PROJECT = (CHECKOUT / "pyproject.toml").read_text(encoding="utf-8")
 EXTRAS = re.findall(r"^(\w+) = ", PROJECT.partition("optional-dependencies]")[2].partition("\n[")[0], re.M)
-MARKS = {"onnx.md": pytest.mark.onnx, "pretrained.md": pytest.mark.torch}  # The second downloads models.
+MARKS = {
+    "onnx.md": pytest.mark.onnx,
+    "pretrained.md": pytest.mark.torch,  # This and the next download models.
+    "fine-tuning.md": pytest.mark.torch,
+    "workers.md": [pytest.mark.cluster, pytest.mark.filterwarnings("default")],
+}
 PARSE_ONLY = """
 import argparse, os, runpy, sys
 parse = argparse.ArgumentParser.parse_args
@@ -99,6 +104,9 @@ def check_shell(code):
 
 
 def check_python(code):
+    if script := re.match(r"# (\w+\.py)\n", code):  # A command further down the page runs it.
+        Path(script[1]).write_text(code, encoding="utf-8")
+        return
     Path("train.py").write_text(code, encoding="utf-8")  # For tracebacks.
     exec(compile(code, "train.py", "exec"), {"__name__": "__main__"})
 
@@ -132,6 +140,7 @@ def words_in(output):
 
 
 def check_page(text, capsys):
+    assert set(re.findall(r"^# (\w+\.py)$", text, re.M)) <= set(re.findall(r"^pydl run (\S+)", text, re.M))
     for block in blocks_in(text):
         printed = capsys.readouterr()
         if block.language == "text" and block.is_adjacent:
@@ -147,7 +156,12 @@ def check_page(text, capsys):
 def test_code(page, tmp_path, monkeypatch, capsys):
     write_samples(tmp_path)
     monkeypatch.chdir(tmp_path)
-    check_page(PAGES[page], capsys)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")  # A page sends a request to its own server.
+    threads = pydl.get_num_threads()
+    try:
+        check_page(PAGES[page], capsys)
+    finally:
+        pydl.set_num_threads(threads)
 
 
 @pytest.mark.parametrize(
@@ -155,6 +169,8 @@ def test_code(page, tmp_path, monkeypatch, capsys):
     [
         ("```python\nimport pydl\npydl.absent\n```", AttributeError),
         ("- In a list:\n\n  ~~~python\n  1 / 0\n  ~~~", ZeroDivisionError),
+        ("```python\n# never_run.py\npass\n```", AssertionError),
+        ("```python\n# wrong.py\n1 / 0\n```\n\n```sh\npydl run wrong.py\n```", AssertionError),
         ("```py\npass\n```", KeyError),
         ("```\npass\n```", KeyError),
         ("```python\npass", AssertionError),
@@ -199,7 +215,8 @@ def test_the_files_that_a_page_names_exist(page):
 
 
 def test_the_readme_links_to_every_page():
-    assert [page.name for page in list(PAGES)[1:] if f"docs/{page.name}" not in PAGES[CHECKOUT / "README.md"]] == []
+    paths = [page.relative_to(CHECKOUT).as_posix() for page in list(PAGES)[1:]]
+    assert [path for path in paths if path not in PAGES[CHECKOUT / "README.md"]] == []
 
 
 def test_the_reference_lists_every_public_name():

@@ -12,7 +12,8 @@ def test_command(words, tmp_path, monkeypatch):
     run_pydl([*words, "--hidden", "8"])  # The emulator is slow.
 
 
-def test_the_example_takes_the_gpu():
-    (code,) = [block.code for block in blocks_in(PAGES[CHECKOUT / "docs/cuda.md"]) if block.language == "python"]
+@pytest.mark.parametrize(("page", "result"), [("cuda.md", "output"), ("guide/gpu.md", "loss")])
+def test_the_example_takes_the_gpu(page, result):
+    (code,) = [block.code for block in blocks_in(PAGES[CHECKOUT / "docs" / page]) if block.language == "python"]
     exec(code, variables := {})
-    assert variables["output"].is_cuda
+    assert variables[result].is_cuda

@@ -181,7 +181,7 @@ def interface(is_short=False):
 
 def manual():
     """Its passages: the pages, except that the reference, which names everything, is cut into sections."""
-    for page in [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]:
+    for page in [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("**/*.md"))]:
         text = page.read_text(encoding="utf-8")
         if page.name == "api.md":
             yield from text.split("\n## ")

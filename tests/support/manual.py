@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pydl.cli import main
-from support.texts import labelled_texts, tagged_sentences, write_tagged, write_text
+from support.texts import labelled_texts, tagged_sentences, write_labelled, write_tagged, write_text
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = {
@@ -76,6 +76,21 @@ def write_digits(folder, count):
         (folder / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, count) + labels.tobytes())
 
 
+def write_downloads(folder):
+    """Made-up files, in the formats of those that the guides have their reader download."""
+    several = [(f"{label} __label__l{at % 4}", text) for at, (label, text) in enumerate(labelled_texts())]
+    write_labelled(folder / "cooking.stackexchange.txt", several)
+    reviews = "".join(f"{int(label == 'pets')} {text}\n" for label, text in labelled_texts(40))
+    treebank = ""
+    for sentence in tagged_sentences(60):
+        for at, (word, tag) in enumerate(zip(*sentence, strict=True), 1):
+            treebank += "\t".join([str(at), word, "_", "X" if tag == "O" else "PROPN", *"______"]) + "\n"
+        treebank += "\n"
+    for part in ("dev", "test"):
+        (folder / f"stsa.binary.{part}").write_text(reviews, encoding="utf-8")
+        (folder / f"en_ewt-ud-{part}.conllu").write_text(treebank, encoding="utf-8")
+
+
 def write_samples(folder):
     for name in ("train", "valid", "test", "corpus", "text", "book", "sequel", "new"):
         write_text(folder / f"{name}.txt", 200)
@@ -85,3 +100,4 @@ def write_samples(folder):
     for name in ("train", "test"):
         write_tagged(folder / f"{name}.conll", tagged_sentences(60))
     write_digits(folder / "mnist", 24)
+    write_downloads(folder)
