@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := setup.py pyproject.toml $(shell find ext pydl -type f ! -name '*.pyc' ! -name '*.so')
 
-.PHONY: demo test test-sanitize test-neon benchmark install clean
+.PHONY: demo test test-sanitize test-neon docs benchmark install clean
 
 demo: install
 	$(BIN)/pydl demo
@@ -16,6 +16,9 @@ test-sanitize: .venv/has-tox
 
 test-neon: | $(BIN)/pip
 	PYTHON=$(BIN)/python .ci/neon $(ARGS)
+
+docs: .venv/has-tox
+	$(BIN)/tox run -e docs
 
 benchmark: .venv/has-tox
 	$(BIN)/tox run -e benchmark -- $(ARGS)

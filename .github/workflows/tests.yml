@@ -19,7 +19,7 @@ jobs:
       matrix:
         include:
           - {os: ubuntu-24.04, python: "3.10", tox: py310-oldest}
-          - {os: ubuntu-24.04, python: "3.11", tox: "lint,types,py311,slow,torch"}
+          - {os: ubuntu-24.04, python: "3.11", tox: "lint,types,docs,py311,slow,torch"}
           - {os: ubuntu-24.04, python: "3.11", tox: "cuda-sim,cluster,packaging"}
           - {os: ubuntu-24.04, python: "3.11", tox: sanitize}
           - {os: ubuntu-24.04, python: "3.12", tox: py312}
