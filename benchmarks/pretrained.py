@@ -211,7 +211,7 @@ def fine_tuning(options: argparse.Namespace, folder: Path) -> None:
     base = base_of(f"hf:{MINILM}", None)
     source = Examples([(text, str(label)) for text, label in shuffled], None, True, set(), pydl.io.TextLayout())
     settings = NetworkOptions("pretrained", "full", None, None, None, None, None, BATCH, None, 0, "cpu")
-    run = FineTuningRun(_read_sets(source, None, base.pieces.tokenised, []), settings, None, base)
+    sets = _read_sets(source, None, base.pieces.tokenised, [])
     config = {"max_epochs": options.rounds + 2, "patience": None, "progress": False}
 
     def encoded(batch: list[tuple[str, int]]) -> tuple[Any, ...]:
@@ -219,6 +219,7 @@ def fine_tuning(options: argparse.Namespace, folder: Path) -> None:
         return np.array([[label] for _, label in batch]), tokens.lengths, tokens.joined()
 
     def pydl_timer(precision: str) -> Timer:
+        run = FineTuningRun(sets, settings, None, base_of(f"hf:{MINILM}", None))
         classifier = run._classifier(run._new_network(), base.pieces)
         trainer = run._trainer(classifier, pydl.TrainerConfig(config, precision=precision), 1e-4)
         return partial(timed, partial(next, trainer.train([*map(encoded, batches)])))

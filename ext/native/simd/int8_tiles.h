@@ -80,25 +80,26 @@ static void round_rows(const Int8Weights *weights, ptrdiff_t count, const float 
 
 /* A single row reads each weight once, and should leave the caches to the code around it. On AMD's processors such a
    line waits in the second cache. Others may keep it in the first alone, and lose it before its turn. */
-INLINE void fetch_for_one_use(uintptr_t address) {
+INLINE int can_fetch_for_one_use(void) {
 #if defined(__x86_64__)
-    if (__builtin_cpu_is("amd")) {
-        __builtin_prefetch((const void *)address, 0, 0);
-        return;
-    }
+    return __builtin_cpu_is("amd");
+#else
+    return 0;
 #endif
-    __builtin_prefetch((const void *)address, 0, 2);
 }
 
 /* `next_panel` and `next_strip` are in bytes, and so is `pitch`, from a block to that of the next row. */
-INLINE void add_block(const int rows, const int quads, vec totals[][TILE_VECTORS], const uint8_t *codes,
-                      ptrdiff_t next_panel, ptrdiff_t next_strip, const char *blocks, ptrdiff_t pitch) {
+INLINE void add_block(const int rows, const int for_one_use, const int quads, vec totals[][TILE_VECTORS],
+                      const uint8_t *codes, ptrdiff_t next_panel, ptrdiff_t next_strip, const char *blocks,
+                      ptrdiff_t pitch) {
     mask sums[TILE_ROWS][TILE_VECTORS] = {0}, loaded[TILE_VECTORS];
     UNROLLED for (int quad = 0; quad < BLOCK / QUAD; quad++) {
         if (quad > 0 && quad >= quads) continue;
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) {
             const uint8_t *at = codes + v / PANEL_VECTORS * next_panel + quad * QUAD_BYTES;
-            if (rows == 1 && v % PANEL_VECTORS == 0) fetch_for_one_use((uintptr_t)at + next_strip);
+            const void *ahead = (const void *)((uintptr_t)at + next_strip);
+            if (rows == 1 && v % PANEL_VECTORS == 0)
+                for_one_use ? __builtin_prefetch(ahead, 0, 0) : __builtin_prefetch(ahead, 0, 2);
             loaded[v] = load_codes(at + v % PANEL_VECTORS * VECTOR_BYTES);
         }
         UNROLLED for (int r = 0; r < rows; r++) {
@@ -123,7 +124,8 @@ typedef struct {
 } Strip;
 
 /* Tile `number` of its strip. */
-INLINE void tile(const int rows, const Strip *strip, const char *rounded, float *out, ptrdiff_t number) {
+INLINE void tile(const int rows, const int for_one_use, const Strip *strip, const char *rounded, float *out,
+                 ptrdiff_t number) {
     const ptrdiff_t pitch = strip->pitch, next_panel = strip->next_panel, next_strip = strip->next_strip;
     uintptr_t ahead = (uintptr_t)strip->codes + next_strip + number % FETCHING_TILES * (next_strip / FETCHING_TILES);
     const uint8_t *codes = strip->codes, *end = codes + strip->quads / (BLOCK / QUAD) * (BLOCK * PANEL_ROWS);
@@ -139,10 +141,10 @@ INLINE void tile(const int rows, const Strip *strip, const char *rounded, float 
             if (rows > 1) __builtin_prefetch((const void *)ahead, 0, 2);
             ahead += LINE_BYTES;
         }
-        add_block(rows, BLOCK / QUAD, totals, codes, next_panel, next_strip, blocks, pitch);
+        add_block(rows, for_one_use, BLOCK / QUAD, totals, codes, next_panel, next_strip, blocks, pitch);
     }
     if (strip->quads % (BLOCK / QUAD))
-        add_block(rows, (int)(strip->quads % (BLOCK / QUAD)), totals, codes, next_panel, next_strip, blocks, pitch);
+        add_block(rows, 0, (int)(strip->quads % (BLOCK / QUAD)), totals, codes, next_panel, next_strip, blocks, pitch);
     UNROLLED for (int r = 0; r < rows; r++) {
         const real centred = ((const RoundedRow *)(rounded + r * pitch))->centred;
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
@@ -193,12 +195,13 @@ static void multiply(const Int8Product *p) {
         float *out = p->out + (start + strip.skipped - p->first);
         for (ptrdiff_t left = p->count, done = 0, rows; left > 0; left -= rows, done++) {
             /* A last tile of one row would take half as long as a whole one. */
-            if (left >= TILE_ROWS && left != TILE_ROWS + 1) tile(rows = TILE_ROWS, &strip, rounded, out, done);
-            else if (TILE_ROWS > 5 && left == 5) tile(rows = 5, &strip, rounded, out, done);
-            else if (TILE_ROWS > 4 && left >= 4) tile(rows = 4, &strip, rounded, out, done);
-            else if (TILE_ROWS > 3 && left == 3) tile(rows = 3, &strip, rounded, out, done);
-            else if (left >= 2) tile(rows = 2, &strip, rounded, out, done);
-            else tile(rows = 1, &strip, rounded, out, done);
+            if (left >= TILE_ROWS && left != TILE_ROWS + 1) tile(rows = TILE_ROWS, 0, &strip, rounded, out, done);
+            else if (TILE_ROWS > 5 && left == 5) tile(rows = 5, 0, &strip, rounded, out, done);
+            else if (TILE_ROWS > 4 && left >= 4) tile(rows = 4, 0, &strip, rounded, out, done);
+            else if (TILE_ROWS > 3 && left == 3) tile(rows = 3, 0, &strip, rounded, out, done);
+            else if (left >= 2) tile(rows = 2, 0, &strip, rounded, out, done);
+            else if (can_fetch_for_one_use()) tile(rows = 1, 1, &strip, rounded, out, done);
+            else tile(rows = 1, 0, &strip, rounded, out, done);
             rounded += rows * strip.pitch, out += rows * p->out_row;
         }
     }
