@@ -99,6 +99,7 @@ nav:
       - Speed and size:
           - performance.md
           - quantisation.md
+          - mixed-precision.md
   - API:  # docs/hooks.py adds a page for each module.
       - Overview: api.md
   - Internals:

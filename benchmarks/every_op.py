@@ -30,7 +30,7 @@ from table.rows import all_rows
 from table.sizes import FixedSizes
 
 LARGE = 1 << 18  # Elements of a call's largest tensor, at least, unless its row already takes SLOW_ROW seconds.
-SLOW_ROW = 0.1
+SLOW_ROW = 0.05
 SECONDS = 0.006
 CALLS_PER_OP = 3
 PATHS = {"pydl": "", "functional": "nn.functional", "rnn": "nn.utils.rnn"}
@@ -129,6 +129,7 @@ def _calls_in(name: str, row: Row, sizes: FixedSizes) -> list[Call]:
 def _large_calls(name: str, row: Row) -> list[Call]:
     """Every letter of the row's shapes grows alike. It has none if its sizes are fixed."""
     calls, size, before = [], 8, 0
+    wanted = LARGE // 8 if isinstance(row, Layer) else LARGE  # The table's layers are narrow. sweep.py has wide ones.
     while (size := size + size // 3) <= 2 * LARGE:
         elements = max([math.prod(_sizes(size).shape(each.shape)) for each in row.inputs], default=0)
         if elements > 1.5 * before:
@@ -137,7 +138,7 @@ def _large_calls(name: str, row: Row) -> list[Call]:
                 calls = _calls_in(name, row, _sizes(size))
             except (pydl.errors.PydlError, AssertionError):
                 break
-            if max([elements, *(call.elements for call in calls)]) >= LARGE or time.perf_counter() - started > SLOW_ROW:
+            if max([elements, *(call.elements for call in calls)]) >= wanted or time.perf_counter() - started > SLOW_ROW:
                 break
     return calls
 
@@ -200,6 +201,13 @@ def _step(lib: Any, call: Call, dtype: str, is_strided: bool, has_backward: bool
     return lambda: lib.autograd.grad(outputs(), leaves, seeds, allow_unused=True)
 
 
+def _milliseconds(step: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    step()
+    seconds = time.perf_counter() - started
+    return 1000 * seconds if seconds > 4 * SECONDS else median_milliseconds(step, SECONDS)
+
+
 def _measure(library: str, call: Call) -> list[float]:
     """Milliseconds for each variant, or NaN where the library refuses it."""
     warnings.simplefilter("ignore")
@@ -208,7 +216,7 @@ def _measure(library: str, call: Call) -> list[float]:
         try:
             step = _step(lib, call, *variant)
             step()
-            times.append(median_milliseconds(step, SECONDS))
+            times.append(_milliseconds(step))
         except Exception:
             times.append(math.nan)
     return times

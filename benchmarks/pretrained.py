@@ -302,7 +302,7 @@ def main() -> None:
     parser.add_argument("sentences", metavar="SENTENCES")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=4, help="of fine-tuning, in a round")
+    parser.add_argument("--steps", type=int, default=16, help="of fine-tuning, in a round")
     options = parser.parse_args()
     pydl.set_num_threads(options.threads)
     if options.task != "embed" and find_spec("torch"):

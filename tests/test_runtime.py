@@ -47,7 +47,8 @@ def test_pinned_to_one_cpu():
 def test_the_environment_chooses_isa_and_threads(isa):
     lines = run_python("-m", "pydl", "info", PYDL_ISA=isa, PYDL_NUM_THREADS="5").stdout.splitlines()
     assert lines[1].startswith(f"ISA: {isa} ")
-    assert lines[2:] == ["threads: 5", "devices: cpu"]
+    assert lines[2] == f"bfloat16 products: {'yes' if isa == 'avx512' and runtime.has_bfloat16() else 'no'}"
+    assert lines[3:] == ["threads: 5", "devices: cpu"]
 
 
 @pytest.mark.parametrize("variable", ["PYDL_ISA", "PYDL_NUM_THREADS"])

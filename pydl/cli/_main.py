@@ -94,6 +94,7 @@ def _run(command: str, **options: Any) -> None:
         case "info":
             print(f"version: {pydl.__version__} (Python {platform.python_version()}, NumPy {np.__version__})")
             print(f"ISA: {runtime.instruction_set()} (available: {', '.join(runtime.instruction_sets())})")
+            print(f"bfloat16 products: {'yes' if runtime.has_bfloat16() else 'no'}")
             print(f"threads: {pydl.get_num_threads()}")
             print(f"devices: {', '.join(map(str, available_devices()))}")
         case _:

@@ -112,7 +112,8 @@ def test_output_that_cannot_be_written():
 
 
 def test_info(run):
-    assert re.fullmatch(rf"version: {pydl.__version__} .*\nISA: \w+ .*\nthreads: \d+\ndevices: cpu\n", run("info")[1])
+    facts = r"ISA: \w+ .*\nbfloat16 products: (yes|no)\nthreads: \d+\ndevices: cpu\n"
+    assert re.fullmatch(rf"version: {pydl.__version__} .*\n{facts}", run("info")[1])
 
 
 def test_demo_learns_and_writes(run):

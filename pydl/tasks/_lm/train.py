@@ -181,7 +181,7 @@ def train_lm(
     settings = _settings(options, softmax, text, saved, base)
     network = f"{settings.layers}x{settings.hidden} {settings.cell.upper()}, {settings.softmax} softmax"
     words = f"{len(vocabulary):,} words, by the {settings.tokenizer} tokenizer"
-    logger.info(f"{len(text.tokens):,} tokens, {words}; {network}; {options['epochs']} epochs")
+    logger.info(f"{len(text.tokens):,} tokens, {words}; {network}; epochs: {options['epochs']}")
     established = len(vocabulary) if settings.tokenizer == "subword" else len(base._vocabulary) if base else 0
     batches = TrainingBatches(text.tokens, vocabulary, options["batch size"], seed, established)
     origin = digest([base.vocabulary, base.model.state_dict()]) if base else "none"

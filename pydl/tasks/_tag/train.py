@@ -174,6 +174,7 @@ def train_tag(
     batch_size = batch_size or max(min(BATCH_WORDS * texts.size // words, kept.size // FEWEST_BATCHES), 2)
     lexicon, features, rarity = learn_lexicon(kept, tags)
     batches = TextBatches(features, kept.labels_as(tags), batch_size, seed)
+    batches.unit = "words"
     held_out = lexicon.encode(held), held.labels_as(tags)
     # Each fact stands after those that it is derived from, as the first that differs is reported.
     facts = batches.fingerprint

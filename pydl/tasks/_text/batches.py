@@ -19,6 +19,8 @@ Batch = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
 class TextBatches:
     """(targets, lengths, tokens), as a TextClassifier takes them. With a `seed`, each pass has an order of its own."""
 
+    unit = "examples"  # What the loss's weight counts, for the progress line.
+
     def __init__(self, tokens: Ragged, labels: Ragged, batch_size: int, seed: int | None = None) -> None:
         self._tokens, self._batch_size, self._seed = tokens, batch_size, seed
         self._labels = labels._replace(values=np.where(labels.values < 0, NO_LABEL, labels.values))
