@@ -157,6 +157,18 @@ def broadcast(ndarray array not None, tuple shape not None):
     return array_over(array, data(array), array.descr, ndim, sizes, strides, 0)
 
 
+def restrided(ndarray array not None, tuple shape not None, tuple strides not None, bint may_write):
+    """A view from the same first element, all of whose elements are among the array's. `strides` are in bytes."""
+    cdef cnp.npy_intp sizes[MAX_DIMENSIONS]
+    cdef cnp.npy_intp steps[MAX_DIMENSIONS]
+    cdef int axis, ndim = len(shape)
+    if ndim > MAX_DIMENSIONS:
+        raise ShapeError(f"A tensor has at most {<int>MAX_DIMENSIONS} dimensions, not {ndim}.")
+    for axis in range(ndim):
+        sizes[axis], steps[axis] = shape[axis], strides[axis]
+    return array_over(array, data(array), array.descr, ndim, sizes, steps, writable_flag(array) if may_write else 0)
+
+
 cdef ndarray window(ndarray array, int axis, ptrdiff_t start, ptrdiff_t size):
     cdef cnp.npy_intp sizes[NPY_MAXDIMS]
     cdef int ndim = cnp.PyArray_NDIM(array)

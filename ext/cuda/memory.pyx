@@ -183,6 +183,10 @@ def concatenate(parts, axis, shape, dtype):
     return result
 
 
+def restrided(array, tuple shape, tuple strides, bint may_write):
+    return cupy.lib.stride_tricks.as_strided(array, shape, strides)
+
+
 def reshape(array, tuple shape):
     return array.reshape(shape)
 

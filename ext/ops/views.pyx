@@ -135,16 +135,21 @@ attach("mT", property(_transpose_matrices))
 def expand(Tensor self not None, *sizes, size=None):
     """Repeat dimensions of size 1 without copying; -1 keeps a size. A result with repeats is read-only."""
     requested, shape = given_shape("expand", sizes, size), shape_of(self)
-    kept = (-1,) * (len(requested) - len(shape)) + shape
-    try:
-        target = tuple([old if new == -1 else new for old, new in zip(kept, requested, strict=True)])
-        if min(target, default=0) < 0:  # CuPy would let it pass.
-            raise ValueError
-        result = self.backend.xp.broadcast_to(self.array, target)
-    except (ValueError, OverflowError):
-        raise ShapeError(f"expand: a tensor of shape {shape} cannot be expanded to {requested}.") from None
-    if result.size == self.array.size:  # Nothing is repeated, so it can stay writable.
-        result = self.array.reshape(target)
+    cdef Py_ssize_t axis, added = len(requested) - len(shape)
+    cdef list target = list(requested), strides = [0] * added + list(self.array.strides)
+    cdef bint fits = added >= 0
+    for axis in range(len(requested) if fits else 0):
+        old = 1 if axis < added else shape[axis - added]
+        if target[axis] == -1 and axis >= added:
+            target[axis] = old
+        elif target[axis] != old:
+            fits, strides[axis] = fits and old == 1 and target[axis] >= 0, 0
+    if not fits or prod([each or 1 for each in target]) * self.array.itemsize >= 2 ** 63:
+        raise ShapeError(f"expand: a tensor of shape {shape} cannot be expanded to {requested}.")
+    if prod(target) == self.array.size:  # Nothing is repeated, so it can stay writable.
+        result = self.backend.memory.reshape(self.array, tuple(target))
+    else:
+        result = self.backend.memory.restrided(self.array, tuple(target), tuple(strides), False)
     return record_view("expand", self, result, IDENTITY)
 
 
@@ -154,11 +159,13 @@ def expand_as(Tensor self not None, other):
     return expand(self, shape_of(require_tensor("expand_as", "other", other)))
 
 
-cdef Tensor strided(str op, Tensor x, make_view):
-    """The view make_view(array), which may show an element several times."""
+cdef Tensor strided(str op, Tensor x, make_view, bint may_repeat):
+    """The view make_view(array), which shows an element several times only if it `may_repeat`."""
     backend = x.backend
 
     def add_to(total, grad):
+        if not may_repeat:
+            return backend.pointwise.update("add", make_view(total), grad)
         positions = backend.memory.contiguous(make_view(backend.xp.arange(total.size).reshape(total.shape)))
         backend.rows.add_at(total.reshape(-1), positions.reshape(-1), grad.reshape(-1))
 
@@ -173,14 +180,15 @@ def diagonal(input, offset=0, dim1=0, dim2=1):
     first, second = normalise_dim("diagonal", dim1, x.array.ndim), normalise_dim("diagonal", dim2, x.array.ndim)
     if first == second:
         raise ShapeError(f"diagonal: `dim1` and `dim2` must be different dimensions of shape {shape_of(x)}.")
-    xp, offset = x.backend.xp, checked_integer("diagonal", "offset", offset)
+    restrided, offset = x.backend.memory.restrided, checked_integer("diagonal", "offset", offset)
+    order = [axis for axis in range(x.array.ndim) if axis != first and axis != second] + [first, second]
 
     def make_view(array):
-        corner = xp.moveaxis(array, (first, second), (-2, -1))[..., max(-offset, 0):, max(offset, 0):]
-        shape, strides = (*corner.shape[:-2], min(corner.shape[-2:])), (*corner.strides[:-2], sum(corner.strides[-2:]))
-        return xp.lib.stride_tricks.as_strided(corner, shape, strides)
+        corner = array.transpose(order)[..., max(-offset, 0):, max(offset, 0):]
+        shape, strides = corner.shape, corner.strides
+        return restrided(corner, (*shape[:-2], min(shape[-2:])), (*strides[:-2], strides[-2] + strides[-1]), True)
 
-    return strided("diagonal", x, make_view)
+    return strided("diagonal", x, make_view, False)
 
 
 @method(is_view=True)
@@ -189,9 +197,16 @@ def unfold(Tensor self not None, dimension, size, step):
     axis, (size, step) = normalise_dim("unfold", dimension, self.array.ndim), as_sizes("unfold", (size, step))
     if not shape_of(self) or not 0 <= size <= shape_of(self)[axis] or step < 1:
         raise ShapeError(f"unfold: shape {shape_of(self)} has no windows of {size}, {step} apart, in dimension {axis}.")
-    windows = self.backend.xp.lib.stride_tricks.sliding_window_view
-    every = (slice(None),) * axis + (slice(0, None, step),)
-    return strided("unfold", self, lambda array: windows(array, size, axis)[every])
+    shape, restrided = shape_of(self), self.backend.memory.restrided
+    count = (shape[axis] - size) // step + 1
+
+    def make_view(array):
+        strides = list(array.strides)
+        strides.append(strides[axis])
+        strides[axis] *= step if count > 1 else 1
+        return restrided(array, (*shape[:axis], count, *shape[axis + 1:], size), tuple(strides), False)
+
+    return strided("unfold", self, make_view, True)
 
 
 @method

@@ -24,7 +24,7 @@ cdef object as_windows(str op, backend, array, tuple shape, tuple stride, tuple 
     steps = array.strides[-len(stride):]
     strides = array.strides[:-len(stride)] + tuple([step * gap for step, gap in zip(steps * 2, dilation + stride)])
     try:
-        return backend.xp.lib.stride_tricks.as_strided(array, shape, strides)
+        return backend.memory.restrided(array, shape, strides, True)
     except (ValueError, OverflowError):
         raise ShapeError(f"{op}: windows of shape {shape} have too many elements.") from None
 

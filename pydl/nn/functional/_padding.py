@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pydl._core.dispatch.op import public_op
-from pydl._core.ops.creation import arange, zeros
+from pydl._core.ops.creation import zeros
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.dtypes import bool_
 from pydl._core.tensor.tensor import Tensor
@@ -14,24 +14,28 @@ from pydl.errors import ArgumentError, DTypeError, IndexRangeError, ShapeError
 __all__ = ["one_hot", "pad"]
 
 
-def _sources(mode: str, like: Tensor, size: int, before: int, after: int) -> Tensor:
-    """The position in the input that each position of the result copies."""
-    if size == 0 or max(before, after) > {"reflect": size - 1, "circular": size}.get(mode, max(before, after)):
-        raise ShapeError(f"pad: a dimension of size {size} is too small for {mode} padding of ({before}, {after}).")
-    if mode == "circular":  # What is cut off one end does not come round to the other.
-        first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
-        return arange(-max(before, 0), kept + max(after, 0), device=like.device) % kept + first
-    places = arange(-before, size + after, device=like.device)
-    return places.clamp(0, size - 1) if mode == "replicate" else size - 1 - (size - 1 - places.abs()).abs()
+def _edge(mode: str, input: Tensor, axis: int, count: int, is_first: bool) -> Tensor:
+    """The `count` slices that go before `input`, or after it."""
+    size = input.size(axis)
+    if mode == "circular":
+        return input[along(axis, slice(size - count, size) if is_first else slice(0, count))]
+    if mode == "reflect":
+        return input[along(axis, slice(1, count + 1) if is_first else slice(size - 1 - count, size - 1))].flip(axis)
+    end = input[along(axis, slice(0, 1) if is_first else slice(size - 1, size))]
+    return end.expand([count if each == axis else -1 for each in range(input.ndim)])
 
 
 def _extended(mode: str, input: Tensor, axis: int, before: int, after: int) -> Tensor:
-    size = input.shape[axis]
-    sources = _sources(mode, input, size, before, after)
-    if min(before, after) < 0:
-        return input[along(axis, sources)]
-    # Copying the middle whole is several times quicker than picking it, above all in backward.
-    return cat([input[along(axis, sources[:before])], input, input[along(axis, sources[before + size :])]], axis)
+    size, most = input.size(axis), max(before, after)
+    if size == 0 or most > {"reflect": size - 1, "circular": size}.get(mode, most):
+        raise ShapeError(f"pad: a dimension of size {size} is too small for {mode} padding of ({before}, {after}).")
+    kept = input if min(before, after) >= 0 else input[along(axis, slice(max(-before, 0), size + min(after, 0)))]
+    source = kept if mode == "circular" else input  # What is cut off one end does not come round to the other.
+    if mode == "circular" and most > kept.size(axis):
+        raise ShapeError(f"pad: what is left of a dimension of size {size} is too small to wrap by ({before}, {after}).")
+    first = [_edge(mode, source, axis, before, True)] if before > 0 else []
+    last = [_edge(mode, source, axis, after, False)] if after > 0 else []
+    return cat([*first, kept, *last], axis)
 
 
 @public_op
@@ -57,7 +61,8 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
             raise ShapeError(f"pad: ({before}, {after}) cuts more than a dimension of size {size} has.")
         shape[axis] += before + after
         if mode == "constant":
-            input = input[along(axis, slice(max(-before, 0), size + min(after, 0)))]
+            if min(before, after) < 0:
+                input = input[along(axis, slice(max(-before, 0), size + min(after, 0)))]
             place[axis] = slice(max(before, 0), shape[axis] - max(after, 0))
         else:
             input = _extended(mode, input, axis, before, after)

@@ -181,12 +181,6 @@ linalg = SimpleNamespace(
 lib = SimpleNamespace(
     stride_tricks=SimpleNamespace(
         as_strided=imitation("lib.stride_tricks.as_strided", "x shape strides", np.lib.stride_tricks.as_strided),
-        sliding_window_view=imitation(
-            "lib.stride_tricks.sliding_window_view",
-            "x window_shape axis",
-            np.lib.stride_tricks.sliding_window_view,
-            waits=True,
-        ),
     )
 )
 
