@@ -9,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from chart import draw_chart
+from every_op import compare_ops
 from peak import peak_gflops
 from peers import PEERS
 from products import compare_products
@@ -17,7 +18,7 @@ from sparse_products import compare_sparse_products
 from startup import time_startup
 from steps import compare_class_counts, compare_repeats, compare_steps
 from sweep import compare_layers
-from sweep_cases import LAYERS, OPS
+from sweep_cases import LAYERS
 from unrolled import time_unrolled
 from workloads import WORKLOADS
 
@@ -51,7 +52,7 @@ def main() -> int:
     if "sweep" in parts:
         is_right &= compare_layers(arguments.rounds, list(LAYERS))
     if "ops" in parts:
-        is_right &= compare_layers(arguments.rounds, list(OPS))
+        compare_ops(rounds=2)
     if "products" in parts:
         compare_products(arguments.rounds)
     if "graphs" in parts:

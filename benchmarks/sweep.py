@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from isolation import import_library, lasting_process, median_milliseconds
-from sweep_cases import CASES, FAMILIES, LAYERS, OPS
+from sweep_cases import FAMILIES, LAYERS
 from workloads import with_common_weights
 
 SECONDS = 0.1
@@ -28,7 +28,7 @@ def _output_of(layer: Any, x: Any) -> Any:
 
 @lru_cache(1)
 def _prepared(library: str, name: str) -> tuple[Any, Any, Any]:
-    lib, case, random = import_library(library), CASES[name], np.random.default_rng(0)
+    lib, case, random = import_library(library), LAYERS[name], np.random.default_rng(0)
     layer = with_common_weights(lib, case.build(lib.nn))
     x = lib.from_numpy(random.standard_normal(case.shape, np.float32)).requires_grad_()
     return layer, x, lib.from_numpy(random.standard_normal(tuple(_output_of(layer, x).shape), np.float32))
@@ -36,7 +36,7 @@ def _prepared(library: str, name: str) -> tuple[Any, Any, Any]:
 
 def _measure(library: str, name: str) -> tuple[float, list[float]]:
     """The median milliseconds, and the norms of the output and of each gradient."""
-    lib, is_training, (layer, x, gradient) = import_library(library), CASES[name].is_training, _prepared(library, name)
+    lib, is_training, (layer, x, gradient) = import_library(library), LAYERS[name].is_training, _prepared(library, name)
     leaves = [x, *layer.parameters()] if is_training else []
 
     def step() -> Any:
@@ -61,12 +61,12 @@ def compare_layers(rounds: int, names: list[str]) -> bool:
             runs = [(in_torch(_measure, "torch", name), in_pydl(_measure, "pydl", name)) for _ in range(rounds)]
             theirs, ours = ([time for time, _ in column] for column in zip(*runs, strict=True))
             speed_ups[name] = median(np.divide(theirs, ours))
-            agrees = CASES[name].is_random or bool(np.allclose(runs[0][1][1], runs[0][0][1], rtol=2e-3))
+            agrees = LAYERS[name].is_random or bool(np.allclose(runs[0][1][1], runs[0][0][1], rtol=2e-3))
             is_right &= agrees
             print(
                 f"{name:<44}{median(theirs):12.2f}{median(ours):10.2f}{speed_ups[name]:9.2f}x{'  WRONG' * (not agrees)}"
             )
-    for family, cases in {**FAMILIES, "all layers": LAYERS, "ops": OPS}.items():
+    for family, cases in {**FAMILIES, "all layers": LAYERS}.items():
         if ratios := [speed_ups[name] for name in cases if name in speed_ups]:
             spread = f"from {min(ratios):.2f}x to {max(ratios):.2f}x"
             print(f"{family}: {len(ratios)} cases, geometric mean {geometric_mean(ratios):.2f}x, {spread}")
@@ -74,4 +74,4 @@ def compare_layers(rounds: int, names: list[str]) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(not compare_layers(3, [name for name in CASES if any(word in name for word in sys.argv[1:] or [""])]))
+    sys.exit(not compare_layers(3, [name for name in LAYERS if any(word in name for word in sys.argv[1:] or [""])]))

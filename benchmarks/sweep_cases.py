@@ -37,11 +37,6 @@ def _normalised(shape: tuple[int, ...], filters: int, *window: int, **options: i
     return Case(shape, build)
 
 
-def _op(function: Callable[[Any, Any], Any], shape: tuple[int, ...] = (32, 100, 128)) -> Case:
-    """`function` takes the input and `nn.functional`."""
-    return Case(shape, lambda nn: type("Op", (nn.Module,), {"forward": lambda _, x: function(x, nn.functional)})())
-
-
 RECURRENT = {
     **_recurrent("LSTM", 16, 1, 2000),
     **_recurrent("LSTM", 16, 512, 20),
@@ -106,6 +101,8 @@ CONVOLUTIONAL = {
     "1-D strided, many channels, no graph": Case((4, 1024, 2000), lambda nn: nn.Conv1d(1024, 128, 3, 4, 1), False),
     "1-D dilated, 1 to 256": Case((2, 1, 2000), lambda nn: nn.Conv1d(1, 256, 15, 2, 56, 8)),
     "1-D audio": Case((4, 1, 16000), lambda nn: nn.Conv1d(1, 64, 10, 5)),
+    "7x7 on 4x4, no graph": Case((64, 1024, 4, 4), lambda nn: nn.Conv2d(1024, 16, 7, padding=3), False),
+    "depthwise on 2x2, no graph": Case((512, 256, 2, 2), lambda nn: nn.Conv2d(256, 256, 3, 2, 1, groups=256), False),
     "max pool 2x2": Case((128, 20, 24, 24), lambda nn: nn.MaxPool2d(2)),
     "max pool 3x3": Case((8, 64, 56, 56), lambda nn: nn.MaxPool2d(3, 2, 1)),
     "max pool over time": Case((64, 128, 200), lambda nn: nn.AdaptiveMaxPool1d(1)),
@@ -115,49 +112,5 @@ CONVOLUTIONAL = {
     "upsample bilinear": Case((16, 64, 16, 16), lambda nn: nn.Upsample(scale_factor=2, mode="bilinear")),
 }
 
-# Not layers, or layers on shapes that they were not laid out for. Those in which pydl is known to lose belong here.
-OPS = {
-    "transpose and copy": _op(lambda x, _: x.transpose(1, 2).contiguous()),
-    "softmax, middle axis": _op(lambda x, _: x.softmax(1)),
-    "softmax, short rows": _op(lambda x, _: x.softmax(2), (64, 512, 20)),
-    "mean, middle axis": _op(lambda x, _: x.mean(1)),
-    "max, middle axis": _op(lambda x, _: x.max(1)),
-    "logsumexp": _op(lambda x, _: x.logsumexp(2)),
-    "cumsum": _op(lambda x, _: x.cumsum(1)),
-    "topk": _op(lambda x, _: x.topk(5), (8, 30_000)),
-    "index_select, middle axis": _op(lambda x, _: x.index_select(1, x.new_ones(50).long().cumsum(0))),
-    "amax": _op(lambda x, _: x.amax(1)),
-    "amax, last axis": _op(lambda x, _: x.amax(2)),
-    "clamp, no graph": _op(lambda x, _: x.clamp(-1, 1))._replace(is_training=False),
-    "sort": _op(lambda x, _: x.sort()),
-    "gather": _op(lambda x, _: x.gather(2, x.new_zeros(32, 100, 4).long())),
-    "sort, short rows": _op(lambda x, _: x.sort(), (5000, 8)),
-    "log": _op(lambda x, _: x.abs().log()),
-    "sin": _op(lambda x, _: x.sin()),
-    "erf": _op(lambda x, _: x.erf()),
-    "power": _op(lambda x, _: x.abs() ** 1.7),
-    "power, no graph": _op(lambda x, _: x**4)._replace(is_training=False),
-    "power of a number": _op(lambda x, _: 2**x),
-    "relu6, no graph": _op(lambda x, functional: functional.relu6(x))._replace(is_training=False),
-    "hardswish, no graph": _op(lambda x, functional: functional.hardswish(x))._replace(is_training=False),
-    "lerp, no graph": _op(lambda x, _: x.lerp(x, 0.3))._replace(is_training=False),
-    "pad": _op(lambda x, functional: functional.pad(x, (2, 2))),
-    "pad by reflection": _op(lambda x, functional: functional.pad(x, (2, 2), "reflect")),
-    "slice": _op(lambda x, _: x[:, 1:]),
-    "flip, last axis": _op(lambda x, _: x.flip(2)),
-    "sum": _op(lambda x, _: x.sum()),
-    "times a mask": _op(lambda x, _: x * (x > 0)),
-    "index by a mask": _op(lambda x, _: x[x > 0]),
-    "count a mask": _op(lambda x, _: (x > 0).sum())._replace(is_training=False),
-    "double": _op(lambda x, _: x.double().float()),
-    "floor, no graph": _op(lambda x, _: x.floor())._replace(is_training=False),
-    "norm of rows, no graph": _op(lambda x, _: x.norm(dim=2))._replace(is_training=False),
-    "addcmul, no graph": _op(lambda x, _: x.addcmul(x, x))._replace(is_training=False),
-    "group norm of vectors": Case((128, 1024), lambda nn: nn.GroupNorm(8, 1024)),
-    "7x7 on 4x4, no graph": Case((64, 1024, 4, 4), lambda nn: nn.Conv2d(1024, 16, 7, padding=3), False),
-    "depthwise on 2x2, no graph": Case((512, 256, 2, 2), lambda nn: nn.Conv2d(256, 256, 3, 2, 1, groups=256), False),
-}
-
 FAMILIES = {"recurrent": RECURRENT, "dense": DENSE, "convolutional": CONVOLUTIONAL}
 LAYERS = {name: case for family in FAMILIES.values() for name, case in family.items()}
-CASES = LAYERS | OPS

@@ -24,6 +24,7 @@ jobs:
           - {os: ubuntu-24.04, python: "3.11", tox: sanitize}
           - {os: ubuntu-24.04, python: "3.12", tox: py312}
           - {os: ubuntu-24.04, python: "3.13", tox: py313, compiler: clang}
+          - {os: ubuntu-24.04, python: "3.14", tox: py314}
           - {os: ubuntu-24.04-arm, python: "3.13", tox: py313}
     name: ${{ matrix.tox }} on ${{ matrix.os }}
     runs-on: ${{ matrix.os }}

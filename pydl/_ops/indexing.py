@@ -47,23 +47,27 @@ def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
     return input
 
 
-def _diagonal_numbers(op: str, input: Tensor) -> Tensor:
-    """column - row, for each element of a matrix."""
+def _columns_and_diagonal(op: str, input: Tensor, diagonal: int) -> tuple[Tensor, Tensor]:
+    """The number of each column (n), and of the one where each row meets that diagonal (m, 1)."""
     if checked_tensor(op, "input", input).ndim < 2:
         raise ShapeError(f"{op}: `input` must hold matrices, but it has shape {tuple(input.shape)}.")
-    return arange(input.shape[-1], device=input.device) - arange(input.shape[-2], device=input.device)[:, None]
+    offset = sym_min(sym_max(checked_sizes(op, ([diagonal],))[0], -(2**62)), 2**62)
+    columns, rows = (arange(input.size(axis), device=input.device) for axis in (-1, -2))
+    return columns, (rows + offset)[:, None]
 
 
 @method
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies above the `diagonal`-th diagonal of each matrix."""
-    return where(_diagonal_numbers("tril", input) <= checked_sizes("tril", ([diagonal],))[0], input, False)
+    columns, last = _columns_and_diagonal("tril", input, diagonal)
+    return where(columns <= last, input, False)
 
 
 @method
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """Zero what lies below the `diagonal`-th diagonal of each matrix."""
-    return where(_diagonal_numbers("triu", input) >= checked_sizes("triu", ([diagonal],))[0], input, False)
+    columns, first = _columns_and_diagonal("triu", input, diagonal)
+    return where(columns >= first, input, False)
 
 
 @method
