@@ -21,6 +21,7 @@ MAX_DECOMPRESSED_BYTES = 64 << 30
 # Real text and images shrink 3 to 20 times. Up to ANY_RATIO_BYTES, a file may expand as much as it likes.
 MAX_RATIO, ANY_RATIO_BYTES = 250, 64 << 20
 CHUNK_BYTES = 1 << 16
+COMPRESSED_BYTES = 1 << 13  # Read at once. What is read ahead makes a bomb seem larger than it is.
 PATH = (str, os.PathLike)
 MAX_DICTIONARY_BYTES = 1 << 29  # An xz header decides an allocation. `xz -9` needs 65 MiB.
 
@@ -30,7 +31,7 @@ def _members(new_decompressor: Callable[[], Any], source: IO[bytes]) -> Iterator
 
     The standard readers stop without a word at a later stream whose start is damaged.
     """
-    parts, data = iter(partial(source.read, io.DEFAULT_BUFFER_SIZE), b""), b""
+    parts, data = iter(partial(source.read, COMPRESSED_BYTES), b""), b""
     while data := next(filter(None, (part.lstrip(b"\0") for part in chain([data], parts))), b""):  # NULs are padding.
         decompressor = new_decompressor()
         while not decompressor.eof:

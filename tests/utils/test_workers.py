@@ -3,6 +3,7 @@ import os
 import random
 import signal
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from support.datasets import Calls, Shards, listed, process_id, with_noise
 from support.processes import output_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+forking = partial(DataLoader, multiprocessing_context="fork")  # For what cannot be pickled.
 
 
 @pytest.mark.parametrize("width", [1, 30000])
@@ -31,6 +33,11 @@ def test_workers_give_the_same_batches(persistent, width):
 def test_spawned_workers():
     loader = DataLoader(Calls(np.ones, 3), None, sampler=[1, 9000], num_workers=1, multiprocessing_context="spawn")
     assert [batch.sum().item() for batch in loader] == [1, 9000]
+
+
+def test_what_cannot_reach_a_spawned_worker_is_named():
+    with pytest.raises(DataLoaderError, match=r"lambda.*multiprocessing_context='fork'"):
+        list(DataLoader(Calls(lambda index: index, 3), num_workers=1, multiprocessing_context="spawn"))
 
 
 def test_streams_are_read_in_turn_until_each_ends():
@@ -56,7 +63,7 @@ def test_worker_init_fn_sees_the_workers_own_dataset_and_decides_its_seed():
         info = get_worker_info()
         info.dataset.function = lambda index: (number, info.id, info.num_workers, random.random())
 
-    loader = DataLoader(Calls(None, 3), None, num_workers=2, worker_init_fn=initialise)
+    loader = forking(Calls(None, 3), None, num_workers=2, worker_init_fn=initialise)
     assert [example[:3] for example in loader] == [[0, 0, 2], [1, 1, 2], [0, 0, 2]]
     assert list(loader) == list(loader)
     assert get_worker_info() is None
@@ -64,7 +71,7 @@ def test_worker_init_fn_sees_the_workers_own_dataset_and_decides_its_seed():
 
 def test_workers_run_ahead_by_the_prefetch_factor():
     fetched = multiprocessing.Semaphore(0)
-    batches = iter(DataLoader(Calls(lambda index: fetched.release() or index), num_workers=1, prefetch_factor=3))
+    batches = iter(forking(Calls(lambda index: fetched.release() or index), num_workers=1, prefetch_factor=3))
     next(batches)
     assert all(fetched.acquire(timeout=30) for _ in range(4))
     assert not fetched.acquire(timeout=0.1)
@@ -90,7 +97,7 @@ def test_a_pass_that_lost_its_persistent_workers_says_so():
 
 
 def test_an_error_arrives_in_its_place_with_the_workers_traceback():
-    batches = iter(DataLoader(Calls(lambda index: 6 // (index - 1), 4), None, num_workers=2))
+    batches = iter(forking(Calls(lambda index: 6 // (index - 1), 4), None, num_workers=2))
     assert next(batches) == -6
     with pytest.raises(ZeroDivisionError) as caught:
         next(batches)
@@ -120,7 +127,7 @@ def fail_with_a_local_class(index):
 )
 def test_a_failing_worker_is_an_error_and_not_a_hang(function, options, error, message):
     with pytest.raises(error, match=message):
-        list(DataLoader(Calls(function), None, num_workers=2, **options))
+        list(forking(Calls(function), None, num_workers=2, **options))
 
 
 def test_persistent_workers_are_replaced_after_a_death():

@@ -32,9 +32,7 @@ def _extended(mode: str, input: Tensor, axis: int, before: int, after: int) -> T
     kept = input if min(before, after) >= 0 else input[along(axis, slice(max(-before, 0), size + min(after, 0)))]
     source = kept if mode == "circular" else input  # What is cut off one end does not come round to the other.
     if mode == "circular" and most > kept.size(axis):
-        raise ShapeError(
-            f"pad: what is left of a dimension of size {size} is too small to wrap by ({before}, {after})."
-        )
+        raise ShapeError(f"pad: too little of a dimension of size {size} is left to wrap by ({before}, {after}).")
     first = [_edge(mode, source, axis, before, True)] if before > 0 else []
     last = [_edge(mode, source, axis, after, False)] if after > 0 else []
     return cat([*first, kept, *last], axis)

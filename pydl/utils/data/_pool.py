@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.util import Finalize
+from pickle import PicklingError
 from typing import Any
 
 from pydl.errors import ArgumentError, DataLoaderError
@@ -30,6 +31,16 @@ def checked_context(context: Any) -> Any:
     elif not hasattr(context, "Process"):
         raise ArgumentError(f"DataLoader: `multiprocessing_context` must be a context or its name, not {context!r}.")
     return multiprocessing.get_context(context) if isinstance(context, str) else context
+
+
+def _start(process: Any) -> None:
+    try:
+        process.start()
+    except (PicklingError, AttributeError, TypeError) as error:  # Pickle raises each, for different objects.
+        raise DataLoaderError(
+            f"DataLoader: the dataset or one of the loader's functions cannot be sent to a worker: {error}. "
+            "Define it at the top of a module, or pass multiprocessing_context='fork'."
+        ) from error
 
 
 def _stop(owner: int, processes: list[Any], connections: list[Connection]) -> None:
@@ -65,7 +76,7 @@ class Pool:
                 with theirs:
                     arguments = theirs, source, WorkerInfo(number, count, seed + number, source.dataset), initialise
                     process = context.Process(target=run_worker, args=arguments, daemon=True)
-                    process.start()
+                    _start(process)
                 self.processes.append(process)
         except BaseException:
             self.close()
