@@ -11,7 +11,7 @@ cnp.import_array()
 
 cdef enum:
     MIN_USES = 64  # With fewer, the pass that rounds an element costs more than its products gain.
-    MIN_ODD_LENGTH = 5
+    MIN_ODD_TERMS = 5
 
 
 cdef struct Job:
@@ -33,8 +33,8 @@ cdef void pair_span(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scrat
             run, row = run + 1, 0
 
 
-cdef bint suits_pairs(ndarray operand, ptrdiff_t length, ptrdiff_t uses) except -1:
-    cdef bint fills_pairs = length % 2 == 0 or length >= MIN_ODD_LENGTH
+cdef bint suits_pairs(ndarray operand, ptrdiff_t terms, ptrdiff_t uses) except -1:
+    cdef bint fills_pairs = terms % 2 == 0 or terms >= MIN_ODD_TERMS
     return product_kernels_for(operand).unrounded != NULL and fills_pairs and uses >= MIN_USES
 
 

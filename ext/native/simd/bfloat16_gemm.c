@@ -46,7 +46,8 @@ INLINE void pack_columns(const Product *p, real *to, const real *from, ptrdiff_t
             const int is_whole = top + LANES <= pairs;
             transpose_square(LANES, is_whole ? to : square, is_whole ? TILE_COLUMNS : LANES, lines + top, PITCH);
             if (is_whole) continue;
-            for (ptrdiff_t i = 0; i < pairs - top; i++) store(to + i * TILE_COLUMNS, load(square + i * LANES, LANES), LANES);
+            for (ptrdiff_t i = 0; i < pairs - top; i++)
+                store(to + i * TILE_COLUMNS, load(square + i * LANES, LANES), LANES);
             return;
         }
     }
