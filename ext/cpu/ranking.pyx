@@ -1,8 +1,9 @@
-"""Putting the largest or smallest elements of each row in order."""
+"""Putting the largest or smallest elements of each row in order, and searching rows that are."""
 cimport numpy as cnp
-from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from numpy cimport ndarray
 
+from pydl._core.cpu._runtime.lines cimport Bits, rank_of
 from pydl._core.cpu._runtime.runtime cimport run_spans
 from pydl._core.cpu.memory cimport contiguous, data, empty, indices, shape_of
 from pydl._core.heap cimport Ranked, pop, sink
@@ -16,13 +17,11 @@ cdef enum:
     FEW = 16
     SMALL_SHARE = 32
     LARGEST_HEAP = 4096
+    MIN_KEYED = 1024  # Fewer integers are sorted sooner than their range is found.
+    SEARCHED_AT_ONCE = 16  # Their reads of memory overlap.
     PARTITIONED_SHARE = 4  # For less of a row, selecting first is quicker than sorting it all.
 
 cdef cnp.dtype INDEX = numpy.dtype("int64")
-
-ctypedef fused Bits:
-    int32_t
-    int64_t
 
 
 cdef struct Job:
@@ -30,13 +29,7 @@ cdef struct Job:
     int64_t* positions
     ptrdiff_t width, count, itemsize
     int64_t sign  # -1 for the smallest.
-
-
-cdef inline int64_t rank_of(Bits bits, int64_t sign) noexcept nogil:
-    """Integers in the order of the floats, with NaN above all. Unlike floats here, they tell denormals from 0."""
-    cdef int64_t size = bits & (INT32_MAX if Bits is int32_t else INT64_MAX)
-    cdef int64_t infinity = 0x7f800000 if Bits is int32_t else 0x7ff0000000000000LL, negative = -(bits < 0)
-    return sign * (infinity + 1 if size > infinity else (size ^ negative) - negative)
+    bint is_float
 
 
 cdef void select_from(const Bits* row, const Job* job, Ranked* heap, int64_t* positions) noexcept nogil:
@@ -69,17 +62,18 @@ cdef void make_keys(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scrat
     cdef int64_t* keys = job.positions + start * job.width
     cdef ptrdiff_t _row, i, width = job.width
     cdef int64_t sign = -job.sign
+    cdef bint is_float = job.is_float
     for _row in range(start, stop):
         for i in range(width):
-            keys[i] = rank_of(<int32_t>values[i], sign) * (1LL << 32) + i
+            keys[i] = (rank_of(<int32_t>values[i], sign) if is_float else sign * values[i]) * (1LL << 32) + i
         values, keys = values + width, keys + width
 
 
 cdef ndarray leading_by_keys(ndarray rows, ptrdiff_t count, bint largest):
-    """A float32's rank and position fit one integer. No two are equal, so NumPy's vector sort need not be stable."""
+    """A 32-bit rank and its position fit one integer. No two are equal, so NumPy's vector sort need not be stable."""
     cdef ndarray keys = empty(shape_of(rows), INDEX)
     cdef ptrdiff_t size = cnp.PyArray_SIZE(rows), width = shape_of(rows)[-1]
-    cdef Job job = Job(data(rows), indices(keys), width, width, 4, 1 if largest else -1)
+    cdef Job job = Job(data(rows), indices(keys), width, width, 4, 1 if largest else -1, cnp.PyArray_ISFLOAT(rows))
     run_spans(make_keys, &job, size // width, 2.0 * size)
     if count * PARTITIONED_SHARE <= width:
         keys.partition(count - 1)
@@ -104,6 +98,9 @@ cdef ndarray leading_by_sorting(ndarray rows, ptrdiff_t count, bint largest):
 def leading(ndarray rows not None, Py_ssize_t count, bint largest):
     """Where each row's `count` most extreme elements are, in the order of a stable sort. NaN counts as the largest."""
     cdef ptrdiff_t width = shape_of(rows)[-1], height = cnp.PyArray_SIZE(rows) // max(width, 1)
+    if cnp.PyArray_ISINTEGER(rows) and rows.itemsize >= 4 and count and height * width >= <int>MIN_KEYED:
+        if width < 1LL << 32 and -INT32_MAX <= rows.min() and rows.max() <= INT32_MAX:
+            return leading_by_keys(contiguous(rows.astype("int32", copy=False)), count, largest)
     if not cnp.PyArray_ISFLOAT(rows) or count == 0:
         return leading_by_sorting(rows, count, largest)
     cdef bint suits_heap = count <= max(FEW, min(width // SMALL_SHARE, LARGEST_HEAP))
@@ -113,8 +110,64 @@ def leading(ndarray rows not None, Py_ssize_t count, bint largest):
         return leading_by_sorting(rows, count, largest)
     rows = contiguous(rows)
     cdef ndarray positions = empty((*shape_of(rows)[:-1], count), INDEX)
-    cdef Job job = Job(data(rows), indices(positions), width, count, cnp.PyArray_ITEMSIZE(rows), 1 if largest else -1)
+    cdef Job job = Job(data(rows), indices(positions), width, count, rows.itemsize, 1 if largest else -1, True)
     run_spans(select_rows, &job, height, height * (2.0 * width + 100 * count))
+    return positions
+
+
+cdef struct Search:
+    const char* bounds
+    const char* values
+    int64_t* positions
+    ptrdiff_t width, count, itemsize  # A row has `width` bounds and `count` values.
+    bint is_float, right
+
+
+cdef inline void search_in(Search job, const Bits* values, ptrdiff_t start, ptrdiff_t stop) noexcept nogil:
+    cdef int64_t ranks[SEARCHED_AT_ONCE]
+    cdef ptrdiff_t places[SEARCHED_AT_ONCE]
+    cdef ptrdiff_t i, size, half, taken
+    cdef const Bits* row
+    cdef int64_t rank
+    while start < stop:
+        row = <const Bits*>job.bounds + start // job.count * job.width
+        taken, size = min(stop - start, job.count - start % job.count, <ptrdiff_t>SEARCHED_AT_ONCE), job.width
+        for i in range(taken):
+            ranks[i], places[i] = rank_of(<Bits>values[start + i], 1) if job.is_float else values[start + i], 0
+        while size:  # Each answer is from places[i] to places[i] + size.
+            half = (size + 1) // 2
+            for i in range(taken):
+                rank = rank_of(<Bits>row[places[i] + half - 1], 1) if job.is_float else row[places[i] + half - 1]
+                places[i] += half * ((rank < ranks[i]) | (job.right & (rank == ranks[i])))
+            size -= half
+        for i in range(taken):
+            job.positions[start + i] = places[i]
+        start += taken
+
+
+cdef void search_span(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Search* job = <Search*>argument
+    if job.itemsize == 4:
+        search_in[int32_t](job[0], <int32_t*>job.values, start, stop)
+    else:
+        search_in[int64_t](job[0], <int64_t*>job.values, start, stop)
+
+
+def search(ndarray bounds not None, ndarray values not None, bint right):
+    """How many of its row's ascending `bounds` are below each value, or with `right` not above it. Both have one dtype.
+
+    A vector of bounds serves all values.
+    """
+    if bounds.itemsize < 4:
+        bounds, values = bounds.astype("int32"), values.astype("int32")
+    bounds, values = contiguous(bounds), contiguous(values)
+    cdef ndarray positions = empty(shape_of(values), INDEX)
+    cdef ptrdiff_t size = values.size, count = size if bounds.ndim == 1 else shape_of(values)[-1]
+    cdef Search job = Search(
+        data(bounds), data(values), indices(positions), shape_of(bounds)[-1], count, bounds.itemsize,
+        cnp.PyArray_ISFLOAT(bounds), right,
+    )
+    run_spans(search_span, &job, size, 30.0 * size)
     return positions
 
 

@@ -1,16 +1,20 @@
-"""Sums, means and extremes over axes, and running sums and products along one."""
+"""Sums, means, products and extremes over axes, running ones along an axis, and distances between rows."""
 cimport numpy as cnp
 from libc.math cimport INFINITY, isfinite
 from numpy cimport ndarray
 
 from pydl._core.cpu._runtime.along cimport Span, map_along, reduce_along, span_of, suits_columns
-from pydl._core.cpu._runtime.columns cimport ColumnKernels, column_kernels
+from pydl._core.cpu._runtime.columns cimport ColumnKernels, Differences, column_kernels
+from pydl._core.cpu._runtime.lines cimport (
+    Lines, log_sum_grads, log_sums, product_grads, run_lines, running_extremes_of, running_totals,
+)
 from pydl._core.cpu._runtime.native cimport Kernels, read_real, write_real
-from pydl._core.cpu._runtime.runtime cimport SpanTask, kernels_for, run_spans
-from pydl._core.cpu.memory cimport contiguous, copy, data, empty
+from pydl._core.cpu._runtime.runtime cimport SpanTask, ceil_divide, kernels_for, run_spans
+from pydl._core.cpu.memory cimport contiguous, copy, data, empty, indices, length
 from pydl._core.cpu.pointwise cimport binary, sum_over, unary
 from pydl._core.tensor.shapes cimport shared_shape, with_shape
 
+from functools import partial
 from math import prod
 
 import numpy
@@ -22,10 +26,12 @@ cnp.import_array()
 # NumPy sums pairwise only along contiguous memory. Elsewhere its error grows with the number of terms.
 cdef enum:
     MAX_TERMS_IN_TURN = 256
+    MIN_PERMUTED = 4096  # Fewer elements are reduced sooner than their axes are sorted.
     # Rows up to these lengths are turned into columns. For longer ones, the cost of each row does not matter.
     SHORT_FOR_EXTREMES = 56
     SHORT_FOR_POSITIONS = 64
     SHORT_FOR_RUNNING_SUMS = 4096
+    DIFFERENCE_ROWS = 32  # Of a task. They stay in the cache while the other matrix goes by.
 
 cdef cnp.dtype INDEX = numpy.dtype("int64"), DOUBLE = numpy.dtype("float64")
 cdef double TINY_SQUARES = 2.0 ** -80  # A smaller sum may have lost squares too small for float32.
@@ -69,6 +75,14 @@ cdef void find_row_extremes(void* job, ptrdiff_t start, ptrdiff_t stop, void* sc
         )
 
 
+cdef void multiply_rows(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const Rows* rows = <Rows*>job
+    cdef ptrdiff_t row, row_bytes = rows.width * rows.kernels.itemsize
+    for row in range(start, stop):
+        product = column_kernels(rows.kernels).product_of_run(rows.width, rows.values + row * row_bytes)
+        write_real(rows.kernels, rows.results, row, product)
+
+
 cdef ndarray reduce_last_axes(SpanTask task, ndarray x, tuple shape, cnp.dtype dtype, bint wants_minima=False):
     cdef ndarray results = empty(shape, dtype)
     cdef ptrdiff_t count = cnp.PyArray_SIZE(results)
@@ -83,6 +97,18 @@ cdef inline bint is_plain_float(ndarray x) noexcept:
 
 cdef inline tuple kept_shape(tuple shape, Py_ssize_t first, Py_ssize_t last):
     return shape[:first] + (1,) * (last + 1 - first) + shape[last + 1:]
+
+
+cdef ndarray in_memory_order(reduce, ndarray x, tuple axes):
+    """reduce(x, axes) for floats that are contiguous once their axes are permuted. None for any other x."""
+    if cnp.PyArray_IS_C_CONTIGUOUS(x) or not cnp.PyArray_ISFLOAT(x) or cnp.PyArray_SIZE(x) < <int>MIN_PERMUTED:
+        return None
+    order = sorted(range(x.ndim), key=(<object>x).strides.__getitem__, reverse=True)
+    cdef ndarray permuted = x.transpose(order)
+    if not cnp.PyArray_IS_C_CONTIGUOUS(permuted):
+        return None
+    result = reduce(permuted, tuple([at for at, axis in enumerate(order) if axis in axes]))
+    return contiguous(result.transpose([order.index(axis) for axis in range(x.ndim)]))
 
 
 cdef ndarray sum_run_by_run(ndarray x, tuple axes):
@@ -111,6 +137,8 @@ def sum(ndarray x not None, tuple axes):
     cdef tuple shape = shared_shape(x)
     cdef Py_ssize_t width, count = len(axes)
     if count > 0 and cnp.PyArray_ISFLOAT(x):
+        if (sums := in_memory_order(sum, x, axes)) is not None:
+            return sums
         width = cnp.PyArray_MultiplyList(cnp.PyArray_DIMS(x) + count, len(shape) - count)
         if axes[-1] == count - 1 and width > 1:
             matrix = with_shape(x, (cnp.PyArray_SIZE(x) // width, width))
@@ -135,6 +163,8 @@ def means(ndarray x not None, tuple axes, ndarray count not None):
 def sums_of_squares(ndarray x not None, tuple axes):
     """As `sum`, of the squares. The result is float64, which no square of a float32 overflows or underflows."""
     cdef Py_ssize_t first = x.ndim - len(axes)
+    if (sums := in_memory_order(sums_of_squares, x, axes)) is not None:
+        return sums
     if axes and axes[0] == first:
         shape = kept_shape(shared_shape(x), first, x.ndim - 1)
         return reduce_last_axes(sum_squares_of_rows, contiguous(x), shape, DOUBLE)
@@ -143,6 +173,22 @@ def sums_of_squares(ndarray x not None, tuple axes):
         if x.itemsize == 8 or ((TINY_SQUARES < sums) & (sums < INFINITY)).all():
             return sums
         return sum(unary("square", x.astype(DOUBLE)), axes)
+
+
+def products(ndarray x not None, tuple axes):
+    """As `sum`."""
+    if (results := in_memory_order(products, x, axes)) is not None:
+        return results
+    if not (axes and axes[-1] - axes[0] == len(axes) - 1 and is_plain_float(x) and cnp.PyArray_SIZE(x)):
+        with numpy.errstate(all="ignore"):
+            return numpy.asarray(x.prod(axes, x.descr, keepdims=True))
+    cdef Span span = span_of(x, axes[0], axes[-1])
+    cdef tuple shape = kept_shape(shared_shape(x), axes[0], axes[-1])
+    if not suits_columns(span, SHORT_FOR_EXTREMES):
+        return reduce_last_axes(multiply_rows, x, shape, x.descr)
+    results = empty(shape, x.descr)
+    reduce_along(column_kernels(kernels_for(x)).products, span, results, None, x, 0.5)
+    return results
 
 
 cdef tuple extremes_and_positions(str name, ndarray x, Py_ssize_t first, Py_ssize_t last, ptrdiff_t longest_row):
@@ -160,6 +206,8 @@ cdef tuple extremes_and_positions(str name, ndarray x, Py_ssize_t first, Py_ssiz
 def extremes(str name, ndarray x not None, tuple axes):
     """The "max" or "min" over `axes`, which are as for `sum`, and not empty in x. A NaN wins."""
     cdef Span span
+    if not cnp.PyArray_IS_C_CONTIGUOUS(x) and (found := in_memory_order(partial(extremes, name), x, axes)) is not None:
+        return found
     if axes and axes[-1] - axes[0] == len(axes) - 1 and is_plain_float(x):
         found = extremes_and_positions(name, x, axes[0], axes[-1], SHORT_FOR_EXTREMES)
         if found is not None:
@@ -178,13 +226,88 @@ def extreme_positions(str name, ndarray x not None, Py_ssize_t axis):
 
 
 def scan(str name, ndarray x not None, Py_ssize_t axis, bint backwards):
-    """The "cumsum" or "cumprod". Floats run in double precision, since each result carries the error of all before."""
-    cdef Span span = span_of(x, axis, axis)
+    """The "cumsum" or "cumprod", or forwards the "logcumsumexp" of float64.
+
+    Floats run in double precision, since each result carries the error of all before.
+    """
+    if not cnp.PyArray_ISFLOAT(x) and x.itemsize < 8:
+        return scan(name, x.astype(INDEX), axis, backwards).astype(x.descr)
+    x = contiguous(x)
     cdef ndarray out = empty(shared_shape(x), x.descr)
-    if name == "cumsum" and cnp.PyArray_ISFLOAT(x) and suits_columns(span, SHORT_FOR_RUNNING_SUMS):
-        map_along(column_kernels(kernels_for(x)).running_sums, span, out, contiguous(x), None, backwards, 1)
-        return out
-    order = (slice(None),) * axis + (slice(None, None, -1 if backwards else 1),)
-    with numpy.errstate(all="ignore"):
-        getattr(x[order], name)(axis, DOUBLE if cnp.PyArray_ISFLOAT(x) else x.descr, out[order])
+    cdef Lines lines = Lines(span_of(x, axis, axis), data(x), NULL, NULL, data(out), NULL, name == "cumprod", backwards)
+    cdef const ColumnKernels* kernels
+    if name == "logcumsumexp":
+        run_lines(log_sums, lines, x, 40)
+    elif cnp.PyArray_ISFLOAT(x) and suits_columns(lines.span, SHORT_FOR_RUNNING_SUMS):
+        kernels = column_kernels(kernels_for(x))
+        kernel = kernels.running_products if name == "cumprod" else kernels.running_sums
+        map_along(kernel, lines.span, out, x, None, backwards, 1)
+    else:
+        run_lines(running_totals, lines, x, 2)
     return out
+
+
+def scan_grad(str name, ndarray x not None, ndarray y not None, ndarray grad not None, Py_ssize_t axis):
+    """The gradient of x, from that of its "cumprod" or "logcumsumexp" y. All have one shape and dtype."""
+    x, y, grad = contiguous(x), contiguous(y), contiguous(grad)
+    cdef ndarray out = empty(shared_shape(x), x.descr)
+    cdef Lines lines = Lines(span_of(x, axis, axis), data(x), data(y), data(grad), data(out), NULL, False, True)
+    run_lines(product_grads if name == "cumprod" else log_sum_grads, lines, x, 4 if name == "cumprod" else 40)
+    return out
+
+
+def running_extremes(str name, ndarray x not None, Py_ssize_t axis):
+    """The "max" or "min" so far along `axis`, and its last position. A NaN wins."""
+    if not cnp.PyArray_ISFLOAT(x) and x.itemsize < 8:
+        wide, places = running_extremes(name, x.astype(INDEX), axis)
+        return wide.astype(x.descr), places
+    x = contiguous(x)
+    cdef ndarray out = empty(shared_shape(x), x.descr), positions = empty(shared_shape(x), INDEX)
+    cdef Lines lines = Lines(span_of(x, axis, axis), data(x), NULL, NULL, data(out), indices(positions), False, False)
+    lines.is_other = name == "min"
+    run_lines(running_extremes_of, lines, x, 3)
+    return out, positions
+
+
+cdef struct DifferenceJob:
+    const ColumnKernels* kernels
+    Differences first  # The first matrices of the batch.
+    ptrdiff_t itemsize
+
+
+cdef void run_differences(void* argument, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
+    cdef const DifferenceJob* job = <DifferenceJob*>argument
+    cdef ptrdiff_t index, matrix, top, row, blocks = ceil_divide(job.first.rows, DIFFERENCE_ROWS)
+    cdef Differences d
+    for index in range(start, stop):
+        d, matrix, top = job.first, index // blocks, index % blocks * DIFFERENCE_ROWS
+        row, d.rows = matrix * d.rows + top, min(d.rows - top, <ptrdiff_t>DIFFERENCE_ROWS)
+        d.b += matrix * d.terms * d.width * job.itemsize
+        d.out += row * d.width * job.itemsize
+        if d.weights == NULL:
+            d.a += row * d.terms * job.itemsize
+            job.kernels.distances(&d)
+        else:
+            d.a += row * d.width * job.itemsize
+            d.weights += row * d.terms * job.itemsize
+            job.kernels.weighted_differences(&d)
+
+
+cdef ndarray over_differences(ndarray a, ndarray b, ndarray weights):
+    cdef ptrdiff_t count = length(a, 0), rows = length(a, 1), terms = length(b, 1), width = length(b, 2)
+    cdef ndarray out = empty((count, rows, width), a.descr)
+    cdef Differences first = Differences(rows, terms, width, data(a), data(b), data(weights), data(out))
+    cdef DifferenceJob job = DifferenceJob(column_kernels(kernels_for(a)), first, a.itemsize)
+    run_spans(run_differences, &job, count * ceil_divide(rows, DIFFERENCE_ROWS), out.size * (terms / 8.0 + 1))
+    return out
+
+
+def distances(ndarray a not None, ndarray b not None):
+    """From each row of a (batch, n, k) to each of b (batch, m, k), neither empty. Subtracting first keeps near points
+    accurate, which a product of matrices would not."""
+    return over_differences(contiguous(a), contiguous(b.swapaxes(1, 2)), None)
+
+
+def weighted_differences(ndarray a not None, ndarray b not None, ndarray weights not None):
+    """For each row i of such an a, the sum over j of weights[i, j] (a[i] - b[j])."""
+    return over_differences(contiguous(a), contiguous(b), contiguous(weights))

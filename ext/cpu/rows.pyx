@@ -11,7 +11,7 @@ from pydl._core.cpu.memory cimport data, empty, indices, length, with_contiguous
 
 import numpy
 
-from pydl._core.cpu import bags, reductions
+from pydl._core.cpu import bags, picking, reductions
 
 cnp.import_array()
 
@@ -124,8 +124,7 @@ def add_at(ndarray vector not None, ndarray ids not None, ndarray values not Non
     """vector[ids] += values, in any dtype, with repeated ids adding up."""
     if cnp.PyArray_ISFLOAT(vector) and may_repeat_often(ids):
         ids, values = coalesce(ids, values.reshape(-1, 1))
-    with numpy.errstate(all="ignore"):
-        numpy.add.at(vector, ids, values.reshape(-1))
+    picking.combine_at("add", vector, ids, values.reshape(-1))
 
 
 def scatter_add(ndarray table not None, ndarray ids not None, ndarray rows not None):

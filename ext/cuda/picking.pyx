@@ -1,17 +1,27 @@
 """Single elements of an array, by their positions."""
-from math import prod
+from math import nan, prod
 
 import cupy
 
-from pydl._core.cuda.rows import first_outside, runs_of
+from pydl._core.cuda.memory import copy
+from pydl._core.cuda.rows import add_at, first_outside, runs_of
+from pydl._core.tensor.determinism import is_deterministic
+
+SIGN_BIT = -(2**63)
 
 
 def flat_positions(ids, tuple shape, int axis):
+    ids = copy(ids)
+    stray = first_outside(ids.reshape(-1), shape[axis])
     positions = ids * prod(shape[axis + 1:])
     for each, size in enumerate(ids.shape):
         if each != axis and size > 1:
             positions += (cupy.arange(size) * prod(shape[each + 1:])).reshape((size,) + (1,) * (ids.ndim - 1 - each))
-    return positions.reshape(-1)
+    return positions.reshape(-1), stray
+
+
+def coordinates(mask):
+    return cupy.argwhere(mask)
 
 
 def take(array, positions):
@@ -44,3 +54,21 @@ def put_in_order(array, index, values):
         last = order[cupy.searchsorted(flat[order], flat, "right") - 1]
         values = cupy.broadcast_to(values, places.shape).ravel()[last].reshape(places.shape)
     array[index] = values
+
+
+def combine_at(str name, vector, positions, values):
+    if name == "add":
+        add_at(vector, positions, values)
+    elif name == "assign" and is_deterministic():
+        put_in_order(vector, positions, values)
+    elif name == "assign":
+        vector[positions] = values
+    elif vector.dtype.kind == "f":  # CuPy's `at` drops NaN.
+        was_nan = cupy.isnan(vector)
+        getattr(cupy, name).at(vector, positions, values)
+        vector[positions[cupy.isnan(values)]] = nan
+        vector[...] = cupy.where(was_nan, vector.dtype.type(nan), vector)
+    else:  # It takes no int64, so integers are shifted into uint64, which keeps their order.
+        result, sent = [(each.astype("int64") ^ SIGN_BIT).view("uint64") for each in (vector, values)]
+        getattr(cupy, name).at(result, positions, sent)
+        vector[...] = (result.view("int64") ^ SIGN_BIT).astype(vector.dtype)

@@ -19,6 +19,16 @@ def leading(rows, Py_ssize_t count, bint largest):
     return rows.shape[-1] - 1 - argsort(rows[..., ::-1], -1, kind="stable")[..., ::-1][..., :count]
 
 
+def search(bounds, values, bint right):
+    side = "right" if right else "left"
+    if bounds.ndim == 1:
+        return cupy.searchsorted(bounds, values, side)
+    positions = cupy.empty(values.shape, "int64")
+    for row in cupy.ndindex(*bounds.shape[:-1]):
+        positions[row] = cupy.searchsorted(bounds[row], values[row], side)
+    return positions
+
+
 def unique(array, axis):
     is_narrow = axis is not None and array.dtype.kind != "f"  # CuPy orders slices by subtracting.
     wide = array.astype("int64", copy=False) if is_narrow else without_negative_nan(array)

@@ -7,17 +7,15 @@ from pydl._core.tensor.determinism cimport is_deterministic
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from pydl._core.dispatch.op import helper
+from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import method
 from pydl.errors import IndexRangeError, ShapeError
 
 
-cdef object ids_below(str op, Tensor x, index, limit):
-    ids = private_ids(op, "index", index)
-    require_same_device(op, x, index)
-    stray = x.backend.rows.first_outside(ids, limit)
+cdef int require_within(str op, stray, limit) except -1:
     if stray is not None:
         raise IndexRangeError(f"{op}: the index {stray} is out of bounds for a dimension of size {limit}.")
-    return ids
+    return 0
 
 
 @helper
@@ -27,11 +25,14 @@ def checked_vector(str op, input, dim, index):
     axis = normalise_dim(op, dim, x.array.ndim)
     if require_tensor(op, "index", index).array.ndim > 1:
         raise ShapeError(f"{op}: `index` must be a vector, but it has shape {shape_of(index)}.")
-    return axis, wrap(ids_below(op, x, index, (shape_of(x) or (1,))[axis]), x.backend)
+    ids, limit = private_ids(op, "index", index), (shape_of(x) or (1,))[axis]
+    require_same_device(op, x, index)
+    require_within(op, x.backend.rows.first_outside(ids, limit), limit)
+    return axis, wrap(ids, x.backend)
 
 
 cdef tuple checked_index(str op, Tensor x, dim, index):
-    """What picking.flat_positions takes: `index` as an array, x's shape and the axis. A scalar counts as a vector."""
+    """Checked positions in the flattened x, `index` as an array, and the axis. A scalar counts as a vector."""
     shape, wanted = shape_of(x) or (1,), shape_of(require_tensor(op, "index", index)) or (1,)
     axis = normalise_dim(op, dim, len(shape))
     if len(wanted) != len(shape) or any([wanted[at] > shape[at] for at in range(len(shape)) if at != axis]):
@@ -39,17 +40,20 @@ cdef tuple checked_index(str op, Tensor x, dim, index):
             f"{op}: `index` has shape {shape_of(index)}, but it must have the dimensions of `input`, "
             f"and be no larger than its {shape_of(x)} outside dimension {axis}."
         )
-    return ids_below(op, x, index, shape[axis]).reshape(wanted), shape, axis
+    ids = ((<Tensor>index).array if index.dtype is int64 else private_ids(op, "index", index)).reshape(wanted)
+    require_same_device(op, x, index)
+    positions, stray = x.backend.picking.flat_positions(ids, shape, axis)
+    require_within(op, stray, shape[axis])
+    return positions, ids, axis
 
 
 @method
 def gather(input, dim, index):
     """For dim=1: result[i, j, k] = input[i, index[i, j, k], k]."""
     cdef Tensor x = require_tensor("gather", "input", input)
-    ids, shape, axis = checked_index("gather", x, dim, index)
-    positions, backend = x.backend.picking.flat_positions(ids, shape, axis), x.backend
-    if x.array.flags.c_contiguous:
-        result = backend.picking.take(x.array, positions)
+    (positions, ids, axis), backend = checked_index("gather", x, dim, index), x.backend
+    if x.array.flags.c_contiguous or x.array.size <= 4 * positions.size:
+        result = backend.picking.take(backend.memory.contiguous(x.array), positions)
     else:  # It may be an expanded one, far too large to copy.
         covered = x.array[tuple([slice(None if at == axis else size) for at, size in enumerate(ids.shape)])]
         result = backend.memory.contiguous(backend.xp.take_along_axis(covered, ids, axis))
@@ -66,7 +70,7 @@ def gather(input, dim, index):
 def scattered_positions(str op, input, dim, index):
     """Where in the flattened `input` the elements lie that `gather` would read."""
     cdef Tensor x = require_tensor(op, "input", input)
-    return wrap(x.backend.picking.flat_positions(*checked_index(op, x, dim, index)), x.backend)
+    return wrap(checked_index(op, x, dim, index)[0], x.backend)
 
 
 @helper
@@ -82,6 +86,8 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
     if accumulate:
         add = backend.rows.scatter_add if has_rows else backend.rows.add_at
         add(result.reshape(slots), backend.memory.contiguous(places), source.array)
+    elif not has_rows:
+        backend.picking.combine_at("assign", result.reshape(slots), places, source.array)
     elif is_deterministic():
         backend.picking.put_in_order(result.reshape(slots), places, source.array)
     else:
@@ -99,3 +105,9 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
         return grad if accumulate else flat.index_fill(0, index, 0).reshape(grad.shape), flat[index]
 
     return record(op, (x, source), result, new_rule(backward, INHERITED, formula))
+
+
+@helper
+def combining_kernel(Tensor x not None):
+    """`picking.combine_at` for x's device. It takes arrays, and trusts their positions."""
+    return x.backend.picking.combine_at

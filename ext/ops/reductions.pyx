@@ -1,12 +1,13 @@
 """Reductions over some or all dimensions."""
-from pydl._core.autograd.record cimport record
+from pydl._core.autograd.record cimport needs_grad, record
 from pydl._core.autograd.rule cimport FRESH, SHARED, new_rule
-from pydl._core.dispatch.checks cimport as_sizes, normalise_dim, require_floating, require_tensor
+from pydl._core.dispatch.checks cimport as_sizes, broadcast_shapes, normalise_dim, require_floating, require_tensor
 from pydl._core.ops._shared.promotion cimport constant_for
 from pydl._core.tensor.dtypes cimport FLOATING, chosen_dtype
 from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 import math
+from functools import partial
 from operator import truediv
 
 import numpy
@@ -121,14 +122,14 @@ def squares_over(str op, Tensor x not None, tuple axes, bint keepdim, double div
     return reduced(op, x, result, axes, keepdim, spread, formula, True)
 
 
-cdef object products_of_the_others(xp, values, tuple axes):
+cdef object products_of_the_others(backend, values, tuple axes):
     """Without dividing, so that zeros are no special case."""
-    ends = tuple(range(-len(axes), 0))
+    ends, xp, scan = tuple(range(-len(axes), 0)), backend.xp, backend.reductions.scan
     moved = xp.moveaxis(values, axes, ends)
     rows = moved.reshape(*moved.shape[:moved.ndim - len(axes)], math.prod(moved.shape[moved.ndim - len(axes):]))
     others = xp.ones_like(rows)
-    others[..., 1:] = xp.cumprod(rows[..., :-1], -1)
-    others[..., :-1] *= xp.cumprod(rows[..., :0:-1], -1)[..., ::-1]
+    others[..., 1:] = scan("cumprod", rows, rows.ndim - 1, False)[..., :-1]
+    others[..., :-1] *= scan("cumprod", rows, rows.ndim - 1, True)[..., 1:]
     return xp.moveaxis(others.reshape(moved.shape), ends, axes)
 
 
@@ -145,15 +146,34 @@ def _prod_formula(grad, saved, axes):
 def prod(input, dim=None, keepdim=False, *, dtype=None):
     """The product over `dim`, shaped as by `sum`. Integers and bools give int64."""
     cdef Tensor x = accumulated("prod", input, dtype)
-    axes, values, xp = reduced_axes("prod", x, dim), x.array, x.backend.xp
+    axes, values, backend = reduced_axes("prod", x, dim), x.array, x.backend
 
     def spread(grad):
         with numpy.errstate(all="ignore"):
-            return grad * products_of_the_others(xp, values, axes)
+            return grad * products_of_the_others(backend, values, axes)
 
-    with numpy.errstate(all="ignore"):
-        products = values.prod(axes, values.dtype, keepdims=True)
-    return reduced("prod", x, products, axes, keepdim, spread, _prod_formula, True)
+    return reduced("prod", x, backend.reductions.products(values, axes), axes, keepdim, spread, _prod_formula, True)
+
+
+def _distances_by_broadcasting(a, b):
+    return squares_over("cdist", a.unsqueeze(2) - b.unsqueeze(1), (3,), False, 1, True)
+
+
+@helper
+def euclidean_distances(Tensor x1 not None, Tensor x2 not None):
+    """`cdist` of floats of one dtype and device, whose batches broadcast. Neither is empty."""
+    batch = broadcast_shapes("cdist", shape_of(x1)[:-2], shape_of(x2)[:-2])
+    x1, x2 = [x.expand(*batch, -1, -1).reshape(-1, *shape_of(x)[-2:]) for x in (x1, x2)]
+    a, b, backend, for_a, for_b = x1.array, x2.array, x1.backend, needs_grad(x1), needs_grad(x2)
+    result = backend.reductions.distances(a, b)
+
+    def backward(grad):
+        weights, sums = backend.pointwise.binary("divide", grad, result), backend.reductions.weighted_differences
+        weights = backend.pointwise.ternary("relu_grad", result, None, weights, None, weights)  # 0 at a distance of 0.
+        return sums(a, b, weights) if for_a else None, sums(b, a, weights.swapaxes(1, 2)) if for_b else None
+
+    rule = new_rule(backward, FRESH, partial(through, _distances_by_broadcasting))
+    return record("cdist", (x1, x2), result, rule, (x1, x2), True).reshape(*batch, *result.shape[1:])
 
 
 cdef int require_a_choice(str op, Tensor x, tuple axes) except -1:

@@ -1,22 +1,17 @@
-"""Running sums and products along one dimension."""
+"""Running sums, products and extremes along one dimension."""
 from pydl._core.autograd.record cimport record
 from pydl._core.autograd.rule cimport FRESH, linear_rule, new_rule
 from pydl._core.dispatch.checks cimport normalise_dim
-from pydl._core.tensor.tensor cimport Tensor, shape_of
+from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
 
 from functools import partial
-
-import numpy
+from operator import mul
 
 from pydl._core.autograd.composite import through
+from pydl._core.dispatch.op import helper
 from pydl._core.ops.joining import cat
 from pydl._core.ops.reductions import accumulated
 from pydl._core.tensor.tensor import method
-
-
-cdef object sums_from_the_end(xp, values, Py_ssize_t axis):
-    """Unlike the kernel, it keeps denormals, which products may be though their quotients are not."""
-    return xp.flip(xp.cumsum(xp.flip(values, axis), axis, "float64"), axis)
 
 
 @method
@@ -33,33 +28,41 @@ def cumsum(input, dim, *, dtype=None):
     return record("cumsum", (x,), forward(x.array), rule)
 
 
-cdef Tensor products_by_doubling(Tensor x, Py_ssize_t axis):
-    """After each round, an element is the product of twice as many. Nothing divides, so zeros are no special case."""
-    reach, size = 1, (shape_of(x) or (1,))[axis]
+def by_doubling(combine, x, axis):
+    """A scan as simpler ops. After each round, an element combines twice as many of those up to it."""
+    reach, size = 1, (x.shape or (1,))[axis]
     while reach < size:
         rest = size - reach
-        x = cat([x.narrow(axis, 0, reach), x.narrow(axis, reach, rest) * x.narrow(axis, 0, rest)], axis)
+        x = cat([x.narrow(axis, 0, reach), combine(x.narrow(axis, 0, rest), x.narrow(axis, reach, rest))], axis)
         reach *= 2
-    return x
+    return x if size > 1 else x.clone()
+
+
+cdef Tensor scanned(str op, combine, Tensor x, Py_ssize_t axis):
+    kernels, values = x.backend.reductions, x.backend.xp.atleast_1d(x.array)
+    result = kernels.scan(op, values, axis, False)
+    rule = new_rule(
+        lambda grad: (kernels.scan_grad(op, values, result, grad.reshape(values.shape), axis).reshape(grad.shape),),
+        FRESH, partial(through, partial(by_doubling, combine, axis=axis)),
+    )
+    return record(op, (x,), result.reshape(shape_of(x)), rule, (x,), True)
 
 
 @method
 def cumprod(input, dim, *, dtype=None):
     """`y[i] = x[0] * ... * x[i]` along `dim`. Integers and bools give int64."""
     cdef Tensor x = accumulated("cumprod", input, dtype)
-    axis, xp = normalise_dim("cumprod", dim, x.array.ndim), x.backend.xp
-    values, scan = xp.atleast_1d(x.array), x.backend.reductions.scan
-    products = scan("cumprod", values, axis, False)
+    return scanned("cumprod", mul, x, normalise_dim("cumprod", dim, x.array.ndim))
 
-    def backward(grad):
-        # Dividing an element out works only before the first zero. That zero is left out by making it 1.
-        zeros_so_far = xp.cumsum(values == 0, axis)
-        is_first_zero = (values == 0) & (zeros_so_far == 1)
-        with numpy.errstate(all="ignore"):
-            before = sums_from_the_end(xp, grad * products, axis) / values
-            bridged = scan("cumprod", values + is_first_zero, axis, False)
-            at_zero = sums_from_the_end(xp, grad * bridged, axis)
-        return (xp.where(zeros_so_far == 0, before, xp.where(is_first_zero, at_zero, 0)),)
 
-    rule = new_rule(backward, FRESH, partial(through, lambda x: products_by_doubling(x, axis)))
-    return record("cumprod", (x,), products.reshape(shape_of(x)), rule, (x,), True)
+@helper
+def running_log_sums(Tensor x not None, Py_ssize_t axis):
+    """`logcumsumexp` of float64."""
+    return scanned("logcumsumexp", lambda a, b: a.logaddexp(b), x, axis)
+
+
+@helper
+def running_extremes(str name, Tensor x not None, Py_ssize_t axis):
+    """The "max" or "min" so far, which has no gradient, and its last position."""
+    found = x.backend.reductions.running_extremes(name, x.backend.xp.atleast_1d(x.array), axis)
+    return tuple([wrap(each.reshape(shape_of(x)), x.backend) for each in found])

@@ -1,5 +1,5 @@
 """Ops whose results are positions or counts, and so have no gradient."""
-from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_tensor
+from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_same_device, require_tensor
 from pydl._core.dispatch.scalars cimport checked_integer
 from pydl._core.ops._shared.promotion cimport promoted
 from pydl._core.tensor.dtypes cimport promote_types
@@ -40,7 +40,7 @@ def nonzero(input, *, as_tuple=False):
     mask = xp.asarray(x.array != 0)  # NumPy miscounts floats that are 2^31 bytes or more apart.
     if as_tuple:
         return tuple([wrap(contiguous(each), x.backend) for each in xp.nonzero(xp.atleast_1d(mask))])
-    return wrap(contiguous(xp.argwhere(mask)), x.backend)
+    return wrap(contiguous(x.backend.picking.coordinates(mask)), x.backend)
 
 
 @method
@@ -63,11 +63,14 @@ def bincount(input, weights=None, minlength=0):
     weights_shape = ids.shape if weights is None else shape_of(require_tensor("bincount", "weights", weights))
     if input.ndim != 1 or weights_shape != ids.shape:
         raise ShapeError(f"bincount: `input` of shape {shape_of(input)} must be a vector, with one weight for each id.")
-    if minlength < 0 or (ids < 0).any():
+    if weights is not None:
+        require_same_device("bincount", input, weights)
+    if minlength < 0 or (len(ids) and ids.min() < 0):
         raise ArgumentError("bincount: neither `input` nor `minlength` may be negative.")
     size = max(minlength, int(ids.max()) + 1 if len(ids) else 0)
     totals = backend.memory.zeros((size,), ids.dtype if weights is None else backend.xp.dtype("float64"))
-    backend.xp.add.at(totals, ids, 1 if weights is None else (<Tensor>weights).array)
+    amounts = backend.xp.ones((), totals.dtype) if weights is None else (<Tensor>weights).array.astype(totals.dtype)
+    backend.picking.combine_at("add", totals, ids, backend.xp.broadcast_to(amounts, ids.shape))
     result = wrap(totals, backend)
     return result.to(weights) if weights is not None and weights.is_floating_point() else result
 
@@ -88,16 +91,11 @@ def searchsorted(sorted_sequence, input, *, out_int32=False, right=False, side=N
     if isinstance(input, Tensor) and input.dtype is not bounds.dtype:
         bounds = bounds.to(promote_types(bounds.dtype, input.dtype))
     bounds, x = promoted("searchsorted", bounds, input, False)
-    xp, side, batch = x.backend.xp, "right" if right else side or "left", shape_of(bounds)[:-1]
+    batch = shape_of(bounds)[:-1]
     if not shape_of(bounds) or (batch and shape_of(x)[:-1] != batch):
         raise ShapeError(f"searchsorted: rows of shape {shape_of(bounds)} cannot be searched for {shape_of(x)} values.")
-    dtype = "int32" if out_int32 else "int64"
-    if not batch:
-        return wrap(xp.searchsorted(bounds.array, x.array, side).astype(dtype, copy=False), x.backend)
-    positions = xp.empty(shape_of(x), dtype)
-    for row in xp.ndindex(*batch):
-        positions[row] = xp.searchsorted(bounds.array[row], x.array[row], side)
-    return wrap(positions, x.backend)
+    positions = x.backend.ranking.search(bounds.array, x.array, bool(right) or side == "right")
+    return wrap(positions.astype("int32") if out_int32 else positions, x.backend)
 
 
 @public_op

@@ -4,7 +4,7 @@ import math
 
 from pydl._core.dispatch.op import helper, public_op
 from pydl._core.ops.comparison import where
-from pydl._core.ops.reductions import reduced_axes, squares_over
+from pydl._core.ops.reductions import euclidean_distances, reduced_axes, squares_over
 from pydl._core.tensor.dtypes import dtype as DType
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import Dims, checked_floating, checked_number, checked_tensor
@@ -147,6 +147,10 @@ def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     return vector_norm(checked_tensor("dist", "input", input) - other, p)
 
 
+def _distances(x1: Tensor, x2: Tensor, p: float = 2) -> Tensor:
+    return vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+
+
 @public_op
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
     """The distance from each row of x1 (..., n, k) to each of x2 (..., m, k), as (..., n, m)."""
@@ -155,4 +159,7 @@ def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
         raise ArgumentError(f"cdist: `p` ({p}) must not be negative, and both inputs must hold matrices.")
     if x1.shape[-1] != x2.shape[-1]:
         raise ArgumentError(f"cdist: rows of {x1.shape[-1]} and of {x2.shape[-1]} elements cannot be compared.")
-    return vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
+    are_alike = x1.is_floating_point() and x1.dtype is x2.dtype and x1.device == x2.device
+    if p == 2 and are_alike and _has_elements(x1) and _has_elements(x2):
+        return euclidean_distances(x1, x2)
+    return _distances(x1, x2, p)

@@ -87,15 +87,38 @@ static void extreme_of_run(ptrdiff_t size, void *out, const void *x, int is_mini
     *(Bits *)out = largest > ((mask)splat(INFINITY))[0] ? largest : best < 0 ? best ^ magnitude : best;
 }
 
-static void running_sums(const Columns *columns) {
-    const Columns c = *columns;
+INLINE void accumulate(const Columns c, const int is_product, const int is_running) {
     double totals[MAX_COLUMNS];
-    for (ptrdiff_t i = 0; i < c.width; i++) totals[i] = -0.0; /* Unlike 0, it changes no sign. */
+    for (ptrdiff_t i = 0; i < c.width; i++) totals[i] = is_product ? 1 : -0.0; /* Unlike 0, it changes no sign. */
     for (ptrdiff_t row = 0; row < c.height; row++) {
         const real *x = (const real *)c.x + row * c.pitch;
-        real *out = (real *)c.out + row * c.pitch;
-        for (ptrdiff_t i = 0; i < c.width; i++) out[i] = (real)(totals[i] += x[i]);
+        for (ptrdiff_t i = 0; i < c.width; i++) {
+            totals[i] = is_product ? totals[i] * x[i] : totals[i] + x[i];
+            if (is_running) ((real *)c.out)[row * c.pitch + i] = (real)totals[i];
+        }
     }
+    for (ptrdiff_t i = 0; !is_running && i < c.width; i++) ((real *)c.out)[i] = (real)totals[i];
+}
+
+static void products(const Columns *c) { accumulate(*c, 1, 0); }
+static void running_sums(const Columns *c) { accumulate(*c, 0, 1); }
+static void running_products(const Columns *c) { accumulate(*c, 1, 1); }
+
+static double product_of_run(ptrdiff_t size, const void *run) {
+    enum { PARTS = 4, WIDE = VECTOR_BYTES / sizeof(double) };
+    const real *x = run;
+    wide_vec parts[PARTS];
+    ptrdiff_t i = 0;
+    UNROLLED for (int p = 0; p < PARTS; p++) parts[p] = 1 + (wide_vec){0};
+    for (; i + PARTS * WIDE <= size; i += PARTS * WIDE) {
+        UNROLLED for (int p = 0; p < PARTS; p++) parts[p] *= load_wide(x + i + p * WIDE);
+    }
+    const wide_vec lanes = (parts[0] * parts[1]) * (parts[2] * parts[3]);
+    double product = 1;
+    UNROLLED for (int lane = 0; lane < WIDE; lane++) product *= lanes[lane];
+    if (!isfinite(product)) product = 1, i = 0; /* One lane may have overflowed where the whole does not. */
+    for (; i < size; i++) product *= x[i];
+    return product;
 }
 
 /* A NaN logit does not affect the peak, but it makes the sum NaN. */
@@ -125,13 +148,68 @@ static void log_softmax_grad(const Columns *columns) {
     FOR_ROWS(c, 0, c.height, { PUT(GRAD - WHERE(totals[j] == 0, splat(0), exp_bounded(X) * totals[j])); });
 }
 
+enum { DIFFERENCE_ROWS = 8, DIFFERENCE_RUN = 128 };
+
+/* For a sum whose squares may have left the range of float32. */
+static __attribute__((noinline)) real wide_distance(const real *a, const real *b, ptrdiff_t terms, ptrdiff_t pitch) {
+    double total = 0;
+    for (ptrdiff_t k = 0; k < terms; k++) total += (double)(a[k] - b[k * pitch]) * (a[k] - b[k * pitch]);
+    return (real)sqrt(total);
+}
+
+/* The `n` columns from `column` on, of a few rows from `top` on. Past the end, the last row is done again. */
+INLINE void difference_tile(const Differences d, ptrdiff_t top, ptrdiff_t column, int n, const int is_weighted) {
+    const real *factors[DIFFERENCE_ROWS], *b = (const real *)d.b + column;
+    vec own[DIFFERENCE_ROWS], totals[DIFFERENCE_ROWS];
+    UNROLLED for (int r = 0; r < DIFFERENCE_ROWS; r++) {
+        const ptrdiff_t row = smaller(top + r, d.rows - 1);
+        factors[r] = (const real *)(is_weighted ? d.weights : d.a) + row * d.terms;
+        own[r] = is_weighted ? load((const real *)d.a + row * d.width + column, n) : splat(0);
+        totals[r] = splat(0);
+    }
+    for (ptrdiff_t first = 0; first < d.terms; first += DIFFERENCE_RUN) {
+        vec run[DIFFERENCE_ROWS] = {0};
+        for (ptrdiff_t k = first; k < smaller(first + DIFFERENCE_RUN, d.terms); k++) {
+            const vec other = load(b + k * d.width, n);
+            UNROLLED for (int r = 0; r < DIFFERENCE_ROWS; r++) {
+                const vec factor = splat(factors[r][k]), difference = (is_weighted ? own[r] : factor) - other;
+                run[r] += (is_weighted ? factor : difference) * difference;
+            }
+        }
+        UNROLLED for (int r = 0; r < DIFFERENCE_ROWS; r++) totals[r] += run[r];
+    }
+    for (int r = 0; r < smaller(DIFFERENCE_ROWS, d.rows - top); r++) {
+        real *out = (real *)d.out + (top + r) * d.width + column;
+        store(out, is_weighted ? totals[r] : square_root(totals[r]), n);
+        if (is_weighted || REAL_BITS == 64) continue;
+        const vec doubtful = WHERE((totals[r] < (real)0x1p-80) | (totals[r] == INFINITY), splat(1), splat(0));
+        if (sum_lanes(doubtful) == 0) continue;
+        for (int i = 0; i < n; i++)
+            if (doubtful[i]) out[i] = wide_distance(factors[r], b + i, d.terms, d.width);
+    }
+}
+
+INLINE void differences(const Differences d, const int is_weighted) {
+    FOR_VECTORS(d.width, {
+        for (ptrdiff_t top = 0; top < d.rows; top += DIFFERENCE_ROWS) difference_tile(d, top, i, n, is_weighted);
+    });
+}
+
+static void distances(const Differences *d) { differences(*d, 0); }
+static void weighted_differences(const Differences *d) { differences(*d, 1); }
+
 const ColumnKernels THIS_VARIANT(column) = {
     .transpose = transpose,
     .sums = sums,
     .maxima = maxima,
     .minima = minima,
     .extreme_of_run = extreme_of_run,
+    .products = products,
     .running_sums = running_sums,
+    .running_products = running_products,
+    .product_of_run = product_of_run,
+    .distances = distances,
+    .weighted_differences = weighted_differences,
     .softmax = softmax,
     .log_softmax = log_softmax,
     .softmax_grad = softmax_grad,

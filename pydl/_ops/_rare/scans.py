@@ -1,58 +1,37 @@
 """Running extremes, running log-sums and integrals along one dimension."""
 
-from collections.abc import Callable
-
 from pydl._core.dispatch.op import public_op
-from pydl._core.ops.comparison import where
-from pydl._core.ops.creation import arange
-from pydl._core.ops.joining import cat
+from pydl._core.ops.scans import running_extremes, running_log_sums
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import as_floats, checked_dim, checked_number, checked_tensor
 from pydl._ops.searching import Picked
 from pydl.errors import ShapeError
 
 
-def _running(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
-    """After each round, an element combines twice as many of those up to it."""
-    reach, size = 1, (x.shape or (1,))[axis]
-    while reach < size:
-        rest = size - reach
-        x = cat([x.narrow(axis, 0, reach), combine(x.narrow(axis, 0, rest), x.narrow(axis, reach, rest))], axis)
-        reach *= 2
-    return x if size > 1 else x.clone()
-
-
-def _last_marked(marks: Tensor, axis: int) -> Tensor:
-    """For each place, the position along `axis` of the last true one up to it."""
-    shape = (-1, *[1] * (marks.ndim - axis - 1)) if marks.ndim else ()
-    positions = arange((marks.shape or (1,))[axis], device=marks.device).reshape(shape)
-    return _running(Tensor.maximum, where(marks, positions, 0), axis)
-
-
-def _running_extreme(op: str, combine: Callable[[Tensor, Tensor], Tensor], input: Tensor, dim: int) -> Picked:
-    axis, x = checked_dim(op, dim, checked_tensor(op, "input", input).ndim), input.detach()
-    positions = _last_marked((x == _running(combine, x, axis)) | x.isnan(), axis)
-    return Picked(input.gather(axis, positions), positions)
+def _running_extreme(op: str, input: Tensor, dim: int) -> Picked:
+    axis = checked_dim(op, dim, checked_tensor(op, "input", input).ndim)
+    values, positions = running_extremes(op.removeprefix("cum"), input, axis)
+    return Picked(input.gather(axis, positions) if input.requires_grad else values, positions)
 
 
 @method
 def cummax(input: Tensor, dim: int) -> Picked:
     """The largest element so far along `dim`, and its last position. From a NaN on, it is NaN."""
-    return _running_extreme("cummax", Tensor.maximum, input, dim)
+    return _running_extreme("cummax", input, dim)
 
 
 @method
 def cummin(input: Tensor, dim: int) -> Picked:
     """The smallest element so far along `dim`, and its last position. From a NaN on, it is NaN."""
-    return _running_extreme("cummin", Tensor.minimum, input, dim)
+    return _running_extreme("cummin", input, dim)
 
 
 @method
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """log(cumsum(exp(input))) along `dim`, without overflow."""
     x = as_floats("logcumsumexp", "input", input)
-    # Each round would add the rounding of its large sums to the gradient.
-    return _running(Tensor.logaddexp, x.double(), checked_dim("logcumsumexp", dim, x.ndim)).to(x.dtype)
+    # The gradient reads the sums, whose rounding in float32 it would magnify.
+    return running_log_sums(x.double(), checked_dim("logcumsumexp", dim, x.ndim)).to(x.dtype)
 
 
 def _areas(op: str, y: Tensor, x: Tensor | None, dx: float, dim: int) -> tuple[Tensor, int]:

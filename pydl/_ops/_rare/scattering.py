@@ -1,11 +1,10 @@
 """Copies with some elements replaced, or combined with all the values that are sent to them."""
 
-import math
 from typing import Any
 
 from pydl._core.ops.comparison import where
 from pydl._core.ops.formulas import on_arrays
-from pydl._core.ops.gathering import checked_vector, scattered_positions, with_elements
+from pydl._core.ops.gathering import checked_vector, combining_kernel, scattered_positions, with_elements
 from pydl._core.ops.inplace import in_place
 from pydl._core.ops.joining import cat
 from pydl._core.tensor.dtypes import int64
@@ -15,33 +14,28 @@ from pydl._ops.gathering import covered_elements, scattered
 from pydl._ops.views import along
 from pydl.errors import DTypeError
 
-_SIGN_BIT = -(2**63)
 
+def _extremes(op: str, name: str, start: Tensor, positions: Tensor, values: Tensor, include_self: bool) -> Tensor:
+    """Equal elements share the gradient."""
+    combine_at = combining_kernel(start)
 
-def _extremes(op: str, ufunc: str, start: Tensor, positions: Tensor, values: Tensor, counts_start: Tensor) -> Tensor:
-    """Where `counts_start` is false, `start` is set aside. Equal elements share the gradient."""
-
-    def compute(xp: Any, start: Any, positions: Any, values: Any, counts_start: Any) -> list[Any]:
-        is_float = start.dtype.kind == "f"
-        # CuPy's `at` takes no int64, so integers are shifted into uint64, which keeps their order.
-        result, sent = (x if is_float else (x.astype("int64") ^ _SIGN_BIT).view("uint64") for x in (start, values))
-        result = result.copy()
-        result[positions] = sent  # Any one of a place's values will do to begin with.
-        getattr(xp, ufunc).at(result, positions, sent)
-        if is_float:  # It also drops NaN.
-            result[positions[xp.isnan(values)]] = math.nan
-        else:
-            result = (result.view("int64") ^ _SIGN_BIT).astype(start.dtype)
-        return [xp.where(counts_start, getattr(xp, ufunc)(result, start), result)]
+    def compute(xp: Any, start: Any, places: Any, values: Any) -> list[Any]:
+        result = start.copy()
+        if not include_self:  # Any one of a place's values will do to begin with.
+            combine_at("assign", result, places, values)
+        combine_at(name, result, places, values)
+        return [result]
 
     def formula(grads: list[Any], inputs: list[Tensor], outputs: list[Tensor]) -> list[Tensor | None]:
-        (start, positions, values, counts_start), (result,) = inputs, outputs
-        is_start, is_value = (start == result) & counts_start, values == result[positions]
+        (start, positions, values), (result,) = inputs, outputs
+        is_start, is_value = start == result, values == result[positions]
+        if not include_self:
+            is_start = with_elements(op, is_start, positions, is_value.new_zeros(is_value.shape), False)
         ties = with_elements(op, is_start.to(start.dtype), positions, is_value.to(start.dtype), True)
         shares = grads[0] / ties.clamp(min=1)
-        return [where(is_start, shares, 0), None, where(is_value, shares[positions], 0), None]
+        return [where(is_start, shares, 0), None, where(is_value, shares[positions], 0)]
 
-    return on_arrays(op, compute, (start, positions, values, counts_start), formula)[0]
+    return on_arrays(op, compute, (start, positions, values), formula)[0]
 
 
 def _products(op: str, start: Tensor, positions: Tensor, values: Tensor) -> Tensor:
@@ -58,19 +52,21 @@ def _products(op: str, start: Tensor, positions: Tensor, values: Tensor) -> Tens
 def _reduced(op: str, input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, include_self: bool) -> Tensor:
     if checked_tensor(op, "src", src).dtype is not checked_tensor(op, "input", input).dtype:
         raise DTypeError(f"{op}: `src` is {src.dtype}, but `input` is {input.dtype}. Convert one with .to().")
-    one = input.new_ones((), dtype=input.dtype if input.is_floating_point() else int64)
-    ones = one.expand(checked_tensor(op, "index", index).shape)
-    counts = scattered(op, one.new_zeros(input.shape), dim, index, ones, True)
-    counts_start = (counts == 0) | bool(include_self)
-    if reduce in ("sum", "mean"):
-        total = scattered(op, where(counts_start, input, False), dim, index, src, True)
-        rounding = None if input.is_floating_point() else "floor"
-        return total if reduce == "sum" else total.div(counts + counts_start, rounding_mode=rounding).to(input.dtype)
-    positions, values = scattered_positions(op, input, dim, index), covered_elements(op, src, index)
+    if reduce in ("amax", "amin"):
+        positions, values = scattered_positions(op, input, dim, index), covered_elements(op, src, index)
+        name = "maximum" if reduce == "amax" else "minimum"
+        return _extremes(op, name, input.flatten(), positions, values, bool(include_self)).reshape(input.shape)
+    start = input if include_self else scattered(op, input, dim, index, reduce == "prod", False)
     if reduce == "prod":
-        return _products(op, where(counts_start, input, True).flatten(), positions, values).reshape(input.shape)
-    ufunc = "maximum" if reduce == "amax" else "minimum"
-    return _extremes(op, ufunc, input.flatten(), positions, values, counts_start.flatten()).reshape(input.shape)
+        positions, values = scattered_positions(op, input, dim, index), covered_elements(op, src, index)
+        return _products(op, start.flatten(), positions, values).reshape(input.shape)
+    total = scattered(op, start, dim, index, src, True)
+    if reduce == "sum":
+        return total
+    one = input.new_ones((), dtype=input.dtype if input.is_floating_point() else int64)
+    counts = scattered(op, one.new_zeros(input.shape), dim, index, one.expand(index.shape), True)
+    counts = counts + 1 if include_self else counts.clamp(min=1)
+    return total.div(counts, rounding_mode=None if input.is_floating_point() else "floor").to(input.dtype)
 
 
 @method

@@ -5,7 +5,7 @@ from pydl._core.ops.gemm import linear
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops._rare.shapes import triu_indices
 from pydl._ops.arguments import checked_floating, checked_ndim, checked_number, checked_shape, require
-from pydl._ops.reductions import vector_norm
+from pydl._ops.reductions import cdist
 from pydl.errors import ShapeError
 
 
@@ -28,4 +28,4 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     count = checked_ndim("pdist", "input", input, 2).size(0)
     require("pdist", checked_number("pdist", "p", p) >= 0, "p", p, "0 or more")
     earlier, later = triu_indices(count, count, 1, device=input.device)
-    return vector_norm(input[earlier] - input[later], p, -1)
+    return cdist(input, input, p).flatten()[earlier * count + later]

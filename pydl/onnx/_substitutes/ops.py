@@ -6,9 +6,11 @@ from typing import Any
 
 from pydl._core.ops import tree
 from pydl._core.ops.attention import attend
+from pydl._core.ops.creation import arange
 from pydl._core.ops.gathering import checked_vector
 from pydl._core.ops.joining import cat, stack
 from pydl._core.ops.reductions import reduced_axes
+from pydl._core.ops.scans import by_doubling
 from pydl._core.tensor.tensor import Size, Tensor
 from pydl._nested import leaves
 from pydl._ops import reductions as statistics
@@ -51,6 +53,8 @@ _STEPS: dict[Any, Operation] = {
     "checked_sizes": lambda op, arguments: tuple(map(_size, leaves(arguments))),
     "rewrite_history": lambda name, target, written: target,
     "intercept_gradients": lambda name, values, intercept: values,
+    "euclidean_distances": statistics._distances,
+    "running_log_sums": lambda x, axis: by_doubling(Tensor.logaddexp, x, axis),
     # A graph can take the extreme of no elements, so only the example matters.
     statistics._has_elements: lambda x: bool(run(Tensor.numel, x)),
     # Recognising a causal mask only saves time.
@@ -68,6 +72,15 @@ def _checked_vector(op: str, input: Tensor, dim: int, index: Tensor) -> tuple[in
 @substitute("reduced_axes")
 def _reduced_axes(op: str, input: Tensor, dim: Any) -> Any:
     return run(reduced_axes, op, input, [operator.index(each) for each in leaves(dim)] if dim is not None else None)
+
+
+@substitute("running_extremes")
+def _running_extremes(name: str, x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    values = by_doubling(Tensor.maximum if name == "max" else Tensor.minimum, x, axis)
+    places = arange((x.shape or (1,))[axis], device=x.device).reshape(
+        (-1, *[1] * (x.ndim - axis - 1)) if x.ndim else ()
+    )
+    return values, by_doubling(Tensor.maximum, places.where((x == values) | x.isnan(), 0), axis)
 
 
 @substitute("record_function")
