@@ -4,8 +4,9 @@ from pydl._core.autograd.record cimport needs_grad, record
 from pydl._core.autograd.rule cimport FRESH, INHERITED, linear_rule, new_rule
 from pydl._core.dispatch.checks cimport normalise_dim, private_ids, require_like, require_same_device, require_tensor
 from pydl._core.tensor.determinism cimport is_deterministic
-from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of, wrap
 
+from pydl._core.autograd.record import check_writable
 from pydl._core.dispatch.op import helper
 from pydl._core.tensor.dtypes import int64
 from pydl._core.tensor.tensor import method
@@ -78,11 +79,18 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
     """A copy of x with a vector of `values` written, or added, at checked `positions` of its flattened form.
 
     Or `values` is a matrix of floats, with a row for each slice of x along its first dimension that `positions` names.
+    For an `op` that ends in _, it is x itself where that can be written to directly.
     """
     cdef Tensor source = require_like(op, "src", values, "input", x, None)
     places, backend, copy, for_x = positions.array, x.backend, x.backend.memory.copy, needs_grad(x)
     cdef bint has_rows = source.array.ndim == 2
-    result, slots = copy(x.array), (shape_of(x)[0], shape_of(source)[1]) if has_rows else (-1,)
+    cdef bint is_in_place = op.endswith("_")
+    if is_in_place:
+        check_writable(op, x)
+        is_in_place = x.array.flags.c_contiguous and not (for_x or needs_grad(source))
+        is_in_place = is_in_place and not backend.xp.may_share_memory(x.array, source.array)
+    result = x.array if is_in_place else copy(x.array)
+    slots = (shape_of(x)[0], shape_of(source)[1]) if has_rows else (-1,)
     if accumulate:
         add = backend.rows.scatter_add if has_rows else backend.rows.add_at
         add(result.reshape(slots), backend.memory.contiguous(places), source.array)
@@ -92,6 +100,9 @@ def with_elements(str op, Tensor x not None, Tensor positions not None, values, 
         backend.picking.put_in_order(result.reshape(slots), places, source.array)
     else:
         result.reshape(slots)[places] = source.array
+    if is_in_place:
+        mark_written(x)
+        return x
 
     def backward(grad):
         elsewhere = grad if for_x else None

@@ -1,4 +1,4 @@
-"""Reading and writing by positions and masks. Each function that writes returns a changed copy."""
+"""Reading and writing by positions and masks. Unless it is in place, a write returns a changed copy."""
 
 from collections.abc import Sequence
 
@@ -111,6 +111,23 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     return scattered("scatter_add", input, dim, index, checked_tensor("scatter_add", "src", src), True)
 
 
+def _written(input: Tensor, result: Tensor) -> Tensor:
+    return input if result is input else input.copy_(result)
+
+
+@method
+def scatter_(input: Tensor, dim: int, index: Tensor, src: Tensor | float) -> Tensor:
+    """`scatter` into this tensor, which is returned."""
+    return _written(input, scattered("scatter_", input, dim, index, src, False))
+
+
+@method
+def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`scatter_add` into this tensor, which is returned."""
+    src = checked_tensor("scatter_add_", "src", src)
+    return _written(input, scattered("scatter_add_", input, dim, index, src, True))
+
+
 def _with_slices(op: str, input: Tensor, dim: int, index: Tensor, source: Tensor | float, accumulate: bool) -> Tensor:
     axis, positions = checked_vector(op, input, dim, index)
     shape = (*input.shape[:axis], positions.size(0), *input.shape[axis + 1 :])
@@ -132,6 +149,13 @@ def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: 
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """A copy with slice i of `source` in the place of slice `index[i]`, along `dim`."""
     return _with_slices("index_copy", input, dim, index, checked_tensor("index_copy", "source", source), False)
+
+
+@method
+def index_copy_(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """`index_copy` into this tensor, which is returned."""
+    source = checked_tensor("index_copy_", "source", source)
+    return _written(input, _with_slices("index_copy_", input, dim, index, source, False))
 
 
 @method

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import pydl
-from pydl.errors import IndexRangeError
+from pydl.errors import AutogradError, IndexRangeError
 
 pytestmark = pytest.mark.usefixtures("isa", "threads")
 SHAPES = [(300, 270), (3, 20_011), (40, 37, 50), (5, 1), (0, 3)]
@@ -126,3 +126,19 @@ def test_sorting_and_searching(rng, dtype, width):
         check(pydl.searchsorted(pydl.tensor(rows), pydl.tensor(values), side=side), wanted, 0)
         wanted = rows[0].searchsorted(values, side)
         check(pydl.searchsorted(pydl.tensor(rows[0]), pydl.tensor(values), side=side), wanted, 0)
+
+
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_scattering_in_place_from_itself(is_transposed):
+    x = pydl.arange(4.0).reshape(2, 2)
+    x = x.T.contiguous().T if is_transposed else x
+    assert x.scatter_(1, pydl.tensor([[1, 0], [1, 0]]), x) is x
+    assert x.tolist() == [[1, 0], [3, 2]]
+
+
+def test_backward_notices_a_scatter_in_place():
+    weight, x = pydl.ones(3, requires_grad=True), pydl.ones(3)
+    total = (weight * x).sum()
+    x.index_copy_(0, pydl.tensor([1]), pydl.zeros(1))
+    with pytest.raises(AutogradError):
+        total.backward()
