@@ -9,7 +9,7 @@ from numpy cimport NPY_MAXDIMS
 from pydl._core.cpu._gemm.blocks cimport LINE_BYTES
 from pydl._core.cpu._memory.array_cache cimport allocated_size, free_all, new_array, new_like, owns_buffer
 from pydl._core.cpu._memory.buffers cimport cached_size
-from pydl._core.cpu._memory.copying cimport SMALLEST_SHARED, copy_into, has_conversion
+from pydl._core.cpu._memory.copying cimport SMALLEST_SHARED, copy_into
 from pydl._core.cpu._runtime.native cimport write_real
 from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans
 from pydl._core.tensor.shapes cimport MAX_DIMENSIONS, array_over
@@ -133,11 +133,12 @@ def assign(ndarray target not None, ndarray values not None):
 
 def converted(ndarray array not None, cnp.dtype dtype not None):
     """A copy in another dtype, with its axes in the same order in memory."""
-    if cnp.PyArray_SIZE(array) * dtype.itemsize >= SMALLEST_SHARED and dtype.kind == b"f" and has_conversion(array):
-        result = empty(shape_of(array), dtype)
-        copy_into(result, array)
-        return result
+    cdef ptrdiff_t size = cnp.PyArray_SIZE(array) * max(dtype.itemsize, cnp.PyArray_ITEMSIZE(array))
     with numpy.errstate(all="ignore"):
+        if size >= SMALLEST_SHARED and cnp.PyArray_ISCARRAY_RO(array):
+            result = empty(shape_of(array), dtype)
+            copy_into(result, array)
+            return result
         # NumPy would make an expanded axis the innermost.
         return array.astype(dtype, order="C" if 0 in (<object>array).strides else "K")
 

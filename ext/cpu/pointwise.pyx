@@ -1,10 +1,11 @@
-"""Element-wise kernels on float arrays, with broadcasting."""
+"""Element-wise kernels, with broadcasting: the maps of float arrays, and NumPy's own loops on the pool."""
 cimport numpy as cnp
 from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
 from pydl._core.cpu._memory.array_cache cimport new_like
+from pydl._core.cpu._runtime.float_mode cimport keep_denormals, set_float_mode
 from pydl._core.cpu._runtime.native cimport Kernels, MapRows, NamedMap, write_real
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
 from pydl._core.cpu.memory cimport contiguous, data, empty, length
@@ -27,9 +28,11 @@ cdef enum:
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
     LITTLE_WORK = 1 << 14  # Too little to share among threads.
+    SMALLEST_LOOPED = 1 << 15  # Elements. NumPy keeps fewer to itself.
     OPERANDS = 4  # The result, and three tensors.
 
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
+cdef cnp.dtype BOOL = numpy.dtype(numpy.bool_)
 cdef ndarray NO_DOUBLES = numpy.empty(0, DOUBLE)
 
 
@@ -55,9 +58,15 @@ cdef inline int position_of(str name) except -2:
     return -1
 
 
+ctypedef void (*Loop)(char**, const cnp.npy_intp*, const cnp.npy_intp*, void*) noexcept nogil
+
+
 # The result's axes, innermost first, after merging those that every operand crosses in one stride.
 cdef struct Walk:
-    void (*map)(const MapRows*) noexcept nogil
+    void (*map)(const MapRows*) noexcept nogil  # Or NULL, for one of NumPy's loops.
+    Loop loop
+    void* loop_data
+    int loop_inputs
     ptrdiff_t size
     double u, v
     char* data[OPERANDS]
@@ -116,6 +125,20 @@ cdef inline MapRows first_matrix(const Walk* walk) noexcept nogil:
     return part
 
 
+cdef void loop_over(const Walk* walk, const MapRows* part) noexcept nogil:
+    cdef char* at[OPERANDS]
+    cdef cnp.npy_intp steps[OPERANDS]
+    cdef cnp.npy_intp row, size = part.size
+    cdef int each, operand
+    mode = keep_denormals()
+    for row in range(part.rows):
+        for each in range(walk.loop_inputs + 1):
+            operand = each + 1 if each < walk.loop_inputs else 0  # A loop takes its result last.
+            at[each], steps[each] = part.data[operand] + row * part.pitches[operand], walk.strides[0][operand]
+        walk.loop(at, &size, steps, walk.loop_data)
+    set_float_mode(mode)
+
+
 cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
     cdef Walk* walk = <Walk*>job
     cdef ptrdiff_t rest, position, width = walk.sizes[0]
@@ -130,7 +153,10 @@ cdef void map_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) no
         part.size, part.rows = min(width - start % width, stop - start), 1
         if part.size == width and walk.ndim > 1:  # Whole rows follow one another without more divisions.
             part.rows = min((stop - start) // width, walk.sizes[1] - start // width % walk.sizes[1])
-        walk.map(&part)
+        if walk.map == NULL:
+            loop_over(walk, &part)
+        else:
+            walk.map(&part)
         start += part.rows * part.size
 
 
@@ -148,14 +174,62 @@ cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noex
     return (stride != 0 and stride != cnp.PyArray_ITEMSIZE(array)) or not cnp.PyArray_ISALIGNED(array)
 
 
+cdef cnp.dtype find_loop(Walk* walk, cnp.ufunc function, ndarray a, ndarray b):
+    """The result's dtype, or None unless `function` has a loop that reads these arrays as they are."""
+    cdef int index, given = cnp.PyArray_TYPE(a)
+    cdef const char* types
+    if cnp.PyArray_TYPE(b) != given or not (cnp.PyArray_ISBEHAVED_RO(a) and cnp.PyArray_ISBEHAVED_RO(b)):
+        return None
+    for index in range(function.ntypes):
+        types = function.types + index * function.nargs
+        if types[0] == types[function.nin - 1] == given and types[function.nin] in (given, cnp.NPY_BOOL):
+            walk.map, walk.loop, walk.u, walk.v = NULL, <Loop><void*>function.functions[index], 0, 0
+            walk.loop_data, walk.loop_inputs = NULL if function.data == NULL else function.data[index], function.nin
+            return None if walk.loop == NULL else a.descr if types[function.nin] == given else BOOL
+    return None
+
+
+cdef int run_loop(Walk* walk, ndarray out, ndarray a, ndarray b, double cost) except -1:
+    plan_walk(walk, out, a, b, b)
+    return run_spans(map_span, walk, walk.size, walk.size * cost)
+
+
+def ufunc(str name, ndarray a not None, ndarray b=None):
+    """The array module's function of one array or two, of any one dtype. The result is laid out as it would be there.
+
+    NumPy's loop must be one that cannot raise.
+    """
+    cdef Walk walk
+    cdef ndarray second = a if b is None else b
+    function, dtype = getattr(numpy, name), None
+    if max(cnp.PyArray_SIZE(a), cnp.PyArray_SIZE(second)) >= SMALLEST_LOOPED:
+        dtype = find_loop(&walk, function, a, second)
+    if dtype is None:
+        return function(a) if b is None else function(a, b)
+    if cnp.PyArray_IS_C_CONTIGUOUS(a) and cnp.PyArray_IS_C_CONTIGUOUS(second):
+        out = written = empty(cnp.PyArray_MultiIterNew2(a, second).shape, dtype)
+    else:  # The iterator's views have their axes in the order of memory.
+        iterator = numpy.nditer((a, second, None), ["zerosize_ok"], op_dtypes=(None, None, dtype))
+        out, (a, second, written) = iterator.operands[2], iterator.itviews
+    run_loop(&walk, written, a, second, 0.1 * (cnp.PyArray_ITEMSIZE(a) + 1))
+    return out
+
+
+cdef int library_into(ndarray out, str name, ndarray a, ndarray b, double cost) except -1:
+    cdef Walk walk
+    function = getattr(numpy, name)
+    if cnp.PyArray_SIZE(out) >= SMALLEST_LOOPED and find_loop(&walk, function, a, b) is not None:
+        return run_loop(&walk, out, a, b, cost)
+    with numpy.errstate(all="ignore"):
+        function(*(a, b)[:function.nin], out=out)
+    return 0
+
+
 cdef int map_into(ndarray out, str name, ndarray a, ndarray b, ndarray c, double u=0, double v=0) except -1:
     cdef int position = position_of(name)
     cdef const NamedMap* row = kernels_for(out).maps + max(position, 0)
     if position < 0 or row.map == NULL:
-        function = getattr(numpy, name)
-        with numpy.errstate(all="ignore"):
-            function(*(a, b)[:function.nin], out=out)
-        return 0
+        return library_into(out, name, a, b, row.cost)
     cdef SmallJob small
     cdef ptrdiff_t count = size_if_plain(out), of_a = count if a is out else size_if_plain(a)
     cdef ptrdiff_t of_b = of_a if b is a else size_if_plain(b), of_c = of_b if c is b else size_if_plain(c)
@@ -213,12 +287,12 @@ cdef bint has_contiguous_rows(ndarray x) noexcept:
     return cnp.PyArray_ISBEHAVED(x) and cnp.PyArray_STRIDE(x, axis) == cnp.PyArray_ITEMSIZE(x)
 
 
-cpdef object update(str name, ndarray x, ndarray y):
-    """x = name(x, y), where `y` broadcasts to `x` and does not overlap it."""
+cpdef object update(str name, ndarray x, ndarray y, double u=0, double v=0):
+    """x = name(x, y), where `y` is `x`, or else broadcasts to `x` and does not overlap it."""
     if cnp.PyArray_ISCARRAY(x) or (cnp.PyArray_NDIM(x) > 1 and has_contiguous_rows(x)):
-        map_into(x, name, x, y, y)
+        map_into(x, name, x, y, y, u, v)
     else:
-        assign(x, binary(name, x, y))
+        assign(x, ternary(name, x, y, y, None, None, u, v))
 
 
 ctypedef double (*Total)(ptrdiff_t, const void*) noexcept nogil

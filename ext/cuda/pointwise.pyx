@@ -54,11 +54,15 @@ def ternary(str name, a, b, c, tuple shape=None, out=None, u=0, v=0):
     return map_into(output(a, shape, out), name, (a, b, c), u, v)
 
 
-def update(str name, x, y):
+def ufunc(str name, a, b=None):
+    return getattr(cupy, name)(a) if b is None else getattr(cupy, name)(a, b)
+
+
+def update(str name, x, y, u=0, v=0):
     if x.ndim <= MAX_DIMENSIONS:
-        map_into(x, name, (x, y, None))
+        map_into(x, name, (x, y, None), u, v)
     else:
-        x[...] = binary(name, x, y)
+        x[...] = ternary(name, x, y, y, None, None, u, v)
 
 
 def sum_squares(x):

@@ -36,6 +36,10 @@ INLINE vec silu_slope(vec x) {
 INLINE vec if_between(vec x, real low, real high, vec y) { return WHERE((x <= low) | (x >= high), splat(0), y); }
 INLINE vec hardswish_grad(vec x, vec g) { return WHERE(x >= 3, g, if_between(x, -3, 3, g * (x / 3 + (real)0.5))); }
 
+INLINE vec finite_or(vec x, vec for_nan, vec above, vec below) {
+    return WHERE(x != x, for_nan, WHERE(absolute(x) < INFINITY, x, WHERE(x > 0, above, below)));
+}
+
 /* x * weight, where a weight of 0 cancels an infinity, though not a NaN. */
 INLINE vec weighted(vec x, vec weight) {
     return WHERE(is_zero(weight) & (mask)(absolute(x) == INFINITY), splat(0), x * weight);

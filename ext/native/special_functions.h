@@ -1,4 +1,21 @@
-/* Special functions, in what C and CUDA have in common. The includer defines SPECIAL and SPECIAL_TABLE. */
+/* Special functions, in what C and CUDA have in common. The includer defines SPECIAL and SPECIAL_TABLE, and GENERIC
+   for a function of T, which is the tensor's type in CUDA and double in C. */
+
+/* Python's division: the remainder has the divisor's sign. */
+GENERIC T floored_remainder(T x, T y) {
+    const T rest = fmod(x, y);
+    return rest == 0 ? copysign((T)0, y) : (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+GENERIC T floored_quotient(T x, T y) {
+    if (y == 0) return x / y;
+    const T rest = fmod(x, y), quotient = rint((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0));
+    return quotient == 0 ? copysign((T)0, x / y) : quotient;
+}
+
+GENERIC T log_add_exp(T x, T y) {
+    return x == y ? x + (T)0.693147180559945309 : (x < y ? y : x) + log1p(exp(-fabs(x - y)));
+}
 
 /* Reducing before multiplying by pi keeps the zeros exact. */
 SPECIAL double sin_pi(double x) {
@@ -132,4 +149,19 @@ SPECIAL double invdigamma(double y) {
     double x = y >= -2.22 ? exp(y) + 0.5 : -1 / (y + 0.577215664901532861);
     for (int step = 0; step < 6 && x > 1e-9 && x < 1e9; step++) x -= (digamma(x) - y) / polygamma(x, 1);
     return x;
+}
+
+/* The modified Bessel function I of a small whole order `n` >= 0, times exp(-|x|) if it `is_scaled`.
+   By its power series, and from 25 on by its asymptotic one. */
+SPECIAL double bessel_i(double x, double n, int is_scaled) {
+    const double size = fabs(x), sign = (int)n % 2 ? copysign(1.0, x) : 1;
+    double term = 1, sum = 1;
+    if (size < 25) {
+        for (int k = 1; term > 1e-17 * sum; k++) sum += term *= size * size / (4 * k * (k + n));
+        for (int k = 1; k <= n; k++) sum *= size / (2 * k);
+        return sign * (is_scaled ? sum * exp(-size) : sum);
+    }
+    for (int k = 1; fabs(term) > 1e-17; k++) sum += term *= ((2 * k - 1) * (2 * k - 1) - 4 * n * n) / (8 * k * size);
+    const double scaled = sign * sum / (sqrt(2 * M_PI) * sqrt(size)), root = exp(size / 2);
+    return is_scaled ? scaled : isinf(x) ? sign * size : scaled * root * root; /* exp(size) overflows before I does. */
 }

@@ -23,7 +23,7 @@ cdef object combine(str name, Tensor a, Tensor b):
         shape = broadcast_shapes(name, shape, other) if shape else other
     if a.dtype.kind == FLOATING:
         return a.backend.pointwise.binary(name, a.array, b.array, shape)
-    return getattr(a.backend.xp, name)(a.array, b.array)
+    return a.backend.pointwise.ufunc(name, a.array, b.array)
 
 
 @cython.final
@@ -39,6 +39,17 @@ cdef class AddRule(Rule):
 cdef Rule ADD_RULE = AddRule()
 
 
+cdef Tensor add_scaled(Tensor a, Tensor b, alpha):
+    kernels, shape, for_b = a.backend.pointwise, broadcast_shapes("add", shape_of(a), shape_of(b)), needs_grad(b)
+    factor = constant_for(b, alpha).array
+    rule = new_rule(
+        lambda grad: (grad, kernels.binary("multiply", grad, factor) if for_b else None),
+        INHERITED if needs_grad(a) else FRESH,
+        lambda grad, saved: (grad, grad * alpha if for_b else None),
+    )
+    return record("add", (a, b), kernels.ternary("add_scaled", a.array, b.array, b.array, shape, None, alpha), rule)
+
+
 @method
 def add(input, other, *, alpha=1):
     """input + alpha * other."""
@@ -46,6 +57,8 @@ def add(input, other, *, alpha=1):
         input, other = promoted("add", input, other, False)
     cdef Tensor a = <Tensor>input, b = <Tensor>other
     if alpha != 1:
+        if a.dtype.kind == FLOATING and type(alpha) in (int, float):
+            return add_scaled(a, b, checked_number("add", "alpha", alpha))
         b = mul(b, alpha)
     if b.dtype is not a.dtype:
         raise DTypeError(f"add: `alpha` must be an integer for {a.dtype.name} tensors, not {alpha}.")

@@ -25,7 +25,7 @@ cdef object without_gradient(str name, str array_function, bint allows_floats, s
         if a.dtype.kind == FLOATING and not allows_floats:
             raise DTypeError(f"{name}: the operands must be bool or integer tensors, not {a.dtype.name}.")
         broadcast_shapes(name, shape_of(a), shape_of(b))
-        return wrap(getattr(a.backend.xp, array_function)(a.array, b.array), a.backend)
+        return wrap(a.backend.pointwise.ufunc(array_function, a.array, b.array), a.backend)
 
     function.__name__ = function.__qualname__ = name
     kinds = "as bools" if allows_floats else "for integers or bools"
@@ -81,7 +81,7 @@ attach("__invert__", bitwise_not)
 cdef object predicate(str name, str meaning):
     def function(input):
         cdef Tensor x = require_tensor(name, "input", input)
-        return wrap(getattr(x.backend.xp, name)(x.array), x.backend)
+        return wrap(x.backend.pointwise.ufunc(name, x.array), x.backend)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"Whether each element is {meaning}."

@@ -4,12 +4,13 @@ from pydl._core.autograd.rule cimport INHERITED, Rule, new_rule
 from pydl._core.autograd.views cimport adopt_history, is_tracked
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_tensor
 from pydl._core.dispatch.scalars cimport checked_number
-from pydl._core.ops._shared.promotion cimport promoted
+from pydl._core.ops._shared.promotion cimport are_like_floats, promoted
 from pydl._core.ops.creation cimport exact_number_array
 from pydl._core.tensor.dtypes cimport FLOATING, dtype_of_number
 from pydl._core.tensor.sparse_rows cimport SparseRows
 from pydl._core.tensor.tensor cimport Tensor, alias, array_as, mark_written, shape_of, version_of, wrap
 
+from functools import partial
 from math import prod
 
 import numpy
@@ -104,19 +105,25 @@ cdef object safe_from(Tensor target, operand):
     return operand.clone() if overlaps or version_of(operand) is version_of(target) else operand
 
 
-cdef Tensor update(str op, str kernel, function, Tensor target, other):
-    """target = function(target, other). `kernel` does the same to floats without a temporary."""
+cdef Tensor update(str op, str kernel, function, Tensor target, other, alpha=1):
+    """target = function(target, alpha * other). `kernel` does the same to floats without a temporary."""
     cdef Tensor same, operand
+    if alpha != 1 and not (type(alpha) in (int, float) and are_like_floats(target, other)):
+        other, alpha = scaled(op, other, alpha), 1
     same, operand = promoted(op, target, other, kernel == "divide")
     require_room(op, target, same)
     backend = target.backend
+    cdef double factor = 0
+    if alpha != 1:
+        factor, function = checked_number(op, "alpha", alpha), partial(function, alpha=alpha)
+        kernel, factor = "add_scaled", factor if kernel == "add" else -factor
     if needs_grad(target) or needs_grad(operand):
         return overwrite(op, target, function(target.clone(), safe_from(target, operand)))
     if same is not target or target.dtype.kind != FLOATING or backend.xp.may_share_memory(target.array, operand.array):
         return overwrite(op, target, function(same, operand))
     check_writable(op, target)
     require_fit(op, target, operand)
-    backend.pointwise.update(kernel, target.array, operand.array)
+    backend.pointwise.update(kernel, target.array, operand.array, factor)
     mark_written(target)
     return target
 
@@ -143,7 +150,7 @@ def add_(Tensor self not None, other, *, alpha=1):
     """`self += alpha * other`, where `other` broadcasts to this tensor's shape, or is a `SparseRows`."""
     if type(other) is SparseRows:
         return add_rows("add_", self, other * alpha)
-    return update("add_", "add", arithmetic.add, self, other if alpha == 1 else scaled("add_", other, alpha))
+    return update("add_", "add", arithmetic.add, self, other, alpha)
 
 
 @method
@@ -151,7 +158,7 @@ def sub_(Tensor self not None, other, *, alpha=1):
     """`self -= alpha * other`, where `other` broadcasts to this tensor's shape, or is a `SparseRows`."""
     if type(other) is SparseRows:
         return add_rows("sub_", self, other * -alpha)
-    return update("sub_", "subtract", arithmetic.sub, self, other if alpha == 1 else scaled("sub_", other, alpha))
+    return update("sub_", "subtract", arithmetic.sub, self, other, alpha)
 
 
 @method
@@ -171,17 +178,21 @@ def div_(Tensor self not None, other, *, rounding_mode=None):
 
 
 def in_place(str name, function):
-    """Attach the method `<name>_`, which overwrites its tensor with function(tensor, ...)."""
-    op = f"{name}_"
+    """Attach the method `<name>_`, which overwrites its tensor with function(tensor, ...).
+
+    If the function has a form `reusing`, that is called instead. It may write over the tensor itself, and return it.
+    """
+    op, function = f"{name}_", getattr(getattr(function, "function", None), "reusing", function)
 
     def write(Tensor self not None, *args, **kwargs):
+        check_writable(op, self)
         cdef Tensor result, old = self
         if any([isinstance(each, Tensor) and needs_grad(each) for each in (self, *args, *kwargs.values())]):
             old, args = self.clone(), [safe_from(self, each) for each in args]
             kwargs = {key: safe_from(self, each) for key, each in kwargs.items()}
         result = function(old, *args, **kwargs)
         require_room(op, self, result)
-        return overwrite(op, self, result)
+        return self if result is self else overwrite(op, self, result)
 
     write.__name__ = write.__qualname__ = op
     write.__doc__ = f"Overwrite this tensor with the result of `{name}`, and return it. Its shape and dtype stay."

@@ -12,15 +12,16 @@ from pydl._core.autograd.record cimport needs_grad, record
 from pydl._core.autograd.rule cimport FRESH, SHARED, Context, Rule, linear_rule, new_rule
 from pydl._core.dispatch.backend cimport Backend
 from pydl._core.dispatch.checks cimport broadcast_shapes, require_floating, require_probability, require_tensor
-from pydl._core.ops._shared.promotion cimport promoted
+from pydl._core.ops._shared.promotion cimport constant_for, promoted
 from pydl._core.ops.random cimport next_seed
 from pydl._core.tensor.dtypes cimport BOOLEAN, FLOATING
-from pydl._core.tensor.tensor cimport Tensor, shape_of, wrap
+from pydl._core.tensor.tensor cimport Tensor, mark_written, shape_of, wrap
 
 from sys import intern
 
 import numpy
 
+from pydl._core.autograd.record import check_writable
 from pydl._core.dispatch.op import helper, public_op
 from pydl._core.tensor.device import backend_for
 from pydl._core.tensor.dtypes import get_default_dtype
@@ -86,6 +87,13 @@ cdef Tensor mapped(str name, Tensor x, result, Slope slope, u, v):
     return record(name, (x,), result, rule, (x,) if slope.reads_input else None, slope.reads_result)
 
 
+cdef Tensor overwritten(str name, str kernel, Tensor x, other, double u=0, double v=0):
+    check_writable(name, x)
+    x.backend.pointwise.update(kernel, x.array, other, u, v)
+    mark_written(x)
+    return x
+
+
 cdef object named(function, str name):
     function.__name__ = function.__qualname__ = name
     return helper(function)
@@ -94,7 +102,7 @@ cdef object named(function, str name):
 def unary(str name, slope, value=None, *, on_integers=None):
     """`value` is a formula or a kernel's name, by default `name`.
 
-    Integers become floats, unless `on_integers` gives a function of the array module and their array.
+    Integers become floats, unless `on_integers` is a formula for them, or the name of the array module's function.
     """
     value = value or name
     cdef Slope gradient = Slope(slope, value)
@@ -107,26 +115,40 @@ def unary(str name, slope, value=None, *, on_integers=None):
                 x = x.to(get_default_dtype())
             elif x.dtype.kind == BOOLEAN:
                 raise DTypeError(f"{name}: `input` must hold numbers, not bools. Use .long(), or ~ for the opposite.")
+            elif callable(on_integers):
+                return on_integers(x)
             else:
-                return wrap(on_integers(x.backend.xp, x.array), x.backend)
+                return wrap(x.backend.pointwise.ufunc(on_integers, x.array), x.backend)
         result = x.backend.pointwise.unary(value, x.array) if is_kernel else (<Tensor?>value(x.detach())).array
         return mapped(name, x, result, gradient, 0.0, 0.0)
 
+    def reusing(Tensor input):
+        if is_kernel and input.dtype.kind == FLOATING and not needs_grad(input):
+            return overwritten(name, value, input, input.array)
+        return function(input)
+
+    function.reusing = reusing
     return named(function, name)
 
 
 def unary_with_numbers(str name, slope, value=None):
-    """The same for a function of a float tensor and of `u`, or `u` and `v`, which the caller has checked."""
+    """The same for a function of a float tensor and of `u`, or `u` and `v`, which the caller has checked.
+
+    A kernel reads a third number, `w`, as its operand `b`. With `reuse`, it overwrites an input that needs no gradient.
+    """
     value = value or name
     cdef Slope gradient = Slope(slope, value)
 
-    def function(input, double u, double v=0):
+    def function(input, double u, double v=0, w=None, bint reuse=False):
         cdef Tensor x = require_floating(name, "input", input)
         if x.array.itemsize == 4:
             u, v = <float>u, <float>v
         if callable(value):
             return mapped(name, x, (<Tensor?>value(x.detach(), u)).array, gradient, u, v)
-        return mapped(name, x, x.backend.pointwise.unary(value, x.array, u, v), gradient, u, v)
+        b = x.array if w is None else constant_for(x, w).array
+        if reuse and not needs_grad(x):
+            return overwritten(name, value, x, b, u, v)
+        return mapped(name, x, x.backend.pointwise.ternary(value, x.array, b, b, None, None, u, v), gradient, u, v)
 
     return named(function, name)
 
@@ -184,7 +206,7 @@ def binary(str name, slope_a, slope_b, kernel=None, *, on_integers=None):
         if callable(on_integers) and a.array.size:
             on_integers(name, b)
         with numpy.errstate(all="ignore"):
-            return wrap(getattr(backend.xp, kernel)(a.array, b.array).astype(a.array.dtype, copy=False), backend)
+            return wrap(backend.pointwise.ufunc(kernel, a.array, b.array).astype(a.array.dtype, copy=False), backend)
 
     return named(function, name)
 

@@ -1,6 +1,7 @@
 """Element-wise functions of several operands, made from simpler ones."""
 
 import math
+from collections.abc import Callable
 
 from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
@@ -23,20 +24,27 @@ _at_most = binary(
     "clamp", lambda g, a, b: where(a <= b, g, 0), lambda g, a, b: where(a > b, g, 0), "minimum", on_integers=True
 )
 _between = unary_with_numbers("clamp", lambda g, x, u, v: where((x >= u) & (x <= v), g, 0))
+_finite = unary_with_numbers("nan_to_num", lambda g, x: where(x.isfinite(), g, 0))
 _lerp = ternary("lerp", lambda c: 1 - c, lambda c: c, lambda a, b: b - a)
 
 
-@method
-def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
-    """Raise what is below `min` to it, then lower what is above `max`. NaN stays."""
+def _clamp(
+    input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None, *, reuse: bool = True
+) -> Tensor:
     if min is None and max is None:
         raise ArgumentError("clamp: give `min`, `max` or both.")
     low, high = -math.inf if min is None else min, math.inf if max is None else max
     is_float = isinstance(input, Tensor) and input.is_floating_point()
     if is_float and is_plain_number(low) and is_plain_number(high) and low <= high:
-        return _between(input, checked_number("clamp", "min", low), checked_number("clamp", "max", high))
+        return _between(input, checked_number("clamp", "min", low), checked_number("clamp", "max", high), None, reuse)
     raised = input if min is None else _at_least(input, min)
     return raised if max is None else _at_most(raised, max)
+
+
+@method
+def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    """Raise what is below `min` to it, then lower what is above `max`. NaN stays."""
+    return _clamp(input, min, max, reuse=False)
 
 
 @method
@@ -55,17 +63,38 @@ clip = clamp
 attach("clip", clip)
 
 
+def _nan_to_num(
+    input: Tensor,
+    nan: float | None = 0.0,
+    posinf: float | None = None,
+    neginf: float | None = None,
+    *,
+    reuse: bool = True,
+) -> Tensor:
+    if not checked_tensor("nan_to_num", "input", input).is_floating_point():
+        return input.clone()
+    largest = finfo(input.dtype).max
+    above = largest if posinf is None else checked_number("nan_to_num", "posinf", posinf)
+    below = -largest if neginf is None else checked_number("nan_to_num", "neginf", neginf)
+    return _finite(input, above, below, 0.0 if nan is None else checked_number("nan_to_num", "nan", nan), reuse)
+
+
 @method
 def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replace NaN and the infinities, these by default with the dtype's extremes."""
-    if not checked_tensor("nan_to_num", "input", input).is_floating_point():
-        return input.clone()
-    largest = finfo(input.dtype).max
-    result = where(input == math.inf, largest if posinf is None else posinf, input)
-    result = where(input == -math.inf, -largest if neginf is None else neginf, result)
-    return where(input.isnan(), 0.0 if nan is None else nan, result)
+    return _nan_to_num(input, nan, posinf, neginf, reuse=False)
+
+
+# For the in-place methods. Each may write over its input, and return it.
+REUSING: dict[str, Callable[..., Tensor]] = {
+    "clamp": _clamp,
+    "clip": _clamp,
+    "clamp_min": lambda input, min: _clamp(input, min),
+    "clamp_max": lambda input, max: _clamp(input, None, max),
+    "nan_to_num": _nan_to_num,
+}
 
 
 @method

@@ -45,6 +45,10 @@ def _identity(g: Tensor) -> Tensor:
     return g
 
 
+def _copied(x: Tensor) -> Tensor:
+    return x.contiguous().clone()
+
+
 def _if_ahead(g: Tensor, a: Tensor, b: Tensor) -> Tensor:
     """Equal operands share the gradient."""
     return where(a < b, 0, where(a == b, g / 2, g))
@@ -65,20 +69,20 @@ def _check_exponent(op: str, exponent: Tensor) -> None:
 
 
 # fmt: off
-neg: Unary = method(unary("neg", lambda g: -g, "negative", on_integers=lambda xp, x: -x))
-abs: Unary = method(unary("abs", lambda x: sign(x), "absolute", on_integers=lambda xp, x: xp.absolute(x)))
-square: Unary = method(unary("square", lambda x: x + x, on_integers=lambda xp, x: x * x))
+neg: Unary = method(unary("neg", lambda g: -g, "negative", on_integers="negative"))
+abs: Unary = method(unary("abs", lambda x: sign(x), "absolute", on_integers="absolute"))
+square: Unary = method(unary("square", lambda x: x + x, on_integers=lambda x: x * x))
 reciprocal: Unary = method(unary("reciprocal", lambda y: -y * y))
 sqrt: Unary = method(unary("sqrt", lambda g, y: g / (y + y)))
 rsqrt: Unary = method(unary("rsqrt", lambda y: -0.5 * y * y * y))
 cbrt: Unary = public_op(unary("cbrt", lambda y: 1 / (3 * y * y)))
 
-sign: Unary = method(unary("sign", _flat, on_integers=lambda xp, x: xp.sign(x)))
-ceil: Unary = method(unary("ceil", _flat, on_integers=lambda xp, x: x.copy()))
-floor: Unary = method(unary("floor", _flat, on_integers=lambda xp, x: x.copy()))
-trunc: Unary = method(unary("trunc", _flat, on_integers=lambda xp, x: x.copy()))
-_round: Unary = unary("round", _flat, "rint", on_integers=lambda xp, x: x.copy())
-frac: Unary = method(unary("frac", _identity, lambda x: x - trunc(x)))
+sign: Unary = method(unary("sign", _flat, on_integers="sign"))
+ceil: Unary = method(unary("ceil", _flat, on_integers=_copied))
+floor: Unary = method(unary("floor", _flat, on_integers=_copied))
+trunc: Unary = method(unary("trunc", _flat, on_integers=_copied))
+_round: Unary = unary("round", _flat, "rint", on_integers=_copied)
+frac: Unary = method(unary("frac", _identity))
 mod2pi: Unary = public_op(unary("mod2pi", _identity))
 rem2pi: Unary = public_op(unary("rem2pi", _identity))
 significand: Unary = public_op(unary("significand", lambda x, y: y / x))
@@ -123,7 +127,7 @@ acoth: Unary = public_op(unary("acoth", lambda x: 1 / ((1 - x) * (1 + x)), lambd
 asech: Unary = public_op(unary("asech", lambda x: -rsqrt((1 - x) * (1 + x)) / x, lambda x: acosh(1 / x)))
 acsch: Unary = public_op(unary("acsch", lambda x: -1 / (abs(x) * hypot(x, 1)), lambda x: asinh(1 / x)))
 
-relu: Unary = method(unary("relu", lambda g, y: where(y <= 0, 0, g), on_integers=lambda xp, x: x * (x > 0)))
+relu: Unary = method(unary("relu", lambda g, y: where(y <= 0, 0, g), on_integers=lambda x: maximum(x, 0)))
 sigmoid: Unary = method(unary("sigmoid", lambda y: y * (1 - y)))
 _logit: Unary = unary("logit", lambda x: 1 / (x * (1 - x)), lambda x: log(x / (1 - x)))
 

@@ -6,6 +6,3 @@ cdef enum:
 
 # target[...] = source. They have one shape and do not overlap, but their dtypes may differ.
 cdef int copy_into(ndarray target, ndarray source) except -1
-
-# Whether that has a kernel for converting a contiguous `source` to floats.
-cdef bint has_conversion(ndarray source) except -1

@@ -3,6 +3,7 @@ cimport numpy as cnp
 from libc.string cimport memcpy
 
 from pydl._core.cpu._memory.transposing cimport MAX_AXES, Axis, kernels_to_move, merge_axes, tried_transposing
+from pydl._core.cpu._runtime.float_mode cimport keep_denormals, set_float_mode
 from pydl._core.cpu._runtime.native cimport Kernels
 from pydl._core.cpu._runtime.runtime cimport kernels_for, run_spans
 
@@ -12,25 +13,34 @@ cnp.import_array()
 
 
 cdef extern from "moving.h" nogil:
-    ctypedef enum IntegerType:
-        FROM_BOOL, FROM_UINT8, FROM_INT32, FROM_INT64
+    ctypedef enum ElementType:
+        AS_BOOL, AS_UINT8, AS_INT8, AS_INT16, AS_INT32, AS_INT64, AS_FLOAT32
 
     ctypedef struct MovingKernels:
         void (*copy)(ptrdiff_t, void*, ptrdiff_t, const void*, ptrdiff_t) noexcept nogil
-        void (*convert)(ptrdiff_t, void*, const void*, IntegerType) noexcept nogil
+        void (*convert)(ptrdiff_t, void*, const void*, ElementType) noexcept nogil
+        bint (*narrow)(ptrdiff_t, void*, const void*, ElementType) noexcept nogil
 
     const MovingKernels* moving_kernels(const Kernels* shared)
+
+
+cdef extern from "<stdatomic.h>" nogil:
+    ctypedef int atomic_int
+    void atomic_store(atomic_int* flag, int value)
 
 
 cdef enum:
     SHORTEST_RUN = 64  # Bytes.
     SMALLEST_TRANSPOSED = 2 << 10
 
-cdef dict INTEGER_TYPES = {
-    numpy.dtype("bool"): FROM_BOOL,
-    numpy.dtype("uint8"): FROM_UINT8,
-    numpy.dtype("int32"): FROM_INT32,
-    numpy.dtype("int64"): FROM_INT64,
+cdef dict ELEMENT_TYPES = {
+    numpy.dtype("bool"): AS_BOOL,
+    numpy.dtype("uint8"): AS_UINT8,
+    numpy.dtype("int8"): AS_INT8,
+    numpy.dtype("int16"): AS_INT16,
+    numpy.dtype("int32"): AS_INT32,
+    numpy.dtype("int64"): AS_INT64,
+    numpy.dtype("float32"): AS_FLOAT32,
 }
 
 
@@ -94,31 +104,40 @@ cdef struct Conversion:
     char* target
     const char* source
     ptrdiff_t target_itemsize, source_itemsize
-    IntegerType type
+    ElementType type
+    bint is_narrowing
+    atomic_int has_failed
 
 
 cdef void convert_span(void* job, ptrdiff_t start, ptrdiff_t stop, void* scratch) noexcept nogil:
-    cdef const Conversion* c = <Conversion*>job
-    c.kernels.convert(stop - start, c.target + start * c.target_itemsize, c.source + start * c.source_itemsize, c.type)
-
-
-cdef bint has_conversion(ndarray source) except -1:
-    return cnp.PyArray_ISCARRAY_RO(source) and source.descr in INTEGER_TYPES
+    cdef Conversion* c = <Conversion*>job
+    target, source = c.target + start * c.target_itemsize, c.source + start * c.source_itemsize
+    mode = keep_denormals()
+    if not c.is_narrowing:
+        c.kernels.convert(stop - start, target, source, c.type)
+    elif not c.kernels.narrow(stop - start, target, source, c.type):
+        atomic_store(&c.has_failed, True)
+    set_float_mode(mode)
 
 
 cdef bint tried_converting(ndarray target, ndarray source) except -1:
-    if not (cnp.PyArray_ISFLOAT(target) and cnp.PyArray_ISCARRAY(target) and has_conversion(source)):
+    """What an integer cannot hold is left to NumPy, whose answer depends on the processor."""
+    cdef Conversion job
+    job.is_narrowing = cnp.PyArray_TYPE(source) == cnp.NPY_FLOAT64 or not cnp.PyArray_ISFLOAT(target)
+    wide, other = (source, target) if job.is_narrowing else (target, source)
+    if not (cnp.PyArray_ISCARRAY(target) and cnp.PyArray_ISCARRAY_RO(source) and other.dtype in ELEMENT_TYPES):
         return False
-    cdef Conversion job = Conversion(
-        moving_kernels(kernels_for(target)), cnp.PyArray_BYTES(target), cnp.PyArray_BYTES(source),
-        cnp.PyArray_ITEMSIZE(target), cnp.PyArray_ITEMSIZE(source), INTEGER_TYPES[source.descr],
-    )
-    run_spans(convert_span, &job, cnp.PyArray_SIZE(target), cnp.PyArray_NBYTES(target) / 6.0)
-    return True
+    if cnp.PyArray_TYPE(wide) not in (cnp.NPY_FLOAT32, cnp.NPY_FLOAT64):
+        return False
+    job.kernels, job.type, job.has_failed = moving_kernels(kernels_for(wide)), ELEMENT_TYPES[other.dtype], False
+    job.target, job.target_itemsize = cnp.PyArray_BYTES(target), cnp.PyArray_ITEMSIZE(target)
+    job.source, job.source_itemsize = cnp.PyArray_BYTES(source), cnp.PyArray_ITEMSIZE(source)
+    run_spans(convert_span, &job, cnp.PyArray_SIZE(target), cnp.PyArray_NBYTES(wide) / 6.0)
+    return not job.has_failed
 
 
 cdef int copy_into(ndarray target, ndarray source) except -1:
-    cdef ptrdiff_t total = cnp.PyArray_NBYTES(target)
+    cdef ptrdiff_t total = max(cnp.PyArray_NBYTES(target), cnp.PyArray_NBYTES(source))
     cdef bint is_alike = target.descr is source.descr
     if total >= SMALLEST_TRANSPOSED and cnp.PyArray_SAMESHAPE(target, source):
         if is_alike and tried_transposing(target, source):

@@ -19,7 +19,7 @@ struct Formulas {
     INLINE vec square_root(vec x) { return sqrt(x); }
     INLINE vec exp_vec(vec x) { return exp(x); }
     INLINE vec exp_bounded(vec x) { return exp(x); }
-    INLINE vec expm1_negative(vec x) { return expm1(x); }
+    INLINE vec expm1_vec(vec x) { return expm1(x); }
     INLINE vec log_vec(vec x) { return log(x); }
     INLINE vec log1p_vec(vec x) { return log1p(x); }
     INLINE vec tanh_vec(vec x) { return tanh(x); }

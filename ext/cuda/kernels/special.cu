@@ -8,30 +8,12 @@
 #define INFINITY infinity<double>()
 #define NAN not_a_number<double>()
 #define SPECIAL __device__ __noinline__
+#define GENERIC template <typename T> __device__
 #define SPECIAL_TABLE __device__ const
 
 // CUDA has functions of the same names, but these are the ones that the CPU uses.
 namespace special {
 #include "special_functions.h"
-
-// Python's division: the remainder has the divisor's sign.
-template <typename T>
-__device__ T floored_remainder(T x, T y) {
-    const T rest = fmod(x, y);
-    return rest == 0 ? copysign(T(0), y) : (rest < 0) != (y < 0) ? rest + y : rest;
-}
-
-template <typename T>
-__device__ T floored_quotient(T x, T y) {
-    if (y == 0) return x / y;
-    const T rest = fmod(x, y), quotient = rint((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0));
-    return quotient == 0 ? copysign(T(0), x / y) : quotient;
-}
-
-template <typename T>
-__device__ T log_add_exp(T x, T y) {
-    return x == y ? x + T(0.693147180559945309) : at_least(x, y) + log1p(exp(-fabs(x - y)));
-}
 
 template <typename real>
 struct Formulas {

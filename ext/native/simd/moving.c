@@ -17,7 +17,7 @@ static void copy(ptrdiff_t size, void *to, ptrdiff_t to_step, const void *from, 
     else copy_by_steps(size, to, to_step, from, from_step);
 }
 
-static void convert(ptrdiff_t size, void *to, const void *from, IntegerType type) {
+static void convert(ptrdiff_t size, void *to, const void *from, ElementType type) {
     real *restrict out = to;
 #define CONVERT(Source, formula)                        \
     for (ptrdiff_t i = 0; i < size; i++) {              \
@@ -25,11 +25,38 @@ static void convert(ptrdiff_t size, void *to, const void *from, IntegerType type
         out[i] = (real)(formula);                       \
     }
     switch (type) {
-    case FROM_BOOL: CONVERT(uint8_t, x != 0) break;
-    case FROM_UINT8: CONVERT(uint8_t, x) break;
-    case FROM_INT32: CONVERT(int32_t, x) break;
-    case FROM_INT64: CONVERT(int64_t, x) break;
+    case AS_BOOL: CONVERT(uint8_t, x != 0) break;
+    case AS_UINT8: CONVERT(uint8_t, x) break;
+    case AS_INT8: CONVERT(int8_t, x) break;
+    case AS_INT16: CONVERT(int16_t, x) break;
+    case AS_INT32: CONVERT(int32_t, x) break;
+    case AS_INT64: CONVERT(int64_t, x) break;
+    case AS_FLOAT32: CONVERT(float, x) break;
     }
 }
 
-const MovingKernels THIS_VARIANT(moving) = {.copy = copy, .convert = convert};
+static int narrow(ptrdiff_t size, void *to, const void *from, ElementType type) {
+    typedef int32_t words __attribute__((vector_size(4 * LANES)));
+    mask fits = ~(mask){0};
+#define NARROW(Target, formula)                                                         \
+    FOR_VECTORS(size, {                                                                 \
+        typedef Target targets __attribute__((vector_size(sizeof(Target) * LANES)));    \
+        const vec x = load((const real *)from + i, n);                                  \
+        const targets result = __builtin_convertvector(formula, targets);               \
+        memcpy((Target *)to + i, &result, n * sizeof(Target));                          \
+    })
+#define TRUNCATED(low, high) \
+    (fits &= (mask)((x > low) & (x < high)), __builtin_convertvector(choose(fits, x, splat(0)), words))
+    switch (type) {
+    case AS_BOOL: NARROW(uint8_t, __builtin_convertvector((x != 0) & 1, words)); break;
+    case AS_UINT8: NARROW(uint8_t, TRUNCATED(-1, 256)); break;
+    case AS_INT8: NARROW(int8_t, TRUNCATED(-129, 128)); break;
+    case AS_INT16: NARROW(int16_t, TRUNCATED(-32769, 32768)); break;
+    case AS_INT32: NARROW(int32_t, TRUNCATED(-0x1p31f, 0x1p31f)); break;
+    case AS_INT64: NARROW(int64_t, TRUNCATED(-0x1p31f, 0x1p31f)); break;
+    case AS_FLOAT32: NARROW(float, x); break;
+    }
+    return sum_lanes(choose(fits, splat(0), splat(1))) == 0;
+}
+
+const MovingKernels THIS_VARIANT(moving) = {.copy = copy, .convert = convert, .narrow = narrow};

@@ -3,19 +3,29 @@
 #define PYDL_POINTWISE_H
 
 #include "../maps.h"
-#include "transcendental.h"
-
-/* In float64 these are left to NumPy, which is as quick as libm and keeps denormals. */
-#define EACH_SINGLE_MAP           \
-    VALUE(log, log_of_any(x))     \
-    VALUE(power, power_vec(a, b)) \
-    VALUE(sin, sin_vec(x))        \
-    VALUE(cos, cos_vec(x))
+#include "../threads/float_mode.h"
+#include "quick_maps.h"
 
 #define ROW_OF(operand) ((real *)(m.data[operand] + row * m.pitches[operand]))
 
-#define VALUE(name, formula)                                                            \
-    static void map_##name(const MapRows *given) {                                      \
+typedef double OnDoubles(double a, double b, double c, double u);
+#define VALUE(name, formula) OnDoubles special_##name;
+EACH_SPECIAL_MAP EACH_LIBRARY_MAP
+#undef VALUE
+
+__attribute__((noinline, cold))
+static vec mended(vec result, mask lanes, int n, vec a, vec b, real u, OnDoubles *exact) {
+    for (int i = 0; i < n; i++)
+        if (lanes[i]) result[i] = (real)exact(a[i], b[i], 0, u);
+    return result;
+}
+
+INLINE vec checked(vec result, mask lanes, int n, vec a, vec b, real u, OnDoubles *exact) {
+    return sum_lanes(choose(lanes, splat(1), splat(0))) > 0 ? mended(result, lanes, n, a, b, u, exact) : result;
+}
+
+#define BY_VECTORS(function, formula)                                                   \
+    static __attribute__((noinline)) void function(const MapRows *given) {              \
         const MapRows m = *given;                                                       \
         const real u = (real)m.u, v = (real)m.v;                                        \
         (void)u, (void)v;                                                               \
@@ -31,38 +41,52 @@
             });                                                                         \
         }                                                                               \
     }
-EACH_VECTOR_MAP
-#if REAL_BITS == 32
-EACH_SINGLE_MAP
-#endif
-#undef VALUE
 
-static void by_elements(const MapRows m, double (*function)(double, double, double)) {
+#define VALUE(name, formula) BY_VECTORS(map_##name, formula)
+#define QUICK(name, formula, lanes)                                                           \
+    BY_VECTORS(unguarded_##name, checked(formula, (mask)(lanes), n, a, b, u, special_##name)) \
+    static void quick_##name(const MapRows *given) {                                          \
+        const FloatMode mode = keep_denormals();                                              \
+        unguarded_##name(given);                                                              \
+        set_float_mode(mode);                                                                 \
+    }
+EACH_VECTOR_MAP EACH_QUICK_MAP
+#undef VALUE
+#undef QUICK
+
+static void by_elements(const MapRows m, OnDoubles *function) {
     for (ptrdiff_t row = 0; row < m.rows; row++)
         for (ptrdiff_t i = 0; i < m.size; i++)
-            ROW_OF(0)[i] = function(ROW_OF(1)[i * m.steps[1]], ROW_OF(2)[i * m.steps[2]], ROW_OF(3)[i * m.steps[3]]);
+            ROW_OF(0)[i] =
+                function(ROW_OF(1)[i * m.steps[1]], ROW_OF(2)[i * m.steps[2]], ROW_OF(3)[i * m.steps[3]], m.u);
 }
 
-#define VALUE(name, formula)                       \
-    double special_##name(double, double, double); \
-    static void map_##name(const MapRows *given) { by_elements(*given, special_##name); }
+#define VALUE(name, formula)                                                                                      \
+    static __attribute__((unused)) void map_##name(const MapRows *given) { by_elements(*given, special_##name); }
 EACH_SPECIAL_MAP
 #undef VALUE
 
-static const NamedMap maps[] = {
-#define VALUE(name, formula) {#name, map_##name, 0.5},
-    EACH_VECTOR_MAP
-#if REAL_BITS == 64
+#define VALUE(name, formula) at_##name,
+enum { EACH_VECTOR_MAP EACH_LIBRARY_MAP EACH_SPECIAL_MAP MAP_COUNT };
 #undef VALUE
-#define VALUE(name, formula) {#name, NULL, 0},
-#endif
-    EACH_SINGLE_MAP
+
+/* A vector form takes the place of its map's first entry. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Woverride-init"
+static const NamedMap maps[MAP_COUNT + 1] = {
+#define VALUE(name, formula) [at_##name] = {#name, NULL, 1},
+    EACH_LIBRARY_MAP
 #undef VALUE
-#define VALUE(name, formula) {#name, map_##name, 100},
+#define VALUE(name, formula) [at_##name] = {#name, map_##name, 100},
     EACH_SPECIAL_MAP
 #undef VALUE
-    {NULL, NULL, 0},
+#define VALUE(name, formula) [at_##name] = {#name, map_##name, 0.5},
+#define QUICK(name, formula, lanes) [at_##name] = {#name, quick_##name, 1},
+    EACH_VECTOR_MAP EACH_QUICK_MAP
+#undef VALUE
+#undef QUICK
 };
+#pragma GCC diagnostic pop
 
 static void add(ptrdiff_t size, void *out, const void *a, ptrdiff_t a_step, const void *b, ptrdiff_t b_step) {
     map_add(&(MapRows){1, size, {out, (char *)a, (char *)b, (char *)b}, {1, a_step, b_step, 0}, {0}, 0, 0});

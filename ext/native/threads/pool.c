@@ -8,33 +8,12 @@
 #include <stdlib.h>
 
 #include "async_task.h"
+#include "float_mode.h"
 #include "spinning.h"
 
 /* Long enough to bridge a run of small ops: in a virtual machine, waking a sleeper can take 0.1 ms. */
 #ifndef SPIN_NANOSECONDS
 #define SPIN_NANOSECONDS 2000000
-#endif
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-typedef unsigned FloatMode;
-#define FLUSH_DENORMALS 0x8040u
-static inline FloatMode float_mode(void) { return _mm_getcsr(); }
-static inline void set_float_mode(FloatMode mode) { _mm_setcsr(mode); }
-#elif defined(__aarch64__)
-typedef uint64_t FloatMode;
-#define FLUSH_DENORMALS (1u << 24)
-static inline FloatMode float_mode(void) {
-    FloatMode mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-}
-static inline void set_float_mode(FloatMode mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-#else
-typedef int FloatMode;
-#define FLUSH_DENORMALS 0
-static inline FloatMode float_mode(void) { return 0; }
-static inline void set_float_mode(FloatMode mode) { (void)mode; }
 #endif
 
 /* A place to wait for a condition: spin first, then sleep. */

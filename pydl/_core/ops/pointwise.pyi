@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from pydl._core.tensor.tensor import Tensor
 
@@ -10,7 +10,7 @@ def unary(
     slope: _Formula,
     value: _Formula | str | None = None,
     *,
-    on_integers: Callable[[Any, Any], Any] | None = None,
+    on_integers: _Formula | str | None = None,
 ) -> Callable[[Tensor], Tensor]: ...
 def unary_with_numbers(name: str, slope: _Formula, value: _Formula | str | None = None) -> _Formula: ...
 def binary(

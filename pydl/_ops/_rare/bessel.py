@@ -1,10 +1,15 @@
-"""Bessel and Airy functions. SciPy computes them, in float64 on the host, and each slope is made of their kin."""
+"""Bessel and Airy functions. Each slope is made of their kin.
+
+I of a small whole order has a kernel. SciPy computes the rest, in float64 on the host.
+"""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydl._core.dispatch.op import public_op
 from pydl._core.ops.formulas import on_arrays
+from pydl._core.ops.pointwise import unary_with_numbers
 from pydl._core.tensor.tensor import Tensor, attach
 from pydl._extras import import_extra
 from pydl._ops.arguments import as_floats, checked_number
@@ -25,16 +30,25 @@ def _by_scipy(op: str, value: Callable[[Any, Any], Any], slope: Callable[[Tensor
     return result.to(x.device)
 
 
+def _slope(op: str, kind: str, order: float, x: Tensor) -> Tensor:
+    below, above = _SIGNS[kind]
+    plain = (below * _bessel(op, kind, order - 1, x) + above * _bessel(op, kind, order + 1, x)) / 2
+    return plain + _bessel(op, kind, order, x) * (1 if kind == "kve" else -x.sign()) if "e" in kind else plain
+
+
+_KERNELS = {
+    "iv": unary_with_numbers("bessel_i", lambda x, u: _slope("bessel_i", "iv", u, x)),
+    "ive": unary_with_numbers("scaled_bessel_i", lambda x, u: _slope("scaled_bessel_i", "ive", u, x)),
+}
+_KERNEL_ORDERS = range(-5, 6)  # The asymptotic series of a higher one needs a larger x.
+
+
 def _bessel(op: str, kind: str, order: float, input: Tensor) -> Tensor:
     """`kind` is SciPy's name. With its "e", I is scaled by exp(-|x|) and K by exp(x)."""
     order = checked_number(op, "order", order)
-
-    def slope(x: Tensor) -> Tensor:
-        below, above = _SIGNS[kind]
-        plain = (below * _bessel(op, kind, order - 1, x) + above * _bessel(op, kind, order + 1, x)) / 2
-        return plain + _bessel(op, kind, order, x) * (1 if kind == "kve" else -x.sign()) if "e" in kind else plain
-
-    return _by_scipy(op, lambda special, x: getattr(special, kind)(order, x), slope, input)
+    if kind in _KERNELS and order in _KERNEL_ORDERS:
+        return _KERNELS[kind](as_floats(op, "input", input), abs(order))
+    return _by_scipy(op, lambda special, x: getattr(special, kind)(order, x), partial(_slope, op, kind, order), input)
 
 
 def _airy(op: str, part: int, input: Tensor) -> Tensor:
@@ -51,7 +65,9 @@ def _op(name: str, meaning: str, compute: Callable[..., Tensor], *settings: obje
         return compute(name, *settings, input)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"{meaning}, for each element. It needs the `scipy` extra."
+    function.__doc__ = f"{meaning}, for each element." + (
+        "" if settings[0] in _KERNELS else " It needs the `scipy` extra."
+    )
     return public_op(function)
 
 

@@ -3,15 +3,20 @@
 import math
 
 from pydl._core.dispatch.op import public_op
+from pydl._core.ops.arithmetic import sub
 from pydl._core.ops.comparison import where
+from pydl._core.ops.creation import zeros_like
 from pydl._core.ops.formulas import on_arrays
+from pydl._core.ops.pointwise import binary
 from pydl._core.tensor.dtypes import bool_, float64, promote_types
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import as_floats, checked_integer, checked_number, checked_tensor, require
-from pydl._ops.views import broadcast_tensors
 from pydl.errors import DTypeError
 
 _MAX_GAMMA_DIMENSION = 2**16
+
+_copysign = binary("copysign", lambda a, y: a.sign() * y.sign(), lambda g: zeros_like(g))
+_gcd, _lcm = (binary(name, lambda g: g, None, on_integers=True) for name in ("gcd", "lcm"))  # Never of floats.
 
 
 @method
@@ -47,10 +52,7 @@ def positive(input: Tensor) -> Tensor:
 @method
 def copysign(input: Tensor, other: Tensor | float) -> Tensor:
     """|input|, with the sign of `other`."""
-    size = as_floats("copysign", "input", input).abs()
-    if not isinstance(other, Tensor):
-        return size * math.copysign(1, checked_number("copysign", "other", other))
-    return size * (1 - 2 * signbit(other).to(other.dtype if other.is_floating_point() else size.dtype))
+    return _copysign(checked_tensor("copysign", "input", input), other)
 
 
 @method
@@ -87,7 +89,8 @@ def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
 @public_op
 def rsub(input: Tensor, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """other - alpha * input."""
-    return (checked_tensor("rsub", "input", input) * checked_number("rsub", "alpha", alpha)).neg().add(other)
+    x, alpha = checked_tensor("rsub", "input", input), checked_number("rsub", "alpha", alpha)
+    return sub(other, x, alpha=alpha) if x.is_floating_point() else (x * alpha).neg().add(other)
 
 
 @method
@@ -122,9 +125,7 @@ def _of_integers(op: str, input: Tensor, other: Tensor) -> Tensor:
     dtype = promote_types(checked_tensor(op, "input", input).dtype, checked_tensor(op, "other", other).dtype)
     if dtype.is_floating_point or dtype is bool_:
         raise DTypeError(f"{op}: the operands must hold integers, not {dtype}.")
-    return on_arrays(op, lambda xp, a, b: [getattr(xp, op)(a, b)], broadcast_tensors(input.to(dtype), other.to(dtype)))[
-        0
-    ]
+    return {"gcd": _gcd, "lcm": _lcm}[op](input.to(dtype), other.to(dtype))
 
 
 @method

@@ -61,12 +61,14 @@ def _source(op: str, input: Tensor, inplace: bool) -> Tensor:
 
 
 def _delivered(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
-    return input.copy_(result) if inplace else result
+    return input.copy_(result) if inplace and result is not input else result
 
 
 @public_op
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0)."""
+    if inplace and not checked_tensor("relu", "input", input).requires_grad:
+        return input.relu_()
     result = elementwise.relu(input)
     return input.copy_(result) if inplace else result
 
@@ -75,7 +77,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x if x > 0, and else negative_slope * x."""
     slope = checked_number("leaky_relu", "negative_slope", negative_slope)
-    return _delivered(input, _leaky_relu(_source("leaky_relu", input, inplace), slope), inplace)
+    return _delivered(input, _leaky_relu(_source("leaky_relu", input, inplace), slope, 0, None, inplace), inplace)
 
 
 @public_op
@@ -158,7 +160,8 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     if min_val > max_val:
         raise ArgumentError(f"hardtanh: `min_val` ({min_val}) is above `max_val` ({max_val}).")
     if checked_tensor("hardtanh", "input", input).is_floating_point():
-        return _delivered(input, _hardtanh(_source("hardtanh", input, inplace), min_val, max_val), inplace)
+        x = _source("hardtanh", input, inplace)
+        return _delivered(input, _hardtanh(x, min_val, max_val, None, inplace), inplace)
     raised = input.masked_fill(input <= min_val, min_val)
     return _delivered(input, raised.masked_fill(input >= max_val, max_val), inplace)
 

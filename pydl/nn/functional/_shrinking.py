@@ -2,15 +2,17 @@
 
 from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
+from pydl._core.ops.pointwise import unary_with_numbers
 from pydl._core.tensor.tensor import Tensor
 from pydl._ops.arguments import checked_floating, checked_number, checked_tensor, require
+
+_hardshrink = unary_with_numbers("hardshrink", lambda g, x, u: where(x.abs() <= u, 0, g))
 
 
 @public_op
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 where |x| <= lambd, and else x."""
-    is_small = checked_floating("hardshrink", "input", input).abs() <= checked_number("hardshrink", "lambd", lambd)
-    return where(is_small, 0, input)
+    return _hardshrink(input, checked_number("hardshrink", "lambd", lambd))
 
 
 @public_op

@@ -134,6 +134,7 @@ _FORMULAS: dict[Any, Formula] = {
     Tensor.lerp: lambda a, b, weight: choose(weight < 0.5, a + weight * (b - a), b + (1 - weight) * (a - b)),
     weighted: _weighted,
     F.hardsigmoid: lambda x: _clamped(x + 3, 0, 6) / 6,
+    F.hardshrink: lambda x, lambd: choose(_is_at_most(emit("Abs", x), lambd), 0, x),
     F.hardswish: lambda x: x * (_clamped(x + 3, 0, 6) / 6),
     F.silu: lambda x: x * _sigmoid(x),
     F.leaky_relu: _with_constant("LeakyRelu", lambda x: x),
@@ -206,6 +207,16 @@ for _op in ("And", "Or", "Xor", "Not"):
 def _clamp(out: Tensor, input: Value, low: Any, high: Any) -> Value:
     operands = [None if each is None else _as(each, dtype_of(out)) for each in (input, low, high)]
     return _spread(_clamped(*operands), out, input, low, high)  # type: ignore[arg-type]
+
+
+@rule(Tensor.nan_to_num)
+def _nan_to_num(out: Tensor, input: Value, nan: Any, posinf: Any, neginf: Any) -> Value:
+    if not _is_float(input):
+        return input
+    largest = float(np.finfo(input.dtype).max)
+    finite = choose(input.equals(math.inf), largest if posinf is None else posinf, input)
+    finite = choose(input.equals(-math.inf), -largest if neginf is None else neginf, finite)
+    return _spread(choose(emit("IsNaN", input, dtype=BOOL), 0.0 if nan is None else nan, finite), out, input)
 
 
 @rule(Tensor.round)
