@@ -58,12 +58,9 @@ cdef inline int position_of(str name) except -2:
     return -1
 
 
-ctypedef void (*Loop)(char**, const cnp.npy_intp*, const cnp.npy_intp*, void*) noexcept nogil
-
-
 # The result's axes, innermost first, after merging those that every operand crosses in one stride.
 cdef struct Walk:
-    void (*map)(const MapRows*) noexcept nogil  # Or NULL, for one of NumPy's loops.
+    void (*map)(const MapRows*) noexcept nogil  # Or NULL, for a `loop`.
     Loop loop
     void* loop_data
     int loop_inputs
@@ -183,15 +180,22 @@ cdef cnp.dtype find_loop(Walk* walk, cnp.ufunc function, ndarray a, ndarray b):
     for index in range(function.ntypes):
         types = function.types + index * function.nargs
         if types[0] == types[function.nin - 1] == given and types[function.nin] in (given, cnp.NPY_BOOL):
-            walk.map, walk.loop, walk.u, walk.v = NULL, <Loop><void*>function.functions[index], 0, 0
-            walk.loop_data, walk.loop_inputs = NULL if function.data == NULL else function.data[index], function.nin
+            walk.loop, walk.loop_inputs = <Loop><void*>function.functions[index], function.nin
+            walk.loop_data = NULL if function.data == NULL else function.data[index]
             return None if walk.loop == NULL else a.descr if types[function.nin] == given else BOOL
     return None
 
 
-cdef int run_loop(Walk* walk, ndarray out, ndarray a, ndarray b, double cost) except -1:
-    plan_walk(walk, out, a, b, b)
-    return run_spans(map_span, walk, walk.size, walk.size * cost)
+cdef int run_loop(Walk* walk, ndarray out, ndarray a, ndarray b, ndarray c, double cost_per_element) except -1:
+    walk.map, walk.u, walk.v = NULL, 0, 0
+    plan_walk(walk, out, a, b, c)
+    return run_spans(map_span, walk, walk.size, walk.size * cost_per_element)
+
+
+cdef int loop_into(ndarray out, Loop loop, ndarray a, ndarray b, ndarray c, double cost_per_element) except -1:
+    cdef Walk walk
+    walk.loop, walk.loop_data, walk.loop_inputs = loop, NULL, 3
+    return run_loop(&walk, out, a, b, c, cost_per_element)
 
 
 def ufunc(str name, ndarray a not None, ndarray b=None):
@@ -211,7 +215,7 @@ def ufunc(str name, ndarray a not None, ndarray b=None):
     else:  # The iterator's views have their axes in the order of memory.
         iterator = numpy.nditer((a, second, None), ["zerosize_ok"], op_dtypes=(None, None, dtype))
         out, (a, second, written) = iterator.operands[2], iterator.itviews
-    run_loop(&walk, written, a, second, 0.1 * (cnp.PyArray_ITEMSIZE(a) + 1))
+    run_loop(&walk, written, a, second, second, 0.1 * (cnp.PyArray_ITEMSIZE(a) + 1))
     return out
 
 
@@ -219,7 +223,7 @@ cdef int library_into(ndarray out, str name, ndarray a, ndarray b, double cost) 
     cdef Walk walk
     function = getattr(numpy, name)
     if cnp.PyArray_SIZE(out) >= SMALLEST_LOOPED and find_loop(&walk, function, a, b) is not None:
-        return run_loop(&walk, out, a, b, cost)
+        return run_loop(&walk, out, a, b, b, cost)
     with numpy.errstate(all="ignore"):
         function(*(a, b)[:function.nin], out=out)
     return 0

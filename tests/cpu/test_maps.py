@@ -83,6 +83,27 @@ def test_activations_in_float64(rng, name):
     assert_within(function(pydl.from_numpy(x)).numpy(), expected, 6 if name == "gelu" else 3, 1e-305)
 
 
+def test_sinc(rng):
+    x = every_kind(rng, "f4")
+    with np.errstate(all="ignore"):
+        wide = np.where(np.isinf(x), 1, x).astype(float)
+        expected = np.where(wide == 0, 1, special.sindg(np.fmod(wide, 2) * 180) / (np.pi * wide))
+    np.testing.assert_allclose(pydl.from_numpy(x).sinc(), expected, rtol=4 * np.finfo("f4").eps)
+
+
+@pytest.mark.usefixtures("threads")
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_where(rng, dtype):
+    yes, no = rng.normal(0, 1000, (2, 3, 301, 203)).astype(dtype)
+    mask, number = rng.random(yes.shape) < 0.5, np.array(7, dtype)
+    for arrays in [
+        *((mask, first, second) for first in (yes, number, yes[0, :, :1].copy()) for second in (no, number, no[0, 0])),
+        (mask[0], yes, no),
+        (mask.T, yes.T, no[::-1].T),
+    ]:
+        np.testing.assert_array_equal(pydl.where(*map(pydl.from_numpy, arrays)), np.where(*arrays))
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("order", range(6))
 def test_bessel_i(rng, order, dtype):
@@ -124,6 +145,7 @@ def test_exact_maps_keep_every_kind_of_float(rng, dtype):
     twins = {
         pydl.floor: np.floor,
         pydl.ceil: np.ceil,
+        pydl.trunc: np.trunc,
         pydl.round: np.rint,
         pydl.frac: lambda x: x - np.trunc(x),
         pydl.nan_to_num: np.nan_to_num,

@@ -21,8 +21,9 @@ assert loaded() == ["scans"] and pydl.Tensor.cummin is pydl.cummin
 pydl.special.erf, pydl.Tensor.scatter_reduce_
 assert not any(name.startswith("scipy") for name in sys.modules)
 sys.modules["scipy"] = None
+pydl.ones(1).i0()
 try:
-    pydl.ones(1).i0()
+    pydl.special.bessel_j0(pydl.ones(1))
 except pydl.errors.MissingExtraError as error:
     print(error)
 """

@@ -35,26 +35,37 @@ static void convert(ptrdiff_t size, void *to, const void *from, ElementType type
     }
 }
 
+/* Integers pass through int32, a block at a time, so that both steps have vector instructions. */
 static int narrow(ptrdiff_t size, void *to, const void *from, ElementType type) {
-    typedef int32_t words __attribute__((vector_size(4 * LANES)));
+    enum { BLOCK = 512 };
+    typedef int32_t words __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+    const real high = type == AS_UINT8 ? 0x1p8 : type == AS_INT8 ? 0x1p7 : type == AS_INT16 ? 0x1p15 : 0x1p31;
+    const real low = type == AS_UINT8 ? -1 : -high - 1;
     mask fits = ~(mask){0};
-#define NARROW(Target, formula)                                                         \
-    FOR_VECTORS(size, {                                                                 \
-        typedef Target targets __attribute__((vector_size(sizeof(Target) * LANES)));    \
-        const vec x = load((const real *)from + i, n);                                  \
-        const targets result = __builtin_convertvector(formula, targets);               \
-        memcpy((Target *)to + i, &result, n * sizeof(Target));                          \
-    })
-#define TRUNCATED(low, high) \
-    (fits &= (mask)((x > low) & (x < high)), __builtin_convertvector(choose(fits, x, splat(0)), words))
-    switch (type) {
-    case AS_BOOL: NARROW(uint8_t, __builtin_convertvector((x != 0) & 1, words)); break;
-    case AS_UINT8: NARROW(uint8_t, TRUNCATED(-1, 256)); break;
-    case AS_INT8: NARROW(int8_t, TRUNCATED(-129, 128)); break;
-    case AS_INT16: NARROW(int16_t, TRUNCATED(-32769, 32768)); break;
-    case AS_INT32: NARROW(int32_t, TRUNCATED(-0x1p31f, 0x1p31f)); break;
-    case AS_INT64: NARROW(int64_t, TRUNCATED(-0x1p31f, 0x1p31f)); break;
-    case AS_FLOAT32: NARROW(float, x); break;
+    for (ptrdiff_t start = 0; start < size; start += BLOCK) {
+        const ptrdiff_t count = smaller(BLOCK, size - start);
+        const real *values = (const real *)from + start;
+        int32_t whole[BLOCK];
+        if (type == AS_BOOL)
+            for (ptrdiff_t i = 0; i < count; i++) whole[i] = values[i] != 0;
+        else if (type != AS_FLOAT32)
+            FOR_VECTORS(count, {
+                const vec x = load(values + i, n);
+                const mask is_inside = (mask)((x > low) & (x < high));
+                *(words *)(whole + i) = __builtin_convertvector(choose(is_inside, x, splat(0)), words);
+                fits &= is_inside;
+            });
+#define NARROW(Target, source) \
+    for (ptrdiff_t i = 0; i < count; i++) ((Target *)to)[start + i] = (Target)source[i];
+        switch (type) {
+        case AS_BOOL:
+        case AS_UINT8:
+        case AS_INT8: NARROW(uint8_t, whole) break;
+        case AS_INT16: NARROW(int16_t, whole) break;
+        case AS_INT32: NARROW(int32_t, whole) break;
+        case AS_INT64: NARROW(int64_t, whole) break;
+        case AS_FLOAT32: NARROW(float, values) break;
+        }
     }
     return sum_lanes(choose(fits, splat(0), splat(1))) == 0;
 }

@@ -13,10 +13,9 @@ INLINE mask is_between(vec x, real low, real high) { return (mask)((x > low) & (
 /* For size >= 0. */
 INLINE vec nearest_whole(vec size) { return WHERE(size < ALL_WHOLE, (size + ALL_WHOLE) - ALL_WHOLE, size); }
 
-INLINE vec frac_vec(vec x) {
-    const vec size = absolute(x), whole = nearest_whole(size);
-    return x - with_sign_of(WHERE(whole > size, whole - 1, whole), x);
-}
+INLINE vec rint_vec(vec x) { return with_sign_of(nearest_whole(absolute(x)), x); }
+INLINE vec floor_vec(vec x) { return WHERE(rint_vec(x) > x, rint_vec(x) - 1, rint_vec(x)); }
+INLINE vec trunc_vec(vec x) { return with_sign_of(floor_vec(absolute(x)), x); }
 
 /* |a| = whole |b| + rest, with 0 <= rest < |b|. */
 typedef struct {
@@ -140,12 +139,20 @@ INLINE vec lgamma_vec(vec x) {
     return WHERE(x > 4, (x - 0.5f) * (logarithm - 1) + series, near);
 }
 
+/* Taking away the nearest whole number first keeps the zeros exact. */
+INLINE vec sinc_vec(vec x) {
+    const vec size = absolute(x), whole = nearest_whole(size);
+    const vec rest = WHERE(is_whole(whole * 0.5f), size - whole, whole - size);
+    return WHERE(size < 0x1p-14f, splat(1), turned_sine(rest * (real)M_PI, 0) / (size * (real)M_PI));
+}
+
 /* A VALUE row holds in every lane, and runs with denormals flushed. */
 #define EACH_SINGLE_MAP                                                                            \
     VALUE(log, log_of_any(x))                                                                      \
     VALUE(power, power_vec(a, b))                                                                  \
     QUICK(sin, WHERE(absolute(x) < 0x1p-13f, x, turned_sine(x, 0)), absolute(x) > LARGEST_REDUCED) \
     QUICK(cos, turned_sine(x, 1), absolute(x) > LARGEST_REDUCED)                                   \
+    QUICK(sinc, sinc_vec(x), absolute(x) > ALL_WHOLE)                                              \
     QUICK(lgamma, lgamma_vec(x), (x < 0x1p-126f) | (x > 0x1p120f))
 
 #else
@@ -154,7 +161,11 @@ INLINE vec lgamma_vec(vec x) {
 
 #define EACH_QUICK_MAP                                                                                   \
     EACH_SINGLE_MAP                                                                                      \
-    QUICK(frac, frac_vec(x), NO_LANES)                                                                   \
+    QUICK(rint, rint_vec(x), NO_LANES)                                                                   \
+    QUICK(floor, floor_vec(x), NO_LANES)                                                                 \
+    QUICK(ceil, -floor_vec(-x), NO_LANES)                                                                \
+    QUICK(trunc, trunc_vec(x), NO_LANES)                                                                 \
+    QUICK(frac, x - trunc_vec(x), NO_LANES)                                                              \
     QUICK(copysign, with_sign_of(absolute(a), b), NO_LANES)                                              \
     QUICK(fmod, with_sign_of(divided(a, b).rest, a), is_hard_division(a, b))                             \
     QUICK(remainder, remainder_vec(a, b), is_hard_division(a, b))                                        \

@@ -16,7 +16,9 @@ from pydl.errors import DTypeError
 _MAX_GAMMA_DIMENSION = 2**16
 
 _copysign = binary("copysign", lambda a, y: a.sign() * y.sign(), lambda g: zeros_like(g))
-_gcd, _lcm = (binary(name, lambda g: g, None, on_integers=True) for name in ("gcd", "lcm"))  # Never of floats.
+# These two never see floats, so their slopes are not used.
+_gcd = binary("gcd", lambda g: g, None, on_integers=True)
+_lcm = binary("lcm", lambda g: g, None, on_integers=True)
 
 
 @method
@@ -121,20 +123,20 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     return (x.unsqueeze(-1) - halves).lgamma().sum(-1) + p * (p - 1) * math.log(math.pi) / 4
 
 
-def _of_integers(op: str, input: Tensor, other: Tensor) -> Tensor:
+def _as_integers(op: str, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     dtype = promote_types(checked_tensor(op, "input", input).dtype, checked_tensor(op, "other", other).dtype)
     if dtype.is_floating_point or dtype is bool_:
         raise DTypeError(f"{op}: the operands must hold integers, not {dtype}.")
-    return {"gcd": _gcd, "lcm": _lcm}[op](input.to(dtype), other.to(dtype))
+    return input.to(dtype), other.to(dtype)
 
 
 @method
 def gcd(input: Tensor, other: Tensor) -> Tensor:
     """The greatest common divisor of integers."""
-    return _of_integers("gcd", input, other)
+    return _gcd(*_as_integers("gcd", input, other))
 
 
 @method
 def lcm(input: Tensor, other: Tensor) -> Tensor:
     """The least common multiple of integers."""
-    return _of_integers("lcm", input, other)
+    return _lcm(*_as_integers("lcm", input, other))
