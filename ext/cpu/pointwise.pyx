@@ -8,7 +8,7 @@ from pydl._core.cpu._memory.array_cache cimport new_like
 from pydl._core.cpu._runtime.float_mode cimport keep_denormals, set_float_mode
 from pydl._core.cpu._runtime.native cimport Kernels, MapRows, NamedMap, write_real
 from pydl._core.cpu._runtime.runtime cimport ceil_divide, kernels_for, run_spans, run_tasks
-from pydl._core.cpu.memory cimport contiguous, data, empty, length
+from pydl._core.cpu.memory cimport contiguous, data, empty, length, shape_of
 from pydl._core.tensor.shapes cimport MAX_DIMENSIONS
 
 from sys import intern
@@ -28,7 +28,7 @@ cdef enum:
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
     LITTLE_WORK = 1 << 14  # Too little to share among threads.
-    SMALLEST_LOOPED = 1 << 15  # Elements. NumPy keeps fewer to itself.
+    SMALLEST_ARRANGED = 1 << 15  # For fewer elements, NumPy has finished before the result has been laid out.
     OPERANDS = 4  # The result, and three tensors.
 
 cdef cnp.dtype DOUBLE = numpy.dtype(numpy.float64)
@@ -205,12 +205,14 @@ def ufunc(str name, ndarray a not None, ndarray b=None):
     """
     cdef Walk walk
     cdef ndarray second = a if b is None else b
-    function, dtype = getattr(numpy, name), None
-    if max(cnp.PyArray_SIZE(a), cnp.PyArray_SIZE(second)) >= SMALLEST_LOOPED:
-        dtype = find_loop(&walk, function, a, second)
-    if dtype is None:
+    function = getattr(numpy, name)
+    dtype = find_loop(&walk, function, a, second)
+    cdef bint is_plain = cnp.PyArray_IS_C_CONTIGUOUS(a) and cnp.PyArray_IS_C_CONTIGUOUS(second)
+    if dtype is not None and is_plain and (cnp.PyArray_NDIM(second) == 0 or cnp.PyArray_SAMESHAPE(a, second)):
+        out = written = empty(shape_of(a), dtype)
+    elif dtype is None or max(cnp.PyArray_SIZE(a), cnp.PyArray_SIZE(second)) < SMALLEST_ARRANGED:
         return function(a) if b is None else function(a, b)
-    if cnp.PyArray_IS_C_CONTIGUOUS(a) and cnp.PyArray_IS_C_CONTIGUOUS(second):
+    elif is_plain:
         out = written = empty(cnp.PyArray_MultiIterNew2(a, second).shape, dtype)
     else:  # The iterator's views have their axes in the order of memory.
         iterator = numpy.nditer((a, second, None), ["zerosize_ok"], op_dtypes=(None, None, dtype))
@@ -222,7 +224,7 @@ def ufunc(str name, ndarray a not None, ndarray b=None):
 cdef int library_into(ndarray out, str name, ndarray a, ndarray b, double cost) except -1:
     cdef Walk walk
     function = getattr(numpy, name)
-    if cnp.PyArray_SIZE(out) >= SMALLEST_LOOPED and find_loop(&walk, function, a, b) is not None:
+    if find_loop(&walk, function, a, b) is not None:
         return run_loop(&walk, out, a, b, b, cost)
     with numpy.errstate(all="ignore"):
         function(*(a, b)[:function.nin], out=out)

@@ -25,6 +25,8 @@
     VALUE(is_extreme, WHERE(is_extreme(a, b), splat(1), splat(0)))                                   \
     VALUE(weighted, weighted(a, b))                                                                  \
     VALUE(lerp, WHERE(c < (real)0.5, a + c * (b - a), b - (1 - c) * (b - a)))                        \
+    VALUE(addcmul, a + u * (b * c))                                                                  \
+    VALUE(addcdiv, a + u * (b / c))                                                                  \
     VALUE(negative, -x)                                                                              \
     VALUE(sign, sign_vec(x))                                                                         \
     VALUE(reciprocal, 1 / x)                                                                         \

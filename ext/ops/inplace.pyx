@@ -108,15 +108,16 @@ cdef object safe_from(Tensor target, operand):
 cdef Tensor update(str op, str kernel, function, Tensor target, other, alpha=1):
     """target = function(target, alpha * other). `kernel` does the same to floats without a temporary."""
     cdef Tensor same, operand
-    if alpha != 1 and not (type(alpha) in (int, float) and are_like_floats(target, other)):
-        other, alpha = scaled(op, other, alpha), 1
+    cdef object factor = 0.0
+    if alpha != 1:
+        if type(alpha) in (int, float) and are_like_floats(target, other):
+            factor, function = checked_number(op, "alpha", alpha), partial(function, alpha=alpha)
+            kernel, factor = "add_scaled", factor if kernel == "add" else -factor
+        else:
+            other = scaled(op, other, alpha)
     same, operand = promoted(op, target, other, kernel == "divide")
     require_room(op, target, same)
     backend = target.backend
-    cdef double factor = 0
-    if alpha != 1:
-        factor, function = checked_number(op, "alpha", alpha), partial(function, alpha=alpha)
-        kernel, factor = "add_scaled", factor if kernel == "add" else -factor
     if needs_grad(target) or needs_grad(operand):
         return overwrite(op, target, function(target.clone(), safe_from(target, operand)))
     if same is not target or target.dtype.kind != FLOATING or backend.xp.may_share_memory(target.array, operand.array):
@@ -187,7 +188,8 @@ def in_place(str name, function):
     def write(Tensor self not None, *args, **kwargs):
         check_writable(op, self)
         cdef Tensor result, old = self
-        if any([isinstance(each, Tensor) and needs_grad(each) for each in (self, *args, *kwargs.values())]):
+        others = (*args, *kwargs.values()) if kwargs else args
+        if needs_grad(self) or (others and any([isinstance(each, Tensor) and needs_grad(each) for each in others])):
             old, args = self.clone(), [safe_from(self, each) for each in args]
             kwargs = {key: safe_from(self, each) for key, each in kwargs.items()}
         result = function(old, *args, **kwargs)

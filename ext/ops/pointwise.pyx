@@ -145,10 +145,11 @@ def unary_with_numbers(str name, slope, value=None):
             u, v = <float>u, <float>v
         if callable(value):
             return mapped(name, x, (<Tensor?>value(x.detach(), u)).array, gradient, u, v)
-        b = x.array if w is None else constant_for(x, w).array
+        b, kernels = x.array if w is None else constant_for(x, w).array, x.backend.pointwise
         if reuse and not needs_grad(x):
             return overwritten(name, value, x, b, u, v)
-        return mapped(name, x, x.backend.pointwise.ternary(value, x.array, b, b, None, None, u, v), gradient, u, v)
+        result = kernels.unary(value, b, u, v) if w is None else kernels.ternary(value, x.array, b, b, None, None, u, v)
+        return mapped(name, x, result, gradient, u, v)
 
     return named(function, name)
 
@@ -172,11 +173,11 @@ cdef class OperandsRule(Rule):
         return grads
 
     cdef object differentiate(self, grad, saved):
-        kept = dict(zip("abc", saved.inputs), y=saved.result)
+        kept = dict(zip("abc", saved.inputs), y=saved.result, u=self.kept["u"])
         return [None if slope is None else (<Slope>slope).times(grad, kept) for slope in self.slopes]
 
 
-cdef Tensor combined(str name, tuple operands, result, list slopes):
+cdef Tensor combined(str name, tuple operands, result, list slopes, u=None):
     cdef OperandsRule rule = OperandsRule.__new__(OperandsRule)
     rule.backend = (<Tensor>operands[0]).backend
     rule.slopes = [slope if needs_grad(operand) else None for operand, slope in zip(operands, slopes)]
@@ -184,6 +185,7 @@ cdef Tensor combined(str name, tuple operands, result, list slopes):
     guarded = tuple([operand if read in reads else None for operand, read in zip(operands, "abc")])
     rule.kept = {read: (<Tensor>operand).array for operand, read in zip(guarded, "abc") if operand is not None}
     rule.kept["y"], rule.returns = result if "y" in reads else None, SHARED if "g" in reads else FRESH
+    rule.kept["u"] = u
     return record(name, operands, result, rule, guarded, "y" in reads)
 
 
@@ -212,17 +214,18 @@ def binary(str name, slope_a, slope_b, kernel=None, *, on_integers=None):
 
 
 def ternary(str name, *formulas):
-    """A function of three operands, with a slope for each. Integers become floats."""
+    """A function of three operands, with a slope for each, and of a checked number `u`. Integers become floats."""
     slopes = [Slope(formula) for formula in formulas]
 
-    def function(first, second, third):
+    def function(first, second, third, u=0.0):
         cdef Tensor a, b, c
         a, b = promoted(name, first, second, True)
         if isinstance(third, Tensor) and shape_of(third) and (<Tensor>third).dtype is not a.dtype:
             a, b = promoted(name, a, third, True)[0], promoted(name, b, third, True)[0]
         c = promoted(name, a, third.to(a.dtype) if isinstance(third, Tensor) else third, True)[1]
         shape = broadcast_shapes(name, broadcast_shapes(name, shape_of(a), shape_of(b)), shape_of(c))
-        return combined(name, (a, b, c), a.backend.pointwise.ternary(name, a.array, b.array, c.array, shape), slopes)
+        result = a.backend.pointwise.ternary(name, a.array, b.array, c.array, shape, None, u)
+        return combined(name, (a, b, c), result, slopes, u)
 
     return named(function, name)
 

@@ -26,11 +26,11 @@ _at_most = binary(
 _between = unary_with_numbers("clamp", lambda g, x, u, v: where((x >= u) & (x <= v), g, 0))
 _finite = unary_with_numbers("nan_to_num", lambda g, x: where(x.isfinite(), g, 0))
 _lerp = ternary("lerp", lambda c: 1 - c, lambda c: c, lambda a, b: b - a)
+_addcmul = ternary("addcmul", lambda g: g, lambda c, u: c * u, lambda b, u: b * u)
+_addcdiv = ternary("addcdiv", lambda g: g, lambda c, u: u / c, lambda b, c, u: -u * (b / c) / c)
 
 
-def _clamp(
-    input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None, *, reuse: bool = True
-) -> Tensor:
+def _clamp(input: Tensor, min: Tensor | float | None, max: Tensor | float | None, reuse: bool) -> Tensor:
     if min is None and max is None:
         raise ArgumentError("clamp: give `min`, `max` or both.")
     low, high = -math.inf if min is None else min, math.inf if max is None else max
@@ -44,7 +44,7 @@ def _clamp(
 @method
 def clamp(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     """Raise what is below `min` to it, then lower what is above `max`. NaN stays."""
-    return _clamp(input, min, max, reuse=False)
+    return _clamp(input, min, max, False)
 
 
 @method
@@ -63,14 +63,7 @@ clip = clamp
 attach("clip", clip)
 
 
-def _nan_to_num(
-    input: Tensor,
-    nan: float | None = 0.0,
-    posinf: float | None = None,
-    neginf: float | None = None,
-    *,
-    reuse: bool = True,
-) -> Tensor:
+def _nan_to_num(input: Tensor, nan: float | None, posinf: float | None, neginf: float | None, reuse: bool) -> Tensor:
     if not checked_tensor("nan_to_num", "input", input).is_floating_point():
         return input.clone()
     largest = finfo(input.dtype).max
@@ -84,16 +77,15 @@ def nan_to_num(
     input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Tensor:
     """Replace NaN and the infinities, these by default with the dtype's extremes."""
-    return _nan_to_num(input, nan, posinf, neginf, reuse=False)
+    return _nan_to_num(input, nan, posinf, neginf, False)
 
 
 # For the in-place methods. Each may write over its input, and return it.
 REUSING: dict[str, Callable[..., Tensor]] = {
-    "clamp": _clamp,
-    "clip": _clamp,
-    "clamp_min": lambda input, min: _clamp(input, min),
-    "clamp_max": lambda input, max: _clamp(input, None, max),
-    "nan_to_num": _nan_to_num,
+    **dict.fromkeys(("clamp", "clip"), lambda input, min=None, max=None: _clamp(input, min, max, True)),
+    "clamp_min": lambda input, min: _clamp(input, min, None, True),
+    "clamp_max": lambda input, max: _clamp(input, None, max, True),
+    "nan_to_num": lambda input, nan=0.0, posinf=None, neginf=None: _nan_to_num(input, nan, posinf, neginf, True),
 }
 
 
@@ -104,20 +96,26 @@ def lerp(input: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     return _lerp(input, end, weight if isinstance(weight, Tensor) else checked_number("lerp", "weight", weight))
 
 
-def _times(term: Tensor, value: float) -> Tensor:
-    return term if type(value) is int and value == 1 and term.is_floating_point() else term * value
+def _has_kernel(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: float) -> bool:
+    are_tensors = isinstance(input, Tensor) and isinstance(tensor1, Tensor) and isinstance(tensor2, Tensor)
+    are_alike = are_tensors and input.dtype is tensor1.dtype is tensor2.dtype
+    return are_alike and input.is_floating_point() and is_plain_number(value)
 
 
 @method
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 * tensor2."""
-    return _times(checked_tensor("addcmul", "tensor1", tensor1) * tensor2, value).add(input)
+    if _has_kernel(input, tensor1, tensor2, value):
+        return _addcmul(input, tensor1, tensor2, checked_number("addcmul", "value", value))
+    return ((checked_tensor("addcmul", "tensor1", tensor1) * tensor2) * value).add(input)
 
 
 @method
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: float = 1) -> Tensor:
     """input + value * tensor1 / tensor2."""
-    return _times(checked_tensor("addcdiv", "tensor1", tensor1) / tensor2, value).add(input)
+    if _has_kernel(input, tensor1, tensor2, value):
+        return _addcdiv(input, tensor1, tensor2, checked_number("addcdiv", "value", value))
+    return ((checked_tensor("addcdiv", "tensor1", tensor1) / tensor2) * value).add(input)
 
 
 def _like(value: Tensor | float, other: Tensor | float) -> Tensor:

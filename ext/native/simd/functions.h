@@ -31,15 +31,8 @@ INLINE vec polynomial(vec x, const real *coefficients, const int even_count) {
     return odd * x + even;
 }
 
-/* Write x as k ln 2 + r with |r| <= (ln 2) / 2. Returns exp(r) - 1: in float32 by a minimax fit with a relative error
-   of 2e-8, and in float64 by Taylor's series. The low bits of `*k_bits` hold k, biased as an exponent is. */
-INLINE vec reduced_expm1(vec x, mask *k_bits) {
-    vec shifted = x * (real)M_LOG2E + EXPONENT_ROUNDER;
-    vec k = shifted - EXPONENT_ROUNDER;
-    /* ln 2 in two parts, the first exact when multiplied. */
-    vec r = x - k * BY_PRECISION(0.693359375, 0x1.62e42feep-1);
-    r += k * BY_PRECISION(2.12194440e-4f, -0x1.a39ef35793c76p-33);
-    *k_bits = (mask)shifted;
+/* For |r| <= (ln 2) / 2: in float32 a minimax fit with a relative error of 2e-8, and in float64 Taylor's series. */
+INLINE vec expm1_near_zero(vec r) {
 #if REAL_BITS == 32
     vec r2 = r * r, low = r * 0.166665436f + 0.5f, high = r * 0.00836652058f + 0.0416671998f;
     return ((r2 * 0.00138825227f + high) * r2 + low) * r2 + r;
@@ -50,6 +43,17 @@ INLINE vec reduced_expm1(vec x, mask *k_bits) {
     };
     return POLYNOMIAL(r, series) * (r * r) + r;
 #endif
+}
+
+/* Write x as k ln 2 + r, and return exp(r) - 1. The low bits of `*k_bits` hold k, biased as an exponent is. */
+INLINE vec reduced_expm1(vec x, mask *k_bits) {
+    vec shifted = x * (real)M_LOG2E + EXPONENT_ROUNDER;
+    vec k = shifted - EXPONENT_ROUNDER;
+    /* ln 2 in two parts, the first exact when multiplied. */
+    vec r = x - k * BY_PRECISION(0.693359375, 0x1.62e42feep-1);
+    r += k * BY_PRECISION(2.12194440e-4f, -0x1.a39ef35793c76p-33);
+    *k_bits = (mask)shifted;
+    return expm1_near_zero(r);
 }
 
 /* 2^(k + offset), for exponents from -EXPONENT_BIAS, which gives 0, to EXPONENT_BIAS + 1, which gives infinity. */

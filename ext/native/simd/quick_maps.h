@@ -13,9 +13,10 @@ INLINE mask is_between(vec x, real low, real high) { return (mask)((x > low) & (
 /* For size >= 0. */
 INLINE vec nearest_whole(vec size) { return WHERE(size < ALL_WHOLE, (size + ALL_WHOLE) - ALL_WHOLE, size); }
 
-INLINE vec rint_vec(vec x) { return with_sign_of(nearest_whole(absolute(x)), x); }
-INLINE vec floor_vec(vec x) { return WHERE(rint_vec(x) > x, rint_vec(x) - 1, rint_vec(x)); }
-INLINE vec trunc_vec(vec x) { return with_sign_of(floor_vec(absolute(x)), x); }
+INLINE vec frac_vec(vec x) {
+    const vec size = absolute(x), whole = nearest_whole(size);
+    return x - with_sign_of(WHERE(whole > size, whole - 1, whole), x);
+}
 
 /* |a| = whole |b| + rest, with 0 <= rest < |b|. */
 typedef struct {
@@ -59,15 +60,12 @@ INLINE mask adds_a_denormal(vec a, vec b) {
     return is_between(absolute(a - b), EXP_LIMIT - 1, EXP_LIMIT + 40) & (mask)(absolute(at_least(a, b)) < 0x1p-90f);
 }
 
+/* The power of two is applied in two parts, each a normal number. */
 INLINE vec exp2_vec(vec x) {
-    x = clamped(x, -EXPONENT_BIAS, EXPONENT_BIAS + 1);
-    const vec shifted = x + EXPONENT_ROUNDER;
-    return exp_bounded((x - (shifted - EXPONENT_ROUNDER)) * (real)M_LN2) * power_of_two((mask)shifted, 0);
-}
-
-INLINE mask has_extreme_exp2(vec x) {
-    return is_between(x, -EXPONENT_BIAS - FRACTION_BITS - 1, 1 - EXPONENT_BIAS) |
-           is_between(x, EXPONENT_BIAS, EXPONENT_BIAS + 1);
+    x = clamped(x, -EXPONENT_BIAS - 60, EXPONENT_BIAS + 1);
+    const vec rounder = WHERE(x > 0, splat(EXPONENT_ROUNDER - 64), splat(EXPONENT_ROUNDER + 64)), shifted = x + rounder;
+    const vec fraction = expm1_near_zero((x - (shifted - rounder)) * (real)M_LN2);
+    return (fraction + 1) * power_of_two((mask)shifted, 0) * WHERE(x > 0, splat(0x1p64), splat(0x1p-64));
 }
 
 INLINE mask nearly_overflows(vec x) { return is_between(x, EXP_LIMIT, EXP_LIMIT + 2); }
@@ -161,18 +159,14 @@ INLINE vec sinc_vec(vec x) {
 
 #define EACH_QUICK_MAP                                                                                   \
     EACH_SINGLE_MAP                                                                                      \
-    QUICK(rint, rint_vec(x), NO_LANES)                                                                   \
-    QUICK(floor, floor_vec(x), NO_LANES)                                                                 \
-    QUICK(ceil, -floor_vec(-x), NO_LANES)                                                                \
-    QUICK(trunc, trunc_vec(x), NO_LANES)                                                                 \
-    QUICK(frac, x - trunc_vec(x), NO_LANES)                                                              \
+    QUICK(frac, frac_vec(x), NO_LANES)                                                                   \
     QUICK(copysign, with_sign_of(absolute(a), b), NO_LANES)                                              \
     QUICK(fmod, with_sign_of(divided(a, b).rest, a), is_hard_division(a, b))                             \
     QUICK(remainder, remainder_vec(a, b), is_hard_division(a, b))                                        \
     QUICK(floor_divide, floor_divide_vec(a, b), is_hard_division(a, b))                                  \
     QUICK(hypot, square_root(a * a + b * b), has_extreme_squares(a, b))                                  \
     QUICK(logaddexp, log_add_exp_vec(a, b), adds_a_denormal(a, b))                                       \
-    QUICK(exp2, exp2_vec(x), has_extreme_exp2(x))                                                        \
+    QUICK(exp2, exp2_vec(x), NO_LANES)                                                                   \
     QUICK(expm1, expm1_of_any(x), nearly_overflows(x))                                                   \
     QUICK(log1p, WHERE((x == 0) | (x == INFINITY), x, log1p_vec(x)), NO_LANES)                           \
     QUICK(sinh, sinh_vec(x), nearly_overflows(absolute(x)))                                              \

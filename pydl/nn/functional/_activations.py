@@ -67,7 +67,7 @@ def _delivered(input: Tensor, result: Tensor, inplace: bool) -> Tensor:
 @public_op
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """max(x, 0)."""
-    if inplace and not checked_tensor("relu", "input", input).requires_grad:
+    if inplace and isinstance(input, Tensor) and not input.requires_grad:
         return input.relu_()
     result = elementwise.relu(input)
     return input.copy_(result) if inplace else result
@@ -77,7 +77,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """x if x > 0, and else negative_slope * x."""
     slope = checked_number("leaky_relu", "negative_slope", negative_slope)
-    return _delivered(input, _leaky_relu(_source("leaky_relu", input, inplace), slope, 0, None, inplace), inplace)
+    return _delivered(input, _leaky_relu(_source("leaky_relu", input, inplace), slope, 0.0, None, inplace), inplace)
 
 
 @public_op

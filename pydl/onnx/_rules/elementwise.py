@@ -190,6 +190,10 @@ def _sum(op: str, out: Tensor, input: Any, other: Any, *, alpha: Any = 1) -> Val
     return _in_one_dtype(lambda a, b: emit(op, a, b if is_plain else b * cast(alpha, b.dtype)), out, input, other)
 
 
+def _scaled_sum(op: str, out: Tensor, *operands: Any, value: Any) -> Value:
+    return _in_one_dtype(lambda a, b, c, scale: a + emit(op, b, c) * scale, out, *operands, value)
+
+
 def _register(lower: Formula, table: dict[Any, Any]) -> None:
     for key, first in table.items():
         rule(key)(partial(lower, first))
@@ -199,6 +203,7 @@ _register(_in_one_dtype, _FORMULAS)
 _register(_comparison, _COMPARISONS)
 _register(_predicate, _PREDICATES)
 _register(_sum, {"add": "Add", "sub": "Sub"})
+_register(_scaled_sum, {Tensor.addcmul: "Mul", Tensor.addcdiv: "Div"})
 for _op in ("And", "Or", "Xor", "Not"):
     _register(partial(_logical, _op), {name: name for name in (f"logical_{_op.lower()}", f"bitwise_{_op.lower()}")})
 
