@@ -80,12 +80,23 @@ def nan_to_num(
     return _nan_to_num(input, nan, posinf, neginf, False)
 
 
+def _clamp_over(input: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    return _clamp(input, min, max, True)
+
+
+def _nan_to_num_over(
+    input: Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    return _nan_to_num(input, nan, posinf, neginf, True)
+
+
 # For the in-place methods. Each may write over its input, and return it.
 REUSING: dict[str, Callable[..., Tensor]] = {
-    **dict.fromkeys(("clamp", "clip"), lambda input, min=None, max=None: _clamp(input, min, max, True)),
-    "clamp_min": lambda input, min: _clamp(input, min, None, True),
-    "clamp_max": lambda input, max: _clamp(input, None, max, True),
-    "nan_to_num": lambda input, nan=0.0, posinf=None, neginf=None: _nan_to_num(input, nan, posinf, neginf, True),
+    "clamp": _clamp_over,
+    "clip": _clamp_over,
+    "clamp_min": lambda input, min: _clamp_over(input, min),
+    "clamp_max": lambda input, max: _clamp_over(input, None, max),
+    "nan_to_num": _nan_to_num_over,
 }
 
 

@@ -3,7 +3,6 @@
 import math
 
 from pydl._core.dispatch.op import public_op
-from pydl._core.ops.arithmetic import sub
 from pydl._core.ops.comparison import where
 from pydl._core.ops.creation import zeros_like
 from pydl._core.ops.formulas import on_arrays
@@ -92,7 +91,9 @@ def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
 def rsub(input: Tensor, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """other - alpha * input."""
     x, alpha = checked_tensor("rsub", "input", input), checked_number("rsub", "alpha", alpha)
-    return sub(other, x, alpha=alpha) if x.is_floating_point() else (x * alpha).neg().add(other)
+    if isinstance(other, Tensor) and x.is_floating_point():
+        return other.sub(x, alpha=alpha)
+    return (x * alpha).neg().add(other)
 
 
 @method
