@@ -138,10 +138,7 @@ def _large_calls(name: str, row: Row) -> list[Call]:
                 calls = _calls_in(name, row, _sizes(size))
             except (pydl.errors.PydlError, AssertionError):
                 break
-            if (
-                max([elements, *(call.elements for call in calls)]) >= wanted
-                or time.perf_counter() - started > SLOW_ROW
-            ):
+            if max([elements, *(call.elements for call in calls)]) >= wanted or time.perf_counter() - started > SLOW_ROW:
                 break
     return calls
 
