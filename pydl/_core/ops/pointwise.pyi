@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from pydl._core.tensor.tensor import Tensor
 
@@ -10,7 +10,7 @@ def unary(
     slope: _Formula,
     value: _Formula | str | None = None,
     *,
-    on_integers: Callable[[Any, Any], Any] | None = None,
+    on_integers: _Formula | str | None = None,
 ) -> Callable[[Tensor], Tensor]: ...
 def unary_with_numbers(name: str, slope: _Formula, value: _Formula | str | None = None) -> _Formula: ...
 def binary(
@@ -21,5 +21,5 @@ def binary(
     *,
     on_integers: Callable[[str, Tensor], None] | bool | None = None,
 ) -> Callable[[Tensor | float, Tensor | float], Tensor]: ...
-def ternary(name: str, *formulas: _Formula) -> Callable[[Tensor, Tensor, Tensor | float], Tensor]: ...
+def ternary(name: str, *formulas: _Formula) -> _Formula: ...
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor: ...

@@ -4,14 +4,20 @@ import math
 
 from pydl._core.dispatch.op import public_op
 from pydl._core.ops.comparison import where
+from pydl._core.ops.creation import zeros_like
 from pydl._core.ops.formulas import on_arrays
+from pydl._core.ops.pointwise import binary
 from pydl._core.tensor.dtypes import bool_, float64, promote_types
 from pydl._core.tensor.tensor import Tensor, method
 from pydl._ops.arguments import as_floats, checked_integer, checked_number, checked_tensor, require
-from pydl._ops.views import broadcast_tensors
 from pydl.errors import DTypeError
 
 _MAX_GAMMA_DIMENSION = 2**16
+
+_copysign = binary("copysign", lambda a, y: a.sign() * y.sign(), lambda g: zeros_like(g))
+# These two never see floats, so their slopes are not used.
+_gcd = binary("gcd", lambda g: g, None, on_integers=True)
+_lcm = binary("lcm", lambda g: g, None, on_integers=True)
 
 
 @method
@@ -47,10 +53,7 @@ def positive(input: Tensor) -> Tensor:
 @method
 def copysign(input: Tensor, other: Tensor | float) -> Tensor:
     """|input|, with the sign of `other`."""
-    size = as_floats("copysign", "input", input).abs()
-    if not isinstance(other, Tensor):
-        return size * math.copysign(1, checked_number("copysign", "other", other))
-    return size * (1 - 2 * signbit(other).to(other.dtype if other.is_floating_point() else size.dtype))
+    return _copysign(checked_tensor("copysign", "input", input), other)
 
 
 @method
@@ -87,7 +90,10 @@ def float_power(input: Tensor | float, exponent: Tensor | float) -> Tensor:
 @public_op
 def rsub(input: Tensor, other: Tensor | float, *, alpha: float = 1) -> Tensor:
     """other - alpha * input."""
-    return (checked_tensor("rsub", "input", input) * checked_number("rsub", "alpha", alpha)).neg().add(other)
+    x, alpha = checked_tensor("rsub", "input", input), checked_number("rsub", "alpha", alpha)
+    if isinstance(other, Tensor) and x.is_floating_point():
+        return other.sub(x, alpha=alpha)
+    return (x * alpha).neg().add(other)
 
 
 @method
@@ -118,22 +124,20 @@ def mvlgamma(input: Tensor, p: int) -> Tensor:
     return (x.unsqueeze(-1) - halves).lgamma().sum(-1) + p * (p - 1) * math.log(math.pi) / 4
 
 
-def _of_integers(op: str, input: Tensor, other: Tensor) -> Tensor:
+def _as_integers(op: str, input: Tensor, other: Tensor) -> tuple[Tensor, Tensor]:
     dtype = promote_types(checked_tensor(op, "input", input).dtype, checked_tensor(op, "other", other).dtype)
     if dtype.is_floating_point or dtype is bool_:
         raise DTypeError(f"{op}: the operands must hold integers, not {dtype}.")
-    return on_arrays(op, lambda xp, a, b: [getattr(xp, op)(a, b)], broadcast_tensors(input.to(dtype), other.to(dtype)))[
-        0
-    ]
+    return input.to(dtype), other.to(dtype)
 
 
 @method
 def gcd(input: Tensor, other: Tensor) -> Tensor:
     """The greatest common divisor of integers."""
-    return _of_integers("gcd", input, other)
+    return _gcd(*_as_integers("gcd", input, other))
 
 
 @method
 def lcm(input: Tensor, other: Tensor) -> Tensor:
     """The least common multiple of integers."""
-    return _of_integers("lcm", input, other)
+    return _lcm(*_as_integers("lcm", input, other))
