@@ -7,6 +7,7 @@ that works in place goes on from its own result.
 
 import argparse
 import contextlib
+import gc
 import math
 import sys
 import time
@@ -138,10 +139,8 @@ def _large_calls(name: str, row: Row) -> list[Call]:
                 calls = _calls_in(name, row, _sizes(size))
             except (pydl.errors.PydlError, AssertionError):
                 break
-            if (
-                max([elements, *(call.elements for call in calls)]) >= wanted
-                or time.perf_counter() - started > SLOW_ROW
-            ):
+            largest = max([elements, *(call.elements for call in calls)])
+            if largest >= wanted or time.perf_counter() - started > SLOW_ROW:
                 break
     return calls
 
@@ -153,6 +152,7 @@ def _all_calls(words: tuple[str, ...]) -> list[tuple[str, Call]]:
     for name, row in all_rows().items():
         if row.in_torch is not row.run:
             continue
+        gc.freeze()  # A full collection would make a row seem slow.
         calls = _calls_in(name, row, FixedSizes())
         if not any(word in call.path for word in words or [""] for call in calls):
             continue
