@@ -156,7 +156,7 @@ def cython_units() -> list[Unit]:
     units = []
     for module in modules:
         rename = f"-DPyInit_{module.name.rpartition('.')[2]}={init_symbol(module.name)}"
-        effort = ["-O1"] if ".cuda." in module.name else []  # Those only call CuPy, so a quick build matters more.
+        effort = ["-Os"] if ".cuda." in module.name else []  # Those only call CuPy, so their size matters more.
         effort = ["-O0"] if IS_QUICK and ".cpu." not in module.name else effort
         units.append(Unit(module.name, Path(module.sources[0]), [*CYTHON_FLAGS, *effort, rename]))
     return units
@@ -201,7 +201,10 @@ class BuildCore(build_ext):
             objects = list(pool.map(self.compile_unit, units))
         target = self.get_ext_fullpath(ext.name)
         Path(target).unlink(missing_ok=True)  # It may be newer than the objects, but of another flavour.
-        self.compiler.link_shared_object(objects, target, libraries=["m", "pthread"], extra_postargs=export_flags())
+        # Local symbols are 3% of a wheel. A build in a checkout keeps them, for profilers and debuggers.
+        strip = [] if IS_SANITIZED or self.editable_mode or "--inplace" in sys.argv else ["-Wl,-x"]
+        flags = [*export_flags(), *strip]
+        self.compiler.link_shared_object(objects, target, libraries=["m", "pthread"], extra_postargs=flags)
         self.copy_cuda_sources()
 
     def copy_cuda_sources(self) -> None:

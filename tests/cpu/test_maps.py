@@ -63,7 +63,8 @@ def test_unary_on_every_kind_of_float(rng, name, dtype):
     if name == "erfcinv":  # SciPy loses the least denormals, and gives -0.
         x = x[~(abs(x) < 1e-307) & (x != 1)]
     with np.errstate(all="ignore"):
-        expected = twin(x.astype(float))
+        # NumPy's own vector forms in float64 may be off by four units.
+        expected = twin(x.astype(np.longdouble if getattr(np, name, None) is twin else float))
     function = getattr(pydl.special if hasattr(pydl.special, name) else pydl, name)
     assert_within(function(pydl.from_numpy(x)).numpy(), expected, units)
 
