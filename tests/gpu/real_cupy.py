@@ -9,6 +9,7 @@ import json
 import re
 import sys
 import traceback
+from pathlib import Path
 
 import cupy
 from cupy.cuda import nvrtc
@@ -41,6 +42,9 @@ def parameters_of(name):
     if name.startswith("cublas."):  # Importing it needs the cuBLAS library.
         with open(f"{cupy.__path__[0]}/cublas.py") as source:
             text = re.search(rf"def {name.split('.')[1]}(\(.*?\)):", source.read(), re.DOTALL)[1]
+    elif name.startswith("cuda.cublas."):  # So does this compiled module, whose docstrings have the signatures.
+        (binary,) = Path(cupy.__path__[0]).parent.glob("cupy_backends/cuda/libs/cublas.*.so")
+        text = re.search(rb"\0%s(\(intptr_t.*?\))" % name.split(".")[2].encode(), binary.read_bytes())[1].decode()
     else:
         member = functools.reduce(getattr, name.split("."), cupy)
         if isinstance(member, cupy.ufunc) or name.startswith("ndarray.__"):

@@ -145,6 +145,7 @@ def test_autocast_uses_the_tensor_cores_and_leaves_cublas_as_it_was():
         plain = a @ a
     errors = [float((each.detach() - exact).norm() / exact.norm()) for each in (rounded, plain)]
     assert errors[1] < 1e-5
-    assert (1e-5 if pydl.cuda.get_device_capability() >= (8, 0) else 0) < errors[0] < 1e-3
+    has_tf32 = cupy.cuda.runtime.getDeviceProperties(0)["major"] >= 8
+    assert (1e-5 if has_tf32 else 0) < errors[0] < 1e-3
     rounded.sum().backward()
     assert cupy.cuda.cublas.getMathMode(cupy.cuda.get_cublas_handle()) == 0
