@@ -24,6 +24,14 @@ cdef extern from "Python.h":
     bint PyUnicode_CHECK_INTERNED(object text)
 
 
+cdef extern from "numpy/ufuncobject.h":
+    ctypedef struct PyUFuncObject:  # Not every NumPy's own declaration has all these fields.
+        int nin, nargs, ntypes
+        const char* types
+        void** functions
+        void** data
+
+
 cdef enum:
     BLOCK = 1 << 12  # Fixed, so that a sum's order does not depend on the thread count.
     FEW_BLOCKS = 64
@@ -171,8 +179,9 @@ cdef inline bint is_scattered(const Walk* walk, int operand, ndarray array) noex
     return (stride != 0 and stride != cnp.PyArray_ITEMSIZE(array)) or not cnp.PyArray_ISALIGNED(array)
 
 
-cdef cnp.dtype find_loop(Walk* walk, cnp.ufunc function, ndarray a, ndarray b):
-    """The result's dtype, or None unless `function` has a loop that reads these arrays as they are."""
+cdef cnp.dtype find_loop(Walk* walk, cnp.ufunc owner, ndarray a, ndarray b):
+    """The result's dtype, or None unless the ufunc has a loop that reads these arrays as they are."""
+    cdef const PyUFuncObject* function = <PyUFuncObject*><void*>owner
     cdef int index, given = cnp.PyArray_TYPE(a)
     cdef const char* types
     if cnp.PyArray_TYPE(b) != given or not (cnp.PyArray_ISBEHAVED_RO(a) and cnp.PyArray_ISBEHAVED_RO(b)):
