@@ -25,6 +25,14 @@ cdef enum:
 
 
 cdef extern from *:
+    """
+    /* From Python 3.14 on, Cython gives a class a quicker way to be called, which knows no `__init__` added later. */
+    #define call_through_init(type) (((PyTypeObject *)(type))->tp_vectorcall = NULL)
+    """
+    void call_through_init(object type)
+
+
+cdef extern from *:
     "static _Thread_local int placeholder_mode = 0;"
     bint placeholder_mode
 
@@ -253,3 +261,4 @@ def construct(Tensor self not None, *data):
 
 
 attach("__init__", construct)
+call_through_init(Tensor)
