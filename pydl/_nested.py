@@ -1,6 +1,5 @@
 """What is nested in tuples, lists and dicts."""
 
-import hashlib
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
@@ -44,6 +43,8 @@ def map_tensors(function: Callable[..., Any], value: Any, *others: Any) -> Any:
 
 def digest(value: Any) -> str:
     """Of the tensors, arrays, numbers and strings. Checkpoints store it, so it must never change."""
+    import hashlib  # Here, since loading OpenSSL would be a tenth of what pydl adds to the import of NumPy.
+
     checksum = hashlib.sha256()
     for leaf in leaves(value):
         if isinstance(leaf, Tensor):
